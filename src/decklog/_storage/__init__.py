@@ -1,0 +1,1 @@
+"""Transactions, the two dialects, migrations and the trail."""

@@ -1,0 +1,117 @@
+"""What the two databases have in common: how one is chosen, and how a transaction is run."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import ClassVar, Literal, TypeAlias, TypeVar
+
+from decklog._storage import values
+from decklog._storage.transaction import Clock, CommitThenRaise, Transaction
+from decklog.errors import CommitInDoubt, DecklogError, InvalidInput
+
+T = TypeVar("T")
+Work: TypeAlias = Callable[[Transaction], T]
+Mode: TypeAlias = Literal["read", "synced", "unsynced"]
+
+LOCK_TIMEOUT = 30.0
+"""Seconds to wait for another writer. Transactions take milliseconds, so only a frozen process holds on this long."""
+
+
+class Database(ABC):
+    """A transaction is a function. It may be run more than once, so it must do nothing but use the transaction."""
+
+    column_types: ClassVar[Mapping[str, str]]
+    """How this database spells the column types that the migrations use."""
+
+    location: str
+    """Names the database in messages, without its password."""
+
+    def __init__(self, actor: str, clock: Clock | None) -> None:
+        self.actor = actor
+        self.store_id = ""
+        self.on_notices: Callable[[list[object]], None] = lambda notices: None
+        self._clock = clock
+
+    def read(self, work: Work[T]) -> T:
+        """Run `work` on one snapshot. It blocks no writer."""
+        return self._transact(work, "read")
+
+    def write(self, work: Work[T], *, synced: bool = True, repeatable: bool = False) -> T:
+        """Run `work` and commit.
+
+        With `synced=False` a power cut may undo the commit, unless a synced one has followed it. `repeatable` says
+        that running `work` again after it committed does no harm, so a commit in doubt can be tried again.
+        """
+
+        def keeping_refusals(tx: Transaction) -> tuple[T | CommitThenRaise, list[object]]:
+            try:
+                return work(tx), tx.notices
+            except CommitThenRaise as refusal:
+                return refusal, tx.notices
+
+        mode: Mode = "synced" if synced else "unsynced"
+        try:
+            result, notices = self._transact(keeping_refusals, mode)
+        except CommitInDoubt:
+            if not repeatable:
+                raise
+            result, notices = self._transact(keeping_refusals, mode)
+        if notices:
+            self.on_notices(notices)
+        if isinstance(result, CommitThenRaise):
+            raise result.error
+        return result
+
+    @abstractmethod
+    def has_table(self, tx: Transaction, name: str) -> bool: ...
+
+    @abstractmethod
+    def holders_folder(self) -> str:
+        """Where the processes of this host keep the lock files that show them to be alive."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _transact(self, work: Work[T], mode: Mode) -> T: ...
+
+    def _fixed_time(self) -> int | None:
+        return None if self._clock is None else round(self._clock() * values.SECOND)
+
+
+def connect(url: str | os.PathLike[str] | None, *, actor: str, create: bool, clock: Clock | None) -> Database:
+    """Open the store at `url`, else at `$DECKLOG_URL`, else in the user's data folder."""
+    from decklog._storage import migrate
+
+    database = _choose(_locate(url), actor, create, clock)
+    try:
+        migrate.prepare(database, create=create)
+    except DecklogError:
+        database.close()
+        raise
+    return database
+
+
+def _locate(url: str | os.PathLike[str] | None) -> str | None:
+    if url is None:
+        return os.environ.get("DECKLOG_URL") or None
+    location = os.fspath(url) if isinstance(url, os.PathLike) else url
+    return values.text(location, "store's location", limit=4096)
+
+
+def _choose(location: str | None, actor: str, create: bool, clock: Clock | None) -> Database:
+    if location is not None and location.startswith(("postgresql://", "postgres://")):
+        try:
+            from decklog._storage.postgres import Postgres
+        except ImportError as error:
+            raise InvalidInput(
+                f"PostgreSQL needs its driver ({error}). Install decklog with its extra: pip install '.[postgres]'"
+            ) from None
+        return Postgres(location, actor, clock)
+    # The location is not quoted, since it may hold a password.
+    if location is not None and re.search(r"^:memory:$|://|(^|\s)(host|dbname|password)=", location):
+        raise InvalidInput("The store's location must be a file path or a postgresql://… URL. Pass one of those.")
+    from decklog._storage.sqlite import SQLite
+
+    return SQLite(location, actor, clock, create=create)

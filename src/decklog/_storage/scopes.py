@@ -1,0 +1,52 @@
+"""The address of a scope, and the list of scopes that hold something."""
+
+import base64
+import hashlib
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+
+from decklog._storage.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Address:
+    """Names one scope: an agent, and a subject unless the scope is agent-wide."""
+
+    agent: str
+    subject: str | None = None
+
+    @cached_property
+    def id(self) -> str:
+        """The `scope` column of every table: 96 bits of a hash, so it needs no look-up and holds no name."""
+        hashed = hashlib.sha256(f"{self.agent}\0{self.subject or ''}".encode()).digest()
+        return base64.urlsafe_b64encode(hashed[:12]).decode()
+
+    def __str__(self) -> str:
+        return self.agent if self.subject is None else f"{self.agent}/{self.subject}"
+
+
+def command(scope: Address, verb: str, key: str, *options: str) -> str:
+    """A command line about `key` in this scope, safe to paste into a shell."""
+    flags = [*options, "--agent", scope.agent]
+    if scope.subject is not None:
+        flags += ["--subject", scope.subject]
+    words = [*flags, "--", key] if key.startswith("-") else [key, *flags]
+    return shlex.join(["decklog", verb, *words])
+
+
+def register(tx: Transaction, scope: Address) -> None:
+    """List the scope, as part of the transaction that stores something in it."""
+    tx.execute(
+        "INSERT INTO decklog_scopes (scope, agent, subject) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+        scope.id,
+        scope.agent,
+        scope.subject,
+    )
+
+
+def listed(tx: Transaction, agent: str | None = None) -> list[Address]:
+    """Every scope of the store or of one agent, by name. An agent-wide scope comes before its subjects."""
+    query = "SELECT agent, subject FROM decklog_scopes"
+    rows = tx.all(query) if agent is None else tx.all(query + " WHERE agent = ?", agent)
+    return sorted((Address(*row) for row in rows), key=lambda scope: (scope.agent, scope.subject or ""))

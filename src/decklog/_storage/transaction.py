@@ -1,0 +1,69 @@
+"""A transaction, as the code above storage sees it on either database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+from decklog.errors import DecklogError
+
+Row: TypeAlias = tuple[Any, ...]
+
+
+class CommitThenRaise(Exception):
+    """Raised inside a transaction to refuse a call but keep what was written, such as an alert or a request."""
+
+    def __init__(self, error: DecklogError) -> None:
+        self.error = error
+
+
+class Transaction(ABC):
+    """Runs SQL that both databases understand, with `?` for each parameter and nowhere else."""
+
+    def __init__(self, actor: str, fixed_time: int | None) -> None:
+        self.actor = actor
+        self.notices: list[object] = []
+        """What the store is told once this transaction has committed."""
+        self._fixed_time = fixed_time
+
+    @property
+    def now(self) -> int:
+        """The database's clock, in microseconds."""
+        return self._database_time() if self._fixed_time is None else self._fixed_time
+
+    @abstractmethod
+    def lock(self, scope_id: str, kind: str, name: str = "") -> None:
+        """Keep out other transactions that lock the same name, until this one ends. The row need not exist.
+
+        Lock before reading whatever a write depends on. SQLite has one writer anyway; PostgreSQL needs this.
+        """
+
+    @abstractmethod
+    def lock_scope(self, scope_id: str) -> None:
+        """Keep out every transaction that locks any name in the scope."""
+
+    @abstractmethod
+    def execute(self, sql: str, *params: Any) -> None:
+        """Run a statement that returns nothing. An error in it may surface at a later call, or at the commit."""
+
+    @abstractmethod
+    def all(self, sql: str, *params: Any) -> list[Row]:
+        """Run a statement, and return its rows."""
+
+    @abstractmethod
+    def insert(self, into: str, rows: Iterable[Sequence[Any]], conflict: str = "") -> None:
+        """Add many rows to `into`, written as "table (column, ...)", with an optional ON CONFLICT clause."""
+
+    def one(self, sql: str, *params: Any) -> Row | None:
+        rows = self.all(sql, *params)
+        return rows[0] if rows else None
+
+    def value(self, sql: str, *params: Any) -> Any:
+        """The first column of the first row, or `None`."""
+        row = self.one(sql, *params)
+        return None if row is None else row[0]
+
+    @abstractmethod
+    def _database_time(self) -> int: ...
+
+
+Clock: TypeAlias = Callable[[], float]

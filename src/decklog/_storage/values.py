@@ -1,0 +1,183 @@
+"""What may be stored: names, text, JSON values, durations and times. Each check raises `InvalidInput`."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeAlias, overload
+
+from decklog.errors import InvalidInput
+
+Duration: TypeAlias = float | timedelta
+
+# Times and durations are integer microseconds, on both databases.
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+
+MAX_NAME_BYTES = 512
+MAX_REASON_BYTES = 16 * 1024
+MAX_VALUE_BYTES = 4 * 1024 * 1024
+MAX_DEPTH = 100
+MAX_DURATION = 1000 * 365 * DAY  # Any sum of a time and a duration still makes a datetime.
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def text(value: object, what: str, *, limit: int) -> str:
+    """Text that is not blank and fits in `limit` bytes. It is kept exactly as given."""
+    if not isinstance(value, str):
+        raise InvalidInput(f"The {what} must be a string, not {type(value).__name__}. Pass it as text.")
+    if not value or value.isspace():
+        raise InvalidInput(f"The {what} is blank. Pass one that has at least one visible character.")
+    if "\0" in value:
+        raise InvalidInput(f"The {what} contains a NUL character. Remove it, or encode binary data as base64.")
+    _check_encoded_size(value, what, limit)
+    return value
+
+
+def name(value: object, what: str) -> str:
+    """A name or a key."""
+    return text(value, what, limit=MAX_NAME_BYTES)
+
+
+def names(value: object, what: str) -> tuple[str, ...]:
+    """A list of names. A bare string is refused, since it would be read letter by letter."""
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        raise InvalidInput(f"`{what}` must be a list of names, not {type(value).__name__}. Write {what}=[...].")
+    return tuple(name(item, f"name in `{what}`") for item in value)
+
+
+def reason(value: object) -> str | None:
+    """The optional `reason=` of a call."""
+    return None if value is None else text(value, "reason", limit=MAX_REASON_BYTES)
+
+
+def choice(value: object, what: str, allowed: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise InvalidInput(f"Unknown {what} {excerpt(repr(value))}. Use one of: {', '.join(allowed)}.")
+    return value
+
+
+def flag(value: object, what: str) -> bool:
+    """A yes or no that matters too much to take from truthiness: the string "false" is true."""
+    if not isinstance(value, bool):
+        raise InvalidInput(f"`{what}` must be True or False, not {excerpt(repr(value))}.")
+    return value
+
+
+def count(value: object, what: str, *, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value < 2**62:
+        raise InvalidInput(f"`{what}` must be a whole number, {least} or more, not {excerpt(repr(value))}.")
+    return value
+
+
+def duration(value: object, what: str, *, zero: bool = False) -> int:
+    """Seconds or a `timedelta`, in microseconds."""
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise InvalidInput(f"`{what}` must be seconds or a timedelta, not {type(value).__name__}.")
+    if not (0 if zero else 1) <= seconds * SECOND <= MAX_DURATION:
+        least = "zero or more" if zero else "more than zero"
+        raise InvalidInput(f"`{what}` is {seconds} seconds. Pass {least}, and at most a thousand years.")
+    return round(seconds * SECOND)
+
+
+def instant(value: object, what: str) -> int:
+    """A datetime or ISO 8601 text, in microseconds since 1970. A naive one is UTC."""
+    try:
+        parsed = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
+        if isinstance(parsed, datetime):
+            aware = parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+            return (aware - _EPOCH) // _MICROSECOND
+    except (ValueError, OverflowError):
+        pass
+    raise InvalidInput(
+        f"`{what}` is {excerpt(repr(value))}. Pass a datetime, or ISO 8601 text such as 2026-03-01T09:30:00Z."
+    )
+
+
+@overload
+def moment(micros: int) -> datetime: ...
+@overload
+def moment(micros: int | None) -> datetime | None: ...
+def moment(micros: int | None) -> datetime | None:
+    """A stored time as an aware UTC datetime."""
+    return None if micros is None else _EPOCH + timedelta(microseconds=micros)
+
+
+def clock_time(micros: int) -> str:
+    """A stored time as it reads in a message."""
+    return f"{moment(micros):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def to_json(value: object, what: str) -> str:
+    """A user's value as JSON text."""
+    try:
+        encoded = _ENCODER.encode(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(
+            f"The {what} cannot be stored as JSON ({error}). Use dicts, lists, strings, finite numbers, booleans "
+            "and None."
+        ) from None
+    _check_encoded_size(encoded, what, MAX_VALUE_BYTES)
+    if encoded.count("[") + encoded.count("{") > MAX_DEPTH and _is_too_deep(value):
+        raise InvalidInput(f"The {what} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+    return encoded
+
+
+def from_json(encoded: str | None) -> Any:
+    return None if encoded is None else json.loads(encoded)
+
+
+def canonical(encoded: str) -> str:
+    """One spelling for equal JSON values: key order does not count, 1 is 1.0, and neither is `true`."""
+    return json.dumps(json.loads(encoded, parse_float=_whole_if_possible), sort_keys=True)
+
+
+def digest(*parts: str) -> str:
+    """128 bits that stand for the parts, none of which may contain a NUL."""
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+
+def new_id() -> str:
+    """A random public id, which says nothing about order or about other scopes."""
+    return os.urandom(12).hex()
+
+
+def excerpt(value: str, limit: int = 200) -> str:
+    """Any string, cut and cleaned so that it can be stored or quoted."""
+    cut = value if len(value) <= limit else value[: limit - 1] + "…"
+    return cut.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
+def _check_encoded_size(value: str, what: str, limit: int) -> None:
+    try:
+        too_large = len(value) > limit or len(value.encode()) > limit
+    except UnicodeEncodeError:
+        raise InvalidInput(
+            f"The {what} contains a lone surrogate, so it is not valid Unicode. Decode its source as UTF-8, with "
+            "errors='replace' if need be."
+        ) from None
+    if too_large:
+        raise InvalidInput(
+            f"The {what} is too large: the limit is {limit:,} bytes. Shorten it, or keep it elsewhere and store a "
+            "reference."
+        )
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list | tuple)]
+        if not containers:
+            return False
+        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+    return True
+
+
+def _whole_if_possible(spelling: str) -> float:
+    number = float(spelling)
+    return int(number) if number.is_integer() else number

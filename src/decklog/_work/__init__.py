@@ -1,0 +1,1 @@
+"""Runs, steps, effects, leases, approvals and readings. Functions here take a transaction and never commit."""

@@ -1,0 +1,142 @@
+"""Every error that decklog raises. Each has a stable `code`, and a message that says what to do next."""
+
+from typing import Any, ClassVar
+
+
+class DecklogError(Exception):
+    """The root of all of decklog's errors."""
+
+    code: ClassVar[str] = "error"
+
+
+class InvalidInput(DecklogError, ValueError):
+    """An argument cannot be used as it is."""
+
+    code = "invalid_input"
+
+
+class NotFound(DecklogError):
+    """What the call names is not there."""
+
+    code = "not_found"
+
+
+class Refused(DecklogError):
+    """The call makes sense, but the stored state does not allow it."""
+
+    code = "refused"
+
+
+class StoreUnavailable(DecklogError):
+    """The database cannot be reached, read or written."""
+
+    code = "store_unavailable"
+
+
+class CommitInDoubt(StoreUnavailable):
+    """The database did not confirm a commit, so the change may or may not be stored."""
+
+    code = "commit_in_doubt"
+
+
+class Busy(DecklogError):
+    """A live worker, named by `holder`, has this run, claim or effect."""
+
+    code = "busy"
+
+    def __init__(self, message: str, *, holder: str = "") -> None:
+        super().__init__(message)
+        self.holder = holder
+
+
+class AlreadyDone(DecklogError):
+    """The run has succeeded. `result` is what it assigned to `run.result`."""
+
+    code = "already_done"
+
+    def __init__(self, message: str, *, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class NeedsReview(DecklogError):
+    """An effect may or may not have happened, and only a person can say which."""
+
+    code = "needs_review"
+
+
+class Cancelled(DecklogError):
+    """The run was stopped on request."""
+
+    code = "cancelled"
+
+
+class LeaseLost(DecklogError):
+    """This worker no longer holds its run or claim, and must stop."""
+
+    code = "lease_lost"
+
+
+class Unfinished(DecklogError):
+    """A run's block ended cleanly while one of its effects was planned, started or unknown."""
+
+    code = "unfinished"
+
+
+class Looping(DecklogError):
+    """A query keeps getting the same `answer`, with no progress between."""
+
+    code = "looping"
+
+    def __init__(self, message: str, *, answer: Any = None) -> None:
+        super().__init__(message)
+        self.answer = answer
+
+
+class ArgumentsChanged(DecklogError):
+    """The key was sent, or put up for approval, with `stored` arguments that differ from the `given` ones."""
+
+    code = "arguments_changed"
+
+    def __init__(self, message: str, *, stored: Any = None, given: Any = None) -> None:
+        super().__init__(message)
+        self.stored = stored
+        self.given = given
+
+
+class EffectFailed(DecklogError):
+    """A probe found that the effect failed, for `reason`. It is safe to try again."""
+
+    code = "effect_failed"
+
+    def __init__(self, message: str, *, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class ApprovalPending(DecklogError):
+    """The effect waits for a person's approval."""
+
+    code = "approval_pending"
+
+
+class Denied(DecklogError):
+    """A person refused the effect with these arguments, for `reason`."""
+
+    code = "denied"
+
+    def __init__(self, message: str, *, reason: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class StaleState(DecklogError):
+    """A reading that an effect requires has changed or gone stale."""
+
+    code = "stale_state"
+
+
+class VersionConflict(DecklogError):
+    """The record has changed since the caller read it."""
+
+    code = "version_conflict"
