@@ -1,0 +1,108 @@
+import os
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+import decklog
+from support import Children, Clock, PostgresServer, PostgresUnavailable
+
+_PATIENT = hypothesis.settings(
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.function_scoped_fixture, hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.register_profile("quick", _PATIENT, max_examples=50, derandomize=True, database=None)
+hypothesis.settings.register_profile("thorough", _PATIENT, max_examples=2000, derandomize=False)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _isolated_from_the_users_store(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> None:
+    home = tmp_path_factory.mktemp("user")
+    for name in [name for name in os.environ if name.startswith(("DECKLOG_", "PG"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("DECKLOG_LOCK_DIR", str(home / "locks"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+
+
+@pytest.fixture(scope="session")
+def postgres_server() -> Iterator[PostgresServer]:
+    """The server that this worker's tests share. A test that stops a server uses `own_postgres_server`."""
+    with _server_or_skip() as server:
+        yield server
+
+
+@pytest.fixture
+def own_postgres_server() -> Iterator[PostgresServer]:
+    with _server_or_skip() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres_server: PostgresServer) -> Iterator[str]:
+    with postgres_server.schema() as url:
+        yield url
+
+
+@pytest.fixture
+def sqlite_url(tmp_path_factory: pytest.TempPathFactory) -> str:
+    return str(Path(tmp_path_factory.mktemp("store"), "decklog.db"))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request: pytest.FixtureRequest) -> str:
+    """A place with no store in it yet, on each database in turn."""
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def store(url: str) -> Iterator["decklog.Store"]:
+    with decklog.open(url) as store:
+        yield store
+
+
+@pytest.fixture
+def clock() -> Clock:
+    return Clock()
+
+
+@pytest.fixture
+def children() -> Iterator[Children]:
+    with Children() as children:
+        yield children
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """End a test's children before any fixture is torn down, since a frozen one may hold the store's locks."""
+    try:
+        return (yield)
+    finally:
+        if children := getattr(item, "funcargs", {}).get("children"):
+            children.reap()
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    return _fail_if_skipped_in_ci((yield))
+
+
+def _fail_if_skipped_in_ci(report):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped when CI=true. {report.longrepr[-1]}"
+    return report
+
+
+def _server_or_skip() -> PostgresServer:
+    try:
+        return PostgresServer({"fsync": "off"})
+    except PostgresUnavailable as missing:
+        pytest.skip(str(missing))
