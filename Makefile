@@ -1,0 +1,36 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint constraints
+
+demo: $(VENV)/.installed
+	$(BIN)/decklog demo
+
+test: lint
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins whatever pyproject.toml has gained, and keeps the other pins. Delete a line to upgrade that package.
+constraints: $(VENV)/.installed-dev
+	$(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 \
+		--all-extras --group dev pyproject.toml --output-file constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+# The pip that comes with Python 3.11 does not know --group.
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) 'pip>=25.1'
+	$(INSTALL) --editable '.[postgres]' --group dev
+	@touch $@ $(VENV)/.installed
