@@ -17,6 +17,9 @@ Mode: TypeAlias = Literal["read", "synced", "unsynced"]
 LOCK_TIMEOUT = 30.0
 """Seconds to wait for another writer. Transactions take milliseconds, so only a frozen process holds on this long."""
 
+# A mistyped URL must not become the name of a new, empty store.
+_NOT_A_PATH = re.compile(r"^:memory:$|://|^\W?(postgres(ql)?|sqlite|file):|(^|\s)(host|dbname|password)=")
+
 
 class Database(ABC):
     """A transaction is a function. It may be run more than once, so it must do nothing but use the transaction."""
@@ -110,7 +113,7 @@ def _choose(location: str | None, actor: str, create: bool, clock: Clock | None)
             ) from None
         return Postgres(location, actor, clock)
     # The location is not quoted, since it may hold a password.
-    if location is not None and re.search(r"^:memory:$|://|(^|\s)(host|dbname|password)=", location):
+    if location is not None and _NOT_A_PATH.search(location):
         raise InvalidInput("The store's location must be a file path or a postgresql://… URL. Pass one of those.")
     from decklog._storage.sqlite import SQLite
 

@@ -27,7 +27,7 @@ def prepare(database: Database, *, create: bool) -> None:
 def _stored_format(tx: Transaction, database: Database) -> tuple[int, str]:
     if not database.has_table(tx, "decklog_meta"):
         return 0, values.new_id()
-    meta = dict(tx.all("SELECT name, value FROM decklog_meta"))
+    meta: dict[str, str] = dict(tx.all("SELECT name, value FROM decklog_meta"))
     if int(meta["format"]) > FORMAT:
         raise Refused(
             f"The store at {database.location} has format {meta['format']}, from a newer version of decklog; this "

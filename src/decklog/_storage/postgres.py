@@ -217,7 +217,7 @@ class Postgres(Database):
             fix = "Free some disk space on the server, then try again."
         elif isinstance(error, psycopg.errors.LockNotAvailable):
             fix = "Another session holds a lock. End it, then try again."
-        elif isinstance(error, psycopg.OperationalError):
+        elif isinstance(error, psycopg.OperationalError) or error.sqlstate is None:
             fix = "Check that the server is running, and the URL's host, database, user and password."
         else:
             fix = "Check that this is the primary server, and that this user may create and write tables."
@@ -228,7 +228,7 @@ def _parse(url: str) -> dict[str, Any]:
     # The driver's own message quotes the URL, and a stray "@" or "/" would put part of a password in the host.
     try:
         given = conninfo_to_dict(url)
-    except psycopg.Error:
+    except (psycopg.Error, UnicodeDecodeError):
         given = None
     if (
         given is None

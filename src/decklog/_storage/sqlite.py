@@ -82,6 +82,7 @@ class SQLite(Database):
                 os.makedirs(os.path.dirname(self.location), mode=0o700, exist_ok=True)
             if not os.path.exists(self.location):
                 self._create_file()
+            self._refuse_other_files()
             self.read(self._refuse_other_databases)
         except BaseException as error:
             self.close()
@@ -162,15 +163,14 @@ class SQLite(Database):
         # A missing folder may be a volume that is not mounted, and a new store there would do everything again.
         if not os.path.isdir(folder := os.path.dirname(self.location)):
             raise StoreUnavailable(f"The store's folder {folder} does not exist. Create it, or choose another path.")
-        # Closing any descriptor of a database drops this process's SQLite locks on it, so it appears already closed.
-        draft = f"{self.location}-{os.urandom(6).hex()}"
-        os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
         lock = self._open_lock()
         try:
             self._lock(lock)
-            if os.path.exists(self.location):
-                os.unlink(draft)
-            else:
+            if not os.path.exists(self.location):
+                # Closing any descriptor of a database drops this process's SQLite locks on it, so the file gets its
+                # name only once it is closed.
+                draft = f"{self.location}-{os.urandom(6).hex()}"
+                os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
                 os.rename(draft, self.location)
         finally:
             locks.release(lock)
@@ -206,6 +206,16 @@ class SQLite(Database):
         if journal != "wal":
             raise StoreUnavailable(f"{self.location} cannot use a write-ahead log. Put it on a local disk.")
 
+    def _refuse_other_files(self) -> None:
+        if not os.path.isfile(self.location):
+            kind = "a folder" if os.path.isdir(self.location) else "a device, pipe or socket"
+            raise InvalidInput(f"{self.location} is {kind}, not a store. Name an ordinary file.")
+        if os.path.getsize(self.location) == 1:  # SQLite takes such a file for an empty one, and overwrites it.
+            raise self._not_a_database()
+
+    def _not_a_database(self) -> InvalidInput:
+        return InvalidInput(f"{self.location} is not a decklog store: it is not a database. Choose another path.")
+
     def _refuse_other_databases(self, tx: Transaction) -> None:
         if tx.one("SELECT 1 FROM sqlite_master") and not self.has_table(tx, "decklog_meta"):
             raise InvalidInput(
@@ -215,9 +225,7 @@ class SQLite(Database):
     def _explain(self, error: Exception) -> DecklogError:
         code = _primary_code(error)
         if code == sqlite3.SQLITE_NOTADB:
-            return InvalidInput(f"{self.location} is not a decklog store: it is not a database. Choose another path.")
-        if os.path.isdir(self.location):
-            return InvalidInput(f"{self.location} is a folder, not a store. Name a file, such as one inside it.")
+            return self._not_a_database()
         cause = error.strerror if isinstance(error, OSError) else str(error)
         fix = _FIXES[sqlite3.SQLITE_FULL] if "space" in str(cause) else _FIXES.get(code, _ACCESS)
         return StoreUnavailable(f"Cannot use the store at {self.location}: {cause}. {fix}")
