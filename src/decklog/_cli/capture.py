@@ -1,0 +1,91 @@
+"""`exec --capture`: a command's output, passed on as it comes and kept for a replay."""
+
+import base64
+import json
+import math
+import os
+import select
+import signal
+import threading
+import time
+from typing import Any
+
+LIMIT = 1024 * 1024
+"""Bytes kept. Encoded, they stay well under the limit on a stored value."""
+
+_LINGER_SECONDS = 1.0  # For a filter that is still flushing. A daemon that holds the pipe must not hold up the outcome.
+_POLL_SECONDS = 0.1
+_PIPE_CAPACITY = 1024 * 1024  # The most that Linux lets a pipe hold, so that one read empties it.
+
+
+class Capture:
+    """A pipe for the command to write to, which a thread copies to `destination`."""
+
+    def __init__(self, destination: int) -> None:
+        self._destination = destination
+        self._source, self.inlet = os.pipe()
+        self._kept = bytearray()
+        self._omitted = 0
+        self._deadline = math.inf
+        self._copier = threading.Thread(target=self._copy, daemon=True)
+
+    def start(self) -> None:
+        """Call once the command has its own copy of `inlet`."""
+        os.close(self.inlet)
+        self._copier.start()
+
+    def finish(self) -> dict[str, Any]:
+        """Call once the command has ended. Returns the output as part of an effect's result."""
+        self._deadline = time.monotonic() + _LINGER_SECONDS
+        self._copier.join()
+        return {**_encoded(bytes(self._kept)), "omitted_bytes": self._omitted}
+
+    def _copy(self) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTOU])  # The command may have the terminal.
+        last = False
+        while not last:
+            last = time.monotonic() > self._deadline
+            if not select.select([self._source], [], [], _POLL_SECONDS)[0]:
+                continue
+            chunk = os.read(self._source, _PIPE_CAPACITY)
+            room = LIMIT - len(self._kept)
+            self._kept += chunk[:room]
+            self._omitted += max(0, len(chunk) - room)
+            if not chunk or not write(self._destination, chunk):
+                break
+        # If the reader has gone, the command now finds a broken pipe, as it would have without capture.
+        os.close(self._source)
+
+
+def saved(result: object) -> tuple[bytes, int] | None:
+    """The output in an effect's result and the number of bytes that it lacks, if there is any."""
+    match result:
+        case {"stdout": str(text), "omitted_bytes": int(omitted)}:
+            return text.encode(), omitted
+        case {"stdout_base64": str(text), "omitted_bytes": int(omitted)}:
+            return base64.b64decode(text), omitted
+    return None
+
+
+def write(descriptor: int, data: bytes) -> bool:
+    """Write all of `data`, or return `False` if the other end takes no more."""
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:
+            select.select([], [descriptor], [])
+        except OSError:
+            return False
+    return True
+
+
+def _encoded(output: bytes) -> dict[str, str]:
+    """Text where it is text. JSON spells a control character in six bytes, so a flood of them counts as binary."""
+    try:
+        text = output.decode()
+        if len(json.dumps(text, ensure_ascii=False).encode()) <= 2 * LIMIT:
+            return {"stdout": text}
+    except UnicodeDecodeError:
+        pass
+    return {"stdout_base64": base64.b64encode(output).decode()}

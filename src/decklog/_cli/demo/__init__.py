@@ -1,0 +1,1 @@
+"""`decklog demo`: a bank, an agent that calls it, and the story that they play out."""

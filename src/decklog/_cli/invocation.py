@@ -1,0 +1,129 @@
+"""What every command shares: its common options, the store and scope that they name, and how an error ends it."""
+
+import functools
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+import click
+
+import decklog
+from decklog._cli import render
+
+DEFAULT_AGENT = "default"
+EXIT_BUSY = 75  # EX_TEMPFAIL, which schedulers read as "try again later".
+EXIT_REVIEW = 76
+
+_EXIT_CODES = {decklog.Busy.code: EXIT_BUSY, decklog.NeedsReview.code: EXIT_REVIEW}
+_ADVISED_COMMAND = re.compile(r"\bdecklog (?:resolve|status|runs|events)\b")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """The common options, as they were given."""
+
+    store: str | None
+    json: bool
+    agent: str | None
+    subject: str | None
+
+    def open(self, *, create: bool = False) -> decklog.Store:
+        """The store, until the command ends. Only a command that adds something may create it."""
+        return click.get_current_context().with_resource(decklog.open(self.store, create=create))
+
+    def scope(self, store: decklog.Store) -> decklog.Scope:
+        agent = store.agent(DEFAULT_AGENT if self.agent is None else self.agent)
+        return agent if self.subject is None else agent.subject(self.subject)
+
+    def to_paste(self, scope: decklog.Scope, verb: str, key: str, *options: str) -> str:
+        """A command line about `key` that reaches this store and that scope from any folder."""
+        flags = [*options, "--agent", scope.agent_name]
+        if scope.subject_name is not None:
+            flags += ["--subject", scope.subject_name]
+        flags += self._store_option()
+        words = [*flags, "--", key] if key.startswith("-") else [key, *flags]
+        return " ".join(map(render.shell_word, ["decklog", verb, *words]))
+
+    def with_store(self, message: str) -> str:
+        """The library's advice, with this store named in each command that it gives."""
+        option = [render.shell_word(word) for word in self._store_option()]
+        return _ADVISED_COMMAND.sub(lambda found: " ".join([found[0], *option]), message)
+
+    def _store_option(self) -> list[str]:
+        if self.store is None:
+            return []
+        return ["--store", _without_password(self.store) if "://" in self.store else os.path.abspath(self.store)]
+
+
+def command(
+    name: str, *, scoped: bool = True, agent_help: str = f"The agent.  [default: {DEFAULT_AGENT}]", **settings: Any
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command of a function that takes an `Invocation` and then its own parameters."""
+
+    def decorate(function: Callable[..., None]) -> click.Command:
+        @functools.wraps(function)
+        def invoke(
+            store: str | None, json: bool, agent: str | None = None, subject: str | None = None, **own: Any
+        ) -> None:
+            call = Invocation(store, json, agent, subject)
+            voice = _Voice(call)
+            logging.getLogger("decklog").handlers = [voice]
+            try:
+                function(call, **own)
+            except decklog.DecklogError as error:
+                voice.report(error)
+                sys.exit(_EXIT_CODES.get(error.code, 1))
+            except KeyboardInterrupt:
+                sys.exit(130)
+
+        made: click.Command = click.command(name, **settings)(invoke)
+        if scoped:
+            made.params += [
+                click.Option(["--agent"], metavar="NAME", help=agent_help),
+                click.Option(["--subject"], metavar="NAME", help="One customer, user or repository of the agent."),
+            ]
+        made.params += [
+            click.Option(["--store"], metavar="URL", help="A file path or a postgresql:// URL."),
+            click.Option(["--json"], is_flag=True, help="Print one JSON document."),
+        ]
+        return made
+
+    return decorate
+
+
+def label(scope: decklog.Scope) -> str:
+    return scope.agent_name if scope.subject_name is None else f"{scope.agent_name}/{scope.subject_name}"
+
+
+class _Voice(logging.Handler):
+    """Puts the library's warnings and errors on standard error."""
+
+    def __init__(self, call: Invocation) -> None:
+        super().__init__(logging.WARNING)
+        self._call = call
+        self._last = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._say(self._call.with_store(record.getMessage()))
+
+    def report(self, error: decklog.DecklogError) -> None:
+        message = self._call.with_store(str(error))
+        if not self._last.endswith(message):  # A new doubt is both logged as an alert and raised.
+            self._say(message)
+        if self._call.json:
+            render.as_json({"error": {"code": error.code, "message": message}})
+
+    def _say(self, message: str) -> None:
+        self._last = message
+        render.paragraph(f"decklog: {message}", err=True)
+
+
+def _without_password(url: str) -> str:
+    address, _, query = re.sub(r"(://[^:/@]*):[^/]*@", r"\1@", url, count=1).partition("?")
+    kept = "&".join(pair for pair in query.split("&") if not unquote(pair.partition("=")[0]).endswith("password"))
+    return f"{address}?{kept}" if kept else address

@@ -1,0 +1,93 @@
+"""The commands that write and read what an agent knows."""
+
+import click
+
+import decklog
+from decklog._cli import render
+from decklog._cli.invocation import Invocation, command, label
+
+_key_option = click.option("--key", metavar="KEY", help="Replaces what is stored under this key, keeping its history.")
+
+
+@command("remember")
+@click.argument("text")
+@click.option(
+    "--kind",
+    default="fact",
+    show_default=True,
+    metavar="KIND",
+    help="rule, correction, preference, fact, belief, mention or summary.",
+)
+@_key_option
+@click.option("--ttl", type=float, metavar="SECONDS", help="Forget it after this long.")
+@click.option("--source", metavar="NAME", help="Who or what said so.")
+def remember(call: Invocation, text: str, kind: str, key: str | None, ttl: float | None, source: str | None) -> None:
+    """Store a memory."""
+    scope = call.scope(call.open(create=True))
+    _confirm(call, scope, scope.memory.remember(text, kind=kind, key=key, ttl=ttl, source=source))
+
+
+@command("correct")
+@click.argument("text")
+@_key_option
+@click.option("--all-subjects", is_flag=True, help="Correct the agent for every subject.")
+def correct(call: Invocation, text: str, key: str | None, all_subjects: bool) -> None:
+    """Store a correction that the agent cannot overrule.
+
+    Say whom it is for: one existing --subject, or --all-subjects.
+    """
+    if all_subjects == (call.subject is not None):
+        raise decklog.InvalidInput("Say whom the correction is for: pass either --subject NAME or --all-subjects.")
+    store = call.open(create=all_subjects)
+    scope = call.scope(store)
+    known = store.agent(scope.agent_name).subjects()
+    if not all_subjects and scope.subject_name not in known:
+        from difflib import get_close_matches
+
+        by_spelling = {name.casefold(): name for name in known}
+        close = get_close_matches(str(scope.subject_name).casefold(), by_spelling, n=1)
+        advice = f"Did you mean {by_spelling[close[0]]!r}?" if close else "Check --agent and --subject."
+        raise decklog.NotFound(f"Agent {scope.agent_name!r} has no subject {scope.subject_name!r}. {advice}")
+    _confirm(call, scope, scope.memory.remember(text, kind="correction", key=key, locked=True))
+
+
+@command("recall")
+@click.argument("query")
+@click.option("--limit", type=int, default=10, show_default=True, metavar="N", help="The most to show.")
+def recall(call: Invocation, query: str, limit: int) -> None:
+    """Find memories, best match first."""
+    found = call.scope(call.open()).memory.recall(query, limit=limit)
+    if call.json:
+        render.as_json({"memories": found, "omitted": found.omitted})
+    elif found:
+        render.table(["KIND", "KEY", "TEXT"], [(_kind(memory), memory.key, memory.text) for memory in found])
+        render.left_out(found.omitted)
+    else:
+        render.line("No memory matches.", err=True)
+
+
+@command("brief")
+@click.argument("task")
+@click.option("--budget", type=int, default=2000, show_default=True, metavar="TOKENS", help="The most to print.")
+@click.option("--run", metavar="KEY", help="Include this run's notes and what it has done.")
+def brief(call: Invocation, task: str, budget: int, run: str | None) -> None:
+    """Print what the agent should know for a task."""
+    made = call.scope(call.open()).brief(task, budget=budget, run=run)
+    if call.json:
+        render.as_json({"text": made.text, "complete": made.complete, "gaps": made.gaps})
+        return
+    render.paragraph(made.text)
+    if not made.complete:
+        kinds = ", ".join(sorted({gap.kind for gap in made.gaps}))
+        render.line(f"decklog: This brief has gaps ({kinds}). --json lists them all.", err=True)
+
+
+def _confirm(call: Invocation, scope: decklog.Scope, memory: decklog.Memory) -> None:
+    if call.json:
+        render.as_json(memory)
+    else:
+        render.line(f"Stored {_kind(memory)} {memory.id} in {label(scope)}.")
+
+
+def _kind(memory: decklog.Memory) -> str:
+    return memory.kind if memory.trusted else f"{memory.kind} (untrusted)"
