@@ -1,0 +1,82 @@
+"""Durable state and scoped memory for AI agents that run unattended."""
+
+from decklog._briefing.brief import Brief, Gap
+from decklog._handles.effects import Begun
+from decklog._handles.run import Run
+from decklog._handles.scope import Scope
+from decklog._handles.store import Store, open
+from decklog._memory.memories import Memory
+from decklog._storage.events import Event
+from decklog._storage.listing import Listing
+from decklog._work.alerts import Alert
+from decklog._work.claims import Claim, ClaimRecord
+from decklog._work.effects import Effect
+from decklog._work.readings import Reading
+from decklog._work.recovery import Absent, Failed, Happened, Pending, Probe, Repeat, Token
+from decklog._work.runs import RunRecord
+from decklog.errors import (
+    AlreadyDone,
+    ApprovalPending,
+    ArgumentsChanged,
+    Busy,
+    Cancelled,
+    CommitInDoubt,
+    DecklogError,
+    Denied,
+    EffectFailed,
+    InvalidInput,
+    LeaseLost,
+    Looping,
+    NeedsReview,
+    NotFound,
+    Refused,
+    StaleState,
+    StoreUnavailable,
+    Unfinished,
+    VersionConflict,
+)
+
+__all__ = [
+    "Absent",
+    "Alert",
+    "AlreadyDone",
+    "ApprovalPending",
+    "ArgumentsChanged",
+    "Begun",
+    "Brief",
+    "Busy",
+    "Cancelled",
+    "Claim",
+    "ClaimRecord",
+    "CommitInDoubt",
+    "DecklogError",
+    "Denied",
+    "Effect",
+    "EffectFailed",
+    "Event",
+    "Failed",
+    "Gap",
+    "Happened",
+    "InvalidInput",
+    "LeaseLost",
+    "Listing",
+    "Looping",
+    "Memory",
+    "NeedsReview",
+    "NotFound",
+    "Pending",
+    "Probe",
+    "Reading",
+    "Refused",
+    "Repeat",
+    "Run",
+    "RunRecord",
+    "Scope",
+    "StaleState",
+    "Store",
+    "StoreUnavailable",
+    "Token",
+    "Unfinished",
+    "VersionConflict",
+    "open",
+]

@@ -1,0 +1,62 @@
+"""Passes stored alerts to `logging` and to the user's `on_alert`."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from decklog._handles import flows, log
+from decklog._storage.database import Database
+from decklog._work import alerts
+from decklog._work.alerts import Alert, Notice
+from decklog.errors import DecklogError
+
+
+class Notifier:
+    """An alert counts as delivered only once a callback has returned, so one that fails loses nothing."""
+
+    def __init__(self, database: Database, on_alert: Callable[[Alert], object] | None) -> None:
+        self._database = database
+        self._on_alert = on_alert
+        self._sending: set[Alert] = set()
+        self._behind = on_alert is not None
+
+    def notice(self, notices: list[object]) -> None:
+        noticed = [notice for notice in notices if isinstance(notice, Notice)]
+        for notice in noticed:
+            if notice.new:
+                log.warn("%s: %s", notice.alert.scope, notice.alert.message)
+        if noticed and self._on_alert is not None:
+            self._behind = True
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Deliver every alert of the store that no callback has taken yet, if there may be any."""
+        if not self._behind:
+            return
+        self._behind = False
+        try:
+            waiting = self._database.read(alerts.undelivered)
+        except DecklogError:
+            self._behind = True
+            return
+        for alert in waiting:
+            # A callback may use the store, and so come back here.
+            if self._on_alert is not None and alert not in self._sending:
+                self._sending.add(alert)
+                self._send(alert, self._on_alert)
+
+    def _send(self, alert: Alert, on_alert: Callable[[Alert], object]) -> None:
+        try:
+            flows.refuse_unrun(on_alert(alert))
+        except Exception as error:
+            self._sent(alert, error)
+        else:
+            self._sent(alert, None)
+
+    def _sent(self, alert: Alert, error: BaseException | None) -> None:
+        if error is None:
+            with suppress(DecklogError):  # It is then delivered once more, which is allowed.
+                self._database.write(lambda tx: alerts.mark_delivered(tx, alert), synced=False)
+        else:
+            self._behind = True
+            log.warn("on_alert failed for %r. The alert is kept, and will be passed again.", alert.key, error=error)
+        self._sending.discard(alert)

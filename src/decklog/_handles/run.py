@@ -1,0 +1,150 @@
+"""`Run`: a run as its holder has it."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from decklog._briefing import brief
+from decklog._briefing.brief import Brief
+from decklog._handles import flows
+from decklog._handles.acting import Acting
+from decklog._handles.core import Core
+from decklog._handles.flows import Call, Flow
+from decklog._memory import notes
+from decklog._storage import values
+from decklog._storage.transaction import Transaction
+from decklog._work import arguments, loops, plans, runs, steps
+from decklog._work.runs import Entry, StoredRun
+from decklog.errors import InvalidInput, Refused
+
+T = TypeVar("T")
+
+
+class Run(Acting):
+    """One attempt at a run. It works until its block ends, and only in the process that entered it."""
+
+    key: str
+    input: Any
+    """What `runs.create` was given."""
+    attempt: int
+    """1 the first time that the run is entered."""
+    fence: int
+    """Higher than any earlier holder's."""
+    ticket: str
+
+    def __init__(self, core: Core, entry: Entry) -> None:
+        self.key = entry.run.key
+        self.input = values.from_json(entry.run.input)
+        self.attempt = entry.run.attempts
+        self.fence = entry.lease.fence
+        self.ticket = entry.ticket
+        self._core = core
+        self._address = entry.run.scope
+        self._lease = entry.lease.duration
+        self._result: Any = None
+        self._pid = os.getpid()
+        self._ended = False
+
+    def __repr__(self) -> str:
+        return f"<Run {self.key!r} in {self._address}, attempt {self.attempt}>"
+
+    @property
+    def result(self) -> Any:
+        """Assign a JSON value, which is stored if the run succeeds and comes back in `AlreadyDone.result`."""
+        return self._result
+
+    @result.setter
+    def result(self, value: Any) -> None:
+        self._run_ticket()
+        values.to_json(value, "run's result")
+        self._result = value
+
+    @flows.blocking
+    def step(self, key: str, fn: Callable[..., Any], *, args: Mapping[str, Any] | None = None) -> Flow[Any]:
+        """Return the saved result of `fn(**args)`, calling it only if there is none for these `args`.
+
+        A crash before the result is saved calls it again, so it must be safe to repeat. If not, use `effect`.
+        """
+        values.name(key, "step's key")
+        flows.admit(fn, "A step's `fn`")
+        encoded = arguments.encode(args)
+        digest = values.digest(values.canonical(encoded))
+        saved = self._as_holder(lambda tx, run: steps.saved(tx, run, key, digest), synced=False)
+        if saved is None:
+            result = values.to_json((yield Call(fn, values.from_json(encoded))), f"result of step {key!r}")
+            saved = self._as_holder(lambda tx, run: steps.save(tx, run, key, digest, result))
+        return values.from_json(saved)
+
+    @flows.blocking
+    def query(
+        self, name: str, fn: Callable[..., Any], *, args: Mapping[str, Any] | None = None, poll: bool = False
+    ) -> Flow[Any]:
+        """Call a read-only tool. The fourth equal answer with no progress between raises `Looping`, unless `poll`."""
+        values.name(name, "query's name")
+        flows.admit(fn, "A query's `fn`")
+        encoded = arguments.encode(args)
+        self._as_holder(lambda tx, run: None, synced=False)
+        answer = values.to_json((yield Call(fn, values.from_json(encoded))), f"answer of query {name!r}")
+        self._as_holder(
+            lambda tx, run: loops.count_answer(tx, run, name, encoded, answer, poll=poll),
+            synced=False,
+            repeatable=False,
+        )
+        return values.from_json(answer)
+
+    def plan(self, effects: Mapping[str, Mapping[str, Any] | None], *, reason: str | None = None) -> None:
+        """Record intended effects, as keys with their `args`. The run cannot succeed until each is done or dropped."""
+        if not isinstance(effects, Mapping):
+            raise InvalidInput("A plan maps effect keys to their args, such as {'refund:4711': {'order': 4711}}.")
+        intended = {values.name(key, "effect's key"): arguments.encode(args) for key, args in effects.items()}
+        why = values.reason(reason)
+        self._as_holder(lambda tx, run: plans.plan(tx, run.scope, run.key, intended, why or run.reason))
+
+    def drop(self, key: str, reason: str) -> None:
+        """Take back an effect that is planned or failed, or withdraw its request for approval."""
+        values.name(key, "effect's key")
+        values.reason(reason)
+        self._as_holder(lambda tx, run: plans.drop(tx, run.scope, run.key, key, reason))
+
+    def pause(self, reason: str | None = None) -> None:
+        """Leave the run `waiting` when its block ends, with its notes intact."""
+        ticket, why = self._run_ticket(), values.reason(reason)
+        self._core.database.write(lambda tx: runs.pause(tx, self._address, ticket, why), repeatable=True)
+
+    def note(
+        self, text: str, *, kind: str = "note", key: str | None = None, keep: bool = False, trusted: bool = True
+    ) -> None:
+        """Write to this run's own layer of memory, which no other run sees.
+
+        A correction becomes a memory at once. Any other kind of memory, or `keep=True`, does if the run succeeds.
+        """
+        self._as_holder(
+            lambda tx, run: notes.write(tx, run.scope, run.key, text, kind=kind, key=key, keep=keep, trusted=trusted)
+        )
+
+    def summarize(self, text: str) -> None:
+        """Say what the next run should be told, instead of a list of what this one did."""
+        self._as_holder(lambda tx, run: notes.set_summary(tx, run.scope, run.key, text))
+
+    def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = ()) -> Brief:
+        """What the agent should know for `task`, within `budget` tokens, and what is wrong with that picture."""
+        self._run_ticket()
+        needed = values.names(needs, "needs")
+        return self._core.database.read(
+            lambda tx: brief.compose(tx, self._address, task, run=self.key, budget=budget, needs=needed)
+        )
+
+    def _as_holder(
+        self, work: Callable[[Transaction, StoredRun], T], *, synced: bool = True, repeatable: bool = True
+    ) -> T:
+        ticket = self._run_ticket()
+        return self._core.database.write(
+            lambda tx: work(tx, runs.check_held(tx, self._address, ticket).run), synced=synced, repeatable=repeatable
+        )
+
+    def _run_ticket(self) -> str:
+        if self._ended:
+            raise Refused(f"The block of run {self.key!r} has ended. Do this inside the block, or enter the run again.")
+        if self._pid != os.getpid():
+            raise Refused(f"Run {self.key!r} does not carry across a fork. Enter a run of its own in each process.")
+        return self.ticket

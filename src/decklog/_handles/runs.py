@@ -1,0 +1,161 @@
+"""`scope.runs`: looking at runs, queueing and stopping them, and the ways to enter and end one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from decklog._handles import flows, protocol
+from decklog._handles.blocks import Block, Hold
+from decklog._handles.core import Core
+from decklog._handles.flows import Flow
+from decklog._handles.run import Run
+from decklog._memory import notes
+from decklog._storage import values
+from decklog._storage.listing import DEFAULT_LIMIT, Listing
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+from decklog._storage.values import Duration
+from decklog._work import leases, queue, runs, summaries
+from decklog._work.leases import Bid
+from decklog._work.runs import Entry, RunRecord
+from decklog.errors import InvalidInput
+
+
+class Runs:
+    def __init__(self, core: Core, scope: Address) -> None:
+        self._core = core
+        self._scope = scope
+
+    def get(self, key: str) -> RunRecord | None:
+        """The run under this key, or `None`."""
+        values.name(key, "run's key")
+        return self._core.database.read(lambda tx: runs.get(tx, self._scope, key))
+
+    def all(
+        self, *, status: str | None = None, prefix: str | None = None, limit: int | None = DEFAULT_LIMIT
+    ) -> Listing[RunRecord]:
+        """The newest `limit` runs that match, oldest first."""
+        if status is not None:
+            values.choice(status, "status", runs.STATUSES)
+        return self._core.database.read(
+            lambda tx: runs.listed(tx, self._scope, status=status, prefix=prefix, limit=limit)
+        )
+
+    def create(self, key: str, input: Any = None, *, reason: str | None = None) -> RunRecord:
+        """Queue work for `next`. Creating the same run again changes nothing."""
+        values.name(key, "run's key")
+        given, why = None if input is None else values.to_json(input, "run's input"), values.reason(reason)
+        return self._core.database.write(lambda tx: runs.create(tx, self._scope, key, given, why), repeatable=True)
+
+    def next(
+        self,
+        *,
+        prefix: str | None = None,
+        max_attempts: int = 3,
+        retry_after: Duration | None = None,
+        lease: Duration = leases.DEFAULT_SECONDS,
+    ) -> Block[Run]:
+        """A block that enters the oldest run that can be entered, or raises `NotFound`.
+
+        A run that has failed `max_attempts` times is given up, with an alert. `retry_after` is the rest before a
+        failed or paused run is taken again: by default none for a failed one, and a minute for a paused one.
+        """
+        rest = None if retry_after is None else values.duration(retry_after, "retry_after", zero=True)
+        wanted = queue.Wanted(prefix, values.count(max_attempts, "max_attempts", least=1), rest)
+
+        def take(bid: Bid) -> Flow[Entry]:
+            return flows.when_free(
+                lambda: self._core.database.write(lambda tx: queue.take_next(tx, self._scope, wanted, bid)), 0
+            )
+
+        return self._block(take, lease)
+
+    def cancel(self, key: str, reason: str | None = None) -> RunRecord:
+        """Stop a run. Once this returns, it starts nothing more; an effect under way still records its outcome."""
+        return self._decide(runs.cancel, key, reason)
+
+    def reopen(self, key: str, reason: str | None = None) -> RunRecord:
+        """Let a run that was finished, cancelled or given up be entered again. What it has done stays done."""
+        return self._decide(runs.reopen, key, reason)
+
+    def release(self, key: str, reason: str | None = None) -> RunRecord:
+        """Oust a holder that has hung. Any effect that it has under way becomes unknown."""
+        return self._decide(runs.release, key, reason)
+
+    @flows.blocking
+    def begin(
+        self,
+        key: str,
+        *,
+        lease: Duration = leases.TICKET_SECONDS,
+        wait: Duration = 0,
+        allow_unknown: bool = False,
+        reason: str | None = None,
+    ) -> Flow[Run]:
+        """Enter a run with no block and no heartbeat. Each call with its `ticket` renews it, until `finish`."""
+        enter = self._entering(key, wait, allow_unknown, reason)
+        return Run(self._core, (yield from enter(self._core.ticket_bid(values.duration(lease, "lease")))))
+
+    def resume(self, ticket: str) -> Run:
+        """The run that this ticket holds, in any process, with its lease renewed."""
+        entry = self._core.database.write(
+            lambda tx: runs.check_held(tx, self._scope, ticket), synced=False, repeatable=True
+        )
+        return Run(self._core, entry)
+
+    def finish(self, ticket: str, *, result: Any = None, error: str | None = None) -> RunRecord:
+        """End the attempt, as leaving its block would; `error` stands for an exception. A repeat changes nothing."""
+        encoded, why = values.to_json(result, "run's result"), values.reason(error)
+
+        def end(tx: Transaction) -> RunRecord:
+            run, succeeded = runs.finish(tx, self._scope, ticket, encoded, why)
+            if succeeded:
+                notes.conclude(tx, self._scope, run.key, summaries.describe(tx, run))
+            return runs.record(tx, run)
+
+        try:
+            return self._core.database.write(end, repeatable=True)
+        finally:
+            self._core.notifier.catch_up()
+
+    def _entering(
+        self, key: str, wait: Duration, allow_unknown: bool, reason: str | None
+    ) -> Callable[[Bid], Flow[Entry]]:
+        values.name(key, "run's key")
+        values.flag(allow_unknown, "allow_unknown")
+        values.reason(reason)
+        patience = values.duration(wait, "wait", zero=True) / values.SECOND
+
+        def enter(bid: Bid) -> Entry:
+            return self._core.database.write(
+                lambda tx: runs.enter(tx, self._scope, key, bid, allow_unknown=allow_unknown, reason=reason),
+                repeatable=True,
+            )
+
+        return lambda bid: flows.when_free(lambda: enter(bid), patience)
+
+    def _block(self, enter: Callable[[Bid], Flow[Entry]], lease: Duration) -> Block[Run]:
+        length = values.duration(lease, "lease")
+
+        def take() -> Flow[Hold[Run]]:
+            run = Run(self._core, (yield from enter(self._core.bid(length))))
+            return Hold(self._core, self._scope, "run", run.ticket, length, run, lambda error: self._end(run, error))
+
+        return Block(take)
+
+    def _end(self, run: Run, error: BaseException | None) -> None:
+        run._ended = True
+        if error is not None:
+            self.finish(run.ticket, error=protocol.describe(error))
+            return
+        try:
+            self.finish(run.ticket, result=run.result)
+        except InvalidInput as refusal:  # The result was changed in place into something that is not JSON.
+            self._end(run, refusal)
+            raise
+
+    def _decide(
+        self, decision: Callable[[Transaction, Address, str, str | None], RunRecord], key: str, reason: str | None
+    ) -> RunRecord:
+        values.name(key, "run's key")
+        values.reason(reason)
+        return self._core.database.write(lambda tx: decision(tx, self._scope, key, reason))

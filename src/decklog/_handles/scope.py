@@ -1,0 +1,104 @@
+"""`Scope`: the handle through which an agent works, bound to one agent and at most one subject."""
+
+from collections.abc import Iterable
+
+from decklog._briefing import brief
+from decklog._briefing.brief import Brief
+from decklog._handles.acting import Acting
+from decklog._handles.blocks import Block
+from decklog._handles.claims import Claims
+from decklog._handles.core import Core
+from decklog._handles.effects import Effects
+from decklog._handles.memory import Memories
+from decklog._handles.run import Run
+from decklog._handles.runs import Runs
+from decklog._handles.state import State
+from decklog._storage import events, scopes, values
+from decklog._storage.events import Event
+from decklog._storage.listing import DEFAULT_LIMIT, Listing, newest_of
+from decklog._storage.scopes import Address
+from decklog._storage.values import Duration
+from decklog._work import alerts, leases
+from decklog._work.alerts import Alert
+from decklog._work.claims import Claim
+from decklog.errors import InvalidInput
+
+
+class Scope(Acting):
+    """An agent, or one subject of it. Making the handle stores nothing."""
+
+    def __init__(self, core: Core, address: Address) -> None:
+        self._core = core
+        self._address = address
+        self.runs = Runs(core, address)
+        self.effects = Effects(core, address)
+        self.claims = Claims(core, address)
+        self.state = State(core, address)
+        self.memory = Memories(core, address)
+
+    def __repr__(self) -> str:
+        return f"<Scope {str(self._address)!r}>"
+
+    @property
+    def agent_name(self) -> str:
+        return self._address.agent
+
+    @property
+    def subject_name(self) -> str | None:
+        """`None` for the agent-wide scope."""
+        return self._address.subject
+
+    def subject(self, name: str) -> "Scope":
+        """The scope of one customer, user, region or repository. It also reads the agent-wide memory."""
+        self._require_agent_wide()
+        return Scope(self._core, Address(self._address.agent, values.name(name, "subject's name")))
+
+    def subjects(self, *, limit: int | None = None) -> Listing[str]:
+        """The names of this agent's subjects that hold anything, in order."""
+        self._require_agent_wide()
+        found = self._core.database.read(lambda tx: scopes.listed(tx, self._address.agent))
+        return newest_of([scope.subject for scope in found if scope.subject is not None], limit)
+
+    def run(
+        self,
+        key: str,
+        *,
+        lease: Duration = leases.DEFAULT_SECONDS,
+        wait: Duration = 0,
+        allow_unknown: bool = False,
+        reason: str | None = None,
+    ) -> Block[Run]:
+        """A block that holds the run, starting or resuming it.
+
+        Entering raises `Busy` if another worker still has it after `wait`, `AlreadyDone`, `Cancelled`, or, unless
+        `allow_unknown`, `NeedsReview`. What is stored decides how it ends, not only whether the block raised.
+        """
+        return self.runs._block(self.runs._entering(key, wait, allow_unknown, reason), lease)
+
+    def claim(self, name: str, *, lease: Duration = leases.DEFAULT_SECONDS, wait: Duration = 0) -> Block[Claim]:
+        """A block that one worker holds at a time. Effects in it do not start once the claim is lost."""
+        return self.claims._block(name, lease, wait)
+
+    def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = (), run: str | None = None) -> Brief:
+        """What the agent should know for `task`, as `run` would be told it, without holding that run."""
+        needed = values.names(needs, "needs")
+        return self._core.database.read(
+            lambda tx: brief.compose(tx, self._address, task, run=run, budget=budget, needs=needed)
+        )
+
+    def events(
+        self, *, run: str | None = None, key: str | None = None, limit: int | None = DEFAULT_LIMIT
+    ) -> Listing[Event]:
+        """The trail: the newest `limit` changes in this scope, oldest first."""
+        for given in (run, key):
+            if given is not None:
+                values.name(given, "key")
+        return self._core.database.read(lambda tx: events.listed(tx, self._address, run=run, key=key, limit=limit))
+
+    def alerts(self, *, limit: int | None = DEFAULT_LIMIT) -> Listing[Alert]:
+        """The alerts of this scope that are not settled yet."""
+        return self._core.database.read(lambda tx: alerts.listed(tx, self._address, limit))
+
+    def _require_agent_wide(self) -> None:
+        if self._address.subject is not None:
+            raise InvalidInput(f"Subjects do not nest, and {self._address} is one. Start from store.agent(...).")

@@ -1,0 +1,77 @@
+"""`Store`, and `open`, which makes one."""
+
+import os
+from collections.abc import Callable
+from typing import Self
+
+from decklog._handles import flows
+from decklog._handles.core import Core
+from decklog._handles.notifier import Notifier
+from decklog._handles.scope import Scope
+from decklog._storage import database, scopes, values
+from decklog._storage.listing import Listing
+from decklog._storage.scopes import Address
+from decklog._work.alerts import Alert
+from decklog.errors import InvalidInput
+
+
+class Store:
+    """An open store. Threads may share it, and a forked child may go on using it."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def __repr__(self) -> str:
+        return f"<Store {self._core.database.location}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def agent(self, name: str) -> Scope:
+        """The agent-wide scope. Its `subject(name)` gives the scope of one customer."""
+        return Scope(self._core, Address(values.name(name, "agent's name")))
+
+    def scopes(self) -> Listing[Scope]:
+        """Every scope that holds anything, by agent and subject."""
+        return Listing(Scope(self._core, address) for address in self._core.database.read(scopes.listed))
+
+    def close(self) -> None:
+        """Close the connections. Closing again changes nothing."""
+        self._core.close()
+
+
+def open(
+    url: str | os.PathLike[str] | None = None,
+    *,
+    actor: str | None = None,
+    create: bool = True,
+    embedder: None = None,
+    clock: Callable[[], float] | None = None,
+    on_alert: Callable[[Alert], object] | None = None,
+) -> Store:
+    """Open the store at a file path or a `postgresql://` URL; else at `$DECKLOG_URL`; else in the user's data folder.
+
+    `actor` is the name in the trail, by default the user's. `clock` returns epoch seconds, and replaces the database's
+    clock in tests. `on_alert` gets each alert at least once, now for those that no callback has taken yet.
+    """
+    if on_alert is not None:
+        flows.admit(on_alert, "`on_alert`")
+    if not (clock is None or callable(clock)):
+        raise InvalidInput("`clock` must be a function that returns seconds since 1970, such as time.time.")
+    name = _user_name() if actor is None else values.name(actor, "actor")
+    opened = database.connect(url, actor=name, create=create, clock=clock)
+    core = Core(opened, Notifier(opened, on_alert))
+    core.notifier.catch_up()
+    return Store(core)
+
+
+def _user_name() -> str:
+    import getpass
+
+    try:
+        return values.excerpt(getpass.getuser())
+    except (KeyError, OSError):  # Containers often run as a user who has no name.
+        return "unknown"

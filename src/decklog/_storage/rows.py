@@ -1,0 +1,69 @@
+"""Rows that are read, changed and written back within one transaction."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
+
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Row, Transaction
+
+
+@dataclass
+class Stored:
+    """A row of one scope. Every field that a subclass adds is a column."""
+
+    scope: Address
+    as_read: Row | None = field(default=None, init=False, repr=False)
+
+
+S = TypeVar("S", bound=Stored)
+Codec = tuple[Callable[[Any], Any], Callable[[Any], Any]]
+
+FLAG: Codec = (int, bool)
+
+
+class Table(Generic[S]):
+    """Maps a `Stored` class to a table, in which the scope and the first `key_length` columns name a row."""
+
+    def __init__(
+        self, name: str, record: type[S], *, key_length: int = 1, codecs: Mapping[str, Codec] | None = None
+    ) -> None:
+        self.name = name
+        self._record = record
+        self._names = [column.name for column in fields(record)][len(fields(Stored)) :]
+        self._codecs = [(self._names.index(column), *codec) for column, codec in (codecs or {}).items()]
+        self._values = attrgetter(*self._names)
+        self._key_length = key_length
+        self._where = " AND ".join(f"{column} = ?" for column in ["scope", *self._names[:key_length]])
+        self.columns = ", ".join(self._names)
+
+    def build(self, scope: Address, row: Row) -> S:
+        decoded = list(row)
+        for index, _, decode in self._codecs:
+            decoded[index] = decode(row[index])
+        record = self._record(scope, *decoded)
+        record.as_read = row
+        return record
+
+    def get(self, tx: Transaction, scope: Address, *key: str) -> S | None:
+        row = tx.one(f"SELECT {self.columns} FROM {self.name} WHERE {self._where}", scope.id, *key)
+        return None if row is None else self.build(scope, row)
+
+    def save(self, tx: Transaction, record: S) -> None:
+        """Write the columns that changed, if any did. The row must have been locked before it was read."""
+        row = list(self._values(record))
+        for index, encode, _ in self._codecs:
+            row[index] = encode(row[index])
+        if record.as_read is None:
+            marks = ", ?" * len(row)
+            tx.execute(f"INSERT INTO {self.name} (scope, {self.columns}) VALUES (?{marks})", record.scope.id, *row)
+        elif changed := {
+            name: new for name, old, new in zip(self._names, record.as_read, row, strict=True) if old != new
+        }:
+            sql = f"UPDATE {self.name} SET {' = ?, '.join(changed)} = ? WHERE {self._where}"
+            tx.execute(sql, *changed.values(), record.scope.id, *row[: self._key_length])
+        record.as_read = tuple(row)
+
+    def delete(self, tx: Transaction, scope: Address, *key: str) -> None:
+        tx.execute(f"DELETE FROM {self.name} WHERE {self._where}", scope.id, *key)

@@ -1,0 +1,230 @@
+"""Effects: the record of an action on the outside world, and the moves between its statuses.
+
+`intents` decides whether to call, `outcomes` records what came of it, and `approvals` and `plans` come before both.
+"""
+
+import json
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from decklog._storage import events, scopes, values
+from decklog._storage.listing import Listing, Selection, newest_of
+from decklog._storage.rows import FLAG, Stored, Table
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Row, Transaction
+from decklog._work import alerts, attempts, claims
+from decklog._work.attempts import Attempt
+from decklog._work.holders import Holder
+from decklog.errors import NotFound, VersionConflict
+
+NEW = "new"  # The status of a key under which nothing is stored.
+
+# Every status, and where an effect can go from it. A person may say that any effect happened, and take that back.
+MOVES: dict[str, tuple[str, ...]] = {
+    NEW: ("planned", "awaiting_approval", "started", "done"),
+    "planned": ("planned", "awaiting_approval", "started", "dropped", "done"),
+    "dropped": ("planned", "awaiting_approval", "started", "done"),
+    "awaiting_approval": ("approved", "denied", "dropped", "done"),
+    "approved": ("approved", "awaiting_approval", "denied", "started", "dropped", "done"),
+    "denied": ("approved", "awaiting_approval", "done"),
+    "started": ("done", "failed", "unknown", "accepted"),
+    "accepted": ("done", "failed", "accepted"),
+    "unknown": ("done", "failed", "unknown", "accepted", "started"),
+    "failed": ("planned", "awaiting_approval", "denied", "started", "dropped", "unknown", "accepted", "done"),
+    "done": ("done", "failed"),
+}
+STATUSES = tuple(status for status in MOVES if status != NEW)
+UNDER_WAY = ("started", "unknown", "accepted")
+UNSENT = (NEW, "planned", "dropped", "failed")
+"""Nothing is in doubt and nothing waits for approval, so these take new arguments."""
+
+# The stored statuses that can read as another, once a holder has gone or an approval has run out.
+_MAY_READ_AS = {"unknown": "started", "awaiting_approval": "approved"}
+
+
+@dataclass(frozen=True)
+class Effect:
+    """An effect as it stands."""
+
+    key: str
+    status: str
+    args: dict[str, Any] | None
+    result: Any
+    version: int
+    """Pass it to `approve` or `resolve`, so that they apply only to what you saw."""
+    run: str | None
+    """The last run to call it, which owns it."""
+    attempts: int
+    error: str | None
+    """What went wrong in the last attempt, or why it was denied."""
+    handle: Any
+    reason: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass
+class StoredEffect(Stored):
+    key: str
+    status: str = NEW
+    version: int = 0
+    run: str | None = None
+    created_at: int = 0
+    updated_at: int = 0
+    attempts: list[Attempt] = field(default_factory=list)
+    vouched: bool = False
+    """It is `done` on a person's word alone."""
+    token: str | None = None
+    token_at: int | None = None
+    approval: str | None = None
+    """Is "required" for good once it has been asked for, and "granted" while it holds for `args`."""
+    approved_until: int | None = None
+    denials: list[tuple[str, str | None]] = field(default_factory=list)
+    """The arguments that were denied, each with the reason."""
+    holds: str | None = None
+    reason: str | None = None
+    error: str | None = None
+    handle: str | None = None
+    args: str | None = None
+    result: str | None = None
+
+    @property
+    def doubtful(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.in_doubt]
+
+    @property
+    def can_recover(self) -> bool:
+        """Whether the last attempt in doubt was started with `recover`."""
+        return (self.doubtful or self.attempts)[-1].recover is not None
+
+    def is_approved(self, now: int) -> bool:
+        return self.approval == "granted" and (self.approved_until is None or self.approved_until > now)
+
+    def status_at(self, now: int) -> str:
+        if self.status == "started" and not self.attempts[-1].is_live(now):
+            return "unknown"
+        if self.status == "approved" and not self.is_approved(now):
+            return "awaiting_approval"
+        return self.status
+
+
+TABLE = Table(
+    "decklog_effects",
+    StoredEffect,
+    codecs={"attempts": (attempts.encode, attempts.decode), "vouched": FLAG, "denials": (json.dumps, json.loads)},
+)
+
+
+def get(tx: Transaction, scope: Address, key: str) -> Effect | None:
+    effect = TABLE.get(tx, scope, key)
+    return None if effect is None else record(effect, tx.now)
+
+
+def listed(
+    tx: Transaction,
+    scope: Address,
+    *,
+    run: str | None = None,
+    status: str | None = None,
+    prefix: str | None = None,
+    limit: int | None,
+) -> Listing[Effect]:
+    def from_row(row: Row) -> Effect:
+        return record(TABLE.build(scope, row), tx.now)
+
+    effects = Selection(TABLE.columns, TABLE.name).equal("scope", scope.id).equal("run", run).starting("key", prefix)
+    if status is None or status == "done":
+        return effects.equal("status", status).newest(tx, from_row, limit)
+    effects.where("status <> 'done'").among("status", [status, _MAY_READ_AS.get(status, status)])
+    return newest_of([effect for effect in effects.newest(tx, from_row, None) if effect.status == status], limit)
+
+
+def open_in(tx: Transaction, scope: Address, run: str) -> list[StoredEffect]:
+    """The run's effects that are not done, by key."""
+    query = f"SELECT {TABLE.columns} FROM decklog_effects WHERE scope = ? AND run = ? AND status <> 'done'"
+    return sorted((TABLE.build(scope, row) for row in tx.all(query, scope.id, run)), key=lambda effect: effect.key)
+
+
+def all_holders(tx: Transaction) -> list[Holder]:
+    """The holders of attempts that are not known to be over."""
+    rows = tx.all("SELECT attempts FROM decklog_effects WHERE status <> 'done'")
+    return [attempt.holder for (encoded,) in rows for attempt in attempts.decode(encoded) if attempt.over_at is None]
+
+
+def record(effect: StoredEffect, now: int) -> Effect:
+    return Effect(
+        key=effect.key,
+        status=effect.status_at(now),
+        args=values.from_json(effect.args),
+        result=values.from_json(effect.result),
+        version=effect.version,
+        run=effect.run,
+        attempts=effect.attempts[-1].number if effect.attempts else 0,
+        error=effect.error,
+        handle=values.from_json(effect.handle),
+        reason=effect.reason,
+        created_at=values.moment(effect.created_at),
+        updated_at=values.moment(effect.updated_at),
+    )
+
+
+def lock(tx: Transaction, scope: Address, key: str) -> StoredEffect:
+    tx.lock(scope.id, "effect", key)
+    return TABLE.get(tx, scope, key) or StoredEffect(scope, key, created_at=tx.now)
+
+
+def lock_for_decision(tx: Transaction, scope: Address, key: str, version: int | None) -> StoredEffect:
+    """The effect that a person decides on, which must be as they saw it. Version 0 is a key that has no record."""
+    effect = lock(tx, scope, key)
+    if effect.status == NEW and version != 0:
+        raise NotFound(f"There is no effect {key!r} in {scope}. Check the key, the agent and the subject.")
+    if version is not None and version != effect.version:
+        raise VersionConflict(
+            f"Effect {key!r} is at version {effect.version}, not {version}: it has changed, and is now "
+            f"{effect.status_at(tx.now)}. Look at it again before deciding."
+        )
+    return effect
+
+
+def move(tx: Transaction, effect: StoredEffect, status: str, *, reason: str | None = None, **detail: Any) -> None:
+    """Change the status, with all that follows from it. Every transition but `lapse` comes through here."""
+    before = effect.status
+    if status not in MOVES[before]:
+        raise AssertionError(f"an effect cannot go from {before} to {status}")
+    if before == NEW:
+        scopes.register(tx, effect.scope)
+    if before in ("unknown", "accepted", "awaiting_approval") and status != before:
+        alerts.settle(tx, effect.scope, effect.key, ("unknown_effect", "approval"))
+    if effect.holds is not None and status not in UNDER_WAY:
+        claims.free_from_effect(tx, effect.scope, effect.holds, effect.key)
+        effect.holds = None
+    effect.status, effect.version, effect.updated_at = status, effect.version + 1, tx.now
+    _store_change(tx, effect, reason, detail)
+
+
+def lapse(tx: Transaction, effect: StoredEffect) -> None:
+    """Store that a started effect has lost its holder. It already read as unknown, so its version stays."""
+    attempt = effect.attempts[-1]
+    effect.status, effect.updated_at = "unknown", tx.now
+    effect.error = f"its worker, {attempt.holder}, was lost before it reported back"
+    attempt.over_since(tx.now)
+    _store_change(tx, effect, None, {"attempt": attempt.number, "cause": "holder_lost"})
+
+
+def review_message(effect: StoredEffect, obstacle: str = "") -> str:
+    """What a person must do about an effect that may or may not have happened."""
+    command = scopes.command(effect.scope, "resolve", effect.key, "--happened", "--version", str(effect.version))
+    cause = effect.error or "it was accepted, and its end was never seen"
+    return (
+        f"Effect {effect.key!r} may or may not have happened: {cause}. {obstacle}{' ' if obstacle else ''}"
+        f"Check the outside system, then run this, or the same with --not-happened: {command}"
+    )
+
+
+def _store_change(tx: Transaction, effect: StoredEffect, reason: str | None, detail: dict[str, Any]) -> None:
+    TABLE.save(tx, effect)
+    kind = f"effect.{effect.status}"
+    events.record(tx, effect.scope, kind, effect.key, run=effect.run, reason=reason or effect.reason, **detail)
+    if effect.status == "unknown" and not effect.can_recover:
+        alerts.sound(tx, effect.scope, "unknown_effect", effect.key, review_message(effect))

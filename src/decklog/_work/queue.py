@@ -1,0 +1,71 @@
+"""Runs as a queue: which one a worker of a fleet takes next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from decklog._storage import values
+from decklog._storage.listing import Selection
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import CommitThenRaise, Transaction
+from decklog._work import effects, leases, runs
+from decklog._work.leases import Bid
+from decklog._work.runs import Entry, StoredRun
+from decklog.errors import NotFound
+
+_PAGE = 32
+# A run that is paused or waits on the outside world needs a rest, or a fleet would spin on it and starve the others.
+_DEFAULT_REST = 60 * values.SECOND
+
+
+@dataclass(frozen=True)
+class Wanted:
+    prefix: str | None
+    max_attempts: int
+    retry_after: int | None
+
+
+def take_next(tx: Transaction, scope: Address, wanted: Wanted, bid: Bid) -> Entry:
+    for seen in _candidates(tx, scope, wanted):
+        # Looked at before it is locked, so that workers do not queue behind runs that none of them can take.
+        if not _is_ready(tx, seen, wanted):
+            continue
+        run, lease = runs.lock(tx, scope, seen.key)
+        if run is None or lease.is_live(tx.now):
+            continue
+        run.max_attempts = wanted.max_attempts
+        runs.reap(tx, run, lease)
+        if _is_ready(tx, run, wanted):
+            return runs.start(tx, run, lease, bid)
+    raise CommitThenRaise(NotFound(f"No run in {scope} can be entered now. Create one, or try again later."))
+
+
+def _candidates(tx: Transaction, scope: Address, wanted: Wanted) -> Iterator[StoredRun]:
+    after = 0
+    while True:
+        page = Selection(f"seq, {runs.TABLE.columns}", runs.TABLE.name).equal("scope", scope.id).where(runs.IS_OPEN)
+        page.starting("key", wanted.prefix).where("seq > ? AND failures < ?", after, wanted.max_attempts)
+        rows = page.oldest(tx, _PAGE)
+        yield from (runs.TABLE.build(scope, row[1:]) for row in rows)
+        if len(rows) < _PAGE:
+            return
+        after = rows[-1][0]
+
+
+def _is_ready(tx: Transaction, run: StoredRun, wanted: Wanted) -> bool:
+    def has_rested(default: int) -> bool:
+        rest = default if wanted.retry_after is None else wanted.retry_after
+        return run.finished_at is None or tx.now - run.finished_at >= rest
+
+    if run.status == "in_progress":
+        return not leases.read(tx, run.scope, "run", run.key).is_live(tx.now)
+    if run.status == "failed":
+        return run.failures < wanted.max_attempts and has_rested(0) and not runs.needing_review(tx, run)
+    if run.status == "waiting":
+        left = effects.open_in(tx, run.scope, run.key)
+        if any(effect.status == "approved" and effect.updated_at >= (run.started_at or 0) for effect in left):
+            return True
+        statuses = {effect.status for effect in left}
+        if "awaiting_approval" in statuses and "approved" not in statuses:
+            return False
+        return has_rested(_DEFAULT_REST) if run.paused or statuses & {"accepted", "approved"} else True
+    return run.status == "pending"

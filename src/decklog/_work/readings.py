@@ -1,0 +1,155 @@
+"""Current truth: values with a version and a time after which they are stale."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from decklog._storage import events, scopes, values
+from decklog._storage.listing import Listing, Selection
+from decklog._storage.rows import Stored, Table
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+from decklog._work import leases
+from decklog._work.leases import Bid
+from decklog.errors import InvalidInput, StaleState, VersionConflict
+
+_SEVERAL = ""  # In `invalidated_by`, where no effect can have this key.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A value as it was read. Pass it in an effect's `requires` to act only while it still holds."""
+
+    key: str
+    value: Any
+    version: int
+    observed_at: datetime
+    stale: bool
+    _scope: Address = field(repr=False)
+
+
+@dataclass
+class StoredReading(Stored):
+    key: str
+    version: int = 0
+    """0 while there is no value: the row then only notes an invalidation."""
+    observed_at: int = 0
+    fresh_until: int | None = None
+    writes: int = 0
+    invalidations: int = 0
+    """With `writes`, tells an observation what happened while it was looking."""
+    invalidated_by: str | None = None
+    value: str | None = None
+
+    def has_expired(self, now: int) -> bool:
+        return self.fresh_until is not None and self.fresh_until <= now
+
+    def reading(self, now: int) -> Reading:
+        stale = self.invalidated_by is not None or self.has_expired(now)
+        value = values.from_json(self.value)
+        return Reading(self.key, value, self.version, values.moment(self.observed_at), stale, self.scope)
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A look at the outside world that is about to begin: by this caller if it has the `ticket`, else by another."""
+
+    writes: int
+    invalidations: int
+    ticket: str | None
+
+
+TABLE = Table("decklog_readings", StoredReading)
+
+
+def get(tx: Transaction, scope: Address, key: str) -> Reading | None:
+    stored = TABLE.get(tx, scope, key)
+    return None if stored is None or stored.version == 0 else stored.reading(tx.now)
+
+
+def listed(tx: Transaction, scope: Address, *, prefix: str | None = None, limit: int | None) -> Listing[Reading]:
+    found = Selection(TABLE.columns, TABLE.name).equal("scope", scope.id).where("version > 0").starting("key", prefix)
+    return found.newest(tx, lambda row: TABLE.build(scope, row).reading(tx.now), limit)
+
+
+def put(
+    tx: Transaction, scope: Address, key: str, value: str, fresh_for: int | None, if_version: int | None
+) -> Reading:
+    stored = _lock(tx, scope, key)
+    if if_version is not None and if_version != stored.version:
+        found = f"is at version {stored.version}" if stored.version else "does not exist"
+        raise VersionConflict(f"State {key!r} {found}, but if_version is {if_version}. Read it again, then decide.")
+    return _write(tx, stored, value, fresh_for, invalidated=False)
+
+
+def begin_observing(
+    tx: Transaction, scope: Address, key: str, max_age: int, bid: Bid, waited_for: Observation | None
+) -> Reading | Observation:
+    """The stored reading if it will do. What another caller fetched while this one waited will, however old."""
+    stored = _lock(tx, scope, key)
+    if stored.version and stored.invalidated_by is None:
+        recent = not stored.has_expired(tx.now) and tx.now - stored.observed_at < max_age
+        if recent or (waited_for is not None and stored.writes > waited_for.writes):
+            return stored.reading(tx.now)
+    lease = leases.lock(tx, scope, "observation", key)
+    if lease.is_live(tx.now) and not lease.is_held_with(bid.ticket(key)):
+        return Observation(stored.writes, stored.invalidations, None)
+    leases.grant(tx, lease, bid)
+    scopes.register(tx, scope)
+    return Observation(stored.writes, stored.invalidations, bid.ticket(key))
+
+
+def end_observing(
+    tx: Transaction, scope: Address, key: str, began: Observation, value: str | None, max_age: int
+) -> Reading | None:
+    """Store what was seen, unless something newer is there. Returns `None` if another observer has taken over."""
+    stored = _lock(tx, scope, key)
+    ours = leases.lock(tx, scope, "observation", key).ticket == began.ticket
+    if ours:
+        leases.TABLE.delete(tx, scope, "observation", key)
+    if stored.writes > began.writes:
+        return stored.reading(tx.now)
+    if value is None or not ours:
+        return None
+    return _write(tx, stored, value, max_age, invalidated=stored.invalidations > began.invalidations)
+
+
+def require(tx: Transaction, scope: Address, reading: Reading, effect: str) -> None:
+    """Raise unless the reading still holds, and keep it so until the intent commits (rule 7)."""
+    if reading._scope not in (scope, Address(scope.agent)):
+        raise InvalidInput(f"Reading {reading.key!r} is from another scope. Require only this scope's or its agent's.")
+    stored = _lock(tx, reading._scope, reading.key)
+    if stored.version != reading.version:
+        problem = f"has changed, from version {reading.version} to {stored.version}"
+    # What an earlier attempt of this very effect invalidated must not lock out its recovery.
+    elif stored.has_expired(tx.now) or stored.invalidated_by not in (None, effect if reading._scope == scope else None):
+        problem = "has gone stale"
+    else:
+        return
+    raise StaleState(f"Effect {effect!r} did not start: state {reading.key!r} {problem}. Observe it, and decide again.")
+
+
+def invalidate(tx: Transaction, scope: Address, key: str, effect: str) -> None:
+    stored = _lock(tx, scope, key)
+    stored.invalidated_by = effect if stored.invalidated_by in (None, effect) else _SEVERAL
+    stored.invalidations += 1
+    TABLE.save(tx, stored)
+    events.record(tx, scope, "state.invalidated", key, version=stored.version)
+
+
+def _lock(tx: Transaction, scope: Address, key: str) -> StoredReading:
+    tx.lock(scope.id, "state", key)
+    return TABLE.get(tx, scope, key) or StoredReading(scope, key)
+
+
+def _write(tx: Transaction, stored: StoredReading, value: str, fresh_for: int | None, *, invalidated: bool) -> Reading:
+    if stored.value is None or values.canonical(stored.value) != values.canonical(value):
+        stored.version += 1
+        stored.value = value
+        scopes.register(tx, stored.scope)
+        events.record(tx, stored.scope, "state.changed", stored.key, version=stored.version)
+    stored.observed_at, stored.fresh_until = tx.now, None if fresh_for is None else tx.now + fresh_for
+    stored.writes += 1
+    stored.invalidated_by = _SEVERAL if invalidated else None
+    TABLE.save(tx, stored)
+    return stored.reading(tx.now)

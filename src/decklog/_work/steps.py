@@ -1,0 +1,46 @@
+"""Steps: saved results of work that is safe to repeat."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from decklog._storage import events, values
+from decklog._storage.listing import Listing, Selection
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+from decklog._work import runs
+from decklog._work.runs import StoredRun
+
+
+@dataclass(frozen=True)
+class Step:
+    key: str
+    result: Any
+    at: datetime
+
+
+def saved(tx: Transaction, run: StoredRun, key: str, args_digest: str) -> str | None:
+    """The result as JSON, if the step has been done with these arguments."""
+    query = "SELECT result FROM decklog_steps WHERE scope = ? AND run = ? AND key = ? AND args_digest = ?"
+    result: str | None = tx.value(query, run.scope.id, run.key, key, args_digest)
+    return result
+
+
+def save(tx: Transaction, run: StoredRun, key: str, args_digest: str, result: str) -> str:
+    """Store the result and return it, or the one that a racing thread stored first, so that all see the same."""
+    if (earlier := saved(tx, run, key, args_digest)) is not None:
+        return earlier
+    tx.insert(
+        "decklog_steps (scope, run, key, args_digest, at, result)",
+        [(run.scope.id, run.key, key, args_digest, tx.now, result)],
+        "ON CONFLICT (scope, run, key) DO UPDATE "
+        "SET args_digest = excluded.args_digest, at = excluded.at, result = excluded.result",
+    )
+    events.record(tx, run.scope, "step.done", key, run=run.key)
+    runs.note_progress(tx, run)
+    return result
+
+
+def listed(tx: Transaction, scope: Address, run: str, limit: int | None) -> Listing[Step]:
+    steps = Selection("key, result, at", "decklog_steps").equal("scope", scope.id).equal("run", run)
+    return steps.newest(tx, lambda row: Step(row[0], values.from_json(row[1]), values.moment(row[2])), limit)
