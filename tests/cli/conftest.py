@@ -1,0 +1,45 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support.waiting import PATIENCE
+
+
+class Cli:
+    """Runs the installed `decklog` command in a folder of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *words, **options):
+        return self._run(["decklog", *map(str, words)], **options)
+
+    def json(self, verb, *words):
+        ended = self(verb, "--json", *words)
+        assert ended.returncode == 0, ended.stderr
+        return json.loads(ended.stdout)
+
+    def shell(self, line, **options):
+        return self._run(["bash", "-c", line], **options)
+
+    def _run(self, argv, **options):
+        defaults = {"text": True, "cwd": self.folder, "input": "" if options.get("text", True) else b""}
+        return subprocess.run(argv, capture_output=True, timeout=PATIENCE, start_new_session=True, **defaults | options)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """The command, with a SQLite store in $DECKLOG_URL. For what does not depend on the database."""
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    monkeypatch.setenv("DECKLOG_URL", str(tmp_path / "store.db"))
+    monkeypatch.chdir(tmp_path)
+    return Cli(tmp_path)
+
+
+@pytest.fixture
+def on_both(cli, url, monkeypatch):
+    """Points `cli` at each database in turn."""
+    monkeypatch.setenv("DECKLOG_URL", url)
