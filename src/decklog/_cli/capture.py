@@ -1,7 +1,7 @@
 """`exec --capture`: a command's output, passed on as it comes and kept for a replay."""
 
 import base64
-import json
+import contextlib
 import math
 import os
 import select
@@ -16,6 +16,7 @@ LIMIT = 1024 * 1024
 _LINGER_SECONDS = 1.0  # For a filter that is still flushing. A daemon that holds the pipe must not hold up the outcome.
 _POLL_SECONDS = 0.1
 _PIPE_CAPACITY = 1024 * 1024  # The most that Linux lets a pipe hold, so that one read empties it.
+_LONG_IN_JSON = bytes(byte for byte in range(32) if byte not in b"\b\t\n\f\r")
 
 
 class Capture:
@@ -38,7 +39,7 @@ class Capture:
         """Call once the command has ended. Returns the output as part of an effect's result."""
         self._deadline = time.monotonic() + _LINGER_SECONDS
         self._copier.join()
-        return {**_encoded(bytes(self._kept)), "omitted_bytes": self._omitted}
+        return {**_encoded(self._kept), "omitted_bytes": self._omitted}
 
     def _copy(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTOU])  # The command may have the terminal.
@@ -80,12 +81,10 @@ def write(descriptor: int, data: bytes) -> bool:
     return True
 
 
-def _encoded(output: bytes) -> dict[str, str]:
+def _encoded(output: bytearray) -> dict[str, str]:
     """Text where it is text. JSON spells a control character in six bytes, so a flood of them counts as binary."""
-    try:
-        text = output.decode()
-        if len(json.dumps(text, ensure_ascii=False).encode()) <= 2 * LIMIT:
-            return {"stdout": text}
-    except UnicodeDecodeError:
-        pass
+    controls = len(output) - len(output.translate(None, _LONG_IN_JSON))
+    if 5 * controls <= LIMIT // 4:
+        with contextlib.suppress(UnicodeDecodeError):
+            return {"stdout": output.decode()}
     return {"stdout_base64": base64.b64encode(output).decode()}
