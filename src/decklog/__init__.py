@@ -1,5 +1,8 @@
 """Durable state and scoped memory for AI agents that run unattended."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from decklog._briefing.brief import Brief, Gap
 from decklog._handles.effects import Begun
 from decklog._handles.run import Run
@@ -35,6 +38,9 @@ from decklog.errors import (
     Unfinished,
     VersionConflict,
 )
+
+if TYPE_CHECKING:
+    from decklog import aio, testing
 
 __all__ = [
     "Absent",
@@ -78,5 +84,16 @@ __all__ = [
     "Token",
     "Unfinished",
     "VersionConflict",
+    "aio",
     "open",
+    "testing",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        # Loaded on first use: asyncio alone would double the start-up of a cron job.
+        if name in ("aio", "testing"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -46,9 +46,12 @@ class Notifier:
 
     def _send(self, alert: Alert, on_alert: Callable[[Alert], object]) -> None:
         try:
-            flows.refuse_unrun(on_alert(alert))
+            result = flows.refuse_unrun(on_alert(alert))
         except Exception as error:
             self._sent(alert, error)
+            return
+        if hasattr(result, "add_done_callback"):  # A future, as for an async callback: it is delivered when that ends.
+            result.add_done_callback(lambda ended: self._sent(alert, ended.exception()))
         else:
             self._sent(alert, None)
 

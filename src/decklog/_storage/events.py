@@ -37,6 +37,7 @@ def record(
     reason: str | None = None,
     **detail: Any,
 ) -> None:
+    tx.recorded.append((kind, key))
     tx.execute(
         "INSERT INTO decklog_events (scope, at, actor, kind, key, run, reason, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         *(scope.id, tx.now, tx.actor, kind, key, run, reason, json.dumps(detail) if detail else None),

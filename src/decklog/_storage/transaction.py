@@ -23,6 +23,8 @@ class Transaction(ABC):
         self.actor = actor
         self.notices: list[object] = []
         """What the store is told once this transaction has committed."""
+        self.recorded: list[tuple[str, str | None]] = []
+        """The kind and key of each event that it has added to the trail."""
         self._fixed_time = fixed_time
 
     @property
