@@ -1,0 +1,1 @@
+"""Finding text by its words, with the same results on both databases."""

@@ -1,0 +1,92 @@
+"""Turns text in any script into the terms that are indexed and searched for."""
+
+import re
+import threading
+import unicodedata
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+from decklog._search import vocabulary
+
+_REVISION = 1  # Raise it with any change to the terms that a text gives, so that indexes are built again.
+_MAX_TERM_LENGTH = 64  # Holds a SHA-256 in hex. A longer word is known by its beginning.
+
+# Thai, Lao, Myanmar, Khmer, kana and Han put no space between words, and Hangul none before a particle.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+    "\U00020000-\U0003ffff"
+)
+_PIECES = f"([{_UNSPACED}]+)|([^ {_UNSPACED}]+)"
+_CONTRACTION = r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b"
+
+# Marks that writers often leave out: accents, Hebrew and Arabic vowels, and what only affects how text is drawn.
+_OPTIONAL = "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u0640\u064b-\u065f\u200c\u200d\ufe00-\ufe0f]"
+# Letters that Unicode does not take apart, and one that it does but the Russian stemmer needs whole.
+_SPELLINGS = {"æ": "ae", "œ": "oe", "ø": "o", "đ": "d", "ł": "l", "ı": "i", "й": "й"}
+
+_stemmers = threading.local()  # A stemmer keeps state while it works, so threads cannot share one.
+
+
+def version() -> str:
+    """Names this analyser. An index that another one built must be built again."""
+    import Stemmer  # type: ignore[import-not-found]
+
+    return f"{_REVISION}/{Stemmer.version()}"
+
+
+def words(text: str) -> list[str]:
+    """The runs of letters and digits, without case or accents."""
+    plain = re.sub(_CONTRACTION, "", unicodedata.normalize("NFKC", text).casefold())
+    return "".join(map(_fold, plain)).split()
+
+
+def terms(text: str) -> list[str]:
+    """What a document is indexed under. Unspaced scripts give each character, and each pair of neighbours."""
+    return list(_analyse(text, single_characters=True))
+
+
+def query_terms(text: str) -> list[str]:
+    """What a query looks for, each once. A character counts by itself only where it stands alone."""
+    return list(dict.fromkeys(_analyse(text, single_characters=False)))
+
+
+@cache
+def everyday_terms() -> frozenset[str]:
+    return frozenset(terms(vocabulary.EVERYDAY))
+
+
+def _analyse(text: str, *, single_characters: bool) -> Iterator[str]:
+    for unspaced, word in re.findall(_PIECES, " ".join(words(text))):
+        if unspaced:
+            yield from (unspaced[start : start + 2] for start in range(len(unspaced) - 1))
+            if single_characters or len(unspaced) == 1:
+                yield from unspaced
+        elif word not in vocabulary.STOP_WORDS:
+            yield _stem(word[:_MAX_TERM_LENGTH])
+
+
+@lru_cache(maxsize=16_384)
+def _fold(character: str) -> str:
+    if character in _SPELLINGS:
+        return _SPELLINGS[character]
+    # Not \w, which would cut the words of Indic scripts at each vowel sign.
+    if unicodedata.category(character)[0] not in "LMN" and not re.match(_OPTIONAL, character):
+        return " "
+    return unicodedata.normalize("NFC", re.sub(_OPTIONAL, "", unicodedata.normalize("NFD", character)))
+
+
+def _stem(word: str) -> str:
+    if not word.isalpha():
+        return word
+    if word.isascii():
+        return str(_stemmer("english").stemWord(word))
+    return str(_stemmer("russian").stemWord(word)) if "а" <= word[0] <= "я" else word
+
+
+def _stemmer(language: str) -> Any:
+    if not hasattr(_stemmers, language):
+        import Stemmer
+
+        setattr(_stemmers, language, Stemmer.Stemmer(language))
+    return getattr(_stemmers, language)
