@@ -1,0 +1,112 @@
+"""`scope.memory`: what an agent knows from one run to the next."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from decklog._memory import changes, memories, recall, summaries
+from decklog._memory.memories import Memory
+from decklog._search import ranking
+from decklog._storage import values
+from decklog._storage.listing import DEFAULT_LIMIT, Listing, newest_of
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+from decklog._storage.values import Duration
+from decklog.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from decklog._handles.core import Core
+
+
+class Memories:
+    """The memory of a scope. A subject also reads the agent-wide memory, but changes only its own."""
+
+    def __init__(self, core: Core, scope: Address) -> None:
+        self._core = core
+        self._scope = scope
+
+    def remember(
+        self,
+        text: str,
+        *,
+        kind: str = "fact",
+        key: str | None = None,
+        about: str | None = None,
+        ttl: Duration | None = None,
+        source: str | None = None,
+        trusted: bool = True,
+        locked: bool = False,
+        at: datetime | str | None = None,
+        reason: str | None = None,
+    ) -> Memory:
+        """Store the text, once however often it is said. It replaces the value with the same `key` and `about`.
+
+        With an `at` older than that value's, it joins the history instead, and comes back with the status `replaced`.
+        `ttl` counts from `at`. Raises `Refused` if it would replace or shadow a locked memory without being locked.
+        """
+        said = changes.Statement(
+            text=values.text(text, "memory's text", limit=memories.MAX_TEXT_BYTES),
+            kind=values.choice(kind, "kind of memory", memories.KINDS),
+            key=None if key is None else values.name(key, "memory's key"),
+            about=None if about is None else values.name(about, "name in `about`"),
+            source=None if source is None else values.name(source, "source"),
+            trusted=values.flag(trusted, "trusted"),
+            locked=values.flag(locked, "locked"),
+            at=None if at is None else values.instant(at, "at"),
+            ttl=None if ttl is None else values.duration(ttl, "ttl"),
+        )
+        if locked and not trusted:
+            raise InvalidInput("A memory cannot be both locked and untrusted. Lock only what the operator vouches for.")
+        why = values.reason(reason)
+        return self._core.database.write(lambda tx: changes.remember(tx, self._scope, said, why), repeatable=True)
+
+    def recall(self, query: str, *, limit: int = 10) -> Listing[Memory]:
+        """The memories in force that match the query's words, best first. Check `.trusted` before acting on one."""
+        words, most = ranking.checked_query(query, "query"), values.count(limit, "limit")
+
+        def search(tx: Transaction) -> Listing[Memory]:
+            return recall.search(tx, self._scope, words, most)
+
+        def mend(tx: Transaction) -> None:
+            for scope in recall.outdated(tx, self._scope):
+                recall.lock_for_change(tx, scope)
+
+        found = self._core.database.read(lambda tx: None if recall.outdated(tx, self._scope) else search(tx))
+        if found is None:
+            self._core.database.write(mend, repeatable=True)
+            return self._core.database.read(search)
+        return found
+
+    def all(
+        self, *, kind: str | None = None, as_of: datetime | str | None = None, limit: int | None = DEFAULT_LIMIT
+    ) -> Listing[Memory]:
+        """The memories in force, now or at `as_of`: the last `limit` to be written, oldest first."""
+        kinds = memories.KINDS if kind is None else [values.choice(kind, "kind of memory", memories.KINDS)]
+        moment = None if as_of is None else values.instant(as_of, "as_of")
+
+        def read(tx: Transaction) -> Listing[Memory]:
+            found = memories.listed(tx, self._scope, kinds=kinds, as_of=moment, limit=limit)
+            if moment is not None:
+                return found
+            return Listing(summaries.without_old_values(tx, self._scope, found), found.omitted)
+
+        return self._core.database.read(read)
+
+    def versions(self, key: str, *, limit: int | None = DEFAULT_LIMIT) -> Listing[Memory]:
+        """The values that the key has had, oldest first, ending with the current one. Expired ones are left out."""
+        name = values.name(key, "memory's key")
+        return newest_of(self._core.database.read(lambda tx: memories.versions(tx, self._scope, name)), limit)
+
+    def accept(self, id: str, *, reason: str | None = None) -> Memory:
+        """Vouch for an untrusted memory. It replaces the value under its key, unless that is locked or newer."""
+        name, why = values.name(id, "memory's id"), values.reason(reason)
+        return self._core.database.write(lambda tx: changes.accept(tx, self._scope, name, why), repeatable=True)
+
+    def retire(self, *, key: str | None = None, id: str | None = None, reason: str | None = None) -> Listing[Memory]:
+        """Take one memory, or all with a key, out of use, even if locked, and return them. History stays."""
+        if (key is None) == (id is None):
+            raise InvalidInput("`retire` must be told what to retire. Pass either key= or id=, and not both.")
+        column, given = ("id", id) if key is None else ("key", key)
+        name, why = values.name(given, f"memory's {column}"), values.reason(reason)
+        return Listing(self._core.database.write(lambda tx: changes.retire(tx, self._scope, column, name, why)))

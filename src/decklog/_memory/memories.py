@@ -1,0 +1,176 @@
+"""Memories: the record, and which of them a scope sees.
+
+`changes` writes them, `recall` finds them by their words, and `notes` holds what a run has yet to make durable.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from decklog._storage import values
+from decklog._storage.listing import Listing, Selection
+from decklog._storage.rows import FLAG, Stored, Table
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Row, Transaction
+
+STANDING = ("rule", "correction", "preference")
+"""The kinds that are in every brief."""
+TOPICAL = ("fact", "belief", "mention")
+"""The kinds that are in a brief when its task calls for them."""
+KINDS = (*STANDING, *TOPICAL, "summary")
+
+MAX_TEXT_BYTES = 64 * 1024
+NEVER = 2**62  # In `expires_at`, where a number keeps "has not expired" to one range of an index.
+LAST_MOMENT = values.instant(datetime.max, "last moment")
+
+
+@dataclass(frozen=True)
+class Memory:
+    """One version of something that an agent knows."""
+
+    id: str
+    text: str
+    kind: str
+    key: str | None
+    about: str | None
+    source: str | None
+    trusted: bool
+    locked: bool
+    status: str
+    """`live`, `replaced` or `retired`."""
+    at: datetime
+    """When it was first said."""
+    expires_at: datetime | None
+    subject: str | None
+    """Whose it is. `None` for an agent-wide memory."""
+    run: str | None
+    """The run that wrote it."""
+
+
+@dataclass
+class StoredMemory(Stored):
+    id: str
+    slot: str
+    """Shared by the memories that replace or shadow one another."""
+    kind: str
+    key: str | None
+    about: str | None
+    source: str | None
+    run: str | None
+    trusted: bool
+    locked: bool
+    at: int
+    confirmed_at: int
+    """When it was last said. Nothing older replaces it."""
+    since: int
+    """When it came into force: at `at`, or when it was accepted."""
+    expires_at: int
+    ended_at: int | None
+    status: str
+    text: str
+
+    def record(self) -> Memory:
+        return Memory(
+            id=self.id,
+            text=self.text,
+            kind=self.kind,
+            key=self.key,
+            about=self.about,
+            source=self.source,
+            trusted=self.trusted,
+            locked=self.locked,
+            status=self.status,
+            at=values.moment(self.at),
+            expires_at=None if self.expires_at == NEVER else values.moment(self.expires_at),
+            subject=self.scope.subject,
+            run=self.run,
+        )
+
+
+TABLE = Table("decklog_memories", StoredMemory, codecs={"trusted": FLAG, "locked": FLAG})
+
+
+def visible_from(scope: Address) -> list[Address]:
+    """The scopes whose memories this one reads, its own first."""
+    return [scope] if scope.subject is None else [scope, Address(scope.agent)]
+
+
+def in_force(scope: Address, now: int, as_of: int | None = None) -> tuple[str, list[Any]]:
+    """The SQL condition, and its parameters, that row `m` of a visible scope holds and that nothing shadows it."""
+
+    def holds(row: str) -> tuple[str, list[Any]]:
+        if as_of is None:
+            return f"{row}.ended_at IS NULL AND {row}.expires_at > ?", [now]
+        return f"{row}.since <= ? AND COALESCE({row}.ended_at, {NEVER}) > ? AND {row}.expires_at > ?", [as_of] * 3
+
+    own, params = holds("m")
+    if scope.subject is None:
+        return own, params
+    # Between a subject's value and the agent-wide one, a lock wins, and then the subject's.
+    shadow = (
+        "SELECT 1 FROM decklog_memories rival WHERE rival.scope IN (?, ?) AND rival.scope <> m.scope "
+        f"AND rival.slot = m.slot AND {holds('rival')[0]} "
+        "AND (rival.locked > m.locked OR (rival.locked = m.locked AND rival.scope = ?))"
+    )
+    return f"{own} AND NOT EXISTS ({shadow})", [*params, scope.id, Address(scope.agent).id, *params, scope.id]
+
+
+def listed(
+    tx: Transaction,
+    scope: Address,
+    *,
+    kinds: Sequence[str] = KINDS,
+    key: str | None = None,
+    as_of: int | None = None,
+    limit: int | None,
+) -> Listing[Memory]:
+    condition, params = in_force(scope, tx.now, as_of)
+    found = _visible(scope).where(condition, *params).equal("key", key)
+    if key is None or kinds != KINDS:  # With a key, the index by key is the better one.
+        found.among("kind", kinds)
+    return found.newest(tx, lambda row: _build(scope, row).record(), limit)
+
+
+def versions(tx: Transaction, scope: Address, key: str) -> list[Memory]:
+    """The values that the key has had, ending with those in force. A shadowed scope's history is left out."""
+    current = {memory.id: memory for memory in listed(tx, scope, key=key, limit=None) if memory.trusted}
+    found = _visible(scope).equal("key", key).where("trusted = 1 AND expires_at > ?", tx.now)
+    history = found.newest(tx, lambda row: _build(scope, row), None)
+    own = [memory for memory in history if memory.scope == scope]
+    if own and all(memory.subject == scope.subject for memory in current.values()):
+        return _in_order(own, current)
+    return _in_order(history, current)
+
+
+def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[Memory]:
+    """The memories that the index knows by these numbers, in the same order."""
+    if not seqs:
+        return []
+    query = f"SELECT seq, scope, {TABLE.columns} FROM decklog_memories WHERE seq IN ({', '.join(map(str, seqs))})"
+    found = {row[0]: _build(scope, row[1:]).record() for row in tx.all(query)}
+    return [found[seq] for seq in seqs]
+
+
+def live_in_slots(tx: Transaction, scope: Address, *slots: str) -> list[StoredMemory]:
+    """What occupies the slots in the visible scopes, even if it has expired."""
+    found = _visible(scope).among("slot", slots).where("ended_at IS NULL")
+    return found.newest(tx, lambda row: _build(scope, row), None)
+
+
+def own(tx: Transaction, scope: Address, condition: str, *params: Any) -> list[StoredMemory]:
+    found = Selection(TABLE.columns, TABLE.name).equal("scope", scope.id).where(condition, *params)
+    return found.newest(tx, lambda row: TABLE.build(scope, row), None)
+
+
+def _in_order(history: list[StoredMemory], current: dict[str, Memory]) -> list[Memory]:
+    return [memory.record() for memory in sorted(history, key=lambda memory: (memory.id in current, memory.since))]
+
+
+def _visible(scope: Address) -> Selection:
+    found = Selection(f"scope, {TABLE.columns}", "decklog_memories m")
+    return found.among("scope", [visible.id for visible in visible_from(scope)])
+
+
+def _build(reader: Address, row: Row) -> StoredMemory:
+    return TABLE.build(reader if row[0] == reader.id else Address(reader.agent), row[1:])
