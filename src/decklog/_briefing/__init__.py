@@ -1,0 +1,1 @@
+"""What reads across work and memory: the brief."""
