@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 
 from decklog._handles import flows, log
 from decklog._storage.database import Database
 from decklog._work import alerts
 from decklog._work.alerts import Alert, Notice
 from decklog.errors import DecklogError
+
+# A callback may use the store, which must not call it again from inside itself.
+_in_callback: ContextVar[bool] = ContextVar("in_alert_callback", default=False)
 
 
 class Notifier:
@@ -17,39 +21,39 @@ class Notifier:
         self._database = database
         self._on_alert = on_alert
         self._sending: set[Alert] = set()
-        self._behind = on_alert is not None
 
     def notice(self, notices: list[object]) -> None:
         noticed = [notice for notice in notices if isinstance(notice, Notice)]
         for notice in noticed:
             if notice.new:
                 log.warn("%s: %s", notice.alert.scope, notice.alert.message)
-        if noticed and self._on_alert is not None:
-            self._behind = True
+        if noticed:
             self.catch_up()
 
     def catch_up(self) -> None:
-        """Deliver every alert of the store that no callback has taken yet, if there may be any."""
-        if not self._behind:
+        """Deliver every alert of the store that no callback has taken yet, whichever process raised it."""
+        if self._on_alert is None or _in_callback.get():
             return
-        self._behind = False
         try:
             waiting = self._database.read(alerts.undelivered)
         except DecklogError:
-            self._behind = True
             return
         for alert in waiting:
-            # A callback may use the store, and so come back here.
-            if self._on_alert is not None and alert not in self._sending:
+            if alert not in self._sending:
                 self._sending.add(alert)
                 self._send(alert, self._on_alert)
 
     def _send(self, alert: Alert, on_alert: Callable[[Alert], object]) -> None:
+        outside = _in_callback.set(True)
         try:
             result = flows.refuse_unrun(on_alert(alert))
-        except Exception as error:
+        except BaseException as error:
             self._sent(alert, error)
+            if not isinstance(error, Exception):
+                raise
             return
+        finally:
+            _in_callback.reset(outside)
         if hasattr(result, "add_done_callback"):  # A future, as for an async callback: it is delivered when that ends.
             result.add_done_callback(lambda ended: self._sent(alert, ended.exception()))
         else:
@@ -60,6 +64,5 @@ class Notifier:
             with suppress(DecklogError):  # It is then delivered once more, which is allowed.
                 self._database.write(lambda tx: alerts.mark_delivered(tx, alert), synced=False)
         else:
-            self._behind = True
             log.warn("on_alert failed for %r. The alert is kept, and will be passed again.", alert.key, error=error)
         self._sending.discard(alert)

@@ -82,6 +82,7 @@ class Run(Acting):
         """Call a read-only tool. The fourth equal answer with no progress between raises `Looping`, unless `poll`."""
         values.name(name, "query's name")
         flows.admit(fn, "A query's `fn`")
+        values.flag(poll, "poll")
         encoded = arguments.encode(args)
         self._as_holder(lambda tx, run: None, synced=False)
         answer = values.to_json((yield Call(fn, values.from_json(encoded))), f"answer of query {name!r}")

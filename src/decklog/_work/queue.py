@@ -56,16 +56,18 @@ def _is_ready(tx: Transaction, run: StoredRun, wanted: Wanted) -> bool:
         rest = default if wanted.retry_after is None else wanted.retry_after
         return run.finished_at is None or tx.now - run.finished_at >= rest
 
+    if run.failures >= wanted.max_attempts:
+        return False
     if run.status == "in_progress":
         return not leases.read(tx, run.scope, "run", run.key).is_live(tx.now)
     if run.status == "failed":
-        return run.failures < wanted.max_attempts and has_rested(0) and not runs.needing_review(tx, run)
+        return has_rested(0) and not runs.needing_review(tx, run)
     if run.status == "waiting":
         left = effects.open_in(tx, run.scope, run.key)
         if any(effect.status == "approved" and effect.updated_at >= (run.started_at or 0) for effect in left):
             return True
         statuses = {effect.status for effect in left}
-        if "awaiting_approval" in statuses and "approved" not in statuses:
-            return False
-        return has_rested(_DEFAULT_REST) if run.paused or statuses & {"accepted", "approved"} else True
+        if statuses & {"accepted", "approved"}:
+            return has_rested(_DEFAULT_REST)
+        return "awaiting_approval" not in statuses and (not run.paused or has_rested(_DEFAULT_REST))
     return run.status == "pending"

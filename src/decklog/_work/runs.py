@@ -173,7 +173,7 @@ def enter(tx: Transaction, scope: Address, key: str, bid: Bid, *, allow_unknown:
 
 def start(tx: Transaction, run: StoredRun, lease: Lease, bid: Bid) -> Entry:
     leases.grant(tx, lease, bid)
-    if run.max_attempts is not None and run.failures >= run.max_attempts:
+    if run.failures:
         alerts.settle(tx, run.scope, run.key, ("gave_up",))
     run.attempts, run.paused, run.started_at, run.finished_at = run.attempts + 1, False, tx.now, None
     _move(tx, run, "in_progress", "run.started", attempt=run.attempts, fence=lease.fence)
@@ -225,6 +225,7 @@ def cancel(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
     if run.status == "success":
         raise Refused(f"Run {key!r} has already succeeded, so there is nothing to cancel. Its effects stay done.")
     if run.status != "cancelled":
+        reap(tx, run, lease)  # Nobody will enter it again, so this is the last chance to notice a lost effect.
         leases.oust(tx, lease)
         plans.void_all(tx, scope, key, reason)
         alerts.settle(tx, scope, key, alerts.OF_RUNS)
@@ -257,7 +258,11 @@ def _conclude(tx: Transaction, run: StoredRun, result: str, error: str | None) -
     left = effects.open_in(tx, run.scope, run.key)
     unfinished = [effect for effect in left if effect.status in _UNFINISHED]
     run.interrupted, run.error, run.finished_at = False, error, tx.now
-    if run.paused or any(effect.status in _KEEPS_WAITING for effect in left):
+    awaited = [effect for effect in left if effect.status in _KEEPS_WAITING]
+    if run.paused or awaited:
+        # With its approvals in hand it waits for nobody, so an error counts, or a fleet would try it for ever.
+        if error is not None and not run.paused and all(effect.status == "approved" for effect in awaited):
+            _count_failure(tx, run)
         _move(tx, run, "waiting", "run.waiting")
     elif error is not None or unfinished:
         _fail(tx, run, "run.failed", error or _unfinished(unfinished, tx.now), None)
@@ -281,12 +286,17 @@ def _oust(tx: Transaction, run: StoredRun, lease: Lease, event: str, error: str,
 
 
 def _fail(tx: Transaction, run: StoredRun, event: str, error: str, reason: str | None) -> None:
-    run.error, run.failures = error, run.failures + 1
+    run.error = error
+    _count_failure(tx, run)
     _move(tx, run, "failed", event, reason=reason, attempt=run.attempts)
+
+
+def _count_failure(tx: Transaction, run: StoredRun) -> None:
+    run.failures += 1
     if run.max_attempts is not None and run.failures >= run.max_attempts:
         message = (
-            f"Run {run.key!r} was given up after {run.failures} failed attempts, the last with: {error}. Mend the "
-            f"cause, then cancel it or run: {scopes.command(run.scope, 'reopen', run.key)}"
+            f"Run {run.key!r} was given up after {run.failures} failed attempts, the last with: {run.error}. Mend "
+            f"the cause, then cancel it or run: {scopes.command(run.scope, 'reopen', run.key)}"
         )
         alerts.sound(tx, run.scope, "gave_up", run.key, message)
 
