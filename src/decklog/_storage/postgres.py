@@ -135,6 +135,7 @@ class PostgresTransaction(Transaction):
             self._locked.add((function, *name))
             number = int.from_bytes(hashlib.sha256("\0".join(name).encode()).digest()[:8]) >> 1
             self._waiting.append(f"SELECT {function}({number})".encode())
+            self._time = None  # The wait for the lock makes an earlier reading stale.
 
     def _flush(self) -> psycopg.Cursor[Row]:
         statements, self._waiting = self._waiting, []
