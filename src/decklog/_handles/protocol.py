@@ -14,7 +14,7 @@ from decklog._work.effects import StoredEffect
 from decklog._work.intents import Ask, Go, Intent, Replay
 from decklog._work.outcomes import Finding, Report
 from decklog._work.recovery import Absent, Failed, Happened, Pending, Token
-from decklog.errors import CommitInDoubt, InvalidInput, StoreUnavailable
+from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, Refused, StoreUnavailable
 
 SafeErrors: TypeAlias = tuple[type[BaseException], ...]
 
@@ -24,7 +24,13 @@ _NOT_SENT = Report("failed", error="it was not sent")
 
 
 def carry_out(core: Core, intent: Intent, fn: Callable[..., Any], safe_errors: SafeErrors) -> Flow[Any]:
-    leave = yield from obtain_leave(core, intent)
+    leave = None
+    core.presence.call_began(intent.bid.nonce)  # Before the intent, or closing the store would pass for a death.
+    try:
+        leave = yield from obtain_leave(core, intent)
+    finally:
+        if not isinstance(leave, Go):
+            core.presence.call_ended(intent.bid.nonce)
     if not isinstance(leave, Go):
         return answer_of(leave)
     attempt = _Attempt(core, intent, Call(fn, call_arguments(intent, leave)), safe_errors)
@@ -66,7 +72,7 @@ def _decide(core: Core, intent: Intent) -> Go | Replay | Ask:
         return core.database.write(lambda tx: intents.decide(tx, intent))
     except CommitInDoubt as doubt:  # Rule 6.
         _report_or_defer(core, intent, _NOT_SENT)
-        raise CommitInDoubt(f"Effect {intent.key!r} was not sent, and is safe to call again. {doubt}") from doubt
+        raise CommitInDoubt(f"This call did not send {intent.key!r}, so it is safe to call again. {doubt}") from doubt
     except (KeyboardInterrupt, SystemExit):
         _report_or_defer(core, intent, _NOT_SENT)
         raise
@@ -83,7 +89,6 @@ class _Attempt:
         self._name = (intent.scope, intent.key, intent.bid.nonce)
         self._pid = os.getpid()
         call.on_late_end = self.ended
-        core.presence.call_began(intent.bid.nonce)
         self._beat = core.heartbeat.start(intent.bid.duration, self._renew)
 
     def interrupted(self, error: BaseException) -> None:
@@ -100,7 +105,7 @@ class _Attempt:
         if os.getpid() != self._pid:
             return result  # The function forked, and this is the child: the outcome is the parent's to tell.
         if error is not None:
-            safe = isinstance(error, self._safe_errors) or _was_never_entered(self.call, error)
+            safe = _is_listed(error, self._safe_errors) or _was_never_entered(self.call, error)
             over = not self._core.presence.has_live_commands()
             self._record(Report("failed" if safe else "unknown", error=describe(error), over=over))
             return None
@@ -109,8 +114,8 @@ class _Attempt:
         stored = self._record(Report("accepted" if pending else "done", encoded))
         if isinstance(stored, StoreUnavailable):
             raise StoreUnavailable(
-                f"Effect {self._intent.key!r} was carried out, but that is not stored yet. This process keeps trying; "
-                f"if it ends first, the effect reads as unknown. {stored}"
+                f"Effect {self._intent.key!r} was carried out, but that is not stored yet. This process keeps trying "
+                f"while the store is open; failing that, the effect reads as unknown. {stored}"
             ) from stored
         if refusal is not None:
             raise refusal
@@ -149,6 +154,15 @@ def _report_or_defer(core: Core, intent: Intent, report: Report) -> StoredEffect
     except StoreUnavailable as outage:
         core.heartbeat.start(_OUTAGE_LEASE, store_once)
         return outage
+    except Refused as closed:
+        return StoreUnavailable(str(closed))
+
+
+def _is_listed(error: BaseException, safe_errors: SafeErrors) -> bool:
+    """A result can be refused after the function has acted, so `ValueError` does not cover `InvalidInput`."""
+    if isinstance(error, InvalidInput):
+        safe_errors = tuple(kind for kind in safe_errors if issubclass(kind, DecklogError))
+    return isinstance(error, safe_errors)
 
 
 def _was_never_entered(call: Call, error: BaseException) -> bool:
@@ -180,8 +194,10 @@ def _probe(core: Core, intent: Intent, asked: Ask) -> Flow[Replay | Pending | No
         yield Sleep(asked.wait / values.SECOND)
         answer = yield from _answer(asked)
     finding, refusal = _finding(intent.key, answer)
+    # Weighed twice, a failure would look like someone else's change, and the effect would be sent instead of raising.
+    repeatable = finding.answer != "failed"
     effect = core.database.write(
-        lambda tx: outcomes.weigh(tx, intent.scope, intent.key, asked, finding), synced=False, repeatable=True
+        lambda tx: outcomes.weigh(tx, intent.scope, intent.key, asked, finding), synced=False, repeatable=repeatable
     )
     if refusal is not None:
         raise refusal
