@@ -14,7 +14,13 @@ _MODULE_OF = {
     "status": "status",
     "runs": "work",
     "events": "work",
-    "resolve": "work",
+    "approve": "decisions",
+    "deny": "decisions",
+    "resolve": "decisions",
+    "cancel": "decisions",
+    "reopen": "decisions",
+    "release": "decisions",
+    "state": "state",
 }
 
 

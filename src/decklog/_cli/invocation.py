@@ -19,8 +19,14 @@ DEFAULT_AGENT = "default"
 EXIT_BUSY = 75  # EX_TEMPFAIL, which schedulers read as "try again later".
 EXIT_REVIEW = 76
 
-_EXIT_CODES = {decklog.Busy.code: EXIT_BUSY, decklog.NeedsReview.code: EXIT_REVIEW}
-_ADVISED_COMMAND = re.compile(r"\bdecklog (?:resolve|status|runs|events)\b")
+_EXIT_CODES = {
+    decklog.Busy.code: EXIT_BUSY,
+    decklog.NeedsReview.code: EXIT_REVIEW,
+    decklog.ApprovalPending.code: EXIT_REVIEW,
+}
+_ADVISED_COMMAND = re.compile(r"(?<=: )decklog [a-z]+\b")
+
+reason_option = click.option("--reason", metavar="TEXT", help="Why, for the trail.")
 
 
 @dataclass(frozen=True)
@@ -33,12 +39,20 @@ class Invocation:
     subject: str | None
 
     def open(self, *, create: bool = False) -> decklog.Store:
-        """The store, until the command ends. Only a command that adds something may create it."""
+        """The store, until the command ends. One that is named may be mistyped, so only `create` makes it."""
+        create = create or (self.store is None and not os.environ.get("DECKLOG_URL"))
         return click.get_current_context().with_resource(decklog.open(self.store, create=create))
 
     def scope(self, store: decklog.Store) -> decklog.Scope:
         agent = store.agent(DEFAULT_AGENT if self.agent is None else self.agent)
         return agent if self.subject is None else agent.subject(self.subject)
+
+    def answer(self, record: object, sentence: str) -> None:
+        """Print the record for a program, or the sentence for a person."""
+        if self.json:
+            render.as_json(record)
+        else:
+            render.line(sentence)
 
     def to_paste(self, scope: decklog.Scope, verb: str, key: str, *options: str) -> str:
         """A command line about `key` that reaches this store and that scope from any folder."""

@@ -83,10 +83,7 @@ def brief(call: Invocation, task: str, budget: int, run: str | None) -> None:
 
 
 def _confirm(call: Invocation, scope: decklog.Scope, memory: decklog.Memory) -> None:
-    if call.json:
-        render.as_json(memory)
-    else:
-        render.line(f"Stored {_kind(memory)} {memory.id} in {label(scope)}.")
+    call.answer(memory, f"Stored {_kind(memory)} {memory.id} in {label(scope)}.")
 
 
 def _kind(memory: decklog.Memory) -> str:

@@ -2,7 +2,8 @@
 
 import subprocess
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -52,6 +53,7 @@ class ProbeFailed(Exception):
     metavar="SECONDS",
     help="How long after an attempt ends the probe can be believed that it did not happen.  [default: 5]",
 )
+@click.option("--claim", metavar="NAME", help="Hold this claim while it runs, so that no other holder overlaps.")
 @click.option("--capture", "captures", is_flag=True, help="Save standard output, up to 1 MiB, and replay it.")
 def exec_once(
     call: Invocation,
@@ -61,6 +63,7 @@ def exec_once(
     repeat: bool,
     probe: str | None,
     settle: float | None,
+    claim: str | None,
     captures: bool,
 ) -> None:
     """Run a command once for its key.
@@ -70,7 +73,7 @@ def exec_once(
     """
     recover = _recovery(repeat, probe, settle)
     scope = call.scope(call.open(create=True))
-    with Process(argv) as process:
+    with _holding(scope, claim, key), Process(argv) as process:
         attempt = _Attempt(scope, process, safe_exits, captures, output=_STDERR if call.json else _STDOUT)
         try:
             result = scope.effect(key, attempt.run, recover=recover, safe_errors=(NotStarted, SafeExit))
@@ -109,6 +112,23 @@ class _Attempt:
         if output.get("omitted_bytes"):
             render.line(f"decklog: Only the first {capture.LIMIT:,} bytes of the output are saved.", err=True)
         return {"exit_code": 0, **output}
+
+
+@contextmanager
+def _holding(scope: decklog.Scope, claim: str | None, key: str) -> Iterator[None]:
+    """Hold the claim, unless the key is done and there is nothing to keep apart."""
+    if claim is None or ((effect := scope.effects.get(key)) is not None and effect.status == "done"):
+        yield
+        return
+    finished = False
+    try:
+        with scope.claim(claim):
+            yield
+            finished = True
+    except decklog.LeaseLost as lost:
+        if not finished:
+            raise
+        render.line(f"decklog: {lost}", err=True)  # The command succeeded all the same, and the exit code says so.
 
 
 def _recovery(repeat: bool, probe: str | None, settle: float | None) -> decklog.Repeat | decklog.Probe | None:

@@ -52,6 +52,11 @@ def fields(record: Any) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names if not name.startswith("_")}
 
 
+def value(stored: object) -> str:
+    """A stored value, whole, as JSON."""
+    return json.dumps(stored, ensure_ascii=False)
+
+
 def when(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}Z"
 

@@ -15,7 +15,7 @@ _FAILED_SHOWN = 10  # For each scope. A job that fails every hour must not bury 
 
 @dataclass(frozen=True)
 class Item:
-    """An effect, a run or an alert, with the commands that can settle it."""
+    """An effect, a run, a claim or an alert, with the commands that can settle it."""
 
     agent: str
     subject: str | None
@@ -24,6 +24,7 @@ class Item:
     status: str
     at: datetime | None
     detail: str | None = None
+    args: dict[str, object] | None = None
     version: int | None = None
     commands: tuple[str, ...] = ()
 
@@ -59,24 +60,39 @@ def status(call: Invocation) -> None:
 
 
 def _waiting(call: Invocation, scope: decklog.Scope) -> Iterator[Item]:
-    # An effect whose worker died is unknown before any process has noticed, and so before it has an alert.
-    unknown = {effect.key: effect for effect in scope.effects.all(status="unknown", limit=None)}
-    names = (scope.agent_name, scope.subject_name)
-    for key, effect in unknown.items():
-        commands = tuple(
-            call.to_paste(scope, "resolve", key, verdict, "--version", str(effect.version))
-            for verdict in ("--happened", "--not-happened")
-        )
+    # Effects are read as well as alerts: one whose worker died is unknown before any process has noticed.
+    shown = set()
+    for effect in scope.effects.all(status="unknown", limit=None):
+        shown.add(("unknown_effect", effect.key))
         detail = effect.error or "Its worker was lost before it reported back."
-        yield Item(*names, "effect", key, effect.status, effect.updated_at, detail, effect.version, commands)
+        yield _effect_item(call, scope, effect, detail, [("resolve", "--happened"), ("resolve", "--not-happened")])
+    for effect in scope.effects.all(status="awaiting_approval", limit=None):
+        shown.add(("approval", effect.key))
+        yield _effect_item(call, scope, effect, effect.reason, [("approve",), ("deny",)])
     for alert in scope.alerts(limit=None):
-        if not (alert.kind == "unknown_effect" and alert.key in unknown):
-            yield Item(*names, "alert", alert.key, alert.kind, alert.at, call.with_store(alert.message))
+        if (alert.kind, alert.key) not in shown:
+            verbs = {"loop": ["cancel"], "gave_up": ["reopen", "cancel"]}.get(alert.kind, [])
+            commands = tuple(call.to_paste(scope, verb, alert.key) for verb in verbs)
+            detail = call.with_store(alert.message)
+            yield Item(alert.agent, alert.subject, "alert", alert.key, alert.kind, alert.at, detail, commands=commands)
+
+
+def _effect_item(
+    call: Invocation, scope: decklog.Scope, effect: decklog.Effect, detail: str | None, choices: list[tuple[str, ...]]
+) -> Item:
+    version = ("--version", str(effect.version))
+    commands = tuple(call.to_paste(scope, verb, effect.key, *flags, *version) for verb, *flags in choices)
+    what = (scope.agent_name, scope.subject_name, "effect", effect.key, effect.status, effect.updated_at)
+    return Item(*what, detail, effect.args or None, effect.version, commands)
 
 
 def _running(scope: decklog.Scope) -> Iterator[Item]:
-    for run in scope.runs.all(status="in_progress", limit=None):
-        yield _run_item(scope, run)
+    for open_ in ("in_progress", "waiting"):
+        for run in scope.runs.all(status=open_, limit=None):
+            yield _run_item(scope, run)
+    for claim in scope.claims.all(limit=None):
+        holder = claim.holder if claim.effect is None else f"effect {claim.effect}"
+        yield Item(scope.agent_name, scope.subject_name, "claim", claim.name, "held", None, holder)
     for under_way in ("started", "accepted"):
         for effect in scope.effects.all(status=under_way, limit=None):
             yield Item(scope.agent_name, scope.subject_name, "effect", effect.key, effect.status, effect.updated_at)
@@ -101,7 +117,9 @@ def _show(heading: str, items: list[Item]) -> None:
         render.line(f"  {scope}  {item.kind} {item.key}  {item.status}{since}")
         if item.detail:
             render.line(f"    {item.detail}")
+        if item.args:
+            render.line(f"    Arguments: {render.value(item.args)}")
         if item.commands:
-            render.line("    Check the outside system, then run one of:")
+            render.line(f"    {'Check the outside system, then run' if item.status == 'unknown' else 'Run'} one of:")
         for to_paste in item.commands:
             render.line(f"      {to_paste}")

@@ -1,6 +1,5 @@
-"""The commands that look at one scope's work, and settle what is in doubt."""
+"""The commands that look at one scope's work."""
 
-import json
 from collections.abc import Sequence
 
 import click
@@ -42,66 +41,9 @@ def events(call: Invocation, run: str | None, key: str | None, limit: int) -> No
     _show(scope, "events", ["AT", "ACTOR", "EVENT", "KEY", "RUN", "REASON"], rows, found.omitted)
 
 
-@command("resolve")
-@click.argument("key")
-@click.option("--happened", is_flag=True, help="It took place, so it is done.")
-@click.option("--not-happened", is_flag=True, help="It did not take place, so it may be tried again.")
-@click.option("--version", type=int, metavar="N", help="Refuse if the effect has changed since this version.")
-@click.option("--worker-stopped", is_flag=True, help="Vouch that its worker can no longer act.")
-@click.option("--result", metavar="JSON", help="What later calls get as its result.")
-@click.option("--reason", metavar="TEXT", help="Why, for the trail.")
-def resolve(
-    call: Invocation,
-    key: str,
-    happened: bool,
-    not_happened: bool,
-    version: int | None,
-    worker_stopped: bool,
-    result: str | None,
-    reason: str | None,
-) -> None:
-    """Say whether an effect in doubt happened.
-
-    Look at the outside system first: decklog takes your word for it.
-    """
-    if happened == not_happened:
-        raise decklog.InvalidInput("Say what you found: pass either --happened or --not-happened.")
-    value = _parse_result(result)
-    scope = call.scope(call.open())
-    effect = scope.effects.resolve(
-        key,
-        happened=happened,
-        version=_current_version(scope, key) if version is None else version,
-        result=value,
-        worker_stopped=worker_stopped,
-        reason=reason,
-    )
-    if call.json:
-        render.as_json(effect)
-    else:
-        consequence = "it will not run again" if happened else "the next call will try it again"
-        render.line(f"Effect {key!r} in {label(scope)} is {effect.status}: {consequence}.")
-
-
 def _show(scope: decklog.Scope, what: str, header: list[str], rows: Sequence[Sequence[object]], omitted: int) -> None:
     if rows:
         render.table(header, rows)
     elif not omitted:
         render.line(f"No {what} found in {label(scope)}. Choose a scope with --agent and --subject.", err=True)
     render.left_out(omitted)
-
-
-def _parse_result(text: str | None) -> object:
-    try:
-        return None if text is None else json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise decklog.InvalidInput(f"""--result is not JSON ({error}). Write text as '"text"'.""") from None
-
-
-def _current_version(scope: decklog.Scope, key: str) -> int:
-    if effect := scope.effects.get(key):
-        return effect.version
-    raise decklog.NotFound(
-        f"There is no effect {key!r} in {label(scope)}. Check the key, --agent and --subject. To record one that was "
-        "done by hand before any attempt, pass --version 0."
-    )
