@@ -6,7 +6,7 @@ from typing import NoReturn
 from decklog._storage import values
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import CommitThenRaise, Transaction
-from decklog._work import alerts, approvals, arguments, attempts, claims, effects, readings, runs
+from decklog._work import alerts, approvals, arguments, attempts, claims, effects, leases, readings, runs
 from decklog._work.attempts import Attempt
 from decklog._work.effects import StoredEffect
 from decklog._work.leases import Bid
@@ -66,6 +66,11 @@ class Ask:
 
 
 def decide(tx: Transaction, intent: Intent) -> Go | Replay | Ask:
+    if intent.run_ticket is not None and not intent.claim_tickets:
+        # The usual case takes its two locks now, in the same order as below, so that one round trip reads all it needs.
+        tx.lock(intent.scope.id, "run", leases.name_on(intent.run_ticket))
+        tx.lock(intent.scope.id, "effect", intent.key)
+        effects.TABLE.expect(tx, intent.scope, intent.key)
     run = None if intent.run_ticket is None else runs.check_held(tx, intent.scope, intent.run_ticket).run
     for scope, ticket in intent.claim_tickets:
         claims.check_held(tx, scope, ticket)
@@ -131,6 +136,9 @@ def _require_leave_to_resend(tx: Transaction, effect: StoredEffect, intent: Inte
 
 
 def _require_approval(tx: Transaction, effect: StoredEffect, intent: Intent) -> None:
+    for key in intent.after:  # A misspelt key is refused before a person is asked. One that is not done yet can wait.
+        if isinstance(error := _not_done(tx, intent, key), NotFound):
+            raise error
     if effect.status != effects.NEW:
         effects.TABLE.save(tx, effect)  # The run owns it even if the call goes no further.
     approvals.require(tx, effect, intent.args, intent.may_vary)
