@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint constraints
+.PHONY: demo test lint chaos mutate constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/decklog demo
@@ -16,6 +16,14 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+FAULTS ?= 1000
+chaos: $(VENV)/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m chaos --store sqlite --faults $(FAULTS)
+	PYTHONPATH=tests $(BIN)/python -m chaos --store postgres --faults $(FAULTS)
+
+mutate: $(VENV)/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m chaos.mutate
 
 # Pins whatever pyproject.toml has gained, and keeps the other pins. Delete a line to upgrade that package.
 constraints: $(VENV)/.installed-dev

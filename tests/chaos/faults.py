@@ -1,0 +1,81 @@
+"""What is done to workers, to their runs and to their database."""
+
+import random
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from chaos import jobs
+from chaos.worker import Life
+from support import PostgresServer
+
+_EVENTS = (
+    "run.started",
+    "step.done",
+    "effect.planned",
+    "effect.awaiting_approval",
+    "effect.started",
+    "claim.taken",
+    "effect.accepted",
+    "effect.unknown",
+    "effect.failed",
+    "effect.done",
+    "run.interrupted",
+    "run.waiting",
+    "run.failed",
+    "run.succeeded",
+)
+POINTS = [f"{side} {event}" for event in _EVENTS for side in ("before", "after")]
+# Between these two the call is made, so they get as many faults as all the others together.
+_AROUND_THE_CALL = ("after effect.started", "before effect.done")
+
+_MISHAP_RATE = 0.4
+_LONGEST_DELAY = 0.04  # About as long as an undisturbed worker lives.
+WORKER_APPLICATION = "decklog-chaos-worker"
+
+
+@dataclass(frozen=True)
+class Outside:
+    """A fault from outside the workers, due once in `every` faults. `strike` returns whether it hit anything."""
+
+    name: str
+    every: int
+    strike: Callable[[], bool]
+
+
+def afflict(life: Life, chance: random.Random) -> Life:
+    """The same orders, with a short lease, mishaps on the network, and one signal."""
+    life = replace(
+        life,
+        seed=chance.getrandbits(32),
+        lease=jobs.LEASE,
+        mishap_rate=_MISHAP_RATE,
+        signal=chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGSTOP]),
+        frozen_for=chance.uniform(1.1, 2.5) * jobs.LEASE,
+    )
+    if chance.random() < 0.3:
+        return replace(life, delay=chance.uniform(0, _LONGEST_DELAY))
+    point = chance.choice(chance.choice([POINTS, _AROUND_THE_CALL]))
+    # With no key, the first effect that a worker comes to would take all the faults.
+    aimed = point in _AROUND_THE_CALL and chance.random() < 0.5
+    return replace(life, point=point, key=chance.choice(jobs.own_keys(life.jobs[0])) if aimed else None)
+
+
+def of_server(server: PostgresServer, faults: int) -> list[Outside]:
+    """Faults for a server that the harness started itself, in a run of so many faults."""
+
+    def drop_connection() -> bool:
+        busiest = (
+            f"SELECT pid FROM pg_stat_activity WHERE application_name = '{WORKER_APPLICATION}' "
+            "ORDER BY state = 'active' DESC, state = 'idle', random() LIMIT 1"
+        )
+        return server.execute(f"SELECT pg_terminate_backend(pid) FROM ({busiest}) AS chosen") == [(True,)]
+
+    def restart() -> bool:
+        server.restart(immediate=True)
+        return True
+
+    return [
+        Outside("connection dropped", 12, drop_connection),
+        Outside("immediate restart of the server", max(1, min(200, faults // 2)), restart),
+    ]

@@ -1,0 +1,124 @@
+"""A warm parent that forks one worker after another, and sends each the signal in its orders.
+
+It reads each `Life` as a line of JSON and answers in lines of JSON, so it can run behind any prefix command.
+"""
+
+import gc
+import json
+import logging
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+import decklog
+from chaos.worker import Life, Worker
+from decklog import testing
+
+RANDOM_MOMENT = "at a random moment"
+
+_HUNG_SECONDS = 120
+
+
+class Host:
+    """The harness's end of a host process."""
+
+    def __init__(self, prefix: Sequence[str], env: Mapping[str, str]) -> None:
+        path = os.pathsep.join(str(Path(file).parent.parent) for file in (decklog.__file__, __file__))
+        self._process = subprocess.Popen(
+            [*prefix, sys.executable, "-m", "chaos.host"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **env, "PYTHONPATH": path},
+            text=True,
+            process_group=0,  # Ctrl-C must not end it while its worker is frozen.
+        )
+
+    def live(self, life: Life) -> Iterator[dict[str, Any]]:
+        """Run one worker to its end, and yield what is told of it."""
+        print(json.dumps(asdict(life)), file=self._process.stdin, flush=True)
+        for line in self._process.stdout:
+            if not (told := json.loads(line)):
+                return
+            yield told
+        raise RuntimeError(f"A host ended with code {self._process.wait()}.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._process.communicate()
+
+
+def _tell(**message: object) -> None:
+    os.write(sys.stdout.fileno(), json.dumps(message).encode() + b"\n")
+
+
+def _supervise(life: Life) -> None:
+    watched, ready = os.pipe()
+    if (pid := os.fork()) == 0:
+        _be_worker(life, ready)
+    os.close(ready)
+    at_random = life.signal is not None and life.point is None
+    if at_random and os.read(watched, 1) and not select.select([watched], [], [], life.delay)[0]:
+        os.kill(pid, life.signal)
+    # A fault is counted from what the system says became of the worker, not from what was ordered.
+    while os.WIFSTOPPED(status := os.waitpid(pid, os.WUNTRACED)[1]):
+        time.sleep(life.frozen_for)
+        os.kill(pid, signal.SIGCONT)
+        _tell(hit="SIGSTOP past the lease", at=life.point or RANDOM_MOMENT)
+    os.close(watched)
+    code = os.waitstatus_to_exitcode(status)
+    if code == -signal.SIGKILL and life.signal == signal.SIGKILL:
+        _tell(hit="SIGKILL", at=life.point or RANDOM_MOMENT)
+    elif code != 0:
+        _tell(error="it hung" if code == -signal.SIGALRM else f"it ended with code {code}")
+
+
+def _be_worker(life: Life, ready: int) -> NoReturn:
+    signal.alarm(_HUNG_SECONDS)
+    try:
+        store = decklog.open(life.url, actor="worker", embedder=None)
+        if life.point is not None:
+            testing.crash_at(store, life.point, key=life.key, signal=life.signal)
+        os.write(ready, b".")
+        Worker(store, life, _tell).work()
+    except decklog.StoreUnavailable:
+        time.sleep(0.05)
+    except BaseException:
+        _tell(error=traceback.format_exc()[-2000:])
+    finally:
+        os._exit(0)
+
+
+def _warm_up(life: Life) -> None:
+    """Pay once for the imports and caches of a first run, which would otherwise be most of each worker's cost."""
+    with (
+        decklog.open(life.url, embedder=None) as store,
+        store.agent(f"{life.agent}-warm-up").run(os.urandom(8).hex()) as run,
+    ):
+        run.effect(run.key, lambda: None)
+    gc.freeze()
+
+
+def main() -> None:
+    logging.disable()
+    warm = False
+    for line in sys.stdin:
+        life = Life(**json.loads(line))
+        if not warm:
+            _warm_up(life)
+            warm = True
+        _supervise(life)
+        _tell()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,19 @@
+"""`make mutate` is too slow for every change, so this keeps its edits in step with the source."""
+
+import pytest
+
+from chaos.mutate import MUTATIONS, SOURCE
+
+
+@pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.fault)
+def test_each_mutation_still_applies_to_the_source(mutation):
+    source = (SOURCE / mutation.file).read_text()
+
+    mutated = mutation.apply(source)
+
+    assert mutated != source
+    compile(mutated, mutation.file, "exec")
+
+
+def test_every_rule_has_a_mutation():
+    assert {mutation.rule for mutation in MUTATIONS} == set(range(1, 8))
