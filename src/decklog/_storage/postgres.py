@@ -17,6 +17,7 @@ from decklog._storage.transaction import Clock, Row, Transaction
 from decklog.errors import CommitInDoubt, InvalidInput, StoreUnavailable
 
 T = TypeVar("T")
+Query = tuple[str, tuple[Any, ...]]
 
 _CONNECTIONS = 8
 _ROWS_PER_INSERT = 1000
@@ -82,6 +83,8 @@ class PostgresTransaction(Transaction):
         super().__init__(actor, fixed_time)
         self._session = session
         self._waiting = [_BEGIN[mode]]
+        self._expected: list[Query] = []
+        self._fetched: dict[Query, list[Row]] = {}  # Ahead of their turn. Any write or new lock makes them stale.
         self._locked: set[tuple[str, ...]] = set()
         self._time: int | None = None
         self._began = False
@@ -93,21 +96,31 @@ class PostgresTransaction(Transaction):
     def lock_scope(self, scope_id: str) -> None:
         self._lock("pg_advisory_xact_lock", scope_id)
 
+    def expect(self, sql: str, *params: Any) -> None:
+        self._expected.append((sql, params))
+
     def execute(self, sql: str, *params: Any) -> None:
+        self._fetched.clear()
         self._waiting.append(self._session.bind(sql, params))
 
     def all(self, sql: str, *params: Any) -> list[Row]:
+        if self._fetched and (sql, params) in self._fetched:
+            return self._fetched.pop((sql, params))
+        ahead, self._expected = self._expected, []
         # The clock is read after any wait for a lock, and shares the round trip.
         timed = self._time is None and self._fixed_time is None
         if timed:
             self._waiting.append(_NOW)
-        self._waiting.append(self._session.bind(sql, params))
+        self._waiting += [self._session.bind(*query) for query in [(sql, params), *ahead]]
         cursor = self._flush()
         if timed:
-            self._time = cursor.set_result(-2).fetchall()[0][0]
-        return cursor.set_result(-1).fetchall()
+            self._time = cursor.set_result(-2 - len(ahead)).fetchall()[0][0]
+        rows, *later = [cursor.set_result(index).fetchall() for index in range(-1 - len(ahead), 0)]
+        self._fetched = dict(zip(ahead, later, strict=True))
+        return rows
 
     def insert(self, into: str, rows: Iterable[Sequence[Any]], conflict: str = "") -> None:
+        self._fetched.clear()
         remaining = iter(rows)
         while batch := list(islice(remaining, _ROWS_PER_INSERT)):
             tuples = b",".join([b"(%b)" % b",".join(map(self._session.literal, row)) for row in batch])
@@ -136,6 +149,7 @@ class PostgresTransaction(Transaction):
             number = int.from_bytes(hashlib.sha256("\0".join(name).encode()).digest()[:8]) >> 1
             self._waiting.append(f"SELECT {function}({number})".encode())
             self._time = None  # The wait for the lock makes an earlier reading stale.
+            self._fetched.clear()
 
     def _flush(self) -> psycopg.Cursor[Row]:
         statements, self._waiting = self._waiting, []

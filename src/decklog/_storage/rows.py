@@ -37,6 +37,7 @@ class Table(Generic[S]):
         self._key_length = key_length
         self._where = " AND ".join(f"{column} = ?" for column in ["scope", *self._names[:key_length]])
         self.columns = ", ".join(self._names)
+        self._select = f"SELECT {self.columns} FROM {self.name} WHERE {self._where}"
 
     def build(self, scope: Address, row: Row) -> S:
         decoded = list(row)
@@ -47,8 +48,12 @@ class Table(Generic[S]):
         return record
 
     def get(self, tx: Transaction, scope: Address, *key: str) -> S | None:
-        row = tx.one(f"SELECT {self.columns} FROM {self.name} WHERE {self._where}", scope.id, *key)
+        row = tx.one(self._select, scope.id, *key)
         return None if row is None else self.build(scope, row)
+
+    def expect(self, tx: Transaction, scope: Address, *key: str) -> None:
+        """Have the row fetched with the next query, for a `get` that follows it."""
+        tx.expect(self._select, scope.id, *key)
 
     def save(self, tx: Transaction, record: S) -> None:
         """Write the columns that changed, if any did. The row must have been locked before it was read."""

@@ -55,6 +55,9 @@ class Transaction(ABC):
     def insert(self, into: str, rows: Iterable[Sequence[Any]], conflict: str = "") -> None:
         """Add many rows to `into`, written as "table (column, ...)", with an optional ON CONFLICT clause."""
 
+    def expect(self, sql: str, *params: Any) -> None:  # noqa: B027
+        """Say that this query will follow the next one, so that they can share a round trip. It changes no result."""
+
     def one(self, sql: str, *params: Any) -> Row | None:
         rows = self.all(sql, *params)
         return rows[0] if rows else None

@@ -192,7 +192,7 @@ def move(tx: Transaction, effect: StoredEffect, status: str, *, reason: str | No
     before = effect.status
     if status not in MOVES[before]:
         raise AssertionError(f"an effect cannot go from {before} to {status}")
-    if before == NEW:
+    if before == NEW and effect.run is None:  # A run has listed its scope already.
         scopes.register(tx, effect.scope)
     if before in ("unknown", "accepted", "awaiting_approval") and status != before:
         alerts.settle(tx, effect.scope, effect.key, ("unknown_effect", "approval"))

@@ -139,6 +139,7 @@ def needing_review(tx: Transaction, run: StoredRun) -> list[StoredEffect]:
 
 def lock(tx: Transaction, scope: Address, key: str) -> tuple[StoredRun | None, Lease]:
     """The run and its lease, which one lock covers."""
+    TABLE.expect(tx, scope, key)
     lease = leases.lock(tx, scope, "run", key)
     return TABLE.get(tx, scope, key), lease
 
