@@ -1,6 +1,7 @@
 PYTHON ?= $(shell python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo python3 || echo python3.11)
 VENV ?= .venv
 BIN := $(VENV)/bin
+EXTRAS := postgres,server,langgraph,openai-agents,pydantic-ai
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: demo test lint chaos mutate constraints
@@ -28,7 +29,7 @@ mutate: $(VENV)/.installed-dev
 # Pins whatever pyproject.toml has gained, and keeps the other pins. Delete a line to upgrade that package.
 constraints: $(VENV)/.installed-dev
 	$(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 \
-		--all-extras --group dev pyproject.toml --output-file constraints.txt
+		--extra $(EXTRAS) --group dev pyproject.toml --output-file constraints.txt
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -40,5 +41,5 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 # The pip that comes with Python 3.11 does not know --group.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) 'pip>=25.1'
-	$(INSTALL) --editable '.[postgres]' --group dev
+	$(INSTALL) --editable '.[$(EXTRAS)]' --group dev
 	@touch $@ $(VENV)/.installed
