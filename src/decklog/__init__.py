@@ -3,12 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from decklog._briefing.brief import Brief, Gap
 from decklog._handles.effects import Begun
 from decklog._handles.run import Run
 from decklog._handles.scope import Scope
 from decklog._handles.store import Store, open
-from decklog._memory.memories import Memory
 from decklog._storage.events import Event
 from decklog._storage.listing import Listing
 from decklog._work.alerts import Alert
@@ -41,6 +39,8 @@ from decklog.errors import (
 
 if TYPE_CHECKING:
     from decklog import aio, testing
+    from decklog._briefing.brief import Brief, Gap
+    from decklog._memory.memories import Memory
 
 __all__ = [
     "Absent",
@@ -90,10 +90,14 @@ __all__ = [
 ]
 
 
+_HOME_OF = {"Brief": "_briefing.brief", "Gap": "_briefing.brief", "Memory": "_memory.memories"}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name):
         # Loaded on first use: asyncio alone would double the start-up of a cron job.
         if name in ("aio", "testing"):
             return importlib.import_module(f"{__name__}.{name}")
+        if name in _HOME_OF:
+            return getattr(importlib.import_module(f"{__name__}.{_HOME_OF[name]}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

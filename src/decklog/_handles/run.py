@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from decklog._briefing import brief
-from decklog._briefing.brief import Brief
 from decklog._handles import flows
 from decklog._handles.acting import Acting
 from decklog._handles.core import Core
 from decklog._handles.flows import Call, Flow
-from decklog._memory import notes
 from decklog._storage import values
 from decklog._storage.transaction import Transaction
 from decklog._work import arguments, loops, plans, runs, steps
 from decklog._work.runs import Entry, StoredRun
 from decklog.errors import InvalidInput, Refused
+
+if TYPE_CHECKING:  # Memory and briefs are loaded on first use, as in `scope`.
+    from decklog._briefing.brief import Brief
 
 T = TypeVar("T")
 
@@ -119,16 +119,22 @@ class Run(Acting):
 
         A correction becomes a memory at once. Any other kind of memory, or `keep=True`, does if the run succeeds.
         """
+        from decklog._memory import notes
+
         self._as_holder(
             lambda tx, run: notes.write(tx, run.scope, run.key, text, kind=kind, key=key, keep=keep, trusted=trusted)
         )
 
     def summarize(self, text: str) -> None:
         """Say what the next run should be told, instead of a list of what this one did."""
+        from decklog._memory import notes
+
         self._as_holder(lambda tx, run: notes.set_summary(tx, run.scope, run.key, text))
 
-    def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = ()) -> Brief:
+    def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = ()) -> "Brief":
         """What the agent should know for `task`, within `budget` tokens, and what is wrong with that picture."""
+        from decklog._briefing import brief
+
         self._run_ticket()
         needed = values.names(needs, "needs")
         return self._core.database.read(

@@ -8,7 +8,6 @@ from decklog._handles.blocks import Block, Hold
 from decklog._handles.core import Core
 from decklog._handles.flows import Flow
 from decklog._handles.run import Run
-from decklog._memory import notes
 from decklog._storage import values
 from decklog._storage.listing import DEFAULT_LIMIT, Listing
 from decklog._storage.scopes import Address
@@ -104,6 +103,8 @@ class Runs:
 
     def finish(self, ticket: str, *, result: Any = None, error: str | None = None) -> RunRecord:
         """End the attempt, as leaving its block would; `error` stands for an exception. A repeat changes nothing."""
+        from decklog._memory import notes
+
         encoded, why = values.to_json(result, "run's result"), values.reason(error)
 
         def end(tx: Transaction) -> RunRecord:

@@ -1,15 +1,14 @@
 """`Scope`: the handle through which an agent works, bound to one agent and at most one subject."""
 
 from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from decklog._briefing import brief
-from decklog._briefing.brief import Brief
 from decklog._handles.acting import Acting
 from decklog._handles.blocks import Block
 from decklog._handles.claims import Claims
 from decklog._handles.core import Core
 from decklog._handles.effects import Effects
-from decklog._handles.memory import Memories
 from decklog._handles.run import Run
 from decklog._handles.runs import Runs
 from decklog._handles.state import State
@@ -23,6 +22,10 @@ from decklog._work.alerts import Alert
 from decklog._work.claims import Claim
 from decklog.errors import InvalidInput
 
+if TYPE_CHECKING:  # Memory and briefs are loaded on first use, so that a job which only acts does not pay for them.
+    from decklog._briefing.brief import Brief
+    from decklog._handles.memory import Memories
+
 
 class Scope(Acting):
     """An agent, or one subject of it. Making the handle stores nothing."""
@@ -34,10 +37,15 @@ class Scope(Acting):
         self.effects = Effects(core, address)
         self.claims = Claims(core, address)
         self.state = State(core, address)
-        self.memory = Memories(core, address)
 
     def __repr__(self) -> str:
         return f"<Scope {str(self._address)!r}>"
+
+    @cached_property
+    def memory(self) -> "Memories":
+        from decklog._handles.memory import Memories
+
+        return Memories(self._core, self._address)
 
     @property
     def agent_name(self) -> str:
@@ -79,8 +87,10 @@ class Scope(Acting):
         """A block that one worker holds at a time. Effects in it do not start once the claim is lost."""
         return self.claims._block(name, lease, wait)
 
-    def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = (), run: str | None = None) -> Brief:
+    def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = (), run: str | None = None) -> "Brief":
         """What the agent should know for `task`, as `run` would be told it, without holding that run."""
+        from decklog._briefing import brief
+
         needed = values.names(needs, "needs")
         return self._core.database.read(
             lambda tx: brief.compose(tx, self._address, task, run=run, budget=budget, needs=needed)
