@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
+import platformdirs  # Not on first use: a child forked while another thread imports it would wait for ever.
 import psycopg
 from psycopg.adapt import Transformer
 from psycopg.conninfo import conninfo_to_dict
@@ -187,8 +188,6 @@ class Postgres(Database):
         return tx.one(query, name) is not None
 
     def holders_folder(self) -> str:
-        import platformdirs
-
         root = os.environ.get("DECKLOG_LOCK_DIR") or os.path.join(platformdirs.user_state_dir("decklog"), "locks")
         return os.path.join(os.path.abspath(root), self.store_id)
 
