@@ -126,10 +126,11 @@ def _copy() -> Iterator[Path]:
 def _command(judge: str, rule: int, copy: Path) -> list[str]:
     if judge == "checker":
         return ["chaos", "--store", "postgres" if rule >= 6 else "sqlite", "--faults", "600"]
-    files = ["tests/chaos/test_model.py"] if judge == "model" else sorted(copy.glob(f"tests/**/test_rule_{rule}.py"))
-    if not files:
-        raise LookupError(f"Rule {rule} has no test_rule_{rule}.py.")
-    return ["pytest", "--exitfirst", "--quiet", *map(str, files)]
+    if judge == "model":
+        return ["pytest", "--exitfirst", "--quiet", "tests/chaos/test_model.py"]
+    prefix = f"test_rule_{rule}_"
+    files = sorted(str(file) for file in copy.glob("tests/**/test_*.py") if f"def {prefix}" in file.read_text())
+    return ["pytest", "--exitfirst", "--quiet", "-k", prefix, *files]
 
 
 def _fails(command: list[str], copy: Path) -> bool:
