@@ -41,6 +41,8 @@ class Outside:
     name: str
     every: int
     strike: Callable[[], bool]
+    heal: Callable[[], None] = lambda: None
+    """Ends whatever is left of it when the faults stop."""
 
 
 def afflict(life: Life, chance: random.Random) -> Life:

@@ -57,20 +57,31 @@ def target(store: str, count: int) -> Iterator[tuple[str, list[Outside]]]:
 
 
 def run(
-    url: str, count: int, seed: int, *, prefixes: Sequence[Sequence[str]] = ((),) * 4, outside: Sequence[Outside] = ()
+    url: str,
+    count: int,
+    seed: int,
+    *,
+    prefixes: Sequence[Sequence[str]] = ((),) * 4,
+    outside: Sequence[Outside] = (),
+    interface: str = "127.0.0.1",
 ) -> Report:
-    """Inflict `count` faults on a new agent in the store, with one worker at a time behind each prefix command."""
+    """Inflict `count` faults on a new agent in the store, with one worker at a time behind each prefix command.
+
+    The service listens on `interface`.
+    """
     logging.getLogger("decklog").addHandler(logging.NullHandler())
     with ExitStack() as stack:
         locks = stack.enter_context(tempfile.TemporaryDirectory(prefix="decklog-chaos-locks-"))
         store = stack.enter_context(decklog.open(url, actor="operator", embedder=None))
         env = {"DECKLOG_LOCK_DIR": locks}
         hosts = [stack.enter_context(Host(prefix, env)) for prefix in prefixes]
-        return _Trial(url, store, count, seed, hosts).carry_out(outside)
+        return _Trial(url, store, count, seed, hosts, interface).carry_out(outside)
 
 
 class _Trial:
-    def __init__(self, url: str, store: decklog.Store, count: int, seed: int, hosts: list[Host]) -> None:
+    def __init__(
+        self, url: str, store: decklog.Store, count: int, seed: int, hosts: list[Host], interface: str
+    ) -> None:
         self._url = _as_worker(url)
         self._agent = f"chaos-{os.urandom(4).hex()}"
         self._scope = store.agent(self._agent)
@@ -78,7 +89,7 @@ class _Trial:
         self._seed = seed
         self._hosts = hosts
         self._report = Report()
-        self._service = Service(self._hit)
+        self._service = Service(self._hit, interface)
         self._guard = threading.Lock()
         self._over = threading.Event()
         self._last_hit = time.monotonic()
@@ -93,6 +104,8 @@ class _Trial:
                 self._live(host, self._life([]))
             loops = [partial(self._keep_busy, host, number) for number, host in enumerate(self._hosts)]
             self._together([*loops, self._operate, partial(self._strike, outside)])
+            for fault in outside:
+                fault.heal()
             self._finish_in_peace()
         report.ledger, report.account = self._service.ledger, checker.read_account(self._scope, self._jobs)
         report.violations += checker.violations(report.ledger, report.account)
@@ -187,7 +200,9 @@ class _Trial:
             if not left:
                 return
             idle = idle + 1 if set(before) <= set(left) else 0
-            self._live(self._hosts[0], self._life(left))
+            # Only the machine on which a worker died can tell that it is dead.
+            for host in {host.prefix: host for host in self._hosts}.values():
+                self._live(host, self._life(left))
             time.sleep(jobs.SETTLE)
 
 

@@ -31,6 +31,7 @@ class Host:
     """The harness's end of a host process."""
 
     def __init__(self, prefix: Sequence[str], env: Mapping[str, str]) -> None:
+        self.prefix = tuple(prefix)
         path = os.pathsep.join(str(Path(file).parent.parent) for file in (decklog.__file__, __file__))
         self._process = subprocess.Popen(
             [*prefix, sys.executable, "-m", "chaos.host"],

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from chaos.jobs import SETTLE
-from support.waiting import PATIENCE
 
 Address = tuple[str, int]
 
@@ -25,6 +24,7 @@ MISHAPS = (REPLY_LOST, LANDS_LATE, REQUEST_LOST, DECLINED)
 
 _LATE_BY = 0.9 * SETTLE
 _TIME_OUT = 0.002
+_PATIENCE = 3.0  # For a request that should be answered, but may be lost in a partition.
 _DATAGRAM = 4096
 
 
@@ -43,7 +43,7 @@ class Act:
 def ask(address: Address, **request: Any) -> dict[str, Any]:
     """Send one request, which suffers the `mishap` that it names, if any."""
     with socket.socket(type=socket.SOCK_DGRAM) as line:
-        line.settimeout(PATIENCE if request.get("mishap") in (None, DECLINED) else _TIME_OUT)
+        line.settimeout(_PATIENCE if request.get("mishap") in (None, DECLINED) else _TIME_OUT)
         line.sendto(json.dumps({**request, "sent": time.monotonic()}).encode(), tuple(address))
         reply = json.loads(line.recv(_DATAGRAM))
     if reply.get("declined"):

@@ -11,6 +11,7 @@ from chaos import jobs, service
 
 RACE = "racing start turned away"
 REPLAN = "run resumed in another order"
+HELD_BACK = "retry held back, since an earlier attempt might yet act"
 
 # Any other error is a finding.
 _EXPECTED = (
@@ -101,7 +102,11 @@ class Worker:
                 self._tell(seen=RACE)
                 break
             except _EXPECTED as error:
-                return "for a person" if kind == "plain" and isinstance(error, decklog.NeedsReview) else "open"
+                if not isinstance(error, decklog.NeedsReview):
+                    return "open"
+                if "not known to have stopped" in str(error):
+                    self._tell(seen=HELD_BACK)
+                return "for a person" if kind == "plain" else "open"
         return "open"
 
     def _send(self, key: str, token: str | None = None) -> Any:

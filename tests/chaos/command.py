@@ -1,0 +1,39 @@
+"""The options and the report that the harness's commands share."""
+
+import argparse
+from collections import Counter
+
+from chaos import faults
+from chaos.harness import Report
+from chaos.host import RANDOM_MOMENT
+
+_VIOLATIONS_SHOWN = 20
+
+
+def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    parser.add_argument("--faults", type=positive, default=1000, help="how many must hit (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=1)
+    return parser.parse_args()
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def conclude(report: Report, seconds: float) -> int:
+    """Print the report, and return the exit code."""
+    _table(f"{report.hits.total()} faults hit in {seconds:.0f} s", report.hits)
+    reached = sum(point in report.points for point in faults.POINTS)
+    print(f"Signals hit {reached} of {len(faults.POINTS)} points, and {report.points[RANDOM_MOMENT]} random moments")
+    _table("Besides", report.seen)
+    _table("Runs", Counter(report.account.runs.values()))
+    _table("Effects", Counter(effect.status for effect in report.account.effects.values()))
+    print(f"{len(report.ledger)} acts in the ledger")
+    print(f"{len(report.violations)} violations", *report.violations[:_VIOLATIONS_SHOWN], sep="\n  ")
+    return 1 if report.violations else 0
+
+
+def _table(title: str, counts: Counter[str]) -> None:
+    print(title, *(f"{count:7}  {name}" for name, count in sorted(counts.items())), sep="\n")
