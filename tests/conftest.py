@@ -22,9 +22,16 @@ def _isolated_from_the_users_store(tmp_path_factory: pytest.TempPathFactory, mon
     home = tmp_path_factory.mktemp("user")
     for name in [name for name in os.environ if name.startswith(("DECKLOG_", "PG"))]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("DECKLOG_MODEL", "off")  # A test that wants the real model asks for `real_model`.
     monkeypatch.setenv("DECKLOG_LOCK_DIR", str(home / "locks"))
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+
+
+@pytest.fixture
+def real_model(_isolated_from_the_users_store: None, monkeypatch: pytest.MonkeyPatch) -> None:
+    """Stores opened after this, here and in children, use the default model, which is downloaded once."""
+    monkeypatch.delenv("DECKLOG_MODEL")
 
 
 @pytest.fixture(scope="session")

@@ -40,6 +40,7 @@ from decklog.errors import (
 if TYPE_CHECKING:
     from decklog import aio, testing
     from decklog._briefing.brief import Brief, Gap
+    from decklog._memory.history import Conversation, Hit, Message
     from decklog._memory.memories import Memory
 
 __all__ = [
@@ -55,6 +56,7 @@ __all__ = [
     "Claim",
     "ClaimRecord",
     "CommitInDoubt",
+    "Conversation",
     "DecklogError",
     "Denied",
     "Effect",
@@ -63,11 +65,13 @@ __all__ = [
     "Failed",
     "Gap",
     "Happened",
+    "Hit",
     "InvalidInput",
     "LeaseLost",
     "Listing",
     "Looping",
     "Memory",
+    "Message",
     "NeedsReview",
     "NotFound",
     "Pending",
@@ -90,7 +94,14 @@ __all__ = [
 ]
 
 
-_HOME_OF = {"Brief": "_briefing.brief", "Gap": "_briefing.brief", "Memory": "_memory.memories"}
+_HOME_OF = {
+    "Brief": "_briefing.brief",
+    "Gap": "_briefing.brief",
+    "Memory": "_memory.memories",
+    "Conversation": "_memory.history",
+    "Hit": "_memory.history",
+    "Message": "_memory.history",
+}
 
 if not TYPE_CHECKING:
 

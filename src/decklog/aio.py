@@ -7,8 +7,9 @@ import os
 from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar
 
-from decklog._handles import claims, effects, flows, memory, run, runs, scope, state, store
+from decklog._handles import claims, effects, flows, history, memory, run, runs, scope, state, store
 from decklog._handles.awaiting import AlertRelay, AsyncBlock, awaited, awaited_as, off_loop, plain_as
+from decklog._search import embedding
 from decklog._storage.listing import Listing
 from decklog._work.alerts import Alert
 
@@ -104,6 +105,13 @@ class _Memories(_Async[memory.Memories]):
     retire = awaited(memory.Memories.retire)
 
 
+class _History(_Async[history.History]):
+    append = awaited(history.History.append)
+    search = awaited(history.History.search)
+    read = awaited(history.History.read)
+    conversations = awaited(history.History.conversations)
+
+
 def _scope(handle: scope.Scope) -> "Scope":
     return Scope(handle)
 
@@ -120,6 +128,7 @@ class Scope(_Async[scope.Scope]):
         self.claims = _Claims(handle.claims)
         self.state = _State(handle.state)
         self.memory = _Memories(handle.memory)
+        self.history = _History(handle.history)
 
     subject = plain_as(scope.Scope.subject, _scope)
     subjects = awaited(scope.Scope.subjects)
@@ -129,6 +138,7 @@ class Scope(_Async[scope.Scope]):
     brief = awaited(scope.Scope.brief)
     events = awaited(scope.Scope.events)
     alerts = awaited(scope.Scope.alerts)
+    erase = awaited(scope.Scope.erase)
 
 
 class Store(_Async[store.Store]):
@@ -146,6 +156,7 @@ class Store(_Async[store.Store]):
 
     agent = plain_as(store.Store.agent, Scope)
     scopes = awaited_as(store.Store.scopes, lambda found: Listing(map(Scope, found)))
+    reindex = awaited(store.Store.reindex)
 
     async def close(self) -> None:
         """Wait for calls of `on_alert` that are under way, and close the connections."""
@@ -159,7 +170,8 @@ async def open(
     *,
     actor: str | None = None,
     create: bool = True,
-    embedder: None = None,
+    embedder: embedding.Choice = embedding.DEFAULT,
+    judge: Callable[[str, str], float] | None = None,
     clock: Callable[[], float] | None = None,
     on_alert: Callable[[Alert], object] | None = None,
 ) -> Store:
@@ -169,6 +181,6 @@ async def open(
     def connect() -> store.Store:
         if on_alert is not None:
             flows.admit(on_alert, "`on_alert`")
-        return store.open(url, actor=actor, create=create, embedder=embedder, clock=clock, on_alert=relay)
+        return store.open(url, actor=actor, create=create, embedder=embedder, judge=judge, clock=clock, on_alert=relay)
 
     return Store(await off_loop(connect, undo=store.Store.close), relay)

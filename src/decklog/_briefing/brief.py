@@ -8,7 +8,7 @@ from decklog._briefing import layout
 from decklog._briefing.layout import Line, Section, quote
 from decklog._memory import memories, notes, recall, summaries
 from decklog._memory.memories import Memory
-from decklog._search import ranking
+from decklog._search.finder import Found
 from decklog._storage import scopes, values
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
@@ -44,8 +44,9 @@ class Brief:
         return not self.gaps
 
 
-def compose(tx: Transaction, scope: Address, task: str, *, run: str | None, budget: int, needs: Sequence[str]) -> Brief:
-    task = ranking.checked_query(task, "task")
+def compose(
+    tx: Transaction, scope: Address, found: Found, *, run: str | None, budget: int, needs: Sequence[str]
+) -> Brief:
     budget = values.count(budget, "budget", least=1)
     needed = list(dict.fromkeys(values.names(needs, "needs")))
 
@@ -56,8 +57,8 @@ def compose(tx: Transaction, scope: Address, task: str, *, run: str | None, budg
     draft.add_summary()
     if run is not None:
         draft.add_run(values.name(run, "run's key"))
-    draft.add_relevant(task)
-    draft.find_gaps()
+    draft.add_relevant(found)
+    draft.find_gaps(found)
     return draft.fitted(budget)
 
 
@@ -115,16 +116,17 @@ class _Draft:
             lines = [Line(Section.RUN, text, number * _RECENT + place) for place, text in enumerate(group)]
             self._lines += reversed(lines)
 
-    def add_relevant(self, task: str) -> None:
-        for memory in recall.search(self._tx, self._scope, task, _RELEVANT, kinds=memories.TOPICAL, trusted_only=True):
+    def add_relevant(self, found: Found) -> None:
+        now = self._tx.now
+        for memory in recall.best(
+            self._tx, self._scope, found, _RELEVANT, lambda m: m.trusted and not m.has_faded(now)
+        ):
             self._add_memory(Section.RELEVANT, memory)
 
-    def find_gaps(self) -> None:
+    def find_gaps(self, found: Found) -> None:
         unknown = effects.listed(self._tx, self._scope, status="unknown", limit=None)
         self._gaps[:0] = [Gap("unknown_effect", effect.key, self._how_to_settle(effect)) for effect in unknown]
-        if recall.outdated(self._tx, self._scope):
-            fix = "Another release built the index, so related memories may be missed. Any recall builds it again."
-            self._gaps.append(Gap("degraded", "memory index", fix))
+        self._gaps += [Gap("degraded", trouble.about, trouble.message) for trouble in found.troubles]
 
     def fitted(self, budget: int) -> Brief:
         gaps = [Line(Section.GAPS, f"{gap.kind} {quote(gap.about)}: {quote(gap.fix)}") for gap in self._gaps]

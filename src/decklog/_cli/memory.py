@@ -66,22 +66,6 @@ def recall(call: Invocation, query: str, limit: int) -> None:
         render.line("No memory matches.", err=True)
 
 
-@command("brief")
-@click.argument("task")
-@click.option("--budget", type=int, default=2000, show_default=True, metavar="TOKENS", help="The most to print.")
-@click.option("--run", metavar="KEY", help="Include this run's notes and what it has done.")
-def brief(call: Invocation, task: str, budget: int, run: str | None) -> None:
-    """Print what the agent should know for a task."""
-    made = call.scope(call.open()).brief(task, budget=budget, run=run)
-    if call.json:
-        render.as_json({"text": made.text, "complete": made.complete, "gaps": made.gaps})
-        return
-    render.paragraph(made.text)
-    if not made.complete:
-        kinds = ", ".join(sorted({gap.kind for gap in made.gaps}))
-        render.line(f"decklog: This brief has gaps ({kinds}). --json lists them all.", err=True)
-
-
 def _confirm(call: Invocation, scope: decklog.Scope, memory: decklog.Memory) -> None:
     call.answer(memory, f"Stored {_kind(memory)} {memory.id} in {label(scope)}.")
 

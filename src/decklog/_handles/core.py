@@ -1,8 +1,13 @@
 """What all the handles of one open store share."""
 
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 from decklog._handles.heartbeat import Beat, Heartbeat
 from decklog._handles.notifier import Notifier
 from decklog._handles.presence import Presence
+from decklog._search.embedding import Embedder
 from decklog._storage import values
 from decklog._storage.database import Database
 from decklog._storage.scopes import Address
@@ -10,14 +15,31 @@ from decklog._work import leases
 from decklog._work.holders import Holder
 from decklog._work.leases import Bid
 
+if TYPE_CHECKING:
+    from decklog._handles.searching import Searching
+
 
 class Core:
-    def __init__(self, database: Database, notifier: Notifier) -> None:
+    def __init__(
+        self,
+        database: Database,
+        notifier: Notifier,
+        embedder: Embedder | None,
+        judge: Callable[[str, str], float] | None,
+    ) -> None:
+        self._embedder = embedder
+        self.judge = judge
         self.database = database
         self.notifier = notifier
         self.presence = Presence(database)
         self.heartbeat = Heartbeat()
         database.on_notices = notifier.notice
+
+    @cached_property
+    def searching(self) -> "Searching":
+        from decklog._handles.searching import Searching
+
+        return Searching(self.database, self._embedder)
 
     def bid(self, lease: int) -> Bid:
         """A bid by this process, whose death ends the lease."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from decklog._memory import changes, memories, recall, summaries
 from decklog._memory.memories import Memory
-from decklog._search import ranking
+from decklog._search.query import checked_query
 from decklog._storage import values
 from decklog._storage.listing import DEFAULT_LIMIT, Listing, newest_of
 from decklog._storage.scopes import Address
@@ -59,24 +60,19 @@ class Memories:
         if locked and not trusted:
             raise InvalidInput("A memory cannot be both locked and untrusted. Lock only what the operator vouches for.")
         why = values.reason(reason)
+        if kind in memories.TOPICAL:  # The other kinds never wait for a model. The next search embeds them.
+            wording = recall.wording(text, kind, key, about, source)
+            said = replace(said, embedded=self._core.searching.embed(recall.CORPUS, [wording]))
         return self._core.database.write(lambda tx: changes.remember(tx, self._scope, said, why), repeatable=True)
 
     def recall(self, query: str, *, limit: int = 10) -> Listing[Memory]:
-        """The memories in force that match the query's words, best first. Check `.trusted` before acting on one."""
-        words, most = ranking.checked_query(query, "query"), values.count(limit, "limit")
+        """The memories in force that match the query, best first. Check `.trusted` before acting on one."""
+        from decklog._search.finder import Request
 
-        def search(tx: Transaction) -> Listing[Memory]:
-            return recall.search(tx, self._scope, words, most)
-
-        def mend(tx: Transaction) -> None:
-            for scope in recall.outdated(tx, self._scope):
-                recall.lock_for_change(tx, scope)
-
-        found = self._core.database.read(lambda tx: None if recall.outdated(tx, self._scope) else search(tx))
-        if found is None:
-            self._core.database.write(mend, repeatable=True)
-            return self._core.database.read(search)
-        return found
+        request, most = Request(checked_query(query, "query")), values.count(limit, "limit")
+        if not (found := self._core.searching.find(recall.CORPUS, self._scope, request)):
+            return Listing()
+        return self._core.database.read(lambda tx: recall.best(tx, self._scope, found, most))
 
     def all(
         self, *, kind: str | None = None, as_of: datetime | str | None = None, limit: int | None = DEFAULT_LIMIT

@@ -133,13 +133,10 @@ class Run(Acting):
 
     def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = ()) -> "Brief":
         """What the agent should know for `task`, within `budget` tokens, and what is wrong with that picture."""
-        from decklog._briefing import brief
+        from decklog._handles import briefs
 
         self._run_ticket()
-        needed = values.names(needs, "needs")
-        return self._core.database.read(
-            lambda tx: brief.compose(tx, self._address, task, run=self.key, budget=budget, needs=needed)
-        )
+        return briefs.for_scope(self._core, self._address, task, budget=budget, needs=needs, run=self.key)
 
     def _as_holder(
         self, work: Callable[[Transaction, StoredRun], T], *, synced: bool = True, repeatable: bool = True

@@ -24,7 +24,9 @@ from decklog.errors import InvalidInput
 
 if TYPE_CHECKING:  # Memory and briefs are loaded on first use, so that a job which only acts does not pay for them.
     from decklog._briefing.brief import Brief
+    from decklog._handles.history import History
     from decklog._handles.memory import Memories
+    from decklog._handles.said import Said
 
 
 class Scope(Acting):
@@ -47,6 +49,18 @@ class Scope(Acting):
 
         return Memories(self._core, self._address)
 
+    @cached_property
+    def history(self) -> "History":
+        from decklog._handles.history import History
+
+        return History(self._core, self._address)
+
+    @cached_property
+    def said(self) -> "Said":
+        from decklog._handles.said import Said
+
+        return Said(self._core, self._address)
+
     @property
     def agent_name(self) -> str:
         return self._address.agent
@@ -59,7 +73,7 @@ class Scope(Acting):
     def subject(self, name: str) -> "Scope":
         """The scope of one customer, user, region or repository. It also reads the agent-wide memory."""
         self._require_agent_wide()
-        return Scope(self._core, Address(self._address.agent, values.name(name, "subject's name")))
+        return Scope(self._core, Address(self._address.agent, values.name(name, "subject's name"), self._address.reads))
 
     def subjects(self, *, limit: int | None = None) -> Listing[str]:
         """The names of this agent's subjects that hold anything, in order."""
@@ -89,12 +103,9 @@ class Scope(Acting):
 
     def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = (), run: str | None = None) -> "Brief":
         """What the agent should know for `task`, as `run` would be told it, without holding that run."""
-        from decklog._briefing import brief
+        from decklog._handles import briefs
 
-        needed = values.names(needs, "needs")
-        return self._core.database.read(
-            lambda tx: brief.compose(tx, self._address, task, run=run, budget=budget, needs=needed)
-        )
+        return briefs.for_scope(self._core, self._address, task, budget=budget, needs=needs, run=run)
 
     def events(
         self, *, run: str | None = None, key: str | None = None, limit: int | None = DEFAULT_LIMIT
@@ -108,6 +119,15 @@ class Scope(Acting):
     def alerts(self, *, limit: int | None = DEFAULT_LIMIT) -> Listing[Alert]:
         """The alerts of this scope that are not settled yet."""
         return self._core.database.read(lambda tx: alerts.listed(tx, self._address, limit))
+
+    def erase(self, *, forget_effects: bool = False, force: bool = False, reason: str | None = None) -> None:
+        """Remove this scope and all below it. Hashed effect keys and fences stay, so that nothing runs again.
+
+        With `forget_effects` they go too. While an effect is open or unknown it refuses and lists them, unless `force`.
+        """
+        from decklog._handles import erasing
+
+        erasing.scope(self._core, self._address, forget_effects=forget_effects, force=force, reason=reason)
 
     def _require_agent_wide(self) -> None:
         if self._address.subject is not None:

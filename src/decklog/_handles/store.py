@@ -1,18 +1,21 @@
 """`Store`, and `open`, which makes one."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Self
 
 from decklog._handles import flows
 from decklog._handles.core import Core
 from decklog._handles.notifier import Notifier
 from decklog._handles.scope import Scope
+from decklog._search import embedding
 from decklog._storage import database, scopes, values
 from decklog._storage.listing import Listing
 from decklog._storage.scopes import Address
 from decklog._work.alerts import Alert
 from decklog.errors import InvalidInput
+
+_MAX_SIBLINGS = 50
 
 
 class Store:
@@ -30,13 +33,24 @@ class Store:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def agent(self, name: str) -> Scope:
-        """The agent-wide scope. Its `subject(name)` gives the scope of one customer."""
-        return Scope(self._core, Address(values.name(name, "agent's name")))
+    def agent(self, name: str, *, reads: Iterable[str] = ()) -> Scope:
+        """The agent-wide scope. Its `subject(name)` gives the scope of one customer.
+
+        `reads` names sibling agents whose memory and history it may also read, for the same subject or agent-wide.
+        """
+        siblings = tuple(dict.fromkeys(other for other in values.names(reads, "reads") if other != name))
+        if len(siblings) > _MAX_SIBLINGS:
+            raise InvalidInput(f"`reads` names {len(siblings)} agents. Name at most {_MAX_SIBLINGS}.")
+        return Scope(self._core, Address(values.name(name, "agent's name"), reads=siblings))
 
     def scopes(self) -> Listing[Scope]:
         """Every scope that holds anything, by agent and subject."""
         return Listing(Scope(self._core, address) for address in self._core.database.read(scopes.listed))
+
+    def reindex(self) -> None:
+        """Build every index again for this release and this embedder. The store stays in use meanwhile."""
+        for _ in self._core.searching.reindex(self._core.database.read(scopes.listed)):
+            pass
 
     def close(self) -> None:
         """Close the connections. Closing again changes nothing."""
@@ -48,22 +62,28 @@ def open(
     *,
     actor: str | None = None,
     create: bool = True,
-    embedder: None = None,
+    embedder: embedding.Choice = embedding.DEFAULT,
+    judge: Callable[[str, str], float] | None = None,
     clock: Callable[[], float] | None = None,
     on_alert: Callable[[Alert], object] | None = None,
 ) -> Store:
     """Open the store at a file path or a `postgresql://` URL; else at `$DECKLOG_URL`; else in the user's data folder.
 
-    `actor` is the name in the trail, by default the user's. `clock` returns epoch seconds, and replaces the database's
+    `actor` is the name in the trail, by default the user's. `embedder` is a function from a list of texts to their
+    vectors, a folder with the default model's files, or `None` for no model; by default, `$DECKLOG_MODEL` decides.
+    `judge(a, b)` gives the probability that two texts make the same point. `clock` returns epoch seconds, and replaces the database's
     clock in tests. `on_alert` gets each alert at least once, now for those that no callback has taken yet.
     """
     if on_alert is not None:
         flows.admit(on_alert, "`on_alert`")
+    if judge is not None:
+        flows.admit(judge, "`judge`")
+    model = embedding.choose(embedder)
     if not (clock is None or callable(clock)):
         raise InvalidInput("`clock` must be a function that returns seconds since 1970, such as time.time.")
     name = _user_name() if actor is None else values.name(actor, "actor")
     opened = database.connect(url, actor=name, create=create, clock=clock)
-    core = Core(opened, Notifier(opened, on_alert))
+    core = Core(opened, Notifier(opened, on_alert), model, judge)
     core.notifier.catch_up()
     return Store(core)
 

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 from decklog._memory import memories, recall, summaries
 from decklog._memory.memories import NEVER, TABLE, Memory, StoredMemory
+from decklog._search.embedding import Embedded
 from decklog._storage import events, scopes, values
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
 from decklog.errors import NotFound, Refused
+
+_AGENT_NAMES = ("agent", "assistant", "model")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Statement:
     at: int | None = None
     """`None` is the present word, which follows all others whatever their dates."""
     ttl: int | None = None
+    embedded: Embedded | None = None
 
 
 def remember(tx: Transaction, scope: Address, said: Statement, reason: str | None = None) -> Memory:
@@ -48,11 +52,15 @@ def remember(tx: Transaction, scope: Address, said: Statement, reason: str | Non
         return _confirm(tx, current, new, is_late, reason).record()
     if is_late:
         return _file_as_history(tx, new, reason).record()
+    if current is not None and current.kind == new.kind == "mention":
+        new.days = _days_raised(current, new)
+        if _is_echo(new):
+            new.confirmed_at = current.confirmed_at
     if held is not None:
         _end(tx, held, "replaced", new.since, reason)
     _succeed(tx, current, new, reason)
     scopes.register(tx, scope)
-    recall.add(tx, new)
+    recall.add(tx, new, said.embedded)
     _record(tx, new, "memory.remembered", reason, new.run)
     return new.record()
 
@@ -116,6 +124,7 @@ def _draft(tx: Transaction, scope: Address, said: Statement) -> StoredMemory:
         locked=said.locked,
         at=at,
         confirmed_at=at,
+        days=1,
         since=at,
         expires_at=NEVER if said.ttl is None else min(at + said.ttl, memories.LAST_MOMENT),
         ended_at=None,
@@ -163,13 +172,25 @@ def _confirm(
     """The same thing said again is no new version, but it can add a lock, and sets the expiry anew."""
     before = current.locked, current.expires_at
     current.locked = current.locked or new.locked
-    if not is_late:
+    if not is_late and not _is_echo(new):
+        current.days = _days_raised(current, new)
         current.confirmed_at, current.expires_at = new.at, new.expires_at
         summaries.take_turn(tx, current)
     TABLE.save(tx, current)
     if (current.locked, current.expires_at) != before:
         _record(tx, current, "memory.confirmed", reason, new.run)
     return current
+
+
+def _is_echo(new: StoredMemory) -> bool:
+    """Whether the agent itself brings up a mention, which shows nobody's interest in it."""
+    return new.kind == "mention" and (new.run is not None or new.source in (new.scope.agent, *_AGENT_NAMES))
+
+
+def _days_raised(current: StoredMemory, new: StoredMemory) -> int:
+    # One conversation that runs past midnight is one day.
+    another_day = new.at // values.DAY > current.confirmed_at // values.DAY and new.at - current.at > values.DAY // 2
+    return current.days + (new.kind == "mention" and another_day and not _is_echo(new))
 
 
 def _succeed(tx: Transaction, current: StoredMemory | None, new: StoredMemory, reason: str | None) -> None:

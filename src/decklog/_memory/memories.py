@@ -1,6 +1,6 @@
 """Memories: the record, and which of them a scope sees.
 
-`changes` writes them, `recall` finds them by their words, and `notes` holds what a run has yet to make durable.
+`changes` writes them, `recall` finds them, and `notes` holds what a run has yet to make durable.
 """
 
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from decklog._search import index
 from decklog._storage import values
 from decklog._storage.listing import Listing, Selection
 from decklog._storage.rows import FLAG, Stored, Table
@@ -23,6 +24,9 @@ KINDS = (*STANDING, *TOPICAL, "summary")
 MAX_TEXT_BYTES = 64 * 1024
 NEVER = 2**62  # In `expires_at`, where a number keeps "has not expired" to one range of an index.
 LAST_MOMENT = values.instant(datetime.max, "last moment")
+
+# For a mention raised once. Raised on two days it lasts a season, and on three, half a year.
+_FADES_AFTER = 21 * values.DAY
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Memory:
     at: datetime
     """When it was first said."""
     expires_at: datetime | None
+    agent: str
     subject: str | None
     """Whose it is. `None` for an agent-wide memory."""
     run: str | None
@@ -63,12 +68,18 @@ class StoredMemory(Stored):
     at: int
     confirmed_at: int
     """When it was last said. Nothing older replaces it."""
+    days: int
+    """On how many separate days a mention has been raised."""
     since: int
     """When it came into force: at `at`, or when it was accepted."""
     expires_at: int
     ended_at: int | None
     status: str
     text: str
+
+    def has_faded(self, now: int) -> bool:
+        """Whether it is a mention that no longer belongs in a brief."""
+        return self.kind == "mention" and now - self.confirmed_at > _FADES_AFTER * self.days**2
 
     def record(self) -> Memory:
         return Memory(
@@ -83,17 +94,13 @@ class StoredMemory(Stored):
             status=self.status,
             at=values.moment(self.at),
             expires_at=None if self.expires_at == NEVER else values.moment(self.expires_at),
+            agent=self.scope.agent,
             subject=self.scope.subject,
             run=self.run,
         )
 
 
 TABLE = Table("decklog_memories", StoredMemory, codecs={"trusted": FLAG, "locked": FLAG})
-
-
-def visible_from(scope: Address) -> list[Address]:
-    """The scopes whose memories this one reads, its own first."""
-    return [scope] if scope.subject is None else [scope, Address(scope.agent)]
 
 
 def in_force(scope: Address, now: int, as_of: int | None = None) -> tuple[str, list[Any]]:
@@ -105,15 +112,21 @@ def in_force(scope: Address, now: int, as_of: int | None = None) -> tuple[str, l
         return f"{row}.since <= ? AND COALESCE({row}.ended_at, {NEVER}) > ? AND {row}.expires_at > ?", [as_of] * 3
 
     own, params = holds("m")
-    if scope.subject is None:
+    if len(scope.visible) == 1:
         return own, params
-    # Between a subject's value and the agent-wide one, a lock wins, and then the subject's.
+    # The reader's agent comes before its siblings. Within an agent a lock wins, and then the subject's value.
+    ids = list(scope.visible)
+
+    def standing(row: str) -> str:
+        per_agent = len(scope.lineage)
+        ranks = [4 * (place // per_agent) + place % per_agent for place in range(len(ids))]
+        return f"CASE {row}.scope {' '.join(f'WHEN ? THEN {rank}' for rank in ranks)} END - 2 * {row}.locked"
+
     shadow = (
-        "SELECT 1 FROM decklog_memories rival WHERE rival.scope IN (?, ?) AND rival.scope <> m.scope "
-        f"AND rival.slot = m.slot AND {holds('rival')[0]} "
-        "AND (rival.locked > m.locked OR (rival.locked = m.locked AND rival.scope = ?))"
+        f"SELECT 1 FROM decklog_memories rival WHERE rival.scope IN ({', '.join('?' * len(ids))}) "
+        f"AND rival.slot = m.slot AND {holds('rival')[0]} AND {standing('rival')} < {standing('m')}"
     )
-    return f"{own} AND NOT EXISTS ({shadow})", [*params, scope.id, Address(scope.agent).id, *params, scope.id]
+    return f"{own} AND NOT EXISTS ({shadow})", [*params, *ids, *params, *ids, *ids]
 
 
 def listed(
@@ -138,7 +151,7 @@ def versions(tx: Transaction, scope: Address, key: str) -> list[Memory]:
     found = _visible(scope).equal("key", key).where("trusted = 1 AND expires_at > ?", tx.now)
     history = found.newest(tx, lambda row: _build(scope, row), None)
     own = [memory for memory in history if memory.scope == scope]
-    if own and all(memory.subject == scope.subject for memory in current.values()):
+    if own and all(Address(memory.agent, memory.subject) == scope for memory in current.values()):
         return _in_order(own, current)
     return _in_order(history, current)
 
@@ -152,9 +165,21 @@ def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[Memory]
     return [found[seq] for seq in seqs]
 
 
+def in_force_by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[StoredMemory]:
+    """As `by_seq`, leaving out what is not in force. One replaced since the search gives way to its successor."""
+    condition, params = in_force(scope, tx.now)
+    query = (
+        f"SELECT hit.seq, m.scope, m.{TABLE.columns.replace(', ', ', m.')} "
+        "FROM decklog_memories hit CROSS JOIN decklog_memories m "
+        f"WHERE hit.seq IN ({index.numbers(seqs)}) AND m.scope = hit.scope AND m.slot = hit.slot"
+    )
+    found = {row[0]: row[1:] for row in tx.all(f"{query} AND {condition}", *params) if row[1] in scope.visible}
+    return [_build(scope, found[seq]) for seq in seqs if seq in found]
+
+
 def live_in_slots(tx: Transaction, scope: Address, *slots: str) -> list[StoredMemory]:
-    """What occupies the slots in the visible scopes, even if it has expired."""
-    found = _visible(scope).among("slot", slots).where("ended_at IS NULL")
+    """What occupies the slots in this scope and the agent-wide one, even if it has expired."""
+    found = _visible(Address(scope.agent, scope.subject)).among("slot", slots).where("ended_at IS NULL")
     return found.newest(tx, lambda row: _build(scope, row), None)
 
 
@@ -169,8 +194,8 @@ def _in_order(history: list[StoredMemory], current: dict[str, Memory]) -> list[M
 
 def _visible(scope: Address) -> Selection:
     found = Selection(f"scope, {TABLE.columns}", "decklog_memories m")
-    return found.among("scope", [visible.id for visible in visible_from(scope)])
+    return found.among("scope", list(scope.visible))
 
 
 def _build(reader: Address, row: Row) -> StoredMemory:
-    return TABLE.build(reader if row[0] == reader.id else Address(reader.agent), row[1:])
+    return TABLE.build(reader.visible[row[0]], row[1:])

@@ -1,55 +1,71 @@
-"""Finding memories by their words, and keeping the term index in step with those that are live."""
+"""Finding memories, and keeping the index in step with those that are live."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from decklog._memory import memories, summaries
-from decklog._memory.memories import KINDS, TABLE, Memory, StoredMemory
-from decklog._search import index, ranking
-from decklog._storage import events
+from decklog._memory.memories import TABLE, Memory, StoredMemory
+from decklog._search import index
+from decklog._search.embedding import Embedded
+from decklog._search.index import Document
 from decklog._storage.listing import Listing
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
 
-_CORPUS = index.Corpus("memory", TABLE.name)
+if TYPE_CHECKING:
+    from decklog._search.finder import Found
+
+_SPARE = 50  # The index does not know what has expired or is shadowed, so this many more matches are looked at.
 
 
-def search(
-    tx: Transaction, scope: Address, query: str, limit: int, *, kinds: Sequence[str] = KINDS, trusted_only: bool = False
+def _documents(tx: Transaction, scope: Address, picked: str) -> list[tuple[int, Document]]:
+    query = f"SELECT seq, {TABLE.columns} FROM {TABLE.name} WHERE scope = ? AND ended_at IS NULL AND {picked}"
+    return [(row[0], _document(TABLE.build(scope, row[1:]))) for row in tx.all(query, scope.id)]
+
+
+CORPUS = index.Corpus("memory", _documents)
+
+
+def best(
+    tx: Transaction,
+    scope: Address,
+    found: "Found",
+    limit: int,
+    wanted: Callable[[StoredMemory], bool] = lambda memory: True,
 ) -> Listing[Memory]:
-    condition, params = memories.in_force(scope, tx.now)
-    condition += f" AND m.kind IN ({', '.join('?' * len(kinds))}) AND m.trusted >= {int(trusted_only)}"
-    matches = ranking.rank(tx, _CORPUS, memories.visible_from(scope), query, condition, *params, *kinds)
-    best = memories.by_seq(tx, scope, [match.doc for match in matches[:limit]])
-    return Listing(summaries.without_old_values(tx, scope, best), len(matches) - len(best))
-
-
-def outdated(tx: Transaction, scope: Address) -> list[Address]:
-    """The visible scopes in which a search may miss words, until `lock_for_change` has mended their index."""
-    return index.outdated(tx, _CORPUS, memories.visible_from(scope))
+    """The first `limit` of the matches that are in force and wanted. `omitted` may count far ones that are not."""
+    kept: list[StoredMemory] = []
+    checked = 0
+    while checked < len(found) and len(kept) <= limit:
+        docs = found.docs(4 * checked + limit + _SPARE)[checked:]
+        kept += filter(wanted, memories.in_force_by_seq(tx, scope, docs))
+        checked += len(docs)
+    shown = summaries.without_old_values(tx, scope, [memory.record() for memory in kept[:limit]])
+    return Listing(shown, len(kept) - len(shown) + len(found) - checked)
 
 
 def lock_for_change(tx: Transaction, scope: Address) -> None:
-    """Lock the scope's memory, and build its index again if another analyser made it."""
-    tx.lock(scope.id, "memory")
-    if index.outdated(tx, _CORPUS, [scope]):
-        rows = tx.all(f"SELECT seq, {TABLE.columns} FROM {TABLE.name} WHERE scope = ? AND ended_at IS NULL", scope.id)
-        index.rebuild(tx, _CORPUS, scope, ((row[0], _wording(TABLE.build(scope, row[1:]))) for row in rows))
-        events.record(tx, scope, "index.rebuilt", _CORPUS.name, documents=len(rows))
+    index.lock(tx, CORPUS, scope)
 
 
-def add(tx: Transaction, memory: StoredMemory) -> None:
-    index.add(tx, _CORPUS, memory.scope, [_document(tx, memory)])
+def add(tx: Transaction, memory: StoredMemory, embedded: Embedded | None) -> None:
+    entry = index.prepare(_document(memory), embedded.vectors[0] if embedded else None)
+    index.add(tx, CORPUS, memory.scope, {_seq(tx, memory): entry}, embedded.signature if embedded else None)
 
 
 def remove(tx: Transaction, memory: StoredMemory) -> None:
-    index.remove(tx, _CORPUS, memory.scope, _document(tx, memory))
+    index.withdraw(tx, CORPUS, memory.scope, _seq(tx, memory))
 
 
-def _document(tx: Transaction, memory: StoredMemory) -> index.Document:
-    seq = tx.value("SELECT seq FROM decklog_memories WHERE scope = ? AND id = ?", memory.scope.id, memory.id)
-    return seq, _wording(memory)
+def wording(text: str, kind: str, key: str | None, about: str | None, source: str | None) -> str:
+    """The text that a memory is found by."""
+    return " ".join(filter(None, [text, key, about, source if kind == "belief" else None]))
 
 
-def _wording(memory: StoredMemory) -> str:
-    believer = memory.source if memory.kind == "belief" else None
-    return " ".join(filter(None, [memory.text, memory.key, memory.about, believer]))
+def _document(memory: StoredMemory) -> Document:
+    text = wording(memory.text, memory.kind, memory.key, memory.about, memory.source)
+    return Document(text, memory.kind, memory.source if memory.kind == "belief" else None, memory.at)
+
+
+def _seq(tx: Transaction, memory: StoredMemory) -> int:
+    return int(tx.value("SELECT seq FROM decklog_memories WHERE scope = ? AND id = ?", memory.scope.id, memory.id))

@@ -62,7 +62,7 @@ def without_old_values(tx: Transaction, scope: Address, found: Sequence[Memory])
     """The memories, with each sentence of a summary withheld that restates a replaced, retired or expired value."""
     if all(memory.kind != "summary" for memory in found):
         return list(found)
-    changes = [change for visible in memories.visible_from(scope) for change in _recent_changes(tx, visible)]
+    changes = [change for visible in scope.visible.values() for change in _recent_changes(tx, visible)]
     return [_redacted(memory, changes) if memory.kind == "summary" and changes else memory for memory in found]
 
 

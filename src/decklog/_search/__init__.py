@@ -1,1 +1,1 @@
-"""Finding text by its words, with the same results on both databases."""
+"""Finding text by its words and its meaning, with the same results on both databases."""

@@ -1,5 +1,6 @@
 """Turns text in any script into the terms that are indexed and searched for."""
 
+import hashlib
 import re
 import threading
 import unicodedata
@@ -10,6 +11,7 @@ from typing import Any
 from decklog._search import vocabulary
 
 _REVISION = 1  # Raise it with any change to the terms that a text gives, so that indexes are built again.
+CODE_BYTES = 6
 _MAX_TERM_LENGTH = 64  # Holds a SHA-256 in hex. A longer word is known by its beginning.
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no space between words, and Hangul none before a particle.
@@ -25,6 +27,8 @@ _OPTIONAL = "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u0640\u064b-\u0
 # Letters that Unicode does not take apart, and one that it does but the Russian stemmer needs whole.
 _SPELLINGS = {"æ": "ae", "œ": "oe", "ø": "o", "đ": "d", "ł": "l", "ı": "i", "й": "й"}
 
+_ASCII = {point: point if chr(point).isalnum() else " " for point in range(128)}
+
 _stemmers = threading.local()  # A stemmer keeps state while it works, so threads cannot share one.
 
 
@@ -38,7 +42,7 @@ def version() -> str:
 def words(text: str) -> list[str]:
     """The runs of letters and digits, without case or accents."""
     plain = re.sub(_CONTRACTION, "", unicodedata.normalize("NFKC", text).casefold())
-    return "".join(map(_fold, plain)).split()
+    return (plain.translate(_ASCII) if plain.isascii() else "".join(map(_fold, plain))).split()
 
 
 def terms(text: str) -> list[str]:
@@ -49,6 +53,12 @@ def terms(text: str) -> list[str]:
 def query_terms(text: str) -> list[str]:
     """What a query looks for, each once. A character counts by itself only where it stands alone."""
     return list(dict.fromkeys(_analyse(text, single_characters=False)))
+
+
+@lru_cache(maxsize=65_536)
+def code(term: str) -> bytes:
+    """How the index spells a term: 48 bits of a hash, so that no vocabulary has to be kept, or erased."""
+    return hashlib.blake2b(term.encode(), digest_size=CODE_BYTES).digest()
 
 
 @cache
@@ -76,11 +86,12 @@ def _fold(character: str) -> str:
     return unicodedata.normalize("NFC", re.sub(_OPTIONAL, "", unicodedata.normalize("NFD", character)))
 
 
+@lru_cache(maxsize=65_536)
 def _stem(word: str) -> str:
     if not word.isalpha():
         return word
     if word.isascii():
-        return str(_stemmer("english").stemWord(word))
+        return str(_stemmer("english").stemWord(vocabulary.BASE_FORMS.get(word, word)))
     return str(_stemmer("russian").stemWord(word)) if "а" <= word[0] <= "я" else word
 
 

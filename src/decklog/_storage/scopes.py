@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from decklog._storage.transaction import Transaction
@@ -15,12 +15,25 @@ class Address:
 
     agent: str
     subject: str | None = None
+    reads: tuple[str, ...] = field(default=(), compare=False)
+    """The sibling agents whose memory and history a handle with this address may read too."""
 
     @cached_property
     def id(self) -> str:
         """The `scope` column of every table: 96 bits of a hash, so it needs no look-up and holds no name."""
         hashed = hashlib.sha256(f"{self.agent}\0{self.subject or ''}".encode()).digest()
         return base64.urlsafe_b64encode(hashed[:12]).decode()
+
+    @cached_property
+    def lineage(self) -> list["Address"]:
+        """Itself, and the agent-wide scope if it is a subject."""
+        return [self] if self.subject is None else [self, Address(self.agent)]
+
+    @cached_property
+    def visible(self) -> dict[str, "Address"]:
+        """The scopes whose memory and history it reads, by id, the nearest first."""
+        agents = [self, *(Address(sibling, self.subject) for sibling in self.reads)]
+        return {scope.id: scope for agent in agents for scope in agent.lineage}
 
     def __str__(self) -> str:
         return self.agent if self.subject is None else f"{self.agent}/{self.subject}"

@@ -52,5 +52,5 @@ def _choose_queue(prompt: str, topic: str) -> str:
 
 
 if __name__ == "__main__":
-    with decklog.open() as opened:
+    with decklog.open(embedder=None) as opened:
         work(opened, int(sys.argv[1]), *sys.argv[2:])

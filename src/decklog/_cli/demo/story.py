@@ -30,7 +30,7 @@ def demo(call: Invocation) -> None:
     """
     with tempfile.TemporaryDirectory(prefix="decklog-demo-") as folder, Bank() as bank:
         url = os.path.join(folder, "demo.db") if call.store is None else call.store
-        with decklog.open(url) as store:
+        with decklog.open(url, embedder=None) as store:
             if store.scopes():
                 raise decklog.Refused("The demo needs an empty store, and this one is in use. Leave out --store.")
             facts = _Story(store, url, bank, quiet=call.json).play()

@@ -13,6 +13,7 @@ CREATE TABLE decklog_memories (
     locked INTEGER NOT NULL,
     at INTEGER NOT NULL,
     confirmed_at INTEGER NOT NULL,
+    days INTEGER NOT NULL,
     since INTEGER NOT NULL,
     expires_at INTEGER NOT NULL,
     ended_at INTEGER,
@@ -21,6 +22,7 @@ CREATE TABLE decklog_memories (
     UNIQUE (scope, id)
 );
 CREATE UNIQUE INDEX decklog_memories_live ON decklog_memories (scope, slot) WHERE ended_at IS NULL;
+CREATE INDEX decklog_memories_in_order ON decklog_memories (scope, seq);
 CREATE INDEX decklog_memories_by_kind ON decklog_memories (scope, kind, expires_at) WHERE ended_at IS NULL;
 CREATE INDEX decklog_memories_past ON decklog_memories (scope, slot, ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX decklog_memories_by_key ON decklog_memories (scope, key) WHERE key IS NOT NULL;

@@ -1,0 +1,67 @@
+"""The snapshots that a store keeps in memory, within a stated size, and how they catch up with the database."""
+
+from collections.abc import Sequence
+
+from decklog._search import index
+from decklog._search.index import Corpus, Head
+from decklog._search.snapshot import SEGMENT_ENTRIES, Segment, Snapshot
+from decklog._search.turns import Turns
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+
+MAX_BYTES = 128 * 1024 * 1024
+"""The scopes of the latest search stay even if they are larger than this."""
+
+_OVERHEAD_BYTES = 4096  # The Python objects around the arrays of a snapshot.
+
+
+class Cache:
+    def __init__(self) -> None:
+        self._snapshots: dict[tuple[str, str], Snapshot] = {}  # The least recently used comes first.
+        self._bytes = 0
+        self._turns = Turns()
+
+    def current(self, tx: Transaction, corpus: Corpus, scopes: Sequence[Address]) -> dict[Address, Snapshot]:
+        """A snapshot of each scope that has an index, at least as new as the transaction, which must only read."""
+        heads = index.heads(tx, corpus, scopes)
+        found = {}
+        with self._turns():
+            for scope in scopes:
+                kept = self._take((scope.id, corpus.name))
+                if (head := heads.get(scope.id)) is not None:
+                    if kept is not None and kept.head.generation != head.generation:
+                        kept = None
+                    if kept is None or kept.head.changes < head.changes:
+                        kept = _caught_up(tx, corpus, scope, head, kept)
+                    found[scope] = self._snapshots[scope.id, corpus.name] = kept
+                    self._bytes += kept.bytes + _OVERHEAD_BYTES
+            while self._bytes > MAX_BYTES and len(self._snapshots) > len(found):
+                self._take(next(iter(self._snapshots)))
+        return found
+
+    def clear(self) -> None:
+        with self._turns():
+            self._snapshots, self._bytes = {}, 0
+
+    def _take(self, key: tuple[str, str]) -> Snapshot | None:
+        taken = self._snapshots.pop(key, None)
+        if taken is not None:
+            self._bytes -= taken.bytes + _OVERHEAD_BYTES
+        return taken
+
+
+def _caught_up(tx: Transaction, corpus: Corpus, scope: Address, head: Head, old: Snapshot | None) -> Snapshot:
+    if old is not None and sum(len(segment.facts) for segment in old.segments) > 2 * len(old) + SEGMENT_ENTRIES:
+        old = None  # It is mostly replaced entries by now.
+    last, segments, speakers = (0, [], {}) if old is None else (old.last, list(old.segments), dict(old.speakers))
+    query = f"SELECT seq, {index.COLUMNS} FROM decklog_entries WHERE scope = ? AND corpus = ? AND seq > ? ORDER BY seq"
+    while rows := tx.all(f"{query} LIMIT {SEGMENT_ENTRIES}", scope.id, corpus.name, last):
+        last = rows[-1][0]
+        segment = Segment.of([row[1:] for row in rows], len(head.model or b""), speakers)
+        # Merging only with a segment of like size keeps both the copying and the number of segments small.
+        while segments and len(segments[-1].facts) <= min(4 * len(segment.facts), SEGMENT_ENTRIES - 1):
+            segment = segments.pop().followed_by(segment)
+        segments.append(segment)
+        if len(rows) < SEGMENT_ENTRIES:
+            break
+    return Snapshot(head, last, segments, speakers)

@@ -1,0 +1,43 @@
+"""What can keep a search from being whole, each with its fix."""
+
+import shlex
+from typing import NamedTuple
+
+from decklog._search import analyser
+from decklog._search.embedding import ModelFailed, Signature
+from decklog._search.index import Corpus, Head
+from decklog._storage.scopes import Address
+
+
+class Trouble(NamedTuple):
+    about: str
+    message: str
+
+
+def of_model(failure: ModelFailed) -> Trouble:
+    return Trouble(
+        "embedder",
+        f"The embedding model is not working ({failure}), so text is compared by its words alone. Mend the model, or "
+        "turn it off with embedder=None or DECKLOG_MODEL=off.",
+    )
+
+
+def of_terms(corpus: Corpus, scope: Address, head: Head) -> Trouble | None:
+    if head.analyser == analyser.version():
+        return None
+    return _mended_by_reindex(corpus, scope, "is unfinished or from another release, so some words may be missed")
+
+
+def of_vectors(corpus: Corpus, scope: Address, head: Head, signature: Signature, unembedded: int) -> Trouble | None:
+    if not signature.matches(head.model):
+        return _mended_by_reindex(corpus, scope, "was built with another embedder, so only words are compared")
+    if unembedded:
+        return _mended_by_reindex(corpus, scope, "has items that are not embedded yet, and are found by words alone")
+    return None
+
+
+def _mended_by_reindex(corpus: Corpus, scope: Address, fault: str) -> Trouble:
+    command = shlex.join(["decklog", "reindex", "--agent", scope.agent])
+    return Trouble(
+        f"{corpus.name} index", f"The {corpus.name} index of {scope} {fault}. Call store.reindex(), or run: {command}"
+    )
