@@ -1,1 +1,1 @@
-"""What reads across work and memory: the brief."""
+"""What reads across work and memory: the brief, the files that it watches, and the audit."""

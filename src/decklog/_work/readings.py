@@ -72,6 +72,15 @@ def listed(tx: Transaction, scope: Address, *, prefix: str | None = None, limit:
     return found.newest(tx, lambda row: TABLE.build(scope, row).reading(tx.now), limit)
 
 
+def stale_keys(tx: Transaction, scope: Address) -> list[tuple[str, int]]:
+    """Each key whose value is stale, with when it was observed, the oldest first."""
+    query = (
+        "SELECT key, observed_at FROM decklog_readings WHERE scope = ? AND version > 0 "
+        "AND (invalidated_by IS NOT NULL OR fresh_until <= ?) ORDER BY observed_at, key"
+    )
+    return [(key, observed_at) for key, observed_at in tx.all(query, scope.id, tx.now)]
+
+
 def put(
     tx: Transaction, scope: Address, key: str, value: str, fresh_for: int | None, if_version: int | None
 ) -> Reading:

@@ -1,0 +1,42 @@
+"""`decklog audit`: the health of a store or a scope, with an exit code for monitoring."""
+
+import sys
+
+import click
+
+import decklog
+from decklog._cli import render
+from decklog._cli.invocation import Invocation, command
+from decklog._handles import auditing
+
+_COLOURS = {"critical": "red", "warning": "yellow"}
+
+
+@command("audit", agent_help="Only this agent and its subjects.")
+@click.option("--success-within", type=float, metavar="SECONDS", help="Expect a run to have succeeded in this time.")
+def audit(call: Invocation, success_within: float | None) -> None:
+    """Report what has gone wrong or been left lying.
+
+    It covers the whole store, unless narrowed by --agent or --subject. It exits with 1 if something needs a person.
+    """
+    store = call.open()
+    scopes = [
+        scope._address
+        for scope in store.scopes()
+        if call.agent in (None, scope.agent_name) and call.subject in (None, scope.subject_name)
+    ]
+    if not scopes and (call.agent, call.subject) != (None, None):  # A mistyped monitor must not stay green.
+        raise decklog.NotFound("No scope matches, so nothing was audited. Check --agent and --subject.")
+    found = auditing.audit(store._core, scopes, success_within=success_within)
+    urgent = sum(finding.needs_person for finding in found)
+    if call.json:
+        listed = [{**render.fields(finding), "fix": call.with_store(finding.fix)} for finding in found]
+        render.as_json({"healthy": not urgent, "findings": listed})
+    else:
+        for finding in found:
+            click.secho(f"{finding.severity:10}", fg=_COLOURS.get(finding.severity), nl=False)
+            render.line(f"{finding.kind}  {'/'.join(filter(None, [finding.agent, finding.subject]))}")
+            render.line(f"  {finding.message}")
+            render.line(f"  {call.with_store(finding.fix)}")
+        render.line(f"Findings that need a person: {urgent:,}." if urgent else "Nothing needs a person.")
+    sys.exit(1 if urgent else 0)
