@@ -1,12 +1,30 @@
 """A transaction, as the code above storage sees it on either database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 from decklog.errors import DecklogError
 
 Row: TypeAlias = tuple[Any, ...]
+
+_acting: ContextVar[str | None] = ContextVar("acting_as", default=None)
+
+
+@contextmanager
+def acting_as(actor: str) -> Iterator[None]:
+    """Name another actor in the trail, in this thread or task, so that one open store can serve many callers."""
+    outside = _acting.set(actor)
+    try:
+        yield
+    finally:
+        _acting.reset(outside)
+
+
+def current_actor(default: str) -> str:
+    return _acting.get() or default
 
 
 class CommitThenRaise(Exception):
@@ -20,7 +38,7 @@ class Transaction(ABC):
     """Runs SQL that both databases understand, with `?` for each parameter and nowhere else."""
 
     def __init__(self, actor: str, fixed_time: int | None) -> None:
-        self.actor = actor
+        self.actor = current_actor(actor)
         self.notices: list[object] = []
         """What the store is told once this transaction has committed."""
         self.recorded: list[tuple[str, str | None]] = []

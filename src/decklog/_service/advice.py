@@ -1,0 +1,51 @@
+"""Errors in words for a model: what happened, and what it should do next."""
+
+import json
+import re
+
+from decklog._storage import values
+from decklog.errors import AlreadyDone, ArgumentsChanged, DecklogError
+
+# The library's messages end with what a person should run. A model that has a shell would run it, and approve itself.
+_BEFORE_A_COMMAND = re.compile(r"(?s)(.*?[.]) (?:(?![.] ).)*?: decklog [a-z]+\b")
+_QUOTED_LENGTH = 2000
+
+_NEXT_STEP = {
+    "approval_pending": "Do not act. Tell the user that it waits for a person, and call again later with the same "
+    "arguments.",
+    "needs_review": "Do not try it again, by this or any other route. Tell the user that a person must check it.",
+    "denied": "Tell the user, and do not look for another way to do it.",
+    "busy": "Do not do this work yourself. Go on to something else, or try later.",
+    "already_done": "Do not do it again.",
+    "cancelled": "Stop work on it.",
+    "lease_lost": "Start nothing more under this ticket.",
+    "stale_state": "Read the state again, and decide afresh.",
+    "version_conflict": "Read it again, and decide afresh.",
+    "repeated": "Say something new, or nothing.",
+    "store_unavailable": "Try again shortly. Until then, take no action that must not be repeated.",
+    "commit_in_doubt": "Try the same call again. Until then, take no action that must not be repeated.",
+}
+
+
+def for_model(error: DecklogError) -> str:
+    """The error's code, what happened, and the next step, without any command that is meant for a person."""
+    return " ".join(filter(None, [f"[{error.code}]", _what_happened(error), _NEXT_STEP.get(error.code)]))
+
+
+def _what_happened(error: DecklogError) -> str:
+    if isinstance(error, ArgumentsChanged):
+        return (
+            f"This action is already on record with the arguments {_quoted(error.stored)}, and this call has "
+            f"{_quoted(error.given)}. Do not act. Call again with the recorded arguments to learn where it stands; if "
+            "they are wrong, tell the user."
+        )
+    message = str(error)
+    if found := _BEFORE_A_COMMAND.match(message):
+        message = found[1]
+    if isinstance(error, AlreadyDone):
+        message += f" Its result: {_quoted(error.result)}."
+    return values.excerpt(message, 2 * _QUOTED_LENGTH)
+
+
+def _quoted(value: object) -> str:
+    return values.excerpt(json.dumps(value, ensure_ascii=False), _QUOTED_LENGTH)

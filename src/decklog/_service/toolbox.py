@@ -1,0 +1,81 @@
+"""`Toolbox`: the tools that a model gets for one scope, which no argument can leave."""
+
+import itertools
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from decklog import Scope
+from decklog._service import advice, schemas
+from decklog._service.callers import Forbidden
+from decklog._service.schemas import Schema
+from decklog._service.templates import KeyTemplate
+from decklog._storage import values
+from decklog.errors import DecklogError, InvalidInput
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    schema: Schema
+    perform: Callable[..., dict[str, Any]]
+    """Takes the scope, and then the arguments by name."""
+    writes: bool | str = False
+    """Whether it changes the store, or the name of the argument with which it does."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the operator allows a model."""
+
+    effects: Mapping[KeyTemplate, bool] = field(default_factory=dict)
+    """The templates that it may fill in, each with whether a person must approve."""
+    hold_rules: bool = False
+    """Whether its rules, corrections and preferences wait for a person to accept them."""
+
+    def __post_init__(self) -> None:
+        for one, other in itertools.combinations(self.effects, 2):
+            if one.overlaps(other):
+                raise InvalidInput(
+                    f"The templates {one.text!r} and {other.text!r} could fill to the same key. Start each with a "
+                    "word and a colon of its own."
+                )
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    """JSON, or for an error the words that say what to do next."""
+    error: str | None = None
+    """The error's code."""
+
+
+class Toolbox:
+    def __init__(self, tools: list[Tool]) -> None:
+        self.tools = {tool.name: tool for tool in tools}
+
+    def offered(self, *, read_only: bool = False) -> list[Tool]:
+        return [tool for tool in self.tools.values() if not (read_only and tool.writes is True)]
+
+    def call(self, scope: Scope, name: str, arguments: object, *, read_only: bool = False) -> Reply:
+        """Run a tool. Whatever the model got wrong comes back as words, and is never raised."""
+        try:
+            result = self._perform(scope, name, arguments, read_only)
+        except DecklogError as error:
+            return refusal(error)
+        return Reply(json.dumps(result, ensure_ascii=False, separators=(",", ":")))
+
+    def _perform(self, scope: Scope, name: str, arguments: object, read_only: bool) -> dict[str, Any]:
+        tool = self.tools[values.choice(name, "tool", self.tools)]
+        if read_only and tool.writes is True:
+            raise Forbidden(f"This connection is read-only, so `{name}` is not available. Tell the user.")
+        given = schemas.checked(tool.schema, {} if arguments is None else arguments)
+        if read_only and tool.writes in given:
+            raise Forbidden(f"This connection is read-only. Leave out `{tool.writes}`, or tell the user.")
+        return tool.perform(scope, **given)
+
+
+def refusal(error: DecklogError) -> Reply:
+    return Reply(advice.for_model(error), error.code)

@@ -1,0 +1,166 @@
+"""A model's tools for what it does: state, runs, claims and effects."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from decklog import Scope
+from decklog._service import documents
+from decklog._service.schemas import ANY, COUNT, MAPPING, SECONDS, TEXT, described, fields, one_of
+from decklog._service.templates import KeyTemplate
+from decklog._service.toolbox import Tool
+from decklog.errors import InvalidInput
+
+
+def work_tools(effects: Mapping[KeyTemplate, bool]) -> list[Tool]:
+    """With no template declared, there are no tools for effects."""
+    return [_STATE, _RUN, _CLAIM, *([_begin_effect_tool(effects), _FINISH_EFFECT] if effects else [])]
+
+
+def _state(scope: Scope, key: str, **change: Any) -> dict[str, Any]:
+    if change and "value" not in change:
+        raise InvalidInput("`fresh_for` and `if_version` go with a new `value`. Add one, or leave them out to read.")
+    reading = scope.state.set(key, **change) if change else scope.state.get(key)
+    return {"found": False} if reading is None else {"found": True, **documents.plain(reading)}
+
+
+def _run(scope: Scope, action: str, **given: str) -> dict[str, Any]:
+    if action == "begin":
+        _expect(action, given, "key")
+        run = scope.runs.begin(given["key"])
+        return {
+            "ticket": run.ticket,
+            "attempt": run.attempt,
+            "input": run.input,
+            "next": "Call brief with this ticket.",
+        }
+    _expect(action, given, "ticket", *(["text"] if action in ("note", "fail") else []), optional="text")
+    ticket, text = given["ticket"], given.get("text")
+    if action == "note":
+        scope.runs.resume(ticket).note(given["text"])
+        return {"status": "in_progress"}
+    if action == "pause":
+        scope.runs.resume(ticket).pause(text)
+    elif action == "finish" and text is not None:
+        scope.runs.resume(ticket).summarize(text)
+    ended = scope.runs.finish(
+        ticket, result=text if action == "finish" else None, error=text if action == "fail" else None
+    )
+    return {"status": ended.status}
+
+
+def _claim(scope: Scope, action: str, **given: str) -> dict[str, Any]:
+    _expect(action, given, "name" if action == "take" else "ticket")
+    if action == "release":
+        scope.claims.finish(given["ticket"])
+        return {"held": False}
+    claim = scope.claims.begin(given["name"]) if action == "take" else scope.claims.renew(given["ticket"])
+    return {"held": True, "ticket": claim.ticket}
+
+
+def _begin_effect(
+    effects: Mapping[KeyTemplate, bool],
+    scope: Scope,
+    effect: str,
+    args: dict[str, Any],
+    run: str | None = None,
+    claim: str | None = None,
+    reason: str | None = None,
+) -> dict[str, Any]:
+    template = next(template for template in effects if template.text == effect)
+    key = template.fill(args)
+    begun = scope.effects.begin(
+        key,
+        args=args,
+        may_vary=template.fields,
+        approval=effects[template],
+        run=run,
+        claims=[] if claim is None else [claim],
+        reason=reason,
+    )
+    if begun.go:
+        then = "Do it now, once, with exactly these args. Then call finish_effect."
+        return {"go": True, "key": key, "ticket": begun.ticket, "args": begun.args, "next": then}
+    return {"go": False, "key": key, "result": documents.plain(begun.result), "next": "Already done. Do not repeat it."}
+
+
+def _finish_effect(scope: Scope, ticket: str, **report: Any) -> dict[str, Any]:
+    effect = scope.effects.finish(ticket, **report)
+    return {"key": effect.key, "status": effect.status}
+
+
+def _expect(action: str, given: Mapping[str, str], *needed: str, optional: str = "") -> None:
+    if not set(needed) <= set(given) <= {*needed, optional}:
+        takes = " and ".join(f"`{name}`" for name in needed)
+        raise InvalidInput(f"The action {action!r} takes {takes}. Add what is missing, and leave out the rest.")
+
+
+def _begin_effect_tool(effects: Mapping[KeyTemplate, bool]) -> Tool:
+    return Tool(
+        "begin_effect",
+        "Call this before any of the listed actions on the outside world, so that none is done twice. Act only if "
+        "the answer has go: true, and then call finish_effect. On an error, do not act.",
+        fields(
+            {
+                "effect": one_of(template.text for template in effects),
+                "args": described(MAPPING, "The action's arguments, including each {field} of the effect, as ids."),
+            },
+            run=described(TEXT, "The ticket of your run."),
+            claim=described(TEXT, "The ticket of a claim that must still be yours."),
+            reason=described(TEXT, "Why, for the person who reviews it."),
+        ),
+        partial(_begin_effect, effects),
+        writes=True,
+    )
+
+
+_STATE = Tool(
+    "state",
+    "Read the current value under a key, or with `value`, set it. Check a stale value at its source before you rely "
+    "on it.",
+    fields(
+        {"key": TEXT},
+        value=described(ANY, "Any JSON value but null."),
+        fresh_for=described(SECONDS, "Seconds until it is stale."),
+        if_version=described(COUNT, "Set it only if it still has this version; 0 if it must not exist."),
+    ),
+    _state,
+    writes="value",
+)
+
+_RUN = Tool(
+    "run",
+    "Track a job that must survive interruptions and be done once. begin (key) starts or resumes it, and gives a "
+    "ticket that lapses after ten minutes unused. note (ticket, text) saves progress. End with finish (ticket, text: "
+    "a summary for the next run), pause (ticket) or fail (ticket, text).",
+    fields(
+        {"action": one_of(["begin", "note", "finish", "pause", "fail"])},
+        key=described(TEXT, "The same on every try at this job, such as triage:2026-03-01."),
+        ticket=TEXT,
+        text=TEXT,
+    ),
+    _run,
+    writes=True,
+)
+
+_CLAIM = Tool(
+    "claim",
+    "Keep other agents off something while you work on it. take (name) gives a ticket for ten minutes; renew or "
+    "release (ticket).",
+    fields({"action": one_of(["take", "renew", "release"])}, name=TEXT, ticket=TEXT),
+    _claim,
+    writes=True,
+)
+
+_FINISH_EFFECT = Tool(
+    "finish_effect",
+    "Report how an action from begin_effect ended. Say failed only if it certainly did not happen; after a time-out "
+    "or any doubt, say unknown.",
+    fields(
+        {"ticket": TEXT, "outcome": one_of(["done", "failed", "unknown"])},
+        result=described(ANY, "If done: what came back, such as an id."),
+        error=described(TEXT, "If not: what went wrong."),
+    ),
+    _finish_effect,
+    writes=True,
+)
