@@ -31,6 +31,7 @@ from decklog.errors import (
     NeedsReview,
     NotFound,
     Refused,
+    Repeated,
     StaleState,
     StoreUnavailable,
     Unfinished,
@@ -42,6 +43,9 @@ if TYPE_CHECKING:
     from decklog._briefing.brief import Brief, Gap
     from decklog._memory.history import Conversation, Hit, Message
     from decklog._memory.memories import Memory
+    from decklog._memory.repetition.verdicts import Match, Verdict
+    from decklog._memory.said import SaidEntry, Say
+    from decklog._search.entailment import EntailmentJudge
 
 __all__ = [
     "Absent",
@@ -61,6 +65,7 @@ __all__ = [
     "Denied",
     "Effect",
     "EffectFailed",
+    "EntailmentJudge",
     "Event",
     "Failed",
     "Gap",
@@ -70,6 +75,7 @@ __all__ = [
     "LeaseLost",
     "Listing",
     "Looping",
+    "Match",
     "Memory",
     "Message",
     "NeedsReview",
@@ -79,14 +85,18 @@ __all__ = [
     "Reading",
     "Refused",
     "Repeat",
+    "Repeated",
     "Run",
     "RunRecord",
+    "SaidEntry",
+    "Say",
     "Scope",
     "StaleState",
     "Store",
     "StoreUnavailable",
     "Token",
     "Unfinished",
+    "Verdict",
     "VersionConflict",
     "aio",
     "open",
@@ -101,6 +111,11 @@ _HOME_OF = {
     "Conversation": "_memory.history",
     "Hit": "_memory.history",
     "Message": "_memory.history",
+    "SaidEntry": "_memory.said",
+    "Say": "_memory.said",
+    "Match": "_memory.repetition.verdicts",
+    "Verdict": "_memory.repetition.verdicts",
+    "EntailmentJudge": "_search.entailment",
 }
 
 if not TYPE_CHECKING:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar
 
-from decklog._handles import claims, effects, flows, history, memory, run, runs, scope, state, store
+from decklog._handles import claims, effects, flows, history, memory, run, runs, said, scope, state, store
 from decklog._handles.awaiting import AlertRelay, AsyncBlock, awaited, awaited_as, off_loop, plain_as
 from decklog._search import embedding
 from decklog._storage.listing import Listing
@@ -112,6 +112,15 @@ class _History(_Async[history.History]):
     conversations = awaited(history.History.conversations)
 
 
+class _Said(_Async[said.Said]):
+    check = awaited(said.Said.check)
+    reserve = awaited(said.Said.reserve)
+    record = awaited(said.Said.record)
+    all = awaited(said.Said.all)
+    release = awaited(said.Said.release)
+    dismiss = awaited(said.Said.dismiss)
+
+
 def _scope(handle: scope.Scope) -> "Scope":
     return Scope(handle)
 
@@ -129,6 +138,7 @@ class Scope(_Async[scope.Scope]):
         self.state = _State(handle.state)
         self.memory = _Memories(handle.memory)
         self.history = _History(handle.history)
+        self.said = _Said(handle.said)
 
     subject = plain_as(scope.Scope.subject, _scope)
     subjects = awaited(scope.Scope.subjects)

@@ -130,6 +130,16 @@ class Denied(DecklogError):
         self.reason = reason
 
 
+class Repeated(DecklogError):
+    """The point has been made already. `verdict` has the earlier texts."""
+
+    code = "repeated"
+
+    def __init__(self, message: str, *, verdict: Any = None) -> None:
+        super().__init__(message)
+        self.verdict = verdict
+
+
 class StaleState(DecklogError):
     """A reading that an effect requires has changed or gone stale."""
 

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from decklog._handles import blocks, flows, protocol
+from decklog._handles import blocks, flows, protocol, saying
 from decklog._handles.core import Core
 from decklog._handles.flows import Flow
 from decklog._handles.protocol import SafeErrors
@@ -16,6 +16,9 @@ from decklog._work.leases import Bid
 from decklog._work.readings import Reading
 from decklog._work.recovery import Probe, Recovery, Token
 from decklog.errors import InvalidInput, Refused
+
+if TYPE_CHECKING:
+    from decklog._memory.said import Say
 
 
 class Acting:
@@ -40,17 +43,19 @@ class Acting:
         requires: Iterable[Reading] = (),
         invalidates: Iterable[str] = (),
         holds: str | None = None,
+        says: "str | Say | None" = None,
         reason: str | None = None,
     ) -> Flow[Any]:
         """Call `fn(**args)` once for this key in this scope, and return its result, now and on every later call.
 
         Derive `key` from the business, as in `refund:4711`. The intent is on disk before the call. An exception in
         `safe_errors` means that nothing happened, and allows another try. After any other, or a crash, the effect is
-        unknown: later calls raise `NeedsReview` unless `recover` can settle it.
+        unknown: later calls raise `NeedsReview` unless `recover` can settle it. `says` reserves a text with
+        the intent, or raises `Repeated`.
         """
         run_ticket = self._run_ticket()
         flows.admit(fn, "An effect's `fn`")
-        safe = _safe_errors(safe_errors)
+        safe, say = _safe_errors(safe_errors), saying.checked(says)
         intent = intend(
             self._core,
             self._address,
@@ -64,10 +69,11 @@ class Acting:
             requires=requires,
             invalidates=invalidates,
             holds=holds,
+            says=say is not None,
             reason=reason,
             run_ticket=run_ticket,
         )
-        return (yield from protocol.carry_out(self._core, intent, fn, safe))
+        return (yield from protocol.carry_out(self._core, intent, say, fn, safe))
 
     def _run_ticket(self) -> str | None:
         return None
@@ -87,6 +93,7 @@ def intend(
     requires: Iterable[Reading],
     invalidates: Iterable[str],
     holds: str | None,
+    says: bool,
     reason: str | None,
     run_ticket: str | None,
     claim_tickets: Iterable[str] = (),
@@ -111,6 +118,7 @@ def intend(
         requires=_readings(requires),
         invalidates=values.names(invalidates, "invalidates"),
         holds=holds,
+        says=says,
         reason=values.reason(reason),
         run_ticket=run_ticket,
         claim_tickets=held,

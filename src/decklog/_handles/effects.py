@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from decklog._handles import acting, flows, protocol
+from decklog._handles import acting, flows, protocol, saying
 from decklog._handles.core import Core
 from decklog._handles.flows import Flow
 from decklog._storage import values
@@ -21,6 +21,9 @@ from decklog._work.outcomes import Report
 from decklog._work.readings import Reading
 from decklog._work.recovery import Recovery
 from decklog.errors import InvalidInput, LeaseLost, NotFound
+
+if TYPE_CHECKING:
+    from decklog._memory.said import Say
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,10 @@ class Effects:
         """
         _check_decision(key, values.count(version, "version"), reason)
         stopped = values.flag(worker_stopped, "worker_stopped")
-        write = self._core.database.write
+
+        def write(decide: Callable[[Transaction], Effect]) -> Effect:
+            return self._core.database.write(saying.followed(self._scope, key, decide))
+
         if values.flag(happened, "happened"):
             encoded = values.to_json(result, "result")
             return write(lambda tx: outcomes.say_happened(tx, self._scope, key, version, encoded, reason))
@@ -111,6 +117,7 @@ class Effects:
         requires: Iterable[Reading] = (),
         invalidates: Iterable[str] = (),
         holds: str | None = None,
+        says: "str | Say | None" = None,
         reason: str | None = None,
         run: str | None = None,
         claims: Iterable[str] = (),
@@ -122,6 +129,7 @@ class Effects:
         """
         if isinstance(claims, str):
             raise InvalidInput("`claims` must be a list of tickets. Write claims=[claim.ticket].")
+        say = saying.checked(says)
         intent = acting.intend(
             self._core,
             self._scope,
@@ -135,11 +143,12 @@ class Effects:
             requires=requires,
             invalidates=invalidates,
             holds=holds,
+            says=say is not None,
             reason=reason,
             run_ticket=run,
             claim_tickets=claims,
         )
-        leave = yield from protocol.obtain_leave(self._core, intent)
+        leave = yield from protocol.obtain_leave(self._core, intent, say)
         if isinstance(leave, Go):
             return Begun(True, intent.bid.ticket(key), protocol.call_arguments(intent, leave), None)
         return Begun(False, None, None, protocol.answer_of(leave))
@@ -173,7 +182,7 @@ class Effects:
                 raise NotFound(f"No attempt in {self._scope} has this ticket. Use the scope that gave it.")
             return effects.record(effect, tx.now)
 
-        return self._core.database.write(record, synced=False, repeatable=True)
+        return self._core.database.write(saying.followed(self._scope, key, record), synced=False, repeatable=True)
 
 
 def command_group(scope: acting.Acting) -> AbstractContextManager[Callable[[], None]]:

@@ -1,20 +1,26 @@
 """The effect protocol: record the intent, call, record the outcome; and after a doubt, ask before calling again."""
 
+import functools
 import inspect
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from decklog._handles import saying
 from decklog._handles.core import Core
 from decklog._handles.flows import Call, Flow, Sleep
 from decklog._storage import values
-from decklog._work import arguments, intents, outcomes
+from decklog._storage.transaction import Transaction
+from decklog._work import arguments, outcomes
 from decklog._work.effects import StoredEffect
 from decklog._work.intents import Ask, Go, Intent, Replay
 from decklog._work.outcomes import Finding, Report
 from decklog._work.recovery import Absent, Failed, Happened, Pending, Token
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, Refused, StoreUnavailable
+
+if TYPE_CHECKING:
+    from decklog._memory.said import Say
 
 SafeErrors: TypeAlias = tuple[type[BaseException], ...]
 
@@ -23,11 +29,13 @@ _OUTAGE_LEASE = 3 * values.SECOND  # Makes the heartbeat try an outcome again ev
 _NOT_SENT = Report("failed", error="it was not sent")
 
 
-def carry_out(core: Core, intent: Intent, fn: Callable[..., Any], safe_errors: SafeErrors) -> Flow[Any]:
+def carry_out(
+    core: Core, intent: Intent, say: "Say | None", fn: Callable[..., Any], safe_errors: SafeErrors
+) -> Flow[Any]:
     leave = None
     core.presence.call_began(intent.bid.nonce)  # Before the intent, or closing the store would pass for a death.
     try:
-        leave = yield from obtain_leave(core, intent)
+        leave = yield from obtain_leave(core, intent, say)
     finally:
         if not isinstance(leave, Go):
             core.presence.call_ended(intent.bid.nonce)
@@ -42,9 +50,10 @@ def carry_out(core: Core, intent: Intent, fn: Callable[..., Any], safe_errors: S
     return attempt.ended(result, None)
 
 
-def obtain_leave(core: Core, intent: Intent) -> Flow[Go | Replay | Pending]:
+def obtain_leave(core: Core, intent: Intent, say: "Say | None") -> Flow[Go | Replay | Pending]:
     """Record a new attempt, unless the effect is done or under way. Any doubt is settled first."""
-    while isinstance(decision := _decide(core, intent), Ask):
+    commit = functools.partial(_commit, core, intent)
+    while isinstance(decision := (yield from saying.decide(core, intent, say, commit)), Ask):
         settled = yield from _probe(core, intent, decision)
         if settled is not None:
             return settled
@@ -67,9 +76,9 @@ def describe(error: BaseException) -> str:
     return values.excerpt(f"{type(error).__name__}: {said}" if said else type(error).__name__, _ERROR_LENGTH)
 
 
-def _decide(core: Core, intent: Intent) -> Go | Replay | Ask:
+def _commit(core: Core, intent: Intent, decide: saying.Decide) -> Go | Replay | Ask:
     try:
-        return core.database.write(lambda tx: intents.decide(tx, intent))
+        return core.database.write(decide)
     except CommitInDoubt as doubt:  # Rule 6.
         _report_or_defer(core, intent, _NOT_SENT)
         raise CommitInDoubt(f"This call did not send {intent.key!r}, so it is safe to call again. {doubt}") from doubt
@@ -137,13 +146,13 @@ class _Attempt:
 def _report_or_defer(core: Core, intent: Intent, report: Report) -> StoredEffect | StoreUnavailable | None:
     """Store an outcome. In an outage, leave it to the heartbeat, and return the error."""
 
+    def record(tx: Transaction) -> StoredEffect | None:
+        return outcomes.report(tx, intent.scope, intent.key, intent.bid.nonce, report)
+
     def store() -> StoredEffect | None:
         # Unsynced: losing an outcome to a power cut only turns it into `unknown`.
-        return core.database.write(
-            lambda tx: outcomes.report(tx, intent.scope, intent.key, intent.bid.nonce, report),
-            synced=False,
-            repeatable=True,
-        )
+        work = saying.followed(intent.scope, intent.key, record) if intent.says else record
+        return core.database.write(work, synced=False, repeatable=True)
 
     def store_once() -> bool:
         store()
@@ -196,9 +205,10 @@ def _probe(core: Core, intent: Intent, asked: Ask) -> Flow[Replay | Pending | No
     finding, refusal = _finding(intent.key, answer)
     # Weighed twice, a failure would look like someone else's change, and the effect would be sent instead of raising.
     repeatable = finding.answer != "failed"
-    effect = core.database.write(
-        lambda tx: outcomes.weigh(tx, intent.scope, intent.key, asked, finding), synced=False, repeatable=repeatable
+    weigh = saying.followed(
+        intent.scope, intent.key, lambda tx: outcomes.weigh(tx, intent.scope, intent.key, asked, finding)
     )
+    effect = core.database.write(weigh, synced=False, repeatable=repeatable)
     if refusal is not None:
         raise refusal
     if effect is None or effect.status == "failed":

@@ -21,9 +21,9 @@ _WARNINGS_KEPT = 1000
 
 def corpora() -> list[Corpus]:
     """Every kind of document that is indexed."""
-    from decklog._memory import history, recall
+    from decklog._memory import history, recall, said
 
-    return [recall.CORPUS, history.CORPUS]
+    return [recall.CORPUS, history.CORPUS, said.CORPUS]
 
 
 class Searching:

@@ -31,6 +31,8 @@ class Intent:
     requires: tuple[Reading, ...]
     invalidates: tuple[str, ...]
     holds: str | None
+    says: bool
+    """Whether it comes with a text, which the handle reserves in the same transaction."""
     reason: str | None
     run_ticket: str | None
     claim_tickets: tuple[tuple[Address, str], ...]
@@ -43,6 +45,9 @@ class Go:
 
     args: str
     token: str | None
+    attempt: int
+    resent: bool
+    """An earlier attempt is still in doubt."""
 
 
 @dataclass(frozen=True)
@@ -161,7 +166,7 @@ def _start(tx: Transaction, effect: StoredEffect, intent: Intent, run: StoredRun
     effects.move(tx, effect, "started", attempt=number, **detail)
     if run is not None:
         runs.note_progress(tx, run)
-    return Go(str(effect.args), effect.token)
+    return Go(str(effect.args), effect.token, number, resent)
 
 
 def _pass_gates(tx: Transaction, effect: StoredEffect, intent: Intent) -> None:

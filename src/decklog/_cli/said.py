@@ -1,0 +1,49 @@
+"""The commands of the repetition guard."""
+
+import sys
+
+import click
+
+import decklog
+from decklog._cli import render
+from decklog._cli.invocation import Invocation, command, label
+
+EXIT_REPEAT = 3  # Not 1, which is any error, nor 2, which is a mistyped option.
+
+
+@command("check")
+@click.argument("text")
+@click.option("--key", metavar="KEY", help="Compare by this key alone.")
+@click.option("--channel", metavar="NAME", help="Count only what was said there.")
+@click.option("--within", type=float, metavar="SECONDS", help="Count only what was said this recently.")
+@click.option("--reserve", is_flag=True, help="Record it in the same step. Exit 3 if it is a repeat.")
+def check(
+    call: Invocation, text: str, key: str | None, channel: str | None, within: float | None, reserve: bool
+) -> None:
+    """Say whether a point has been made already."""
+    scope = call.scope(call.open(create=reserve))
+    if not reserve:
+        _show(call, scope.said.check(text, key=key, channel=channel, within=within))
+        return
+    try:
+        entry = scope.said.reserve(text, key=key, channel=channel, within=within)
+    except decklog.Repeated as held:
+        _show(call, held.verdict)
+        sys.exit(EXIT_REPEAT)
+    call.answer(entry, f"Reserved {entry.id} in {label(scope)}.")
+
+
+@command("dismiss")
+@click.argument("entry_id", metavar="ID")
+@click.option("--reason", required=True, metavar="TEXT", help="Why. The agent is told it when it tries again.")
+def dismiss(call: Invocation, entry_id: str, reason: str) -> None:
+    """Block a point for good. `decklog check` shows its id."""
+    scope = call.scope(call.open())
+    call.answer(scope.said.dismiss(entry_id, reason), f"Dismissed {entry_id} in {label(scope)}.")
+
+
+def _show(call: Invocation, verdict: "decklog.Verdict") -> None:
+    call.answer(verdict, f"{verdict.level} ({verdict.score:.2f}): {verdict.reason}")
+    if verdict.matches and not call.json:
+        rows = [(match.id, f"{match.score:.2f}", match.at, match.channel, match.text) for match in verdict.matches]
+        render.table(["ID", "SCORE", "SAID", "CHANNEL", "TEXT"], rows)

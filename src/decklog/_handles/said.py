@@ -1,0 +1,106 @@
+"""`scope.said`: "have I already made this point?" """
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from decklog._handles import flows
+from decklog._handles.core import Core
+from decklog._handles.flows import Flow
+from decklog._memory import said
+from decklog._memory.repetition.verdicts import Verdict
+from decklog._memory.said import SaidEntry, Say
+from decklog._storage import values
+from decklog._storage.listing import DEFAULT_LIMIT, Listing
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+from decklog._storage.values import Duration
+from decklog._work import effects
+from decklog.errors import Refused
+
+if TYPE_CHECKING:  # It loads NumPy.
+    from decklog._handles.guard import Guard
+
+
+class Said:
+    """What this scope has said. No other scope's texts count, not even the agent-wide ones."""
+
+    def __init__(self, core: Core, scope: Address) -> None:
+        self._core = core
+        self._scope = scope
+
+    @flows.blocking
+    def check(
+        self, text: str, *, key: str | None = None, channel: str | None = None, within: Duration | None = None
+    ) -> Flow[Verdict]:
+        """Whether the text is `new`, `similar` to an earlier one, or a `repeat`. It records nothing.
+
+        With `key`, only keys are compared. `channel` and `within` narrow what counts, but a dismissal always does.
+        """
+        return (yield from self._guard(Say(text, key=key, channel=channel, within=within)).look())
+
+    @flows.blocking
+    def reserve(
+        self,
+        text: str,
+        *,
+        key: str | None = None,
+        channel: str | None = None,
+        within: Duration | None = None,
+        block: str = "repeat",
+    ) -> Flow[SaidEntry]:
+        """Check and record as one step, or raise `Repeated`. Of workers that make one point at once, one gets it.
+
+        `block="similar"` holds back similar texts too. If the text is not sent after all, `release` the entry.
+        """
+        from decklog._handles.guard import LookAgain
+
+        guard = self._guard(Say(text, key=key, channel=channel, within=within, block=block))
+        guard.draft()
+        while True:
+            yield from guard.look()
+            with suppress(LookAgain):
+                return self._core.database.write(guard.reserve, repeatable=True)
+
+    def record(self, text: str, *, key: str | None = None, channel: str | None = None) -> SaidEntry:
+        """Note that the text was said, without checking it."""
+        draft = self._guard(Say(text, key=key, channel=channel)).draft()
+
+        def store(tx: Transaction) -> SaidEntry:
+            said.lock(tx, self._scope)
+            return said.get(tx, self._scope, draft.id) or said.add(tx, self._scope, draft, "recorded")
+
+        return self._core.database.write(store, repeatable=True)
+
+    def all(self, *, channel: str | None = None, limit: int | None = DEFAULT_LIMIT) -> Listing[SaidEntry]:
+        """The newest `limit` entries, oldest first."""
+        if channel is not None:
+            values.name(channel, "channel's name")
+        return self._core.database.read(lambda tx: said.listed(tx, self._scope, channel, limit))
+
+    def release(self, id: str, *, reason: str | None = None) -> None:
+        """Forget an entry, so that its point may be made. Refused if it is dismissed, or its effect is not settled."""
+        values.name(id, "entry's id")
+        why = values.reason(reason)
+
+        def forget(tx: Transaction) -> None:
+            entry = said.find(tx, self._scope, id)
+            owner = None if entry.effect is None else effects.get(tx, self._scope, entry.effect)
+            if owner is not None and owner.status in effects.UNDER_WAY:
+                raise Refused(
+                    f"Entry {id} belongs to effect {owner.key!r}, which is {owner.status}, so it may have been said. "
+                    "Settle the effect: if it did not happen, that frees the entry."
+                )
+            said.release(tx, self._scope, entry, why)
+
+        self._core.database.write(forget)
+
+    def dismiss(self, id: str, reason: str) -> SaidEntry:
+        """Block an entry's point for good, in every channel and window. Later verdicts give the reason."""
+        values.name(id, "entry's id")
+        values.text(reason, "reason", limit=values.MAX_REASON_BYTES)
+        return self._core.database.write(lambda tx: said.dismiss(tx, self._scope, id, reason), repeatable=True)
+
+    def _guard(self, say: Say) -> "Guard":
+        from decklog._handles.guard import Guard
+
+        return Guard(self._core, self._scope, say)

@@ -1,0 +1,67 @@
+"""The sentences of a text that say something, without the greetings and filler around them."""
+
+import re
+from functools import cache
+
+from decklog._memory.repetition import vocabulary
+from decklog._search import analyser, embedding
+
+MOST = 48
+"""A text with more sentences is compared in this many runs of them."""
+
+# Not after an initial or a common abbreviation.
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\b[A-Za-z]\.)(?<!\b(?:Mr|Ms|Dr|St|Jr|No|vs)\.)(?<!Mrs\.)(?<! \.)\s+|(?<=[。！？])|\n\s*\n|\n(?![a-z])"
+)
+_GREETING = re.compile(r"(?i:hi|hello|hey|dear|thanks|thank you)(?: @?[A-Z][\w.-]*| @[\w.-]+){1,2}(?=[,!:]|\.?$)")
+_CLAUSE_END = re.compile(r"[,:;]\s+|\s[-–—]\s")
+
+
+def of(text: str) -> list[str]:
+    """A text that is nothing but courtesies is its own point."""
+    sentences = [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
+    kept = [rest for sentence in sentences if (rest := _without_filler(sentence))] or sentences
+    found = [piece for sentence in kept for piece in embedding.pieces(sentence)]
+    run = -(-len(found) // MOST)
+    return [" ".join(found[at : at + run]) for at in range(0, len(found), run)]
+
+
+def pieces(text: str) -> list[str]:
+    """What gets a vector: all the points together, and then each if there are several."""
+    found = of(text)
+    return found if len(found) == 1 else [" ".join(found), *found]
+
+
+def substance(text: str) -> int:
+    """How many different words of the text could be what it is about."""
+    return len(set(analyser.terms(text)) - _courtesy() - _talk())
+
+
+def _without_filler(sentence: str) -> str:
+    if greeting := _GREETING.match(sentence):
+        sentence = sentence[greeting.end() :].lstrip(",!:. ")
+    if (opening := _CLAUSE_END.search(sentence)) and _is_courtesy(clause := sentence[: opening.start()]):
+        sentence = sentence if substance(clause) else sentence[opening.end() :]
+    return "" if _is_filler(sentence) else sentence
+
+
+def _is_filler(sentence: str) -> bool:
+    said, terms = substance(sentence), set(analyser.terms(sentence))
+    if not said:
+        return True
+    has_figure = any(character.isdigit() for character in sentence)
+    return _is_courtesy(sentence) and not has_figure and 3 * said <= len(terms)
+
+
+def _is_courtesy(text: str) -> bool:
+    return not _courtesy().isdisjoint(analyser.terms(text))
+
+
+@cache
+def _courtesy() -> frozenset[str]:
+    return frozenset(analyser.terms(vocabulary.COURTESY))
+
+
+@cache
+def _talk() -> frozenset[str]:
+    return frozenset(analyser.terms(vocabulary.TALK)) | analyser.everyday_terms()

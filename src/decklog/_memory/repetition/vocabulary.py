@@ -1,0 +1,84 @@
+"""What the repetition guard knows about particular words. In other languages it goes by meaning and overlap."""
+
+COURTESY = """
+    hi hello hey dear greetings morning afternoon evening welcome everyone everybody folks guys team friend friends
+    thanks thank thx grateful appreciate appreciated cheers regards sincerely wishes warm warmly luck congrats
+    congratulations sorry apologies kudos bye goodbye care
+    nice awesome amazing excellent fantastic wonderful lovely brilliant cool interesting insightful thoughtful
+    fascinating helpful useful glad happy love enjoy enjoyed pleasure excited curious impressive
+    hope hopefully help helps anyway anyhow honestly frankly personally btw fwiw imo imho fyi ps
+    cents opinion thoughts chime chiming lurker
+"""
+"""Words of greeting, thanks, praise and leave-taking."""
+
+TALK = """
+    post thread discussion conversation comment question answer reply response topic point article writeup write read
+    share raise bring start open submit contribution contribute pull request pr patch change review feedback note
+    message email reach contact touch follow hear listen chat discuss elaborate clarify explain detail
+    work effort job idea perspective view experience observation suggestion reminder heads nit input
+    feel free forward further else anyone someone people others overall otherwise rest sense worth quick small little
+    bit few couple two add jump weigh wonder believe agree find keep try sure course actually definitely totally
+    week weekend late lately recently soon finally back around along ahead away far ever even yet however
+    community forum project reader fan consider consideration patience attention support assistance hesitate
+"""
+"""Words about the exchange itself. Beside a courtesy they are filler too; alone they may be a point."""
+
+NEGATIONS = frozenset(
+    "not no never none nobody nothing neither nor nowhere cannot without hardly "
+    "dont doesnt didnt isnt arent wasnt werent cant wont shouldnt wouldnt couldnt hasnt havent "
+    "nicht kein keine keinen nie niemals pas jamais nunca nao non niet не нет никогда ни нельзя".split()
+)
+UNSPACED_NEGATIONS = ("不", "没", "沒", "未", "无", "無", "ない", "ません", "않", "없", "ไม่")
+
+OPPOSITES = """
+    increase raise rise grow gain more higher up above boost expand / decrease reduce lower fall drop shrink cut less
+        fewer down below decline
+    good better best improve help benefit / bad worse worst worsen harm hurt damage harmful
+    allow permit legalize legalise approve accept grant / ban forbid prohibit block deny reject refuse outlaw
+    support favor favour agree / oppose against disagree
+    keep retain add include / remove delete abolish abandon exclude drop
+    enable on / disable off
+    start begin open / stop end close finish
+    succeed success successful pass win / fail failure lose loss
+    fast faster quick quicker speed / slow slower
+    cheap cheaper affordable / expensive costly
+    safe safer secure / dangerous risky vulnerable
+    easy easier simple simpler / hard harder difficult complex
+    high large big bigger larger long longer / low small smaller short shorter
+    strong stronger strengthen / weak weaker weaken
+    before early earlier / after late later
+    true right correct / false wrong
+    buy / sell
+    love like / hate dislike
+    always / rarely seldom
+    mandatory compulsory required / optional voluntary
+    public / private
+    hot warm / cold
+    north northern / south southern
+    east eastern / west western
+    import / export
+    upgrade / downgrade
+    maximum / minimum
+    positive / negative
+    profit / loss
+    online / offline
+    guilty / innocent
+"""
+"""Each line has words of one sense, and then of its opposite. Embeddings put the two side by side."""
+
+OPPOSING_PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "anti", "de", "mis")
+
+NUMBERS = {
+    word: str(number)
+    for words in (
+        "zero - two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+        "eighteen nineteen twenty",
+    )
+    for number, word in enumerate(words.split())
+} | {word: f"{tens}0" for tens, word in enumerate("thirty forty fifty sixty seventy eighty ninety".split(), 3)}
+"""Without "one", which is more often a pronoun."""
+
+CALENDAR = frozenset(
+    "monday tuesday wednesday thursday friday saturday sunday "
+    "january february march april june july august september october november december".split()
+)

@@ -1,0 +1,44 @@
+"""A judge that runs on this machine: two texts make the same point if each follows from the other."""
+
+import importlib
+import math
+import os
+
+from decklog._search.turns import Turns
+from decklog._storage import values
+from decklog.errors import InvalidInput, Refused
+
+REPOSITORY = "cross-encoder/nli-deberta-v3-xsmall"
+_WINDOW = 512  # Tokens, for both texts together.
+
+
+class EntailmentJudge:
+    """For `decklog.open(judge=)`. It needs the extra `judge`, and loads its model at once. Threads may share it.
+
+    `model` is the name or the folder of a cross-encoder that has the labels entailment and contradiction.
+    """
+
+    def __init__(self, model: str | os.PathLike[str] = REPOSITORY) -> None:
+        try:
+            library = importlib.import_module("sentence_transformers")
+        except ImportError as error:
+            raise InvalidInput(
+                f"EntailmentJudge needs its model's library ({error}). Install decklog with its extra: "
+                "pip install '.[judge]'"
+            ) from None
+        try:
+            self._model = library.CrossEncoder(os.fspath(model), max_length=_WINDOW)
+            labels = {name.lower(): number for name, number in self._model.config.label2id.items()}
+            self._entails, self._contradicts = labels["entailment"], labels["contradiction"]
+        except Exception as error:
+            raise Refused(
+                f"The judge's model {model} could not be loaded ({values.excerpt(repr(error), 300)}). Check the "
+                "network, or pass the folder of an entailment model."
+            ) from error
+        self._turns = Turns()
+
+    def __call__(self, a: str, b: str) -> float:
+        with self._turns():  # Its tokenizer cannot be used by two threads at once.
+            both_ways = self._model.predict([(a, b), (b, a)], show_progress_bar=False)
+        odds = sum(float(logits[self._entails] - logits[self._contradicts]) for logits in both_ways) / 2
+        return 1 / (1 + math.exp(-odds))
