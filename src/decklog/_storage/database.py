@@ -3,11 +3,11 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import ClassVar, Literal, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
 from decklog._storage import values
-from decklog._storage.transaction import Clock, CommitThenRaise, Transaction
+from decklog._storage.transaction import Clock, CommitThenRaise, Row, Transaction
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput
 
 T = TypeVar("T")
@@ -19,6 +19,12 @@ LOCK_TIMEOUT = 30.0
 
 # A mistyped URL must not become the name of a new, empty store.
 _NOT_A_PATH = re.compile(r"^:memory:$|://|^\W?(postgres(ql)?|sqlite|file):|(^|\s)(host|dbname|password)=")
+
+
+class Column(NamedTuple):
+    name: str
+    type: type
+    optional: bool
 
 
 class Database(ABC):
@@ -68,6 +74,17 @@ class Database(ABC):
 
     @abstractmethod
     def has_table(self, tx: Transaction, name: str) -> bool: ...
+
+    @abstractmethod
+    def columns(self, tx: Transaction, table: str) -> list[Column]: ...
+
+    @abstractmethod
+    def stream(self, tx: Transaction, sql: str, *params: Any) -> Iterator[Row]:
+        """The rows of a query, however many, without holding them all. Read one stream to its end before the next."""
+
+    def clear_files(self) -> bool:
+        """Take what has been deleted out of the files too, as far as they are in reach. False if a reader prevents it."""
+        return True
 
     @abstractmethod
     def holders_folder(self) -> str:

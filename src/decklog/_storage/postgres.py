@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
@@ -12,7 +12,7 @@ import psycopg
 from psycopg.adapt import Transformer
 from psycopg.conninfo import conninfo_to_dict
 
-from decklog._storage.database import LOCK_TIMEOUT, Database, Mode, Work
+from decklog._storage.database import LOCK_TIMEOUT, Column, Database, Mode, Work
 from decklog._storage.pool import Pool
 from decklog._storage.transaction import Clock, Row, Transaction
 from decklog.errors import CommitInDoubt, InvalidInput, StoreUnavailable
@@ -22,6 +22,8 @@ Query = tuple[str, tuple[Any, ...]]
 
 _CONNECTIONS = 8
 _ROWS_PER_INSERT = 1000
+_ROWS_PER_FETCH = 200
+_TYPES = {"bigint": int, "double precision": float, "text": str, "bytea": bytes}
 _RECONNECT_SECONDS = 5.0  # Rides out a restart of the server, yet reports an outage while someone is still looking.
 _FROZEN_SECONDS = 10  # The server ends a transaction left idle this long, so a frozen worker's locks come free.
 
@@ -186,6 +188,20 @@ class Postgres(Database):
     def has_table(self, tx: Transaction, name: str) -> bool:
         query = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"
         return tx.one(query, name) is not None
+
+    def columns(self, tx: Transaction, table: str) -> list[Column]:
+        query = (
+            "SELECT attname, format_type(atttypid, NULL), attnotnull FROM pg_attribute "
+            "WHERE attrelid = to_regclass(?) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+        )
+        return [Column(name, _TYPES[kind], not required) for name, kind, required in tx.all(query, table)]
+
+    def stream(self, tx: Transaction, sql: str, *params: Any) -> Iterator[Row]:
+        tx.execute(f"DECLARE decklog_stream NO SCROLL CURSOR FOR {sql}", *params)
+        while len(rows := tx.all(f"FETCH {_ROWS_PER_FETCH} FROM decklog_stream")) == _ROWS_PER_FETCH:
+            yield from rows
+        tx.execute("CLOSE decklog_stream")
+        yield from rows
 
     def holders_folder(self) -> str:
         root = os.environ.get("DECKLOG_LOCK_DIR") or os.path.join(platformdirs.user_state_dir("decklog"), "locks")

@@ -3,11 +3,11 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from decklog._storage import locks
-from decklog._storage.database import LOCK_TIMEOUT, Database, Mode, Work
+from decklog._storage.database import LOCK_TIMEOUT, Column, Database, Mode, Work
 from decklog._storage.pool import Pool
 from decklog._storage.transaction import Clock, Row, Transaction
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, NotFound, StoreUnavailable
@@ -15,6 +15,9 @@ from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, NotFound, 
 T = TypeVar("T")
 
 _READERS = 8
+_TYPES = {"INTEGER": int, "REAL": float, "TEXT": str, "BLOB": bytes}
+# Writers wait while a checkpoint waits for readers, so it tries often and briefly. Searches end well within the total.
+_CHECKPOINT_TRIES, _CHECKPOINT_SECONDS = 10, 0.1
 _ACCESS = "Check that this user may write to the file and to its folder, or choose another path."
 _FIXES = {
     sqlite3.SQLITE_FULL: "Free some disk space, then try again.",
@@ -41,6 +44,9 @@ class SQLiteTransaction(Transaction):
 
     def all(self, sql: str, *params: Any) -> list[Row]:
         return self._connection.execute(sql, params).fetchall()
+
+    def stream(self, sql: str, *params: Any) -> Iterator[Row]:
+        return self._connection.execute(sql, params)
 
     def insert(self, into: str, rows: Iterable[Sequence[Any]], conflict: str = "") -> None:
         marks = ", ".join("?" * (into.count(",") + 1))
@@ -93,6 +99,24 @@ class SQLite(Database):
     def has_table(self, tx: Transaction, name: str) -> bool:
         return tx.one("SELECT 1 FROM sqlite_master WHERE name = ?", name) is not None
 
+    def columns(self, tx: Transaction, table: str) -> list[Column]:
+        rows = tx.all('SELECT name, type, "notnull" OR pk FROM pragma_table_info(?) ORDER BY cid', table)
+        return [Column(name, _TYPES[kind], not required) for name, kind, required in rows]
+
+    def stream(self, tx: Transaction, sql: str, *params: Any) -> Iterator[Row]:
+        assert isinstance(tx, SQLiteTransaction)
+        return tx.stream(sql, *params)
+
+    def clear_files(self) -> bool:
+        try:
+            for _ in range(_CHECKPOINT_TRIES):
+                if self._empty_log():
+                    return True
+                time.sleep(_CHECKPOINT_SECONDS)
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise self._explain(error) from error
+        return False
+
     def holders_folder(self) -> str:
         return self.location + "-locks"
 
@@ -136,6 +160,19 @@ class SQLite(Database):
         finally:
             try:
                 connection.rollback()
+            finally:
+                locks.release(writer.lock)
+                self._writers.give_back(writer)
+
+    def _empty_log(self) -> bool:
+        writer = self._writers.take()
+        try:
+            self._lock(writer.lock)
+            writer.connection.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_SECONDS * 1000:.0f}")
+            return not writer.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        finally:
+            try:
+                writer.connection.execute(f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000:.0f}")
             finally:
                 locks.release(writer.lock)
                 self._writers.give_back(writer)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from decklog._storage import events, scopes, values
+from decklog._storage import events, remnants, scopes, values
 from decklog._storage.listing import Listing, Selection, newest_of
 from decklog._storage.rows import FLAG, Stored, Table
 from decklog._storage.scopes import Address
@@ -109,7 +109,33 @@ class StoredEffect(Stored):
         return self.status
 
 
-TABLE = Table(
+class _Erased(StoredEffect):
+    """What is known of an effect from its remnant. It gets a row again only if there is more to say of it."""
+
+
+class _Effects(Table[StoredEffect]):
+    """A key without a row may have a remnant, which the same round trip fetches."""
+
+    def expect(self, tx: Transaction, scope: Address, *key: str) -> None:
+        super().expect(tx, scope, *key)
+        remnants.expect(tx, scope, "effect", *key)
+
+    def get(self, tx: Transaction, scope: Address, *key: str) -> StoredEffect | None:
+        remnants.expect(tx, scope, "effect", *key)
+        return super().get(tx, scope, *key) or revived(
+            scope, key[0], remnants.get(tx, scope, "effect", *key).status, tx.now
+        )
+
+    def save(self, tx: Transaction, record: StoredEffect) -> None:
+        if isinstance(record, _Erased) and record.as_read is None:
+            if record.status == "done" and record.version == 0:
+                return  # A replay.
+            scopes.register(tx, record.scope)
+            remnants.drop(tx, record.scope, "effect", record.key)
+        super().save(tx, record)
+
+
+TABLE = _Effects(
     "decklog_effects",
     StoredEffect,
     codecs={"attempts": (attempts.encode, attempts.decode), "vouched": FLAG, "denials": (json.dumps, json.loads)},
@@ -118,7 +144,30 @@ TABLE = Table(
 
 def get(tx: Transaction, scope: Address, key: str) -> Effect | None:
     effect = TABLE.get(tx, scope, key)
-    return None if effect is None else record(effect, tx.now)
+    return None if effect is None or isinstance(effect, _Erased) else record(effect, tx.now)
+
+
+def remnant_status(status: str, approval: str | None) -> str | None:
+    """What must stay known of an effect that is erased, if anything."""
+    if status == "done":
+        return status
+    return "unknown" if status in UNDER_WAY else "awaiting_approval" if approval else None
+
+
+def revived(scope: Address, key: str, status: str | None, now: int) -> StoredEffect | None:
+    """The effect that a remnant stands for. It has no arguments, and so agrees with any."""
+    if status is None:
+        return None
+    effect = _Erased(scope, key, created_at=now, updated_at=now)
+    if status == "awaiting_approval":
+        effect.approval = "required"
+    else:
+        effect.status = status
+    if status == "unknown":
+        # Never known to be over, so a probe that lacks the arguments and finds nothing cannot get it sent again.
+        effect.attempts = [Attempt(values.new_id(), 1, Holder("an erased worker"), 0, 0, None, None, "unknown")]
+        effect.error = "its record was erased before it was settled"
+    return effect
 
 
 def listed(
@@ -184,6 +233,8 @@ def lock_for_decision(tx: Transaction, scope: Address, key: str, version: int | 
             f"Effect {key!r} is at version {effect.version}, not {version}: it has changed, and is now "
             f"{effect.status_at(tx.now)}. Look at it again before deciding."
         )
+    if isinstance(effect, _Erased):
+        scopes.register(tx, scope)
     return effect
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from decklog._storage import values
+from decklog._storage import remnants, values
 from decklog._storage.rows import Stored, Table
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
@@ -70,7 +70,12 @@ def read(tx: Transaction, scope: Address, kind: Kind, name: str) -> Lease:
 
 def lock(tx: Transaction, scope: Address, kind: Kind, name: str) -> Lease:
     tx.lock(scope.id, kind, name)
-    return read(tx, scope, kind, name)
+    if kind != "claim":
+        return read(tx, scope, kind, name)
+    remnants.expect(tx, scope, kind, name)
+    lease = read(tx, scope, kind, name)
+    lease.fence = max(lease.fence, remnants.get(tx, scope, kind, name).fence)  # It grows on after an erasure.
+    return lease
 
 
 def held(tx: Transaction, scope: Address, kind: Kind) -> list[Lease]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from decklog._storage import events, scopes, values
+from decklog._storage import events, remnants, scopes, values
 from decklog._storage.listing import Listing, Selection, newest_of
 from decklog._storage.rows import FLAG, Stored, Table
 from decklog._storage.scopes import Address
@@ -145,8 +145,12 @@ def lock(tx: Transaction, scope: Address, key: str) -> tuple[StoredRun | None, L
 
 
 def create(tx: Transaction, scope: Address, key: str, given: str | None, reason: str | None) -> RunRecord:
-    run, _ = lock(tx, scope, key)
+    run, lease = _lock_or_revive(tx, scope, key)
+    if run is not None and run.as_read is None:
+        return record(tx, run)  # It was pruned, and its input with it.
     if run is None:
+        if lease.fence:
+            leases.TABLE.save(tx, lease)
         run = StoredRun(scope, key, tx.now, input=given, reason=reason)
         scopes.register(tx, scope)
         TABLE.save(tx, run)
@@ -157,7 +161,7 @@ def create(tx: Transaction, scope: Address, key: str, given: str | None, reason:
 
 
 def enter(tx: Transaction, scope: Address, key: str, bid: Bid, *, allow_unknown: bool, reason: str | None) -> Entry:
-    run, lease = lock(tx, scope, key)
+    run, lease = _lock_or_revive(tx, scope, key)
     if run is None:
         run = StoredRun(scope, key, tx.now)
         scopes.register(tx, scope)
@@ -240,6 +244,9 @@ def reopen(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
     run, lease = _lock_existing(tx, scope, key)
     if lease.is_live(tx.now):
         raise _busy(run, lease)
+    if run.as_read is None:
+        scopes.register(tx, scope)
+        remnants.drop(tx, scope, "run", key)
     reap(tx, run, lease)
     leases.oust(tx, lease)
     alerts.settle(tx, scope, key, alerts.OF_RUNS)
@@ -310,8 +317,19 @@ def _move(tx: Transaction, run: StoredRun, status: str, event: str, reason: str 
     events.record(tx, run.scope, event, run.key, run=run.key, reason=reason or run.reason, **detail)
 
 
-def _lock_existing(tx: Transaction, scope: Address, key: str) -> tuple[StoredRun, Lease]:
+def _lock_or_revive(tx: Transaction, scope: Address, key: str) -> tuple[StoredRun | None, Lease]:
+    """As `lock`. A run that was pruned is still finished, and the fence of one that was erased grows on."""
+    remnants.expect(tx, scope, "run", key)
     run, lease = lock(tx, scope, key)
+    left = remnants.get(tx, scope, "run", key)
+    lease.fence = max(lease.fence, left.fence)
+    if run is None and left.status is not None:
+        run = StoredRun(scope, key, tx.now, left.status)
+    return run, lease
+
+
+def _lock_existing(tx: Transaction, scope: Address, key: str) -> tuple[StoredRun, Lease]:
+    run, lease = _lock_or_revive(tx, scope, key)
     if run is None:
         raise NotFound(f"There is no run {key!r} in {scope}. Check the key, the agent and the subject.")
     return run, lease

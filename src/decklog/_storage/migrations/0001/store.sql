@@ -24,3 +24,18 @@ CREATE TABLE decklog_events (
     detail TEXT
 );
 CREATE INDEX decklog_events_by_scope ON decklog_events (scope, seq);
+
+-- The scopes that have been erased, whose names are gone. `parent` is the `scope` of their agent.
+CREATE TABLE decklog_erasures (
+    scope TEXT PRIMARY KEY,
+    parent TEXT NOT NULL
+) WITHOUT ROWID;
+
+-- What stays of an erased or pruned effect, run or claim, under a hash of its key, so that nothing is done again.
+CREATE TABLE decklog_remnants (
+    scope TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    status TEXT,
+    fence INTEGER NOT NULL,
+    PRIMARY KEY (scope, digest)
+) WITHOUT ROWID;

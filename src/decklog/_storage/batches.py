@@ -1,0 +1,39 @@
+"""Long jobs as short transactions, with a pause between them, so that no other writer waits long."""
+
+import time
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
+
+from decklog._storage.database import Database, Work
+from decklog._storage.transaction import Row
+
+T = TypeVar("T")
+
+ROWS = 500
+"""Of one transaction, which then takes tens of milliseconds."""
+
+_PAUSE = 0.01  # Longer than those who wait for SQLite's write lock sleep between tries, so that they get their turn.
+
+
+def write(database: Database, work: Work[T], *, repeatable: bool = True) -> T:
+    """One step of a long job."""
+    result = database.write(work, repeatable=repeatable)
+    time.sleep(_PAUSE)
+    return result
+
+
+def of(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, ROWS)):
+        yield batch
+
+
+def pages(database: Database, columns: str, table: str, condition: str, *params: Any) -> Iterator[list[Row]]:
+    """The `seq` and the columns of the rows that match, a page at a time, with no transaction open in between."""
+    seqs = database.read(lambda tx: tx.all(f"SELECT seq FROM {table} WHERE {condition}", *params))
+    for batch in of(sorted(seq for (seq,) in seqs)):
+        # The condition is repeated since SQLite may have given a deleted row's number to another.
+        query = f"SELECT seq, {columns} FROM {table} WHERE seq IN ({', '.join(map(str, batch))}) AND {condition}"
+        if rows := database.read(lambda tx: tx.all(query, *params)):  # noqa: B023
+            yield rows

@@ -1,0 +1,58 @@
+"""Remnants: the status and the fence that outlive an erased or pruned effect, run or claim, under a hash of its key."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from decklog._storage import values
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+
+STATUSES = (None, "awaiting_approval", "unknown", "done", "cancelled", "success")
+"""Of two remnants of one key, the status that comes later here stands. The last two are a run's."""
+
+_SELECT = "SELECT status, fence FROM decklog_remnants WHERE scope = ? AND digest = ?"
+
+
+class Remnant(NamedTuple):
+    status: str | None = None
+    fence: int = 0
+
+
+def digest(scope: Address, kind: str, key: str) -> str:
+    return values.digest(scope.id, kind, key)
+
+
+def expect(tx: Transaction, scope: Address, kind: str, key: str) -> None:
+    """Have it fetched with the next query, so that `get` costs no round trip."""
+    tx.expect(_SELECT, scope.id, digest(scope, kind, key))
+
+
+def get(tx: Transaction, scope: Address, kind: str, key: str) -> Remnant:
+    return Remnant(*tx.one(_SELECT, scope.id, digest(scope, kind, key)) or ())
+
+
+def among(tx: Transaction, scope_id: str, digests: Iterable[str]) -> dict[str, Remnant]:
+    """Those that exist. There may be a few hundred digests."""
+    wanted = list(digests)
+    marks = ", ".join("?" * len(wanted)) or "NULL"
+    query = f"SELECT digest, status, fence FROM decklog_remnants WHERE scope = ? AND digest IN ({marks})"
+    return {row[0]: Remnant(*row[1:]) for row in tx.all(query, scope_id, *wanted)}
+
+
+def leave(tx: Transaction, scope_id: str, by_digest: Mapping[str, Remnant]) -> None:
+    """Store remnants. Neither a status nor a fence ever goes down. The caller has locked the scope."""
+    known = among(tx, scope_id, by_digest)
+    rows = []
+    for hashed, new in by_digest.items():
+        old = known.get(hashed, new)
+        rows.append((scope_id, hashed, max(old.status, new.status, key=STATUSES.index), max(old.fence, new.fence)))
+    tx.insert(
+        "decklog_remnants (scope, digest, status, fence)",
+        rows,
+        "ON CONFLICT (scope, digest) DO UPDATE SET status = excluded.status, fence = excluded.fence",
+    )
+
+
+def drop(tx: Transaction, scope: Address, kind: str, key: str) -> None:
+    """For a key that has a row again, which says all that the remnant did."""
+    tx.execute("DELETE FROM decklog_remnants WHERE scope = ? AND digest = ?", scope.id, digest(scope, kind, key))

@@ -1,0 +1,47 @@
+"""Every table whose rows belong to a scope. Erasure, export and restore all go by this list."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ScopedTable:
+    name: str
+    record: str | None
+    """What an export calls one row. `None` for what is not exported."""
+    key: str = ""
+    """The columns that tell a row from the others of its scope. Without any, it takes all of them."""
+    corpus: str | None = None
+    """The search index that its rows are in."""
+
+    @property
+    def key_columns(self) -> list[str]:
+        return self.key.split()
+
+
+# A restore goes down this list and an erasure up it, so a row comes after what it needs, even if either is cut short.
+TABLES = (
+    ScopedTable("decklog_erasures", "erasure", "parent"),
+    ScopedTable("decklog_remnants", "remnant", "digest"),
+    ScopedTable("decklog_effects", "effect", "key"),
+    ScopedTable("decklog_runs", "run", "key"),
+    ScopedTable("decklog_steps", "step", "run key"),
+    ScopedTable("decklog_answers", "answer", "run digest"),
+    ScopedTable("decklog_notes", "note", "run slot kind keep at text"),
+    ScopedTable("decklog_readings", "reading", "key"),
+    ScopedTable("decklog_alerts", "alert", "key kind"),
+    ScopedTable("decklog_memories", "memory", "id", corpus="memory"),
+    ScopedTable("decklog_conversations", "conversation", "id"),
+    ScopedTable("decklog_messages", "message", "conversation id", corpus="history"),
+    ScopedTable("decklog_said", "said", "id", corpus="said"),
+    ScopedTable("decklog_briefs", "brief", "run attempt at"),
+    ScopedTable("decklog_tracked", "tracked", "id"),
+    ScopedTable("decklog_fingerprints", "fingerprint", "id"),
+    ScopedTable("decklog_events", "event"),
+    ScopedTable("decklog_indexes", None, "corpus"),
+    ScopedTable("decklog_entries", None),
+    ScopedTable("decklog_leases", "lease", "kind name"),
+    ScopedTable("decklog_tokens", None),  # Importing a file must not let anyone in.
+)
+
+OF_THE_STORE = ("decklog_meta", "decklog_scopes")
+"""The other tables, which name the store and its scopes."""

@@ -1,0 +1,1 @@
+"""Data coming into and leaving a store: import, export, erasure."""

@@ -1,0 +1,90 @@
+"""Writing an export: a heading, each scope followed by its rows, and an end that counts the lines between."""
+
+import base64
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from decklog._storage import scopes
+from decklog._storage.database import Column, Database
+from decklog._storage.scopes import Address
+from decklog._storage.tables import TABLES, ScopedTable
+from decklog._storage.transaction import Transaction
+from decklog.errors import NotFound
+
+FORMAT = 1
+
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), default=lambda blob: base64.b64encode(blob).decode()
+)
+# JSON allows these in a string, but many readers of lines would break the line there.
+_LINE_BREAKS = (("\x85", "\\u0085"), ("\u2028", "\\u2028"), ("\u2029", "\\u2029"))
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A table as it is exported. `seq` is private to a database: only the order of the lines says what it did."""
+
+    table: ScopedTable
+    columns: list[Column]
+    names: list[str]
+    order: str
+
+    def query(self) -> str:
+        return f"SELECT {', '.join(self.names)} FROM {self.table.name} WHERE scope = ? ORDER BY {self.order}"
+
+
+def layouts(database: Database, tx: Transaction) -> dict[str, Layout]:
+    """By the name of their record."""
+    found = {}
+    for table in TABLES:
+        if table.record is not None:
+            stored = database.columns(tx, table.name)
+            columns = [column for column in stored if column.name not in ("seq", "scope")]
+            order = "seq" if any(column.name == "seq" for column in stored) else ", ".join(table.key_columns)
+            found[table.record] = Layout(table, columns, [column.name for column in columns], order)
+    return found
+
+
+def covered(tx: Transaction, within: Address | None) -> dict[str, Address | None]:
+    """The scopes of the store, or at and below one, by id. One that was erased has no address left."""
+    named = scopes.listed(tx, within.agent if within else None)
+    found: dict[str, Address | None] = {scope.id: scope for scope in named if within is None or within in scope.lineage}
+    query = "SELECT scope FROM decklog_erasures"
+    if within is None:
+        erased = tx.all(query)
+    else:
+        erased = tx.all(f"{query} WHERE scope = ? OR parent = ?", within.id, within.id)
+    return found | {scope_id: None for (scope_id,) in sorted(erased) if scope_id not in found}
+
+
+def lines(database: Database, tx: Transaction, within: Address | None, counts: Counter[str]) -> Iterator[str]:
+    """The export, with the number of records of each kind added to `counts`."""
+    chosen = covered(tx, within)
+    if within is not None and not chosen:
+        raise NotFound(
+            f"Nothing is stored in {within}, so there is nothing to export. Check the agent and the subject."
+        )
+    tables = layouts(database, tx)
+    yield _line({"decklog": FORMAT, "store": tx.value("SELECT value FROM decklog_meta WHERE name = 'store_id'")})
+    for scope_id, scope in chosen.items():
+        counts["scope"] += 1
+        yield _line(
+            {"record": "scope", "id": scope_id, "agent": scope and scope.agent, "subject": scope and scope.subject}
+        )
+        for record, layout in tables.items():
+            names = ["record", *layout.names]
+            for row in database.stream(tx, layout.query(), scope_id):
+                counts[record] += 1
+                yield _line(dict(zip(names, (record, *row), strict=True)))
+    yield _line({"record": "end", "records": counts.total()})
+
+
+def _line(fields: dict[str, Any]) -> str:
+    line = _ENCODER.encode(fields)
+    if not line.isascii():
+        for character, spelling in _LINE_BREAKS:
+            line = line.replace(character, spelling)
+    return line + "\n"

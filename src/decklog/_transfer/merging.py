@@ -1,0 +1,169 @@
+"""Where a restored row meets what the store has already. The store's row stays, unless a rule here says otherwise.
+
+Each rule runs with the scope locked. It gets a batch of rows, and returns those that may simply be added.
+"""
+
+from collections.abc import Callable
+
+from decklog._memory import memories, recall
+from decklog._storage import events, remnants
+from decklog._storage.remnants import Remnant
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+from decklog._transfer.export_reader import Fields, Owner
+from decklog._work import alerts, approvals, effects, runs
+from decklog._work.effects import StoredEffect
+
+
+def _remnants(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    left = {row["digest"]: Remnant(row["status"], row["fence"]) for row in rows}
+    remnants.leave(tx, owner.id, left)
+    if named := tx.one("SELECT agent, subject FROM decklog_scopes WHERE scope = ?", owner.id):
+        scope = Address(*named)
+        for (key,) in tx.all("SELECT key FROM decklog_effects WHERE scope = ? AND status <> 'done'", scope.id):
+            status = left.get(remnants.digest(scope, "effect", key), Remnant()).status
+            if theirs := effects.revived(scope, key, status, tx.now):
+                _absorb(tx, effects.lock(tx, scope, key), theirs)
+    return []
+
+
+def _effects(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    scope, keys = _address(owner), [row["key"] for row in rows]
+    query = f"SELECT key FROM decklog_effects WHERE scope = ? AND key IN ({_marks(keys)})"
+    taken = {key for (key,) in tx.all(query, scope.id, *keys)}
+    erased = _remnants_of(tx, scope, "effect", keys)
+    new = []
+    for row in rows:
+        if row["key"] in taken or (row["key"] in erased and row["status"] != "done"):
+            theirs = effects.TABLE.build(scope, tuple(row[name] for name in effects.TABLE.columns.split(", ")))
+            _absorb(tx, effects.lock(tx, scope, row["key"]), theirs)
+        else:
+            if row["key"] in erased:
+                remnants.drop(tx, scope, "effect", row["key"])
+            new.append(row)
+    return new
+
+
+def _absorb(tx: Transaction, ours: StoredEffect, theirs: StoredEffect) -> None:
+    """What either side has done is done, and what either may have done is in doubt."""
+    if ours.status == "done":
+        return
+    if theirs.status == "done":
+        ours.args, ours.result, ours.vouched, ours.error = theirs.args, theirs.result, theirs.vouched, None
+        effects.move(tx, ours, "done", by="import")
+        return
+    ours.approval = ours.approval or (theirs.approval and "required")
+    ours.denials += [denial for denial in theirs.denials if denial not in ours.denials and not ours.is_approved(tx.now)]
+    known = {attempt.id for attempt in ours.attempts}
+    if unheard := [attempt for attempt in theirs.doubtful if attempt.id not in known]:
+        if ours.status in effects.UNDER_WAY:
+            ours.attempts = unheard + ours.attempts
+            if ours.token != theirs.token:
+                ours.token_at = None  # No one token covers the attempts of both.
+        else:
+            approvals.void(ours)
+            ours.attempts += unheard
+            ours.status, ours.args, ours.token, ours.token_at = "unknown", theirs.args, theirs.token, theirs.token_at
+            ours.error = "an imported record says that it was sent"
+            alerts.settle(tx, ours.scope, ours.key, ("approval",))
+            events.record(tx, ours.scope, "effect.unknown", ours.key, run=ours.run, by="import")
+        ours.version, ours.updated_at = ours.version + 1, tx.now
+    if ours.status != effects.NEW:
+        effects.TABLE.save(tx, ours)
+
+
+def _runs(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """A run that has finished and been pruned does not come back as one to be done."""
+    pruned = _remnants_of(tx, _address(owner), "run", [row["key"] for row in rows])
+    return [{**row, "status": pruned[row["key"]]} if row["key"] in pruned else row for row in rows]
+
+
+def _leases(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    names = list(rows[0])
+    tx.insert(
+        f"decklog_leases (scope, {', '.join(names)})",
+        {(row["kind"], row["name"]): (owner.id, *row.values()) for row in rows}.values(),
+        "ON CONFLICT (scope, kind, name) DO UPDATE SET fence = excluded.fence "
+        "WHERE excluded.fence > decklog_leases.fence",
+    )
+    return []
+
+
+def _alerts(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """An alert about what has been settled here does not sound again."""
+
+    def is_settled(row: Fields) -> bool:
+        if row["kind"] in alerts.OF_RUNS:
+            run = runs.TABLE.get(tx, _address(owner), row["key"])
+            return run is None or run.status in ("success", "cancelled")
+        awaited = {"unknown_effect": effects.UNDER_WAY, "approval": approvals.OPEN}.get(row["kind"])
+        effect = effects.TABLE.get(tx, _address(owner), row["key"])
+        return awaited is not None and (effect is None or effect.status not in awaited)
+
+    return [row for row in rows if not is_settled(row)]
+
+
+def _notes(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """A note whose place is taken is kept as a retired one."""
+    in_runs = list({row["run"] for row in rows})
+    query = f"SELECT run, slot FROM decklog_notes WHERE scope = ? AND retired_at IS NULL AND run IN ({_marks(in_runs)})"
+    taken = set(tx.all(query, owner.id, *in_runs))
+    return [
+        {**row, "retired_at": tx.now} if row["retired_at"] is None and (row["run"], row["slot"]) in taken else row
+        for row in rows
+    ]
+
+
+def _memories(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """Of two live values a locked one stays, and else the newer. The other becomes an earlier version."""
+    slots = [row["slot"] for row in rows]
+    live = memories.own(tx, _address(owner), f"ended_at IS NULL AND slot IN ({_marks(slots)})", *slots)
+    by_slot = {memory.slot: memory for memory in live}
+    merged = []
+    for row in rows:
+        ours = by_slot.get(row["slot"])
+        if ours is None or ours.id == row["id"] or row["ended_at"] is not None:
+            merged.append(row)
+        elif _standing(tx, row) > _standing(tx, vars(ours)):
+            ours.status, ours.ended_at = "replaced", max(ours.since, row["since"])
+            memories.TABLE.save(tx, ours)
+            recall.remove(tx, ours)
+            events.record(tx, ours.scope, "memory.replaced", ours.id, by="import")
+            merged.append(row)
+        else:
+            merged.append({**row, "status": "replaced", "ended_at": max(ours.since, row["since"])})
+    return merged
+
+
+def _standing(tx: Transaction, memory: Fields) -> tuple[bool, bool, int]:
+    return memory["expires_at"] > tx.now, bool(memory["locked"]), memory["confirmed_at"]
+
+
+def _remnants_of(tx: Transaction, scope: Address, kind: str, keys: list[str]) -> dict[str, str]:
+    """The status of each of these keys that has a remnant with one."""
+    by_digest = {remnants.digest(scope, kind, key): key for key in keys}
+    found = remnants.among(tx, scope.id, by_digest)
+    return {by_digest[digest]: left.status for digest, left in found.items() if left.status is not None}
+
+
+def _address(owner: Owner) -> Address:
+    assert owner.address is not None  # The reader has refused such rows in a scope without one.
+    return owner.address
+
+
+def _marks(items: list[str]) -> str:
+    return ", ".join("?" * len(items))
+
+
+RULES: dict[str | None, Callable[[Transaction, Owner, list[Fields]], list[Fields]]] = {
+    "remnant": _remnants,
+    "effect": _effects,
+    "run": _runs,
+    "lease": _leases,
+    "alert": _alerts,
+    "note": _notes,
+    "memory": _memories,
+}
+
+WEIGHED = ("remnant", "effect", "lease")
+"""The records whose rule must also see a row whose key the store has, with other content."""
