@@ -1,0 +1,88 @@
+"""The command that brings in conversations and memories."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import decklog
+from decklog._cli import render
+from decklog._cli.invocation import DEFAULT_AGENT, Invocation, command
+from decklog._storage import values
+from decklog._storage.scopes import Address
+
+if TYPE_CHECKING:
+    from decklog._handles.importing import Progress, Report
+
+_SCOPES_NAMED = 5
+
+
+@command("import")
+@click.argument("file")
+@click.option("--no-embed", is_flag=True, help="Do not run the model. `decklog reindex` embeds later.")
+def import_(call: Invocation, file: str, no_embed: bool) -> None:
+    """Bring in conversations and memories.
+
+    FILE is a file, a folder or a zip from ChatGPT, Claude.ai, Claude Code, mem0, the MCP memory server or `decklog
+    export`. All of it is checked before any is stored. Importing it again adds only what is new.
+    """
+    from decklog._handles import importing
+
+    if not file:  # An unset shell variable would otherwise import the working directory.
+        raise decklog.InvalidInput("FILE is blank. Name a file, a folder or a zip.")
+    scope = Address(
+        DEFAULT_AGENT if call.agent is None else values.name(call.agent, "agent's name"),
+        None if call.subject is None else values.name(call.subject, "subject's name"),
+    )
+    with _progress() as progress:
+        report = importing.run(
+            Path(file),
+            lambda: call.open(create=True)._core,
+            scope,
+            named=call.agent is not None or call.subject is not None,
+            embed=not no_embed,
+            progress=progress,
+        )
+    for warning in report.warnings:
+        render.line(f"decklog: {call.with_store(warning)}", err=True)
+    if call.json:
+        where = [{"agent": each.agent, "subject": each.subject} for each in report.scopes]
+        details = {"embedded": report.embedded, "skipped": dict(report.skipped), "warnings": report.warnings}
+        render.as_json({**report.added, **details, "scopes": where})
+    else:
+        _tell(report)
+
+
+def _tell(report: "Report") -> None:
+    nouns = {"conversations": "conversation", "messages": "message", "memories": "memory"}
+    counts = [f"{count:,} {nouns.get(what, what) if count == 1 else what}" for what, count in report.added.items()]
+    names = [str(scope) for scope in report.scopes]
+    if len(names) > _SCOPES_NAMED:
+        names = [f"{len(names):,} scopes"]
+    render.line(f"Added {', '.join(counts[:-1])} and {counts[-1]}{' to ' if names else ''}{', '.join(names)}.")
+    if report.skipped:
+        render.table(["SKIPPED", "WHY"], [(f"{count:,}", why) for why, count in report.skipped.most_common()])
+
+
+@contextmanager
+def _progress() -> Iterator["Progress"]:
+    """A bar for each stage, on a terminal only."""
+    if not sys.stderr.isatty():
+        yield lambda stage, done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bars
+    from rich.progress import TaskID
+
+    tasks: dict[str, TaskID] = {}
+    with Bars(console=Console(stderr=True), transient=True) as bars:
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=total)
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield show

@@ -1,0 +1,1 @@
+"""The files of other systems, read into messages and facts. Nothing here touches a store."""
