@@ -62,7 +62,8 @@ def exchange(tx: Transaction, link_secret: str, session_secret: str, ttl: int) -
     """Turn a live link into a session. Of any number who try at once, one succeeds."""
     tx.lock("", "link", _hash(link_secret))
     tx.execute(
-        f"UPDATE decklog_tokens SET hash = ?, kind = 'session', expires_at = ? WHERE hash = ? AND kind = 'link' AND {_LIVE}",
+        "UPDATE decklog_tokens SET hash = ?, kind = 'session', expires_at = ? "
+        f"WHERE hash = ? AND kind = 'link' AND {_LIVE}",
         *(_hash(session_secret), tx.now + ttl, _hash(link_secret), tx.now),
     )
     return find(tx, session_secret, "session")

@@ -1,0 +1,1 @@
+"""MCP, REST and the console. All of it needs the `server` extra."""

@@ -1,0 +1,43 @@
+"""The console: pages for the person on call, under /console.
+
+The gate lets only an operator in, refuses other sites' forms, and puts the caller in `request.state.caller`. That
+caller may be bound to an agent or a subject, so pages reach scopes only through the service.
+"""
+
+from fastapi import FastAPI
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+
+from decklog._handles.tokens import SESSION_SECONDS
+from decklog._server.gate import CONSOLE, COOKIE, SIGN_IN
+from decklog._server.problems import Problem
+from decklog._service.service import Service
+
+
+def attach(app: FastAPI, service: Service) -> None:
+    @app.get(SIGN_IN)
+    def sign_in(request: Request, code: str = "") -> Response:
+        if (secret := service.tokens.sign_in(code)) is None:
+            message = "This link has been used, or has expired. For a new one, run: decklog token link"
+            raise Problem(401, "unauthorized", message)
+        response = RedirectResponse(CONSOLE, 303)
+        # Lax, or a link in a chat or an alert would not find its reader signed in. No GET changes anything.
+        response.set_cookie(
+            COOKIE,
+            secret,
+            max_age=SESSION_SECONDS,
+            path=CONSOLE,
+            httponly=True,
+            samesite="lax",
+            secure=request.url.scheme == "https",
+        )
+        return response
+
+    @app.get(CONSOLE)
+    def home(request: Request) -> Response:
+        return PlainTextResponse(f"Signed in as {request.state.caller.name}.")
+
+
+def error_page(request: Request, problem: Problem) -> Response:
+    """The answer to any refusal under /console. There may be no caller, and the database may be down."""
+    return PlainTextResponse(problem.message, problem.status, problem.headers)

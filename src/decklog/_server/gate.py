@@ -1,0 +1,181 @@
+"""What every request passes before any route sees it: Host and Origin, a token, and the limits.
+
+It goes by path and not by route, so a new route needs a token without anyone having to remember that.
+"""
+
+import ipaddress
+import re
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from typing import TypeVar
+
+from anyio import to_thread
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from decklog._server import limits, problems
+from decklog._server.problems import Problem
+from decklog._service.callers import Caller
+from decklog._service.service import Service
+from decklog.errors import StoreUnavailable
+
+T = TypeVar("T")
+
+HEALTH = "/health"
+CONSOLE = "/console"
+SIGN_IN = f"{CONSOLE}/sign-in"
+"""Its one-time code stands for a token."""
+COOKIE = "decklog_session"
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+ANY_ADDRESS = ("0.0.0.0", "::")
+
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^\[\]:]+))(?::\d+)?")
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "same-origin",  # With no-referrer, a browser sends its own forms with `Origin: null`.
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Gate:
+    """Puts the caller in `request.state.caller`, and turns whatever a route raises into an answer."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        service: Service,
+        hosts: Collection[str],
+        rate: int,
+        error_page: Callable[[Request, Problem], Response],
+    ) -> None:
+        self._app = app
+        self._service = service
+        self._hosts = {*LOOPBACK, *(host.lower() for host in hosts)}
+        self._throttle = limits.Throttle(rate)
+        self._error_page = error_page
+        self._is_down = False
+        self._is_probing = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        request, answered = Request(scope, receive), False
+
+        async def send_guarded(message: Message) -> None:
+            nonlocal answered
+            if message["type"] == "http.response.start":
+                answered = True
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            await self._admit(request, send_guarded)
+        except Exception as error:
+            if answered:
+                raise
+            problem = problems.of(error)
+            response = self._error_page(request, problem) if _in_console(request) else problem.response()
+            await response(scope, receive, send_guarded)
+
+    async def _admit(self, request: Request, send: Send) -> None:
+        self._check_host(request)
+        _check_origin(request)
+        with ExitStack() as held:
+            if request.scope["path"] in (HEALTH, SIGN_IN):
+                await self._ask_store(self._service.check_health)
+                body = b""
+            else:
+                caller = request.state.caller = await self._identify(request)
+                if _in_console(request):
+                    caller.require("operator")
+                held.enter_context(self._throttle.admit(caller.name))
+                body = await limits.read_body(request)
+            await self._app(request.scope, _replay(body, request.receive), send)
+
+    def _check_host(self, request: Request) -> None:
+        """A page on another site can point its own name at this address, but it cannot change the Host header."""
+        found = _HOST.fullmatch(request.headers.get("host", "").lower())
+        host = "" if found is None else found[1] or found[2]
+        if host not in self._hosts and not (self._hosts.intersection(ANY_ADDRESS) and _is_address(host)):
+            raise Problem(421, "unknown_host", "This server does not go by that name. Start it with --allow-host NAME.")
+
+    async def _identify(self, request: Request) -> Caller:
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        caller = None
+        if scheme.lower() == "bearer":
+            caller = await self._ask_store(lambda: self._service.identify(secret.strip()))
+        elif _in_console(request) and (session := request.cookies.get(COOKIE)):
+            # A browser sends its cookie by itself, so a change must also show that one of these pages asked for it.
+            if request.method not in ("GET", "HEAD") and "origin" not in request.headers:
+                raise _cross_site()
+            caller = await self._ask_store(lambda: self._service.identify(session, "session"))
+        if caller is None:
+            raise _unauthorized(request)
+        return caller
+
+    async def _ask_store(self, question: Callable[[], T]) -> T:
+        """The library waits a while for a database to come back. In an outage, only one request at a time does."""
+        if self._is_probing:
+            raise problems.unavailable()
+        probing = self._is_probing = self._is_down
+        try:
+            answer = await to_thread.run_sync(question)
+        except StoreUnavailable:
+            self._is_down = True
+            raise
+        finally:
+            if probing:
+                self._is_probing = False
+        self._is_down = False
+        return answer
+
+
+def _check_origin(request: Request) -> None:
+    # The scheme is not compared, since a proxy in front may have ended TLS.
+    origin = request.headers.get("origin")
+    if origin is not None and origin.lower().partition("://")[2] != request.headers["host"].lower():
+        raise _cross_site()
+
+
+def _in_console(request: Request) -> bool:
+    return f"{request.scope['path']}/".startswith(f"{CONSOLE}/")
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _replay(body: bytes, then: Receive) -> Receive:
+    waiting = [{"type": "http.request", "body": body, "more_body": False}]
+
+    async def receive() -> Message:
+        return waiting.pop() if waiting else await then()
+
+    return receive
+
+
+def _cross_site() -> Problem:
+    return Problem(403, "cross_site", "This request did not come from this server's own pages. Send it from there.")
+
+
+def _unauthorized(request: Request) -> Problem:
+    if _in_console(request):
+        message = "You are not signed in, or your session has ended. For a new link, run: decklog token link"
+    else:
+        message = (
+            "The token is missing, unknown, expired or revoked. Send `Authorization: Bearer SECRET`, with a secret "
+            "from: decklog token create"
+        )
+    return Problem(401, "unauthorized", message, headers={"WWW-Authenticate": "Bearer"})

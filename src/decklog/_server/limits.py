@@ -1,0 +1,65 @@
+"""How much one caller may send, and how fast."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import anyio
+from starlette.requests import ClientDisconnect, Request
+
+from decklog._server.problems import Problem
+from decklog._storage import values
+
+MAX_BODY_BYTES = values.MAX_VALUE_BYTES + 1024 * 1024  # The largest value that can be stored, and the rest of its call.
+BODY_SECONDS = 30
+MAX_OPEN_REQUESTS = 256
+
+
+class Throttle:
+    """A bucket for each token, holding one second's requests. It is this process's own, and only for its event loop."""
+
+    def __init__(self, rate: int) -> None:
+        self._rate = rate
+        self._buckets: dict[str, tuple[float, float]] = {}
+        self._open: Counter[str] = Counter()
+
+    @contextmanager
+    def admit(self, name: str) -> Iterator[None]:
+        now = time.monotonic()
+        left, then = self._buckets.get(name, (self._rate, now))
+        left = min(self._rate, left + (now - then) * self._rate)
+        if left < 1 or self._open[name] >= MAX_OPEN_REQUESTS:
+            raise Problem(
+                429,
+                "too_many_requests",
+                f"A token may make {self._rate:,} requests a second, and have {MAX_OPEN_REQUESTS} open. Slow down.",
+                headers={"Retry-After": str(math.ceil(1 / self._rate))},
+            )
+        self._buckets[name] = (left - 1, now)
+        self._open[name] += 1
+        try:
+            yield
+        finally:
+            self._open[name] -= 1
+
+
+async def read_body(request: Request) -> bytes:
+    """The whole body. One that declares itself too large is refused unread."""
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise _too_large()
+    body = bytearray()
+    try:
+        with anyio.fail_after(BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    raise _too_large()
+    except (TimeoutError, ClientDisconnect):
+        raise Problem(408, "too_slow", f"The body did not arrive within {BODY_SECONDS} s. Send it again.") from None
+    return bytes(body)
+
+
+def _too_large() -> Problem:
+    return Problem(413, "too_large", f"A body may have at most {MAX_BODY_BYTES:,} bytes. Send less at a time.")

@@ -1,0 +1,43 @@
+"""MCP over streamable HTTP, with no sessions, so that any copy of the server can take any request."""
+
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import Request
+from starlette.types import Receive, Scope, Send
+
+from decklog._server import limits, mcp_tools, rest
+from decklog._server.mcp_tools import Context
+from decklog._service.service import Service
+from decklog._service.toolbox import Policy, Reply
+
+
+class McpEndpoint:
+    """The token pins the scope, and the URL's `agent` and `subject` may narrow it. A model sees neither."""
+
+    def __init__(self, service: Service, policy: Policy) -> None:
+        self._service = service
+        self._toolbox = mcp_tools.toolbox_for(policy)
+        server = mcp_tools.build(self._toolbox, _is_read_only, self._call)
+        # The gate has checked Host and Origin, so the SDK is given no settings for that.
+        self.manager = StreamableHTTPSessionManager(
+            server, json_response=True, stateless=True, max_request_body_size=limits.MAX_BODY_BYTES
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        query = rest.query_of(request, rest.PLACE)
+        request.state.place = request.state.caller.place(query.get("agent"), query.get("subject"))
+        await self.manager.handle_request(scope, receive, send)
+
+    def _call(self, context: Context, name: str, arguments: object) -> Reply:
+        state = _request(context).state
+        with self._service.within(state.caller, "read", *state.place) as scope:
+            return self._toolbox.call(scope, name, arguments, read_only=_is_read_only(context))
+
+
+def _is_read_only(context: Context) -> bool:
+    return not _request(context).state.caller.has("agent")
+
+
+def _request(context: Context) -> Request:
+    assert isinstance(context.request, Request)
+    return context.request

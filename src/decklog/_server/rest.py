@@ -1,0 +1,85 @@
+"""The REST API: one route for each of the service's operations."""
+
+import json
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any, NoReturn
+
+from anyio import to_thread
+from fastapi import FastAPI
+from starlette.requests import Request
+from starlette.responses import Response
+
+from decklog._server.problems import Problem, json_response
+from decklog._service.operations import OPERATIONS, Operation
+from decklog._service.service import Service
+from decklog._storage import values
+from decklog.errors import InvalidInput
+
+PLACE = ("agent", "subject")
+"""The query parameters that name a scope."""
+
+# These only read, but take free text, which does not belong in a URL and so in the logs of proxies.
+_READ_BY_POST = ("brief", "memory.recall", "history.search", "said.check")
+
+
+def attach(app: FastAPI, service: Service) -> None:
+    for operation in OPERATIONS.values():
+        app.add_route(path_of(operation), _endpoint(service, operation), [method_of(operation)], operation.name)
+
+
+def path_of(operation: Operation) -> str:
+    return "/v1/" + operation.name.removesuffix(".all").replace(".", "/")
+
+
+def method_of(operation: Operation) -> str:
+    return "GET" if operation.role == "read" and operation.name not in _READ_BY_POST else "POST"
+
+
+def query_of(request: Request, known: Collection[str]) -> dict[str, str]:
+    """The query. A misspelt `subject` must not fall back to the agent-wide scope, so nothing unknown gets by."""
+    query = request.query_params
+    for name in query:
+        if name not in known or len(query.getlist(name)) > 1:
+            raise InvalidInput(
+                f"The query parameter `{values.excerpt(name, 80)}` is unknown or repeated. Use each of these at most "
+                f"once: {', '.join(known)}."
+            )
+    return dict(query)
+
+
+def parse_json(body: bytes) -> Any:
+    try:
+        return json.loads(body, parse_constant=_refuse_constant)
+    except RecursionError:
+        raise InvalidInput(f"The body is nested more than {values.MAX_DEPTH} levels deep. Flatten it.") from None
+    except ValueError as error:
+        cause = values.excerpt(str(error))
+        raise Problem(400, "malformed_json", f"The body is not JSON: {cause}. Send one object, in UTF-8.") from None
+
+
+def _endpoint(service: Service, operation: Operation) -> Callable[[Request], Awaitable[Response]]:
+    in_query = operation.arguments["properties"] if method_of(operation) == "GET" else None
+
+    def answer(request: Request, body: bytes) -> Response:
+        caller = request.state.caller
+        caller.require(operation.role)
+        query = query_of(request, (*PLACE, *(in_query or ())))
+        agent, subject = (query.pop(name, None) for name in PLACE)
+        if in_query is None:
+            arguments = parse_json(body or b"{}")
+        else:
+            arguments = {name: _typed(text, in_query[name]["type"]) for name, text in query.items()}
+        return json_response(service.call(caller, operation.name, arguments, agent=agent, subject=subject))
+
+    async def endpoint(request: Request) -> Response:
+        return await to_thread.run_sync(answer, request, await request.body())
+
+    return endpoint
+
+
+def _typed(text: str, kind: str) -> object:
+    return int(text) if kind == "integer" and text.isdecimal() and len(text) < 20 else text
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
