@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from decklog._handles import searching
 from decklog._handles.core import Core
-from decklog._storage.scopes import Address
+from decklog._storage import values
 from decklog._storage.transaction import Transaction
 from decklog._transfer import exports, restoring
 from decklog.errors import InvalidInput, Refused, StoreUnavailable
@@ -20,8 +20,11 @@ _REPORTED = {
 }
 
 
-def export(core: Core, within: Address | None, out: BinaryIO) -> dict[str, int]:
-    """Write one snapshot of the store, or of a scope and all below it, and count what it holds."""
+def export(core: Core, out: BinaryIO, *, agent: str | None = None, subject: str | None = None) -> dict[str, int]:
+    """Write one snapshot of the store, or of one agent or subject, and count what it holds."""
+    for name, what in ((agent, "agent's name"), (subject, "subject's name")):
+        if name is not None:
+            values.name(name, what)
     counts: Counter[str] = Counter()
     begun = False
 
@@ -30,7 +33,7 @@ def export(core: Core, within: Address | None, out: BinaryIO) -> dict[str, int]:
         if begun:  # The transaction is being run again, on another snapshot.
             raise StoreUnavailable("The connection to the store was lost during the export. Export it again.")
         try:
-            for line in exports.lines(core.database, tx, within, counts):
+            for line in exports.lines(core.database, tx, agent, subject, counts):
                 begun = True
                 out.write(line.encode())
             out.flush()

@@ -76,6 +76,17 @@ class History:
         """The last `limit` conversations to be begun, oldest first."""
         return self._core.database.read(lambda tx: history.conversations(tx, self._scope, limit))
 
+    def erase(self, conversation: str, id: str | None = None, *, reason: str | None = None) -> int:
+        """Remove a conversation, or one message of it, for good, and return how many messages went.
+
+        Quotations in notes, summaries and reasons go too. Raises `NotFound` if the scope has no such message.
+        """
+        from decklog._handles import erasing
+
+        name = values.name(conversation, "conversation's name")
+        message_id = None if id is None else values.name(id, "message's id")
+        return erasing.history(self._core, self._scope, name, message_id, values.reason(reason))
+
     def _store(self, turns: Iterable[Turn], *, embed: bool = True) -> Iterator[list[Turn]]:
         """Store turns of any conversations, and yield those of each batch that were new."""
         for batch in _batches(turns):

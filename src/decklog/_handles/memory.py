@@ -101,8 +101,22 @@ class Memories:
 
     def retire(self, *, key: str | None = None, id: str | None = None, reason: str | None = None) -> Listing[Memory]:
         """Take one memory, or all with a key, out of use, even if locked, and return them. History stays."""
-        if (key is None) == (id is None):
-            raise InvalidInput("`retire` must be told what to retire. Pass either key= or id=, and not both.")
-        column, given = ("id", id) if key is None else ("key", key)
-        name, why = values.name(given, f"memory's {column}"), values.reason(reason)
+        (column, name), why = _named("retire", key, id), values.reason(reason)
         return Listing(self._core.database.write(lambda tx: changes.retire(tx, self._scope, column, name, why)))
+
+    def erase(self, *, key: str | None = None, id: str | None = None, reason: str | None = None) -> int:
+        """Remove one memory, or every version with a key, for good, and return how many went.
+
+        Its copies in notes, summaries, reasons and past briefs go too. Raises `NotFound` if the scope has none.
+        """
+        from decklog._handles import erasing
+
+        return erasing.memory(self._core, self._scope, *_named("erase", key, id), values.reason(reason))
+
+
+def _named(verb: str, key: str | None, memory_id: str | None) -> tuple[str, str]:
+    """The column by which a call names a memory, and the name."""
+    if (key is None) == (memory_id is None):
+        raise InvalidInput(f"`{verb}` must be told what to {verb}. Pass either key= or id=, and not both.")
+    column, given = ("id", memory_id) if key is None else ("key", key)
+    return column, values.name(given, f"memory's {column}")

@@ -83,7 +83,7 @@ class Database(ABC):
         """The rows of a query, however many, without holding them all. Read one stream to its end before the next."""
 
     def clear_files(self) -> bool:
-        """Take what has been deleted out of the files too, as far as they are in reach. False if a reader prevents it."""
+        """Take what was deleted out of the files too, if they are in reach. False if a reader prevents it."""
         return True
 
     @abstractmethod

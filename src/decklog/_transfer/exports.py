@@ -48,25 +48,28 @@ def layouts(database: Database, tx: Transaction) -> dict[str, Layout]:
     return found
 
 
-def covered(tx: Transaction, within: Address | None) -> dict[str, Address | None]:
-    """The scopes of the store, or at and below one, by id. One that was erased has no address left."""
-    named = scopes.listed(tx, within.agent if within else None)
-    found: dict[str, Address | None] = {scope.id: scope for scope in named if within is None or within in scope.lineage}
-    query = "SELECT scope FROM decklog_erasures"
-    if within is None:
-        erased = tx.all(query)
+def covered(tx: Transaction, roots: list[Address] | None) -> dict[str, Address | None]:
+    """The scopes of the store, or those at and below the roots, by id. One that was erased has no address left."""
+    named = scopes.listed(tx)
+    erased = tx.all("SELECT scope, parent FROM decklog_erasures")
+    if roots is not None:
+        ids = {root.id for root in roots}
+        named = [scope for scope in named if any(above.id in ids for above in scope.lineage)]
+        erased = [row for row in erased if not ids.isdisjoint(row)]
+    found: dict[str, Address | None] = {scope.id: scope for scope in named}
+    return found | {scope_id: None for scope_id, _ in sorted(erased) if scope_id not in found}
+
+
+def lines(
+    database: Database, tx: Transaction, agent: str | None, subject: str | None, counts: Counter[str]
+) -> Iterator[str]:
+    """The export, with the number of records of each kind added to `counts`. A subject alone is that of any agent."""
+    if (agent, subject) == (None, None):
+        chosen = covered(tx, None)
     else:
-        erased = tx.all(f"{query} WHERE scope = ? OR parent = ?", within.id, within.id)
-    return found | {scope_id: None for (scope_id,) in sorted(erased) if scope_id not in found}
-
-
-def lines(database: Database, tx: Transaction, within: Address | None, counts: Counter[str]) -> Iterator[str]:
-    """The export, with the number of records of each kind added to `counts`."""
-    chosen = covered(tx, within)
-    if within is not None and not chosen:
-        raise NotFound(
-            f"Nothing is stored in {within}, so there is nothing to export. Check the agent and the subject."
-        )
+        agents = {scope.agent for scope in scopes.listed(tx)} if agent is None else {agent}
+        if not (chosen := covered(tx, [Address(name, subject) for name in agents])):
+            raise NotFound("No scope matches, so nothing was exported. Check --agent and --subject.")
     tables = layouts(database, tx)
     yield _line({"decklog": FORMAT, "store": tx.value("SELECT value FROM decklog_meta WHERE name = 'store_id'")})
     for scope_id, scope in chosen.items():

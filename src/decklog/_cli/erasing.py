@@ -1,0 +1,117 @@
+"""The commands that delete: `erase` for what must leave no trace, and `prune` for what is old."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import decklog
+from decklog._cli import render
+from decklog._cli.invocation import Invocation, command, label, reason_option
+from decklog._handles import erasing
+from decklog._storage import values
+
+_EXPIRED_DAYS = 30.0  # Long enough to look back, with `as_of`, into last month's trouble.
+_RETENTIONS = {
+    "expired": "Memories that expired this long ago.",
+    "replaced": "Versions that were replaced or retired this long ago.",
+    "mentions": "Mentions last raised this long ago.",
+    "history": "Messages this old.",
+    "runs": "Runs that succeeded or were cancelled this long ago, with their steps, notes and briefs.",
+    "trail": "Events this old.",
+}
+
+
+@command("erase")
+@click.option("--key", metavar="KEY", help="Only the memory with this key, in all its versions.")
+@click.option("--id", "item_id", metavar="ID", help="Only this memory, or with --conversation this message.")
+@click.option("--conversation", metavar="NAME", help="Only this conversation.")
+@click.option("--force", is_flag=True, help="Erase the scope even while an effect is open or unknown.")
+@click.option("--forget-effects", is_flag=True, help="Also forget which effects were done, so they can run again.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@reason_option
+def erase(
+    call: Invocation,
+    key: str | None,
+    item_id: str | None,
+    conversation: str | None,
+    force: bool,
+    forget_effects: bool,
+    yes: bool,
+    reason: str | None,
+) -> None:
+    """Erase a subject or an agent, or one memory or conversation, for good.
+
+    An agent goes with all its subjects. Done effects stay done, unless --forget-effects.
+    """
+    whole = (key, item_id, conversation) == (None, None, None)
+    if key is not None and (item_id, conversation) != (None, None):
+        raise decklog.InvalidInput("--key names a memory by itself. Leave out --id and --conversation.")
+    if not whole and (force or forget_effects):
+        raise decklog.InvalidInput("--force and --forget-effects apply to a whole scope. Leave them out.")
+    if whole and call.agent is None and call.subject is None:
+        raise decklog.InvalidInput("Say what to erase: pass --subject, --agent, --key, --id or --conversation.")
+    store = call.open()
+    scope = call.scope(store)
+    what = _described(scope, key, item_id, conversation)
+    if whole and not erasing.has_been_used(store._core, scope._address):
+        raise decklog.NotFound(
+            f"Nothing is stored in {label(scope)}, so nothing was erased. Check --agent and --subject."
+        )
+    if not yes:
+        _ask(what)
+    if conversation is not None:
+        counts = {"messages": scope.history.erase(conversation, item_id, reason=reason)}
+    elif not whole:
+        counts = {"memories": scope.memory.erase(key=key, id=item_id, reason=reason)}
+    else:
+        counts = {}
+        scope.erase(forget_effects=forget_effects, force=force, reason=reason)
+    call.answer({"agent": scope.agent_name, "subject": scope.subject_name, "erased": True, **counts}, f"Erased {what}.")
+
+
+def _retention_options(function: Callable[..., None]) -> Callable[..., None]:
+    for kind, what in reversed(_RETENTIONS.items()):
+        default = {"default": _EXPIRED_DAYS, "show_default": True} if kind == "expired" else {}
+        settings: dict[str, Any] = {"type": click.FloatRange(0, 36_500), "metavar": "DAYS", "help": what, **default}
+        function = click.option(f"--{kind}", **settings)(function)
+    return function
+
+
+@command("prune")
+@_retention_options
+@click.option("--dry-run", is_flag=True, help="Only count what would go.")
+@reason_option
+def prune(call: Invocation, dry_run: bool, reason: str | None, **days: float | None) -> None:
+    """Delete what is older than its kind's retention, in an agent and its subjects.
+
+    A kind without a retention is kept. Effects are never pruned, and a pruned run still counts as finished.
+    """
+    store = call.open()
+    scope = call.scope(store)
+    given = {kind: age for kind in _RETENTIONS if (age := days[kind]) is not None}
+    ages = {kind: values.duration(age * 86_400, f"--{kind}", zero=True) for kind, age in given.items()}
+    if not erasing.has_been_used(store._core, scope._address):
+        render.line(f"decklog: Nothing is stored in {label(scope)}. Check --agent and --subject.", err=True)
+    counts = erasing.prune(store._core, scope._address, ages, dry_run=dry_run, reason=reason)
+    listed = ", ".join(f"{kind} {count:,}" for kind, count in counts.items())
+    call.answer(
+        {"dry_run": dry_run, **counts}, f"{'Would prune' if dry_run else 'Pruned'} in {label(scope)}: {listed}."
+    )
+
+
+def _described(scope: decklog.Scope, key: str | None, item_id: str | None, conversation: str | None) -> str:
+    if conversation is not None:
+        part = "" if item_id is None else f"message {item_id!r} of "
+        return f"{part}conversation {conversation!r} in {label(scope)}"
+    if (key, item_id) != (None, None):
+        return f"memory {item_id if key is None else key!r} in {label(scope)}"
+    return f"all of {label(scope)}{' and its subjects' if scope.subject_name is None else ''}"
+
+
+def _ask(what: str) -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise decklog.Refused(f"Erasing {what} cannot be undone, and there is no terminal to ask on. Pass --yes.")
+    if not click.confirm(render.escaped(f"Erase {what}? This cannot be undone."), err=True):
+        raise decklog.Refused("Nothing was erased. Answer y, or pass --yes.")

@@ -1,0 +1,55 @@
+"""`decklog export`: a store, an agent or a subject as JSON Lines."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+import click
+
+import decklog
+from decklog._cli.invocation import Invocation, command
+from decklog._handles import exporting
+
+
+@command("export", agent_help="Only this agent and its subjects.")
+@click.argument("file")
+def export(call: Invocation, file: str) -> None:
+    """Write one snapshot of the store to FILE, for `decklog import`.
+
+    It covers the whole store, unless narrowed by --agent or --subject. FILE is JSON Lines, and only its owner may read
+    it. Give - for standard output.
+    """
+    core = call.open()._core
+    if file == "-":
+        exporting.export(core, sys.stdout.buffer, agent=call.agent, subject=call.subject)
+        return
+    path = os.path.realpath(file)
+    if path in [core.database.location + suffix for suffix in ("", "-wal", "-shm")]:
+        raise decklog.InvalidInput(f"{file} is the store itself. Name another file.")
+    try:
+        with _output(file, path) as out:
+            counts = exporting.export(core, out, agent=call.agent, subject=call.subject)
+    except OSError as error:
+        raise decklog.Refused(f"Cannot write {file}: {error.strerror}. Mend that, or name another file.") from error
+    call.answer({"file": file, **counts}, f"Exported {counts['records']:,} records to {file}.")
+
+
+@contextmanager
+def _output(file: str, path: str) -> Iterator[BinaryIO]:
+    """A file gets its name only once it is whole, so that an export which fails leaves the last one as it was."""
+    if os.path.exists(file) and not os.path.isfile(file):  # A pipe or a device.
+        with open(file, "wb") as out:
+            yield out
+        return
+    descriptor, draft = tempfile.mkstemp(prefix=".decklog-export-", dir=os.path.dirname(path))
+    try:
+        with open(descriptor, "wb") as out:
+            yield out
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)

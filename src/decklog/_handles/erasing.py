@@ -1,0 +1,71 @@
+"""Erasing and pruning in an open store, down to its files and what this process has cached."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from decklog._handles import log
+from decklog._handles.core import Core
+from decklog._search import analyser, query
+from decklog._storage import scopes, values
+from decklog._storage.scopes import Address
+from decklog._transfer import exports, item_erasure, pruning, scope_erasure
+from decklog.errors import NotFound
+
+
+def scope(core: Core, address: Address, *, forget_effects: bool, force: bool, reason: str | None) -> None:
+    forgetting, forced = values.flag(forget_effects, "forget_effects"), values.flag(force, "force")
+    wish = scope_erasure.Erasure(Address(address.agent, address.subject), forgetting, forced, values.reason(reason))
+    with _without_trace(core):
+        scope_erasure.erase(core.database, wish)
+
+
+def memory(core: Core, address: Address, column: str, name: str, reason: str | None) -> int:
+    with _without_trace(core):
+        return item_erasure.memory(core.database, address, column, name, reason)
+
+
+def history(core: Core, address: Address, conversation: str, message_id: str | None, reason: str | None) -> int:
+    with _without_trace(core):
+        return item_erasure.history(core.database, address, conversation, message_id, reason)
+
+
+def prune(
+    core: Core, address: Address, ages: Mapping[str, int], *, dry_run: bool, reason: str | None
+) -> dict[str, int]:
+    """Prune the scope and all below it. `ages` gives the retention of each kind to be pruned."""
+    why = values.reason(reason)
+    family = [
+        each for each in core.database.read(lambda tx: scopes.listed(tx, address.agent)) if address in each.lineage
+    ]
+    counts = pruning.prune(core.database, family, ages, dry_run=dry_run, reason=why)
+    return {kind: counts[kind] for kind in ages}
+
+
+def has_been_used(core: Core, address: Address) -> bool:
+    """Whether the scope, or one below it, holds anything or did until it was erased."""
+    return bool(core.database.read(lambda tx: exports.covered(tx, [address])))
+
+
+@contextmanager
+def _without_trace(core: Core) -> Iterator[None]:
+    try:
+        yield
+    except NotFound:  # It may be the second try at an erasure that a reader kept from finishing.
+        _clear(core)
+        raise
+    _clear(core)
+
+
+def _clear(core: Core) -> None:
+    if finder := vars(core.searching).get("finder"):  # Asking for it would load NumPy.
+        finder.cache.clear()
+    for module in (analyser, query):  # Both remember what they made of recent words.
+        for function in vars(module).values():
+            if hasattr(function, "cache_parameters") and function.cache_parameters()["maxsize"]:
+                function.cache_clear()
+    if not core.database.clear_files():
+        log.warn(
+            "What was erased is gone from the store, but stays in the files of %s while another program has a read "
+            "open on them. End that read, then erase again.",
+            core.database.location,
+        )

@@ -1,0 +1,26 @@
+"""The walk through the memories that are due for review."""
+
+from decklog._handles.core import Core
+from decklog._memory import review
+from decklog._memory.memories import Memory
+from decklog._storage import scopes, values
+from decklog._storage.listing import Listing, newest_of
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+
+
+def due(core: Core, address: Address, limit: int | None) -> Listing[Memory]:
+    """The untrusted memories and old facts of the scope and all below it."""
+
+    def read(tx: Transaction) -> Listing[Memory]:
+        each = [review.due(tx, scope, limit) for scope in scopes.listed(tx, address.agent) if address in scope.lineage]
+        shown = newest_of([memory for listing in each for memory in listing], limit)
+        return Listing(shown, shown.omitted + sum(listing.omitted for listing in each))
+
+    return core.database.read(read)
+
+
+def keep(core: Core, memory: Memory, reason: str | None) -> None:
+    """Note that a fact still holds, so that it is not due again until it is old again."""
+    owner, why = Address(memory.agent, memory.subject), values.reason(reason)
+    core.database.write(lambda tx: review.keep(tx, owner, memory.id, why), repeatable=True)

@@ -1,0 +1,62 @@
+"""Deleting memories, messages and runs together with what hangs on them. Erasure and pruning both end here."""
+
+from collections.abc import Sequence
+
+from decklog._memory import history, recall
+from decklog._search import index
+from decklog._storage import remnants
+from decklog._storage.remnants import Remnant
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+
+
+def memories(tx: Transaction, scope: Address, condition: str, *params: object) -> int:
+    recall.lock_for_change(tx, scope)
+    gone = tx.all(f"DELETE FROM decklog_memories WHERE scope = ? AND {condition} RETURNING seq", scope.id, *params)
+    if gone:
+        index.erase(tx, recall.CORPUS, scope, [seq for (seq,) in gone])
+    return len(gone)
+
+
+def messages(tx: Transaction, scope: Address, condition: str, *params: object) -> int:
+    """A conversation goes with its last message."""
+    index.lock(tx, history.CORPUS, scope)
+    query = f"DELETE FROM decklog_messages WHERE scope = ? AND {condition} RETURNING seq, conversation, at"
+    gone = tx.all(query, scope.id, *params)
+    times: dict[str, list[int]] = {}
+    for _, conversation, at in gone:
+        times.setdefault(conversation, []).append(at)
+    for conversation, each in times.items():
+        _shorten(tx, scope, conversation, each)
+    if gone:
+        index.erase(tx, history.CORPUS, scope, [seq for seq, _, _ in gone])
+    return len(gone)
+
+
+def finished_runs(tx: Transaction, scope: Address, statuses: dict[str, str]) -> None:
+    """Leave a remnant of each, by key, so that it is not entered again. The caller has locked the scope."""
+    keys, marks = list(statuses), marks_for(list(statuses))
+    query = f"DELETE FROM decklog_leases WHERE scope = ? AND kind = 'run' AND name IN ({marks}) RETURNING name, fence"
+    fences: dict[str, int] = dict(tx.all(query, scope.id, *keys))
+    left = {remnants.digest(scope, "run", key): Remnant(statuses[key], fences.get(key, 0)) for key in keys}
+    remnants.leave(tx, scope.id, left)
+    tx.execute(f"DELETE FROM decklog_runs WHERE scope = ? AND key IN ({marks})", scope.id, *keys)
+
+
+def marks_for(items: Sequence[object]) -> str:
+    return ", ".join("?" * len(items)) or "NULL"
+
+
+def _shorten(tx: Transaction, scope: Address, conversation: str, times: list[int]) -> None:
+    where = (scope.id, conversation)
+    tx.execute(
+        "UPDATE decklog_conversations SET messages = messages - ? WHERE scope = ? AND id = ?", len(times), *where
+    )
+    tx.execute("DELETE FROM decklog_conversations WHERE scope = ? AND id = ? AND messages <= 0", *where)
+    left = "FROM decklog_messages WHERE scope = ? AND conversation = ?"
+    for column, extreme, gone in (("first_at", "MIN", min(times)), ("last_at", "MAX", max(times))):
+        tx.execute(
+            f"UPDATE decklog_conversations SET {column} = COALESCE((SELECT {extreme}(at) {left}), {column}) "
+            f"WHERE scope = ? AND id = ? AND {column} = ?",
+            *(*where, *where, gone),
+        )
