@@ -74,6 +74,13 @@ def of_names(audited: Iterable[Address], neighbours: Iterable[Address]) -> Itera
             yield Finding("warning", "miskeyed_subject", scope.agent, name, name, message, fix)
 
 
+def fault_and_fix(message: str) -> tuple[str, str]:
+    """A message's last sentence, which says what to do, apart from the rest. A command in it stays whole."""
+    advice = message.rfind(": decklog ")
+    end = message.rfind(". ", 0, None if advice < 0 else advice) + 1
+    return message[:end] or message, message[end:].lstrip()
+
+
 class _Inspection:
     def __init__(self, tx: Transaction, scope: Address) -> None:
         self._tx = tx
@@ -131,9 +138,8 @@ class _Inspection:
         """The alerts that no effect's status tells of."""
         for alert in alerts.listed(self._tx, self._scope, None):
             if alert.kind not in ("unknown_effect", "approval"):
-                message, _, fix = alert.message.rpartition(". ")
                 severity = "warning" if alert.kind == "loop" else "critical"
-                yield self._found(severity, alert.kind, alert.key, f"{message}." if message else fix, fix)
+                yield self._found(severity, alert.kind, alert.key, *fault_and_fix(alert.message))
 
     def _abandoned_runs(self) -> Iterator[Finding]:
         def finding(run: leftovers.BrokenRun) -> Finding:
@@ -149,7 +155,7 @@ class _Inspection:
         for lease in leases.held(self._tx, self._scope, "claim"):
             if not lease.is_live(self._tx.now):
                 message = f"Claim {lease.name!r} was never let go: its holder, {lease.holder}, vanished."
-                fix = f"Check what was left half done under it, then run: {self._command('release', lease.name, '--claim')}"
+                fix = f"Check what was left half done, then run: {self._command('release', lease.name, '--claim')}"
                 yield self._found("warning", "abandoned_claim", lease.name, message, fix)
 
     def _conflicts(self) -> Iterator[Finding]:
@@ -173,7 +179,7 @@ class _Inspection:
             run = runs.TABLE.get(self._tx, self._scope, brief.run)
             if kinds and run is not None:
                 message = f"Run {brief.run!r} went ahead although its last brief had gaps ({kinds})."
-                fix = f"See what it was told, and check its work: {self._about_scope('brief', '--told', f'--run={run.key}')}"
+                fix = f"See what it was told: {self._about_scope('brief', '--told', '--run', run.key)}"
                 yield self._found("info", "ran_with_gaps", brief.run, message, fix)
 
     def _stale_readings(self) -> Iterator[Finding]:

@@ -3,13 +3,17 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from enum import Enum
+from dataclasses import dataclass, replace
+from enum import Enum, IntEnum, auto
 from functools import cached_property
 
 from decklog._briefing import tokens
+from decklog._memory.memories import Memory
+from decklog._storage import values
 
 _JOINERS = "\u200c\u200d"  # Invisible, but part of the spelling of Persian, Indic scripts and emoji.
+_UNITS = (("day", values.DAY), ("hour", 3600 * values.SECOND), ("minute", 60 * values.SECOND))
+_MISSES = 100  # Once this many lines have not fitted, the room is as good as full. Counting tokens takes time.
 
 
 class Section(Enum):
@@ -19,79 +23,127 @@ class Section(Enum):
     SUMMARY = ("Last summary (history: rules and facts override it)", "summaries")
     NEEDED = ("Needed for this task", "needed items")
     RELEVANT = ("May be relevant", "related memories")
+    NEWS = ("What has changed", "changes")
+    OTHERS = ("Other work", "items of other work")
     RUN = ("This run so far", "items of this run")
     GAPS = ("Gaps in this picture", "gaps")
+    MORE = ("More", "")
 
     def __init__(self, title: str, plural: str) -> None:
         self.heading = f"## {title}"
         self.plural = plural
 
+    @cached_property
+    def cost(self) -> int:
+        return tokens.estimate(f"{self.heading}\n\n")
+
+
+class Rank(IntEnum):
+    """The order in which lines get room."""
+
+    FIRST_GAP = auto()  # Of each kind.
+    CORRECTION = auto()
+    OVERTAKEN_PLAN = auto()
+    GAP = auto()
+    LOCKED = auto()
+    NEEDED = auto()
+    STANDING = auto()
+    OMISSION = auto()
+    PROGRESS = auto()
+    CONTEXT = auto()
+    RELEVANT = auto()
+    HINT = auto()
+    DETAIL = auto()
+
 
 @dataclass(frozen=True, eq=False)
 class Line:
     section: Section
+    rank: Rank
     text: str
     """One line, in which all stored text has been through `quote`."""
     place: int = 0
     """Its position in its section. Equal ones keep their order."""
     essential: str | None = None
     """The key or id to report as a gap if the line does not fit."""
+    items: int = 1
+    """How many things are left out with it."""
+    shows: Sequence[Memory] = ()
+    terse: str | None = None
+    """What to say instead, if the text does not fit."""
 
     @cached_property
     def cost(self) -> int:
         return tokens.estimate(f"- {self.text}\n")
 
 
-def quote(value: object, limit: int | None = None) -> str:
-    """A value as JSON on one line, so that stored text can neither start a line nor close its own quotation."""
-    if isinstance(value, str) and limit is not None and len(value) > limit:
+def quote(value: str, limit: int | None = None) -> str:
+    """Text as JSON on one line, so that it can neither start a line nor close its own quotation."""
+    if limit is not None and len(value) > limit:
         return f"{quote(value[:limit])} (cut short)"
-    encoded = json.dumps(value, ensure_ascii=False)
-    if not isinstance(value, str) and limit is not None and len(encoded) > limit:
-        return quote(encoded, limit)
-    if encoded.isprintable():
-        return encoded
-    return "".join(char if char.isprintable() or char in _JOINERS else json.dumps(char)[1:-1] for char in encoded)
+    return quote_json(json.dumps(value, ensure_ascii=False))
 
 
-def fit(lines: Sequence[Line], unlisted: Counter[Section], budget: int) -> tuple[str, list[Line]]:
-    """The text, and the lines left out of it. `lines` come most important first; `unlisted` counts further ones."""
-    kept = _take(lines, budget)
-    if len(kept) == len(lines) and not +unlisted:
-        return _render(kept), []
-    # Room is kept for the notice at its longest, as it would read if everything were cut.
-    longest = _notice(unlisted + Counter(line.section for line in lines))
-    kept = _take(lines, budget - tokens.estimate(longest))
-    shown = set(kept)
-    cut = [line for line in lines if line not in shown]
-    notice = _notice(unlisted + Counter(line.section for line in cut))
-    if tokens.estimate(notice) > budget:
-        shorter = (f"Budget too small: {len(cut) + unlisted.total()} items left out.", "Budget too small.", "cut")
-        notice = next(text for text in shorter if tokens.estimate(text) <= budget)
-    return _render(kept) + notice, cut
+def quote_json(stored: str, limit: int | None = None) -> str:
+    """As `quote`, for a value as it is stored. One that is cut is no longer closed, so it is quoted as text."""
+    if limit is not None and len(stored) > limit:
+        return quote(stored, limit)
+    if stored.isprintable():
+        return stored
+    return "".join(char if char.isprintable() or char in _JOINERS else json.dumps(char)[1:-1] for char in stored)
 
 
-def _take(lines: Iterable[Line], room: int) -> list[Line]:
-    kept: list[Line] = []
-    opened: set[Section] = set()
-    for line in lines:
-        cost = line.cost + (0 if line.section in opened else tokens.estimate(f"{line.section.heading}\n\n"))
-        if cost <= room:
-            room -= cost
-            kept.append(line)
-            opened.add(line.section)
-    return kept
+def age(then: int, now: int) -> str:
+    for unit, length in _UNITS:
+        if (count := (now - then) // length) > 0:
+            return f"{count} {unit}{'s' * (count > 1)} ago"
+    return "just now"
 
 
-def _render(lines: Sequence[Line]) -> str:
-    in_order = sorted(lines, key=lambda line: line.place)
-    text = ""
-    for section in Section:
-        if body := "".join(f"- {line.text}\n" for line in in_order if line.section is section):
-            text += f"{section.heading}\n{body}\n"
-    return text
+class Page:
+    """Takes lines, the most important first, for as long as they fit."""
+
+    def __init__(self, room: int) -> None:
+        self.kept: list[Line] = []
+        self.cut: list[Line] = []
+        self._room = room
+        self._misses = 0
+        self._opened: set[Section] = set()
+
+    def offer(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            if not (self._take(line) or (line.terse is not None and self._take(replace(line, text=line.terse)))):
+                self.cut.append(line)
+
+    def _take(self, line: Line) -> bool:
+        room = self._room - (0 if line.section in self._opened else line.section.cost)
+        if self._misses >= _MISSES or tokens.at_least(line.text) > room:
+            return False
+        if line.cost > room:
+            self._misses += 1
+            return False
+        self._room = room - line.cost
+        self._opened.add(line.section)
+        self.kept.append(line)
+        return True
+
+    def text(self) -> str:
+        in_order = sorted(self.kept, key=lambda line: line.place)
+        text = ""
+        for section in Section:
+            if body := "".join(f"- {line.text}\n" for line in in_order if line.section is section):
+                text += f"{section.heading}\n{body}\n"
+        return text
 
 
-def _notice(cut: Counter[Section]) -> str:
-    counts = ", ".join(f"{cut[section]} {section.plural}" for section in Section if cut[section])
-    return f"Left out for lack of room: {counts}."
+def notice(cut: Iterable[Line], unlisted: Counter[Section], budget: int | None = None) -> str:
+    """The last line, which counts what is not shown. It is blank if nothing is, and terse if the budget is tiny."""
+    counts = unlisted.copy()
+    for line in cut:
+        counts[line.section] += line.items
+    if not counts.total():
+        return ""
+    named = ", ".join(f"{counts[section]} {section.plural}" for section in Section if counts[section])
+    wordings = [f"Left out for lack of room: {named}.", f"Budget too small: {counts.total()} items left out."]
+    fitting = (text for text in [*wordings, "Budget too small."] if budget is None or tokens.estimate(text) <= budget)
+    return next(fitting, "cut")  # One token in any tokenizer.

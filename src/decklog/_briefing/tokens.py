@@ -1,28 +1,76 @@
-"""An estimate of tokens that errs on the high side in every script, without loading a tokenizer."""
+"""An estimate of tokens that errs on the high side in every script, without loading a tokenizer.
+
+The rates are the most generous round ones that stayed above GPT-2's and BERT's tokenizers, which are less efficient
+than those of today's models, on the texts in benchmarks/tokens.py.
+"""
 
 import math
 import re
 
 # A word takes the space before it into its first token. Anything else is matched one character at a time.
-_PIECE = re.compile(r" ?([A-Z]?[a-z]+)| ?[!-~]|(.)", re.DOTALL)
+_PIECE = re.compile(r"( ?)([A-Z]?[a-z]+)| ?[!-~]|(.)", re.DOTALL)
 _HARD_TO_SAY = re.compile(r"(?=[^aeiouy]{3})|[jqxz]|(?=[aeiouy]{3})")
-# English has four or more. This is low enough to cover Finnish and Swahili in GPT-2's tokenizer.
-_LETTERS_PER_TOKEN = 2
+_NOT_ENGLISH = re.compile(r"[^aeiouy]{5}|[aeiou]{4}|[jvz][^aeiouy]|q(?!u)|aa|ii|uu|kk|[aiouz]$")
+
+# Each is one token, and rare in other languages that use these letters.
+_ENGLISH = frozenset(
+    """about after all always and any are ask because been before being between both but can could did does each every
+    first from goes has have her here him his how if instead into it its just keep last like made make many may more
+    most much must never new next not now off once one only other our out own said same she should since some such
+    than that the their them then there these they this those through too two under unless until upon use used very
+    were what when where which while who why with within without would you your""".split()
+)
+# These are one token too, but show English only in a line that has one of the above.
+_ALSO_ENGLISH = frozenset(
+    "a also an as at be by do for go he i in is me my no of on or over so to up us was we will".split()
+)
+
+_LETTERS_PER_TOKEN = 2  # Low enough for Finnish and Swahili.
+_FOREIGN = 1.1  # For a line with no sign of English. Welsh, Luganda and base64 need it.
+_ENGLISH_LETTERS_PER_TOKEN = 4.5
+_LONGEST_COMMON_WORD = 10  # Longer ones are mostly terms of some trade, which split like a foreign word.
+_REACH = 4  # A word counts as English if a sign of English is within this many words of it.
+_CHARACTERS_PER_TOKEN = 4  # The rule of thumb by which callers check a budget.
 
 
 def estimate(text: str) -> int:
     """Words cost by their length, and all else a token for each byte, which no byte-level tokenizer exceeds.
 
-    The estimate for several lines is the sum of those for each line and each line break.
+    The estimate for several lines is the sum of those for each line with its line break.
     """
-    total = 0
-    for word, other in _PIECE.findall(text):
-        total += _word(word) if word else len(other.encode()) or 1
-    return total
+    return sum(map(_line, text.splitlines(keepends=True)))
 
 
-def _word(word: str) -> int:
+def at_least(text: str) -> int:
+    """A lower bound of the estimate, which costs nothing to work out."""
+    return math.ceil(len(text) / _CHARACTERS_PER_TOKEN)
+
+
+def _line(line: str) -> int:
+    pieces = _PIECE.findall(line)
+    words = [(space, word) for space, word, _ in pieces if word]
+    total: float = sum(len(other.encode(errors="replace")) or 1 for _, word, other in pieces if not word)
+    signs = [place for place, (_, word) in enumerate(words) if word.lower() in _ENGLISH]
+    if signs:
+        signs += [place for place, (_, word) in enumerate(words) if word in _ALSO_ENGLISH]
+    english = {place for sign in signs for place in range(sign - _REACH, sign + _REACH + 1)}
+    for place, (space, word) in enumerate(words):
+        if space and (word in _ENGLISH or word in _ALSO_ENGLISH):
+            total += 1
+        elif space and place in english and word.islower() and not _NOT_ENGLISH.search(word):
+            total += _english_word(word)
+        else:
+            total += _any_word(word, follows_space=bool(space)) * (1 if signs else _FOREIGN)
+    return max(math.ceil(total), at_least(line))
+
+
+def _english_word(word: str) -> float:
+    beyond = max(0, len(word) - _LONGEST_COMMON_WORD)
+    return max(1, (len(word) - beyond) / _ENGLISH_LETTERS_PER_TOKEN) + beyond
+
+
+def _any_word(word: str, *, follows_space: bool) -> int:
     # Random letters, as in an id, split into far more tokens than a word of their length.
     oddities = len(_HARD_TO_SAY.findall(word.lower()))
-    # The first token takes one letter more, since short words are mostly common ones.
-    return min(len(word), math.ceil((len(word) - 1 + 2 * oddities) / _LETTERS_PER_TOKEN) or 1)
+    # After a space the first token takes one letter more, since short words are mostly common ones.
+    return min(len(word), math.ceil((len(word) - follows_space + 2 * oddities) / _LETTERS_PER_TOKEN) or 1)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from datetime import datetime
 
-from decklog._briefing.brief import Brief, Gap
+from decklog._briefing.brief import Brief
+from decklog._briefing.gaps import Gap
 from decklog._memory import recall
 from decklog._memory.memories import Memory
 from decklog._storage import values
@@ -52,7 +53,8 @@ def record(tx: Transaction, run: StoredRun, brief: Brief, shown: Sequence[Memory
 
 
 def listed(tx: Transaction, scope: Address, run: str) -> Listing[PastBrief]:
-    return _selection(scope).equal("run", run).newest(tx, _past_brief, None)
+    found = Selection("run, attempt, at, text, gaps, gap_count", "decklog_briefs").where(_OF_RUN, scope.id, run)
+    return found.newest(tx, _past_brief, None)
 
 
 def last_words_with_gaps(tx: Transaction, scope: Address, since: int) -> list[PastBrief]:
@@ -78,10 +80,6 @@ def _none_was_erased(tx: Transaction, shown: Sequence[Memory]) -> bool:
             if tx.value(query, owner.id, *ids) < len(ids):
                 return False
     return True
-
-
-def _selection(scope: Address) -> Selection:
-    return Selection("run, attempt, at, text, gaps, gap_count", "decklog_briefs").equal("scope", scope.id)
 
 
 def _past_brief(row: Row) -> PastBrief:

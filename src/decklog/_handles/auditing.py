@@ -65,6 +65,5 @@ def _indexes(tx: Transaction, scope: Address) -> list[tuple[Corpus, Head, int]]:
 
 
 def _finding(kind: str, scope: Address | None, trouble: Trouble) -> Finding:
-    message, _, fix = trouble.message.rpartition(". ")
     agent, subject = (None, None) if scope is None else (scope.agent, scope.subject)
-    return Finding("warning", kind, agent, subject, trouble.about, f"{message}.", fix)
+    return Finding("warning", kind, agent, subject, trouble.about, *checks.fault_and_fix(trouble.message))

@@ -132,11 +132,37 @@ class Run(Acting):
         self._as_holder(lambda tx, run: notes.set_summary(tx, run.scope, run.key, text))
 
     def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = ()) -> "Brief":
-        """What the agent should know for `task`, within `budget` tokens, and what is wrong with that picture."""
+        """What the agent should know for `task`, within `budget` tokens, and what is wrong with that picture.
+
+        `needs` names the state and memory keys that the task depends on. The brief is kept, for `runs.briefs`.
+        """
+        from decklog._briefing import told
         from decklog._handles import briefs
 
         self._run_ticket()
-        return briefs.for_scope(self._core, self._address, task, budget=budget, needs=needs, run=self.key)
+        brief, shown = briefs.make(self._core, self._address, task, budget=budget, needs=needs, run=self.key)
+        self._as_holder(lambda tx, run: told.record(tx, run, brief, shown), synced=False)
+        return brief
+
+    def track(self, path: str | os.PathLike[str]) -> None:
+        """Note a file or folder as the agent sees it now. Every later brief in this scope reports what has changed.
+
+        Call it again after the agent's own edits, and once it has looked at a change.
+        """
+        from decklog._handles import tracking
+
+        self._run_ticket()
+        tracking.track(self._core, self._address, path, self._check_held)
+
+    def untrack(self, path: str | os.PathLike[str]) -> bool:
+        """Stop tracking a path that was given to `track`, and return whether it was tracked."""
+        from decklog._handles import tracking
+
+        self._run_ticket()
+        return tracking.untrack(self._core, self._address, path, self._check_held)
+
+    def _check_held(self, tx: Transaction) -> None:
+        runs.check_held(tx, self._address, self.ticket)
 
     def _as_holder(
         self, work: Callable[[Transaction, StoredRun], T], *, synced: bool = True, repeatable: bool = True

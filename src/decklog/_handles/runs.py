@@ -1,7 +1,7 @@
 """`scope.runs`: looking at runs, queueing and stopping them, and the ways to enter and end one."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from decklog._handles import flows, protocol
 from decklog._handles.blocks import Block, Hold
@@ -17,6 +17,9 @@ from decklog._work import leases, queue, runs, summaries
 from decklog._work.leases import Bid
 from decklog._work.runs import Entry, RunRecord
 from decklog.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from decklog._briefing.told import PastBrief
 
 
 class Runs:
@@ -38,6 +41,13 @@ class Runs:
         return self._core.database.read(
             lambda tx: runs.listed(tx, self._scope, status=status, prefix=prefix, limit=limit)
         )
+
+    def briefs(self, key: str) -> "Listing[PastBrief]":
+        """What the run was told by `run.brief`, and which gaps it had: its first brief and its latest, oldest first."""
+        from decklog._briefing import told
+
+        values.name(key, "run's key")
+        return self._core.database.read(lambda tx: told.listed(tx, self._scope, key))
 
     def create(self, key: str, input: Any = None, *, reason: str | None = None) -> RunRecord:
         """Queue work for `next`. Creating the same run again changes nothing."""

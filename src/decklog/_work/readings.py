@@ -44,10 +44,12 @@ class StoredReading(Stored):
     def has_expired(self, now: int) -> bool:
         return self.fresh_until is not None and self.fresh_until <= now
 
+    def is_stale(self, now: int) -> bool:
+        return self.invalidated_by is not None or self.has_expired(now)
+
     def reading(self, now: int) -> Reading:
-        stale = self.invalidated_by is not None or self.has_expired(now)
         value = values.from_json(self.value)
-        return Reading(self.key, value, self.version, values.moment(self.observed_at), stale, self.scope)
+        return Reading(self.key, value, self.version, values.moment(self.observed_at), self.is_stale(now), self.scope)
 
 
 @dataclass(frozen=True)

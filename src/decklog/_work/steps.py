@@ -1,10 +1,8 @@
 """Steps: saved results of work that is safe to repeat."""
 
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
 
-from decklog._storage import events, values
+from decklog._storage import events
 from decklog._storage.listing import Listing, Selection
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
@@ -15,8 +13,9 @@ from decklog._work.runs import StoredRun
 @dataclass(frozen=True)
 class Step:
     key: str
-    result: Any
-    at: datetime
+    at: int
+    opening: str
+    """The start of its result, as JSON."""
 
 
 def saved(tx: Transaction, run: StoredRun, key: str, args_digest: str) -> str | None:
@@ -41,6 +40,12 @@ def save(tx: Transaction, run: StoredRun, key: str, args_digest: str, result: st
     return result
 
 
-def listed(tx: Transaction, scope: Address, run: str, limit: int | None) -> Listing[Step]:
-    steps = Selection("key, result, at", "decklog_steps").equal("scope", scope.id).equal("run", run)
-    return steps.newest(tx, lambda row: Step(row[0], values.from_json(row[1]), values.moment(row[2])), limit)
+def latest(tx: Transaction, scope: Address, run: str, limit: int, length: int) -> Listing[Step]:
+    """The run's last steps, with the first `length` characters of results that may run to megabytes."""
+    steps = Selection(f"key, at, substr(result, 1, {length})", "decklog_steps")
+    return steps.equal("scope", scope.id).equal("run", run).newest(tx, lambda row: Step(*row), limit)
+
+
+def first(tx: Transaction, scope: Address, run: str) -> Step | None:
+    steps = Selection("key, at, ''", "decklog_steps").equal("scope", scope.id).equal("run", run)
+    return next((Step(*row) for row in steps.oldest(tx, 1)), None)

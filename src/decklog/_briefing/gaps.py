@@ -1,0 +1,111 @@
+"""Gaps: what is known to be wrong with the picture that a brief gives, each with what an agent can do about it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from decklog._briefing import conflicts, files
+from decklog._briefing.files import Fingerprint
+from decklog._briefing.tracked import Tracked
+from decklog._storage import scopes
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+from decklog._work import leftovers
+from decklog._work.effects import StoredEffect
+from decklog._work.leftovers import BrokenRun
+from decklog._work.runs import StoredRun
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that is known to be wrong with a brief's picture."""
+
+    kind: str
+    about: str
+    """The key or the path. For a memory that has no key, its id."""
+    fix: str
+
+
+def missing(key: str) -> Gap:
+    return Gap("missing", key, "Find it out, then set it as state or remember it under this key.")
+
+
+def stale(key: str) -> Gap:
+    return Gap("stale", key, "Observe it again before relying on it.")
+
+
+def omitted(key: str) -> Gap:
+    return Gap("omitted", key, "Ask for a larger budget, or read it from memory or state.")
+
+
+def too_many_files(root: str) -> Gap:
+    fix = f"It has over {files.MAX_FILES:,} files, so it was not checked. Ignore some in .gitignore, or untrack it."
+    return Gap("degraded", _printable(root), fix)
+
+
+def of_effects(tx: Transaction, scope: Address, open_: list[StoredEffect], run: str | None) -> Iterator[Gap]:
+    """What `run` itself has planned is no gap to it, but the work in hand."""
+    for effect in open_:
+        if effect.status_at(tx.now) == "unknown":
+            yield Gap("unknown_effect", effect.key, _how_to_settle(effect))
+    for effect in leftovers.unattended(tx, scope, open_):
+        if run is None or effect.run != run:
+            who = "It was left" if effect.run is None else f"Run {effect.run!r} left it"
+            how = "Call it again to learn how it ended" if effect.status == "accepted" else "Carry it out or drop it"
+            yield Gap("unfinished", effect.key, f"{who} {effect.status}. {how}, under the same key.")
+
+
+def of_runs(tx: Transaction, run: StoredRun | None, others: list[BrokenRun]) -> Iterator[Gap]:
+    if run is not None and leftovers.was_interrupted(tx, run):
+        fix = "The last holder of this run vanished. Check any work that it did not record, then finish the run."
+        yield Gap("interrupted", run.key, fix)
+    for other in reversed(others):
+        if other.vanished:
+            fix = "The holder of that run vanished. Resume or cancel it, or see that this run covers its work."
+            yield Gap("interrupted", other.key, fix)
+
+
+def of_memory(tx: Transaction, scope: Address) -> Iterator[Gap]:
+    for conflict in conflicts.seen_from(tx, scope):
+        where = "" if conflict.owner == scope else " in the agent-wide scope"
+        verbs = "The value is locked, so retire" if conflict.locked else "Check which is right, then accept or retire"
+        fix = f"An untrusted source says otherwise. {verbs} memory {conflict.challenger}{where}."
+        yield Gap("conflict", conflict.key, fix)
+
+
+def of_files(before: Tracked, seen: Mapping[str, Fingerprint], unchecked: list[str]) -> Iterator[Gap]:
+    """How the disk differs from what the agent saw. A folder that is gone or unreadable stands for all that it held."""
+    lost = {root for root in before.roots if root not in seen and not os.path.lexists(root)}
+    closed = {path for path, (_, content) in seen.items() if content == files.UNREADABLE}
+    unknowable = tuple(os.path.join(path, "") for path in (*closed, *unchecked))
+    summed_up = (*unknowable, *(os.path.join(root, "") for root in lost if root in before.files))
+    differing = [path for path, found in seen.items() if before.files.get(path, ("", ""))[1] != found[1]]
+    for path in sorted({*differing, *(before.files.keys() - seen.keys()), *before.roots}):
+        old, new = before.files.get(path), seen.get(path)
+        if path in unchecked or path.startswith(summed_up):
+            continue
+        if path in closed and (path in before.roots or old != new):
+            yield Gap("missing", _printable(path), "Cannot be read. Mend its permissions or link, or untrack it.")
+        elif new is None and old is None:
+            if not before.roots[path]:
+                yield Gap("missing", _printable(path), "Nothing is at this path. Create and track it, or untrack it.")
+        elif new is None:
+            is_now_a_folder = old is not None and old[1] != files.UNREADABLE and os.path.isdir(path)
+            if path in before.roots or is_now_a_folder or not os.path.lexists(path):  # Else it is only ignored now.
+                yield Gap("changed", _printable(path), "Removed since you looked. Allow for that, then track it again.")
+        elif old is None or old[1] != new[1]:
+            how = "Added" if old is None else "Edited"
+            yield Gap("changed", _printable(path), f"{how} since you looked. Read it, then track it again.")
+
+
+def _how_to_settle(effect: StoredEffect) -> str:
+    command = scopes.command(effect.scope, "resolve", effect.key, "--happened", "--version", str(effect.version))
+    again = "Call it again under the same key to recover it, or have" if effect.can_recover else "Have"
+    return (
+        f"It may have happened, so never redo it under another key. {again} a person check, and run this or the "
+        f"same with --not-happened: {command}"
+    )
+
+
+def _printable(path: str) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
