@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import click
 
@@ -73,32 +72,37 @@ def erase(
 
 def _retention_options(function: Callable[..., None]) -> Callable[..., None]:
     for kind, what in reversed(_RETENTIONS.items()):
-        default = {"default": _EXPIRED_DAYS, "show_default": True} if kind == "expired" else {}
-        settings: dict[str, Any] = {"type": click.FloatRange(0, 36_500), "metavar": "DAYS", "help": what, **default}
-        function = click.option(f"--{kind}", **settings)(function)
+        function = click.option(f"--{kind}", type=click.FloatRange(0, 36_500), metavar="DAYS", help=what)(function)
     return function
 
 
 @command("prune")
 @_retention_options
+@click.option("--compact", is_flag=True, help="Then rewrite a SQLite file to its smallest. Writers wait meanwhile.")
 @click.option("--dry-run", is_flag=True, help="Only count what would go.")
 @reason_option
-def prune(call: Invocation, dry_run: bool, reason: str | None, **days: float | None) -> None:
+def prune(call: Invocation, compact: bool, dry_run: bool, reason: str | None, **days: float | None) -> None:
     """Delete what is older than its kind's retention, in an agent and its subjects.
 
-    A kind without a retention is kept. Effects are never pruned, and a pruned run still counts as finished.
+    A kind without a retention is kept. With no option, it is --expired 30. Effects are never pruned, and a pruned run
+    still counts as finished.
     """
+    given = {kind: age for kind in _RETENTIONS if (age := days[kind]) is not None}
+    if not given and not compact:
+        given = {"expired": _EXPIRED_DAYS}
+    ages = {kind: values.duration(age * 86_400, f"--{kind}", zero=True) for kind, age in given.items()}
     store = call.open()
     scope = call.scope(store)
-    given = {kind: age for kind in _RETENTIONS if (age := days[kind]) is not None}
-    ages = {kind: values.duration(age * 86_400, f"--{kind}", zero=True) for kind, age in given.items()}
-    if not erasing.has_been_used(store._core, scope._address):
+    if ages and not erasing.has_been_used(store._core, scope._address):
         render.line(f"decklog: Nothing is stored in {label(scope)}. Check --agent and --subject.", err=True)
     counts = erasing.prune(store._core, scope._address, ages, dry_run=dry_run, reason=reason)
+    if compact and not dry_run:
+        erasing.compact(store._core)
     listed = ", ".join(f"{kind} {count:,}" for kind, count in counts.items())
-    call.answer(
-        {"dry_run": dry_run, **counts}, f"{'Would prune' if dry_run else 'Pruned'} in {label(scope)}: {listed}."
-    )
+    sentences = [f"{'Would prune' if dry_run else 'Pruned'} in {label(scope)}: {listed}."] if counts else []
+    if compact:
+        sentences.append("Would compact the store." if dry_run else "Compacted the store.")
+    call.answer({"dry_run": dry_run, **counts}, " ".join(sentences))
 
 
 def _described(scope: decklog.Scope, key: str | None, item_id: str | None, conversation: str | None) -> str:

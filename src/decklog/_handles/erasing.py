@@ -9,7 +9,18 @@ from decklog._search import analyser, query
 from decklog._storage import scopes, values
 from decklog._storage.scopes import Address
 from decklog._transfer import exports, item_erasure, pruning, scope_erasure
-from decklog.errors import NotFound
+from decklog.errors import NotFound, Refused
+
+_LEFT_IN_FILES = {
+    "reader": (
+        "What was deleted stays in the files of %s while another reader has them open. End that read, then run: "
+        "decklog prune --compact"
+    ),
+    "size": (
+        "Fragments of what was erased may stay in unused parts of %s, which is too large to rewrite without holding "
+        "up other writers. At a quiet time, run: decklog prune --compact"
+    ),
+}
 
 
 def scope(core: Core, address: Address, *, forget_effects: bool, force: bool, reason: str | None) -> None:
@@ -41,6 +52,12 @@ def prune(
     return {kind: counts[kind] for kind in ages}
 
 
+def compact(core: Core) -> None:
+    """Rewrite a SQLite file with nothing but what is stored, however long other writers must wait."""
+    if obstacle := core.database.clear_files(at_any_size=True):
+        raise Refused(_LEFT_IN_FILES[obstacle] % core.database.location)
+
+
 def has_been_used(core: Core, address: Address) -> bool:
     """Whether the scope, or one below it, holds anything or did until it was erased."""
     return bool(core.database.read(lambda tx: exports.covered(tx, [address])))
@@ -63,9 +80,5 @@ def _clear(core: Core) -> None:
         for function in vars(module).values():
             if hasattr(function, "cache_parameters") and function.cache_parameters()["maxsize"]:
                 function.cache_clear()
-    if not core.database.clear_files():
-        log.warn(
-            "What was erased is gone from the store, but stays in the files of %s while another program has a read "
-            "open on them. End that read, then erase again.",
-            core.database.location,
-        )
+    if obstacle := core.database.clear_files():
+        log.warn(_LEFT_IN_FILES[obstacle], core.database.location)

@@ -13,6 +13,7 @@ from decklog.errors import CommitInDoubt, DecklogError, InvalidInput
 T = TypeVar("T")
 Work: TypeAlias = Callable[[Transaction], T]
 Mode: TypeAlias = Literal["read", "synced", "unsynced"]
+Obstacle: TypeAlias = Literal["reader", "size"]
 
 LOCK_TIMEOUT = 30.0
 """Seconds to wait for another writer. Transactions take milliseconds, so only a frozen process holds on this long."""
@@ -82,9 +83,9 @@ class Database(ABC):
     def stream(self, tx: Transaction, sql: str, *params: Any) -> Iterator[Row]:
         """The rows of a query, however many, without holding them all. Read one stream to its end before the next."""
 
-    def clear_files(self) -> bool:
-        """Take what was deleted out of the files too, if they are in reach. False if a reader prevents it."""
-        return True
+    def clear_files(self, *, at_any_size: bool = False) -> Obstacle | None:
+        """Take what was deleted out of the files too, if they are in reach, or return what stands in the way."""
+        return None
 
     @abstractmethod
     def holders_folder(self) -> str:

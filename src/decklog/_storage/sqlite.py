@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from decklog._storage import locks
-from decklog._storage.database import LOCK_TIMEOUT, Column, Database, Mode, Work
+from decklog._storage.database import LOCK_TIMEOUT, Column, Database, Mode, Obstacle, Work
 from decklog._storage.pool import Pool
 from decklog._storage.transaction import Clock, Row, Transaction
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, NotFound, StoreUnavailable
@@ -18,6 +18,10 @@ _READERS = 8
 _TYPES = {"INTEGER": int, "REAL": float, "TEXT": str, "BLOB": bytes}
 # Writers wait while a checkpoint waits for readers, so it tries often and briefly. Searches end well within the total.
 _CHECKPOINT_TRIES, _CHECKPOINT_SECONDS = 10, 0.1
+_REWRITTEN_BYTES = 32 * 1024 * 1024  # Rewriting this much keeps other writers waiting for about half a second.
+_BYTES_IN_USE = (
+    "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+)
 _ACCESS = "Check that this user may write to the file and to its folder, or choose another path."
 _FIXES = {
     sqlite3.SQLITE_FULL: "Free some disk space, then try again.",
@@ -107,15 +111,15 @@ class SQLite(Database):
         assert isinstance(tx, SQLiteTransaction)
         return tx.stream(sql, *params)
 
-    def clear_files(self) -> bool:
-        try:
-            for _ in range(_CHECKPOINT_TRIES):
-                if self._empty_log():
-                    return True
-                time.sleep(_CHECKPOINT_SECONDS)
-        except (sqlite3.DatabaseError, OSError) as error:
-            raise self._explain(error) from error
-        return False
+    def clear_files(self, *, at_any_size: bool = False) -> Obstacle | None:
+        # `secure_delete` zeroes a row, but not the copy that an earlier move left in the unused part of another page.
+        if not self._empty_log():
+            return "reader"
+        if not at_any_size and self.read(lambda tx: tx.value(_BYTES_IN_USE)) > _REWRITTEN_BYTES:
+            return "size"
+        time.sleep(_CHECKPOINT_SECONDS / 10)  # A turn for the writers that have waited.
+        self._maintain("VACUUM", LOCK_TIMEOUT)
+        return None if self._empty_log() else "reader"
 
     def holders_folder(self) -> str:
         return self.location + "-locks"
@@ -165,17 +169,28 @@ class SQLite(Database):
                 self._writers.give_back(writer)
 
     def _empty_log(self) -> bool:
-        writer = self._writers.take()
+        for _ in range(_CHECKPOINT_TRIES):
+            if not self._maintain("PRAGMA wal_checkpoint(TRUNCATE)", _CHECKPOINT_SECONDS)[0][0]:
+                return True
+            time.sleep(_CHECKPOINT_SECONDS)
+        return False
+
+    def _maintain(self, statement: str, patience: float) -> list[Row]:
+        """Run a statement that writes but cannot be in a transaction."""
         try:
-            self._lock(writer.lock)
-            writer.connection.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_SECONDS * 1000:.0f}")
-            return not writer.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-        finally:
+            writer = self._writers.take()
             try:
-                writer.connection.execute(f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000:.0f}")
+                self._lock(writer.lock)
+                writer.connection.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
+                try:
+                    return writer.connection.execute(statement).fetchall()
+                finally:
+                    writer.connection.execute(f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000:.0f}")
             finally:
                 locks.release(writer.lock)
                 self._writers.give_back(writer)
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise self._explain(error) from error
 
     def _commit(self, connection: sqlite3.Connection) -> None:
         try:
