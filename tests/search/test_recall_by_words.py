@@ -88,7 +88,7 @@ def test_a_query_is_only_text(agent):
     assert found(agent, f'{huge} "discount" AND (') == ["Discounts stop at 15%"]
 
 
-def test_an_index_from_another_analyser_is_reported_and_mended(agent, monkeypatch):
+def test_an_index_from_another_analyser_is_reported_and_mended(store, agent, monkeypatch):
     acme = agent.subject("acme")
     with monkeypatch.context() as older:
         older.setattr(analyser, "version", lambda: "older")
@@ -96,7 +96,8 @@ def test_an_index_from_another_analyser_is_reported_and_mended(agent, monkeypatc
         agent.memory.remember("Refunds need approval")
         acme.memory.remember("Refunds are rare")
 
-    assert [gap.kind for gap in acme.brief("refund").gaps] == ["degraded"]
+    assert {gap.kind for gap in acme.brief("refund").gaps} == {"degraded"}
+    store.reindex()
     assert set(found(acme, "refund")) == {"Refunds need approval", "Refunds are rare"}
     assert acme.brief("refund").complete
 

@@ -4,7 +4,7 @@ import click
 
 import decklog
 from decklog._cli import render
-from decklog._cli.invocation import Invocation, command, label
+from decklog._cli.invocation import Invocation, command, label, reason_option
 
 _key_option = click.option("--key", metavar="KEY", help="Replaces what is stored under this key, keeping its history.")
 
@@ -21,10 +21,13 @@ _key_option = click.option("--key", metavar="KEY", help="Replaces what is stored
 @_key_option
 @click.option("--ttl", type=float, metavar="SECONDS", help="Forget it after this long.")
 @click.option("--source", metavar="NAME", help="Who or what said so.")
-def remember(call: Invocation, text: str, kind: str, key: str | None, ttl: float | None, source: str | None) -> None:
+@click.option("--about", metavar="NAME", help="Whom or what it is about.")
+def remember(
+    call: Invocation, text: str, kind: str, key: str | None, ttl: float | None, source: str | None, about: str | None
+) -> None:
     """Store a memory."""
     scope = call.scope(call.open(create=True))
-    _confirm(call, scope, scope.memory.remember(text, kind=kind, key=key, ttl=ttl, source=source))
+    _confirm(call, scope, scope.memory.remember(text, kind=kind, key=key, about=about, ttl=ttl, source=source))
 
 
 @command("correct")
@@ -60,10 +63,23 @@ def recall(call: Invocation, query: str, limit: int) -> None:
     if call.json:
         render.as_json({"memories": found, "omitted": found.omitted})
     elif found:
-        render.table(["KIND", "KEY", "TEXT"], [(_kind(memory), memory.key, memory.text) for memory in found])
+        render.table(["ID", "KIND", "KEY", "TEXT"], [(each.id, _kind(each), each.key, each.text) for each in found])
         render.left_out(found.omitted)
     else:
         render.line("No memory matches.", err=True)
+
+
+@command("retire")
+@click.option("--key", metavar="KEY", help="Every memory with this key.")
+@click.option("--id", "memory_id", metavar="ID", help="One memory.")
+@reason_option
+def retire(call: Invocation, key: str | None, memory_id: str | None, reason: str | None) -> None:
+    """Take a memory out of use. Its history stays."""
+    if (key is None) == (memory_id is None):
+        raise decklog.InvalidInput("Say what to retire: pass either --key KEY or --id ID.")
+    scope = call.scope(call.open())
+    retired = scope.memory.retire(key=key, id=memory_id, reason=reason)
+    call.answer({"memories": retired}, f"Memories retired in {label(scope)}: {len(retired)}.")
 
 
 def _confirm(call: Invocation, scope: decklog.Scope, memory: decklog.Memory) -> None:

@@ -71,8 +71,8 @@ def open(
 
     `actor` is the name in the trail, by default the user's. `embedder` is a function from a list of texts to their
     vectors, a folder with the default model's files, or `None` for no model; by default, `$DECKLOG_MODEL` decides.
-    `judge(a, b)` gives the probability that two texts make the same point. `clock` returns epoch seconds, and replaces the database's
-    clock in tests. `on_alert` gets each alert at least once, now for those that no callback has taken yet.
+    `judge(a, b)` gives the probability that two texts make the same point. `clock` returns epoch seconds, and replaces
+    the database's clock in tests. `on_alert` gets each alert at least once, now for those that no callback has taken.
     """
     if on_alert is not None:
         flows.admit(on_alert, "`on_alert`")

@@ -21,6 +21,7 @@ DEFAULT = "default"
 
 _TEXTS_PER_CALL = 64
 _PIECE_BYTES = 480  # A few sentences. It fits the model's window in any script, and one fact is not lost in it.
+_END_OF_LATIN = "\u0250"
 _SAME_MODEL = 0.95  # One quantised model gives a text vectors that agree to 0.98; different models, hardly at all.
 _UNRELATED = [
     "The ferry leaves the harbour at dawn, whatever the weather.",
@@ -71,6 +72,13 @@ class Embedder:
             floor = sum(float(first @ other) for other in others) / len(others)
             self._signature = Signature(rows[0], min(floor, 0.9) if floor > 0.2 else 0.0)
         return self._signature
+
+    def understands(self, text: str) -> bool:
+        """The default model knows only the Latin script, and finds any two texts in another one alike."""
+        if text.isascii() or not isinstance(self._function, model.Model):
+            return True
+        letters = [character for character in text if character.isalpha()]
+        return 2 * sum(letter < _END_OF_LATIN for letter in letters) >= len(letters)
 
     def embed(self, documents: Sequence[Sequence[str]]) -> Embedded:
         """Embed documents, each given as its pieces. Never call it inside a transaction."""

@@ -9,14 +9,17 @@ import numpy as np
 
 from decklog._search import embedding, health, index, query, ranking, relevance, upkeep
 from decklog._search.cache import Cache
-from decklog._search.embedding import Embedder, ModelFailed, Signature
+from decklog._search.embedding import Embedded, Embedder, ModelFailed
+from decklog._search.field import Field
 from decklog._search.health import Trouble
 from decklog._search.index import Corpus
-from decklog._search.ranking import Field, Scored
+from decklog._search.ranking import Scored
 from decklog._search.snapshot import Array, Snapshot
 from decklog._storage.database import Database
 from decklog._storage.scopes import Address
 from decklog.errors import StoreUnavailable
+
+_GIST_CHARACTERS = 2000  # Of a longer query, the rest counts by its words only.
 
 
 @dataclass(frozen=True)
@@ -76,30 +79,23 @@ class Finder:
 
     def find(self, corpus: Corpus, scopes: Sequence[Address], request: Request) -> Found:
         now, snapshots = self._database.read(lambda tx: (tx.now, self.cache.current(tx, corpus, scopes)))
-        troubles = [
-            trouble for scope, each in snapshots.items() if (trouble := health.of_terms(corpus, scope, each.head))
-        ]
-        if not request.text or not any(
-            _allowed(Field([each], False), request).any() for each in snapshots.values() if len(each)
-        ):
+        troubles = list(filter(None, (health.of_terms(corpus, scope, each.head) for scope, each in snapshots.items())))
+        if not request.text or not _has_candidates(snapshots, request):
             return Found(troubles)
         asked = query.parse(request.text, {name for each in snapshots.values() for name in each.speakers if name}, now)
-        vector = signature = None
+        gist = (asked.gist if request.conversational else request.text)[:_GIST_CHARACTERS]
+        embedded = None
         if self._embedder is not None:
             try:
-                gist = asked.gist if request.conversational else request.text
-                embedded = self._embedder.embed([embedding.pieces(gist[: 4 * 1024])[:4]])
                 snapshots = self.with_vectors(corpus, snapshots, troubles)
-                signature = embedded.signature
-                vector = embedding.unit(embedded.vectors[0], len(signature.vector))
+                if self._embedder.understands(gist):
+                    embedded = self._embedder.embed([embedding.pieces(gist)])
             except ModelFailed as failure:
                 troubles.append(health.of_model(failure))
-        live = [each for each in snapshots.values() if len(each)]
-        if not live:
+        if not (filled := [each for each in snapshots.values() if len(each)]):
             return Found(troubles)
-        documents = Field(live, request.conversational)
-        cosine = None if vector is None or signature is None else _cosines(live, vector, signature)
-        scored = ranking.score(documents, asked, cosine)
+        documents = Field(filled, request.conversational)
+        scored = ranking.score(documents, asked, None if embedded is None else _cosines(filled, embedded))
         allowed = _allowed(documents, request)
         if not request.conversational:
             allowed &= relevance.of_memories(scored)
@@ -113,24 +109,27 @@ class Finder:
         """Embed a batch of what has no vectors yet, and add to `troubles` what remains. Raises `ModelFailed`."""
         assert self._embedder is not None
         signature = self._embedder.signature()
-        behind = [
-            scope for scope, each in snapshots.items() if len(each.unembedded) and signature.matches(each.head.model)
-        ]
-        if behind:
+        missing = {
+            scope: each.unembedded[-upkeep.BATCH :].tolist()
+            for scope, each in snapshots.items()
+            if len(each.unembedded) and signature.matches(each.head.model)
+        }
+        if missing:
             with suppress(StoreUnavailable):  # A store that can only be read can still be searched.
-                for scope in behind:
-                    upkeep.embed(
-                        self._database,
-                        self._embedder,
-                        corpus,
-                        scope,
-                        snapshots[scope].unembedded[-upkeep.BATCH :].tolist(),
-                    )
+                for scope, docs in missing.items():
+                    upkeep.embed(self._database, self._embedder, corpus, scope, docs)
             snapshots = self._database.read(lambda tx: self.cache.current(tx, corpus, list(snapshots)))
         for scope, each in snapshots.items():
-            if trouble := health.of_vectors(corpus, scope, each.head, signature, len(each.unembedded)):
+            # What another process has stored since is no trouble: the next search embeds it.
+            left = int(np.count_nonzero(each.unembedded <= max(missing.get(scope, [0]))))
+            if trouble := health.of_vectors(corpus, scope, each.head, signature, left):
                 troubles.append(trouble)
         return snapshots
+
+
+def _has_candidates(snapshots: dict[Address, Snapshot], request: Request) -> bool:
+    """Whether there is anything to rank. If not, no model is loaded."""
+    return any(_allowed(Field([each], False), request).any() for each in snapshots.values() if len(each))
 
 
 def _allowed(documents: Field, request: Request) -> Array:
@@ -146,12 +145,12 @@ def _allowed(documents: Field, request: Request) -> Array:
     return allowed
 
 
-def _cosines(snapshots: Sequence[Snapshot], vector: Array, signature: Signature) -> Array | None:
-    usable = [each.head.model is not None and signature.matches(each.head.model) for each in snapshots]
-    if not any(usable):
-        return None
+def _cosines(snapshots: Sequence[Snapshot], asked: Embedded) -> Array:
+    """On MiniLM's scale, where unrelated is 0. NaN where there is no vector from this embedder."""
+    signature = asked.signature
+    vectors = embedding.unit(asked.vectors[0], len(signature.vector))
     each = [
-        snapshot.cosines(vector) if ok else np.zeros(len(snapshot))
-        for snapshot, ok in zip(snapshots, usable, strict=True)
+        snapshot.cosines(vectors) if signature.matches(snapshot.head.model) else np.full(len(snapshot), np.nan)
+        for snapshot in snapshots
     ]
     return np.asarray((np.concatenate(each) - signature.floor) / (1 - signature.floor))

@@ -4,6 +4,8 @@ Whoever changes a corpus takes its `lock` first, so the entries of one index bec
 """
 
 import hashlib
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntFlag
@@ -19,13 +21,15 @@ COLUMNS = "doc, label, speaker, at, traits, terms, vectors"
 UNFINISHED = ""
 """In place of an analyser's version, while entries are missing or come from several."""
 
+_NAME_OR_NUMBER = re.compile(r"""\b[a-z]+ ["A-Z0-9][a-z0-9]""")  # Within a sentence, and not a greeting's.
 _OF_INDEX = "scope = ? AND corpus = ?"
 
 
 class Trait(IntFlag):
     ASKS = 1
     TELLS_TIME = 2
-    TELLS_OF_SELF = 4
+    NAMES_SOMETHING = 4
+    ABOUT_THE_LISTENER = 8
 
 
 @dataclass(frozen=True)
@@ -75,12 +79,14 @@ def label_code(label: str) -> int:
 
 def prepare(document: Document, vectors: bytes | None = None) -> Entry:
     """The slow part of indexing, which needs no transaction."""
-    words = set(analyser.words(document.text))
-    traits = (
-        Trait.ASKS.value * any(mark in document.text for mark in "?？؟")
-        + Trait.TELLS_TIME.value * (not words.isdisjoint(vocabulary.TIME_WORDS))
-        + Trait.TELLS_OF_SELF.value * (not words.isdisjoint(("i", "my", "we", "our")))
-    )
+    words = Counter(analyser.words(document.text))
+    has = {
+        Trait.ASKS: any(mark in document.text for mark in "?？؟"),
+        Trait.TELLS_TIME: not vocabulary.TIME_WORDS.isdisjoint(words),
+        Trait.NAMES_SOMETHING: _NAME_OR_NUMBER.search(document.text) is not None,
+        Trait.ABOUT_THE_LISTENER: words["you"] + words["your"] > words["i"] + words["my"] + words["me"] + words["we"],
+    }
+    traits = sum(trait.value for trait, present in has.items() if present)
     terms = b"".join(map(analyser.code, analyser.terms(document.text)))
     return Entry(label_code(document.label), document.speaker, document.at, traits, terms, vectors)
 

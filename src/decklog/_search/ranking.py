@@ -1,101 +1,77 @@
-"""Scores documents for a query, and decides which of them are relevant at all.
+"""Scores documents for a query, as a sum of signals that each run from 0 to 1.
 
-Statistics come from the visible scopes only, so no other scope can move a result. A score is a sum of signals that
-each run from 0 to 1. The weights are round numbers; docs/benchmarks.md has what each signal adds.
+Statistics come from the visible scopes only, so no other scope can move a result.
 """
 
 import math
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from decklog._search import analyser, snapshot
+from decklog._search.field import Field
 from decklog._search.index import Trait
 from decklog._search.query import Query
-from decklog._search.snapshot import Array, Snapshot
+from decklog._search.snapshot import Array
 from decklog._storage import values
 
+# Round numbers in three sizes: what the query says, where it points, and what kind of turn tends to answer.
+# benchmarks/recall.py measures what each adds.
 WEIGHTS = {
     "words": 1.0,
     "meaning": 1.0,
-    "neighbours": 0.3,  # The share of a turn's words and meaning that counts for the turns around it.
-    "question": 0.3,  # A further share, from a question to the turn that follows it.
-    "conversation": 0.5,
-    "speaker": 0.5,
     "date": 1.0,
+    "speaker": 0.5,
+    "conversation": 0.5,
+    "neighbours": 0.3,  # The share of a turn's words that counts for the turns around it.
+    "question": 0.3,  # A further share, from a question to the turn that follows it.
+    "when": 0.2,  # A turn that tells a time, for a query that asks for one.
     "length": 0.2,
-    "when": 0.3,
-    "self": 0.1,
+    "specifics": 0.2,  # A turn with a name or a number.
+    "listener": 0.2,  # Against a turn that is about "you", which mostly reacts.
+    "variety": 0.05,  # Against a turn, for each better one from its conversation.
 }
-NAME = 0.0
-SPREAD = 1.0
 
-_SATURATION, _LENGTH_WEIGHT = 1.2, 0.4  # BM25's k1 and b. The b is low, since a longer message tends to say more.
-_MOST_TERMS = 64  # Of a longer query, the rarest are used.
+_SATURATION = 1.2  # BM25's k1.
+_TURN_LENGTH_WEIGHT, _LENGTH_WEIGHT = 0.4, 0.75  # BM25's b. It is lower for turns, since a longer one says more.
 _TOLD_LATER, _TOLD_WITHIN = 0.6, 7 * values.DAY  # People tell of an event in the days after it.
+_VARIED = 50  # So many of the best turns are spread over conversations.
+_FEW = 10  # Documents, too few to have a typical cosine.
+_WORTH_TELLING = 0.25  # A cosine.
 
 
-class Words(NamedTuple):
-    """What the terms of a query find."""
+class Words:
+    """What the terms of a query find, for each document."""
 
-    score: Array
-    conversation: Array
-    coverage: Array
-    """The share of the query's topic that a document has, with rare terms counting for more."""
-    evidence: Array
-    """How many distinctive terms it shares with the query."""
-    users: dict[str, Array]
+    def __init__(self, field: Field, query: Query) -> None:
+        self._field = field
+        self._group_lengths = np.bincount(field.group, field.length)
+        self._mean_length = max(float(field.length.mean()), 1)
+        self.score = np.zeros(len(field))
+        self.conversation = np.zeros(len(self._group_lengths))
+        self.users: dict[str, Array] = {}
+        """The places of the documents that have each term."""
+        # In a talk, a speaker's name is in the turns of those who address them, so it is no sign of their own.
+        aside = query.names if field.conversational and query.topic else frozenset()
+        for term, uses in sorted(field.uses([term for term in query.terms if term not in aside]).items()):
+            self.users[term], counts = np.unique(uses, return_counts=True)
+            if len(uses):
+                self._add(self.users[term], counts)
 
-
-class Field:
-    """The documents of all the visible scopes, end to end."""
-
-    def __init__(self, snapshots: Sequence[Snapshot], conversational: bool) -> None:
-        self.snapshots = snapshots
-        self.conversational = conversational
-        self.doc, self.label, self.at, self.length, self.traits = (
-            _joined([getattr(each, name) for each in snapshots]) for name in ("doc", "label", "at", "length", "traits")
-        )
-        self._starts = np.cumsum([0, *map(len, snapshots)])
-        firsts = np.cumsum([0, *(each.group[-1] + 1 for each in snapshots)])
-        self.group = _joined(
-            [each.group + first if first else each.group for each, first in zip(snapshots, firsts, strict=False)]
-        )
-
-    def __len__(self) -> int:
-        return len(self.doc)
-
-    def uses(self, terms: Sequence[str]) -> dict[str, Array]:
-        codes = snapshot.codes(b"".join(map(analyser.code, terms)))
-        if len(terms) > _MOST_TERMS:
-            counts = np.sum([each.count_uses(codes) for each in self.snapshots], axis=0)
-            rarest = np.argsort(np.where(counts > 0, counts, counts.max() + 1), kind="stable")[:_MOST_TERMS]
-            terms, codes = [terms[number] for number in rarest], codes[rarest]
-        found = [
-            [at + start for at in each.uses(codes)] for each, start in zip(self.snapshots, self._starts, strict=False)
-        ]
-        return {term: _joined(places) for term, *places in zip(terms, *found, strict=True)}
-
-    def spoken_by(self, speakers: Sequence[str]) -> Array:
-        return _joined(
-            [np.isin(each.speaker, [each.speakers.get(name, -1) for name in speakers]) for each in self.snapshots]
-        )
-
-    def around(self, places: Array, amounts: Array) -> tuple[Array, Array]:
-        """The same amounts, with the shares that count for the two turns on either side."""
-        if not self.conversational:
-            return places, amounts
-        near = WEIGHTS["neighbours"]
-        answer = near + WEIGHTS["question"] * (self.traits[places] & Trait.ASKS.value > 0)
-        all_places, all_amounts = [places], [amounts]
-        for step, share in ((1, answer), (-1, near), (2, near), (-2, near * 2 / 3)):
-            there = places + step
-            inside = (there >= 0) & (there < len(self)) & (self.group.take(there, mode="clip") == self.group[places])
-            all_places.append(there[inside])
-            all_amounts.append((amounts * share)[inside])
-        return np.concatenate(all_places), np.concatenate(all_amounts)
+    def _add(self, places: Array, counts: Array) -> None:
+        field = self._field
+        weight = rarity(len(places), len(field))
+        if not field.conversational:
+            self.score[places] += weight * _saturated(counts, field.length[places] / self._mean_length, _LENGTH_WEIGHT)
+            return
+        reached, amounts = _around(field, places, counts)
+        reached, slots = np.unique(reached, return_inverse=True)
+        lengths = field.length[reached] / self._mean_length
+        self.score[reached] += weight * _saturated(np.bincount(slots, amounts), lengths, _TURN_LENGTH_WEIGHT)
+        groups, firsts = np.unique(field.group[places], return_index=True)
+        lengths = self._group_lengths[groups] / self._group_lengths.mean()
+        in_groups = _saturated(np.add.reduceat(counts, firsts), lengths, _LENGTH_WEIGHT)
+        self.conversation[groups] += rarity(len(groups), len(self.conversation)) * in_groups
 
 
 @dataclass(frozen=True)
@@ -105,13 +81,15 @@ class Scored:
     score: Array
     words: Words
     cosine: Array | None
+    """NaN for a document that has no vector."""
     by_speaker: Array
     dated: Array
 
     def why(self, place: int) -> tuple[str, ...]:
-        shared = dict.fromkeys(self.query.terms[term] for term, users in self.words.users.items() if place in users)
-        reasons = [f"words: {', '.join(word[:40] for word in shared)}"] if shared else []
-        if self.cosine is not None and self.cosine[place] >= 0.25:
+        shared = [term for term, users in self.words.users.items() if place in users]
+        spelled = dict.fromkeys(word[:40] for term, word in self.query.terms.items() if term in shared)
+        reasons = [f"words: {', '.join(spelled)}"] if shared else []
+        if self.cosine is not None and self.cosine[place] >= _WORTH_TELLING:
             reasons.append(f"meaning: {self.cosine[place]:.2f}")
         if not shared and self.words.score[place] > 0:
             reasons.append("near a message that matches")
@@ -123,59 +101,57 @@ class Scored:
 
 
 def score(field: Field, query: Query, cosine: Array | None) -> Scored:
-    words = _words(field, query)
+    words = Words(field, query)
     by_speaker = field.spoken_by(query.speakers[:1])
     dated = _dated(field, query)
     total = WEIGHTS["words"] * _scaled(words.score) + WEIGHTS["speaker"] * by_speaker + WEIGHTS["date"] * dated
     if cosine is not None:
-        total += WEIGHTS["meaning"] * _scaled(_meaning(field, cosine))
+        # Words stand in for a vector that is missing, or such a document would lose to any that has one.
+        total += WEIGHTS["meaning"] * np.where(np.isnan(cosine), _scaled(words.score), _scaled(_meaning(field, cosine)))
     if field.conversational:
         total += WEIGHTS["conversation"] * _scaled(words.conversation)[field.group]
-        total += _likely_to_inform(field, query) * (total > 0)
+        # In a small scope there are few near ties to break, and the query alone should decide.
+        total += _likely_to_inform(field, query) * (total > 0) * min(1, len(field) / (10 * _FEW))
+        _vary(field, total)
     return Scored(field, query, total, words, cosine, by_speaker, dated)
 
 
-def _words(field: Field, query: Query) -> Words:
-    size = len(field)
-    scores, coverage, evidence = np.zeros(size), np.zeros(size), np.zeros(size)
-    group_lengths = np.bincount(field.group, field.length)
-    conversations = np.zeros(len(group_lengths))
-    mean_length, topic_weight, users = max(float(field.length.mean()), 1), 0.0, {}
-    for term, uses in sorted(field.uses(list(query.terms)).items()):  # Sums of floats depend on their order.
-        places, counts = np.unique(uses, return_counts=True)
-        users[term] = places
-        rarity = _rarity(len(places), size)
-        is_aside = field.conversational and term in query.names and bool(query.topic)
-        everyday = term in analyser.everyday_terms()
-        if term in query.topic or not query.topic or not field.conversational:
-            weight = max(rarity, 1) * (0.25 if everyday else 1)
-            topic_weight += weight
-            coverage[places] += weight
-            evidence[places] += 0 if everyday else 0.5 if len(places) >= max(5, size / 2) else 1
-        if not len(places):
-            continue
-        reached, amounts = field.around(places, counts)
-        reached, slots = np.unique(reached, return_inverse=True)
-        frequency = np.bincount(slots, amounts)
-        scores[reached] += (
-            (NAME if is_aside else 1)
-            * rarity
-            * _saturated(frequency, field.length[reached] / mean_length, _LENGTH_WEIGHT)
-        )
-        if field.conversational and not is_aside:
-            in_group = np.bincount(field.group[places], counts, len(conversations))
-            share = _saturated(in_group, group_lengths / group_lengths.mean(), 0.75)
-            conversations += _rarity(int(np.count_nonzero(in_group)), len(conversations)) * share
-    return Words(scores, conversations, coverage / (topic_weight or 1), evidence, users)
+def rarity(users: int, documents: int) -> float:
+    return math.log(1 + (documents - users + 0.5) / (users + 0.5))
+
+
+def above_typical(cosine: Array) -> Array:
+    """How far each document stands out from the scope's general likeness to the query."""
+    known = cosine[~np.isnan(cosine)]
+    return np.asarray(np.nan_to_num(cosine - (np.median(known) if len(known) > _FEW else 0)))
+
+
+def _shares(field: Field, places: Array | slice) -> dict[int, Array | float]:
+    """How much of a turn counts for the turn that is so many steps later."""
+    near = WEIGHTS["neighbours"]
+    asks = field.traits[places] & Trait.ASKS.value > 0
+    return {1: near + WEIGHTS["question"] * asks, 2: near, -1: near, -2: near * 2 / 3}
+
+
+def _around(field: Field, places: Array, amounts: Array) -> tuple[Array, Array]:
+    all_places, all_amounts = [places], [amounts]
+    for step, share in _shares(field, places).items():
+        there = places + step
+        inside = (there >= 0) & (there < len(field)) & (field.group.take(there, mode="clip") == field.group[places])
+        all_places.append(there[inside])
+        all_amounts.append((amounts * share)[inside])
+    return np.concatenate(all_places), np.concatenate(all_amounts)
 
 
 def _meaning(field: Field, cosine: Array) -> Array:
-    # Only what stands out from the scope's general likeness to the query says anything about one document.
-    above = cosine - (np.median(cosine) if len(cosine) > 10 else 0)
-    places = np.flatnonzero(above > 0)
-    return np.asarray(
-        SPREAD * np.bincount(*field.around(places, above[places]), len(field)) + (1 - SPREAD) * above.clip(min=0)
-    )
+    own = above_typical(cosine).clip(min=0)
+    total = own.copy()
+    if field.conversational:
+        # Half the share of words: the turns around one are close to it in meaning already.
+        for step, share in _shares(field, slice(None)).items():
+            givers, takers = (slice(-step), slice(step, None)) if step > 0 else (slice(-step, None), slice(step))
+            total[takers] += (own * share / 2)[givers] * (field.group[givers] == field.group[takers])
+    return np.asarray(total)
 
 
 def _dated(field: Field, query: Query) -> Array:
@@ -187,15 +163,23 @@ def _dated(field: Field, query: Query) -> Array:
 
 
 def _likely_to_inform(field: Field, query: Query) -> Array:
-    longer = np.log((field.length + 1) / (field.length.mean() + 1)).clip(-2, 1)
-    prior: Array = WEIGHTS["length"] * longer + WEIGHTS["self"] * (field.traits & Trait.TELLS_OF_SELF.value > 0)
+    longer = np.log((field.length + 1) / (field.length.mean() + 1), dtype=np.float32).clip(-2, 1)
+    prior: Array = WEIGHTS["length"] * longer + WEIGHTS["specifics"] * field.has(Trait.NAMES_SOMETHING)
+    prior -= WEIGHTS["listener"] * field.has(Trait.ABOUT_THE_LISTENER)
     if query.asks_when:
-        prior += WEIGHTS["when"] * (field.traits & Trait.TELLS_TIME.value > 0)
+        prior += WEIGHTS["when"] * field.has(Trait.TELLS_TIME)
     return prior
 
 
-def _rarity(users: int, documents: int) -> float:
-    return math.log(1 + (documents - users + 0.5) / (users + 0.5))
+def _vary(field: Field, total: Array) -> None:
+    """A question often needs turns from several conversations, and a turn's neighbours are one `read` away."""
+    least = np.partition(total, -_VARIED)[-_VARIED] if len(total) > _VARIED else -np.inf
+    best = np.flatnonzero(total > least)
+    seen: Counter[int] = Counter()
+    for place in best[np.lexsort((-field.doc[best], -total[best]))]:
+        # Never below the rest, or the fiftieth turn of one long conversation would overtake its tenth.
+        total[place] -= min(WEIGHTS["variety"] * seen[field.group[place]], (total[place] - least) / 2)
+        seen[field.group[place]] += 1
 
 
 def _saturated(frequency: Array, relative_length: Array, length_weight: float) -> Array:
@@ -204,7 +188,3 @@ def _saturated(frequency: Array, relative_length: Array, length_weight: float) -
 
 def _scaled(signal: Array) -> Array:
     return np.asarray(signal / (signal.max() or 1))
-
-
-def _joined(arrays: Sequence[Array]) -> Array:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

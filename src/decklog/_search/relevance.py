@@ -1,20 +1,89 @@
-"""Whether a document is relevant at all. Ranking compares documents; this needs signals that mean the same in a scope
-of three as in one of a million: how much of the query a document covers, and its cosine."""
+"""Whether a document is relevant at all.
 
+A score only compares documents. This needs signals that mean the same in a scope of three as in one of a million: how
+much of the query a document covers, and its cosine. The best of many unrelated documents is closer by chance than the
+best of a few, so each bar rises with the number of digits in the scope's size.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from decklog._search import analyser, ranking
 from decklog._search.ranking import Scored
 from decklog._search.snapshot import Array
 
-ALONE = 0.35
-BOTH = 0.6
-COVER = 0.4
+
+class _Bar(NamedTuple):
+    least: float
+    per_digit: float
+    most: float
+
+    def at(self, documents: int) -> float:
+        return min(self.least + self.per_digit * math.log10(documents), self.most)
+
+
+# About what the closest unrelated document reaches for one query in fifty.
+_WITH_MEANING = _Bar(0.28, 0.05, 0.5)
+_WORDS_ALONE = _Bar(0.1, 0.07, 0.35)
+_MEANING_ALONE = _Bar(0.28, 0.03, 0.4)
+
+_COVERAGE_WORTH = 0.5  # As cosine: having all of the query's words is a match whatever the model says.
+_POINTER_WORTH = 0.1  # A query that names a speaker or a date of this scope is likelier to be about it.
+_RELATED = 0.25  # Below this cosine, a shared word is a coincidence.
+_STANDS_OUT, _CLOSE = 0.1, 0.55  # A cosine is that far above the scope's typical one, or else this high.
+_EVERYDAY_WORTH = 0.25
+_COMMON_SHARE, _COMMON_FROM = 0.5, 5  # A term is common in a scope once it is in half its documents, and five.
+
+
+class _Overlap(NamedTuple):
+    coverage: Array
+    """The share of the query's topic that a document has, with rare terms counting for more."""
+    evidence: Array
+    """How many distinctive terms it shares. One that is common in the scope is a half, and an everyday word none."""
+
+    @property
+    def is_some(self) -> Array:
+        return (self.evidence >= 1) | (self.coverage > 0.999)
 
 
 def of_memories(scored: Scored) -> Array:
     """Memories stand alone, so each must be a match by itself. One shared common word is not."""
-    words = scored.words
-    by_words = (words.evidence >= 1) | (words.coverage > 0.999)
-    return by_words if scored.cosine is None else by_words | (scored.cosine >= ALONE)
+    overlap, cosine = _overlap(scored, set(scored.words.users)), scored.cosine
+    if cosine is None:
+        return overlap.is_some
+    by_words = overlap.is_some & ((overlap.evidence >= 2) | (overlap.coverage >= 0.3) | ~(cosine < _RELATED))
+    stands_out = (ranking.above_typical(cosine) >= _STANDS_OUT) | (cosine >= _CLOSE)
+    return np.asarray(by_words | (stands_out & (cosine >= _MEANING_ALONE.at(len(cosine)))))
 
 
 def of_messages(scored: Scored, allowed: Array) -> Array:
-    return allowed
+    """None, unless some allowed message is a match by itself. Then its neighbours and weaker matches count too."""
+    query, cosine, size = scored.query, scored.cosine, len(scored.field)
+    pointed = scored.by_speaker | (scored.dated > 0)
+    if query.topic <= analyser.everyday_terms() and pointed.any():  # "What did Ana say yesterday?"
+        return np.asarray(allowed & (pointed | (scored.words.score > 0)))
+    overlap = _overlap(scored, query.topic or set(query.terms))
+    bonus = _POINTER_WORTH * pointed.any()
+    matches = ((overlap.evidence > 0) | overlap.is_some) & (overlap.coverage + bonus >= _WORDS_ALONE.at(size))
+    related = scored.words.score > 0
+    if cosine is not None:
+        together = cosine.clip(min=0) + _COVERAGE_WORTH * overlap.coverage + bonus >= _WITH_MEANING.at(size)
+        matches = np.where(np.isnan(cosine), matches, together)
+        related |= cosine >= _RELATED - _STANDS_OUT
+    return np.asarray(allowed & (related | (scored.dated > 0) | matches) & (matches & allowed).any())
+
+
+def _overlap(scored: Scored, topic: set[str] | frozenset[str]) -> _Overlap:
+    size = len(scored.field)
+    coverage, evidence, whole = np.zeros(size), np.zeros(size), 0.0
+    for term, places in scored.words.users.items():
+        if term in topic:
+            is_everyday = term in analyser.everyday_terms()
+            is_common = len(places) >= max(_COMMON_FROM, _COMMON_SHARE * size)
+            weight = max(ranking.rarity(len(places), size), 1) * (_EVERYDAY_WORTH if is_everyday else 1)
+            coverage[places] += weight
+            evidence[places] += 0 if is_everyday else 0.5 if is_common else 1
+            whole += weight
+    return _Overlap(coverage / (whole or 1), evidence)

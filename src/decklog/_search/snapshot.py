@@ -71,8 +71,8 @@ class Segment:
         return Segment(facts, postings, np.concatenate(vectors), scales)
 
     def cosines(self, queries: Array) -> Array:
-        """For each entry, its closest vector's cosine with the closest of the queries. 0 if it has no vector."""
-        found = np.zeros(len(self.facts), dtype=np.float32)
+        """For each entry, its closest vector's cosine with the closest of the queries. NaN if it has no vector."""
+        found = np.full(len(self.facts), np.nan, dtype=np.float32)
         if len(self.vectors):
             steps = range(0, len(self.vectors), _VECTORS_PER_STEP)
             dots = [self.vectors[at : at + _VECTORS_PER_STEP].astype(np.float32) @ queries.T for at in steps]

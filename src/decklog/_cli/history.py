@@ -1,0 +1,65 @@
+"""The commands that search history and rebuild its index."""
+
+import click
+
+import decklog
+from decklog._cli import render
+from decklog._cli.invocation import Invocation, command
+
+_SHOWN_CHARACTERS = 300
+
+
+@command("search")
+@click.argument("query")
+@click.option("--limit", type=int, default=10, show_default=True, metavar="N", help="The most to show.")
+@click.option("--speaker", metavar="NAME", help="Only what this speaker said.")
+@click.option("--since", metavar="TIME", help="Only from this time on, as in 2026-03-01 or 2026-03-01T09:30Z.")
+@click.option("--until", metavar="TIME", help="Only up to this time.")
+@click.option(
+    "--no-abstain",
+    "abstain",
+    flag_value=False,
+    default=True,
+    help="Show the nearest messages even if none is relevant.",
+)
+def search(
+    call: Invocation, query: str, limit: int, speaker: str | None, since: str | None, until: str | None, abstain: bool
+) -> None:
+    """Find messages in the history, best match first."""
+    history = call.scope(call.open()).history
+    hits = history.search(query, limit=limit, abstain=abstain, speaker=speaker, since=since, until=until)
+    if call.json:
+        render.as_json({"hits": hits, "omitted": hits.omitted})
+        return
+    for hit in hits:
+        _show(hit)
+    if not hits:
+        render.line("No message matches.", err=True)
+
+
+@command("reindex", agent_help="Only this agent, with its subjects.  [default: the whole store]")
+def reindex(call: Invocation) -> None:
+    """Build the search indexes again, after a change of model or release.
+
+    The store stays in use meanwhile. If this is interrupted, run it again.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    store = call.open()
+    scopes = [scope._address for scope in store.scopes() if call.agent in (None, scope.agent_name)]
+    if call.subject is not None:
+        scopes = [call.scope(store)._address]
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task, done = progress.add_task("Indexing", total=None), 0
+        for count in store._core.searching.reindex(scopes):
+            done += count
+            progress.update(task, description=f"Indexing and embedding: {done:,} items so far")
+    call.answer({"scopes": len(scopes)}, f"Scopes indexed again: {len(scopes):,}.")
+
+
+def _show(hit: decklog.Hit) -> None:
+    text = " ".join(hit.text.split())
+    render.line(f"{render.when(hit.at)}  {hit.conversation}  {hit.id}  ({'; '.join(hit.why)})")
+    render.line(f"  {hit.speaker}: {text[:_SHOWN_CHARACTERS]}{'…' * (len(text) > _SHOWN_CHARACTERS)}")
