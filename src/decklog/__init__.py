@@ -122,7 +122,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name):
         # Loaded on first use: asyncio alone would double the start-up of a cron job.
-        if name in ("aio", "testing"):
+        if name in ("aio", "integrations", "testing"):
             return importlib.import_module(f"{__name__}.{name}")
         if name in _HOME_OF:
             return getattr(importlib.import_module(f"{__name__}.{_HOME_OF[name]}"), name)
