@@ -58,11 +58,14 @@ def import_(call: Invocation, file: str, no_embed: bool) -> None:
 
 def _tell(report: "Report") -> None:
     nouns = {"conversations": "conversation", "messages": "message", "memories": "memory"}
-    counts = [f"{count:,} {nouns.get(what, what) if count == 1 else what}" for what, count in report.added.items()]
+    # A restore counts a dozen more kinds of record, which only `--json` lists.
+    counts = [f"{report.added[many]:,} {one if report.added[many] == 1 else many}" for many, one in nouns.items()]
     names = [str(scope) for scope in report.scopes]
     if len(names) > _SCOPES_NAMED:
         names = [f"{len(names):,} scopes"]
     render.line(f"Added {', '.join(counts[:-1])} and {counts[-1]}{' to ' if names else ''}{', '.join(names)}.")
+    if records := report.added["records"]:
+        render.line(f"Records of all kinds restored: {records:,}.")
     if report.skipped:
         render.table(["SKIPPED", "WHY"], [(f"{count:,}", why) for why, count in report.skipped.most_common()])
 

@@ -82,7 +82,9 @@ def _known(path: Path, found: list[files.File], report: Report) -> list[files.Fi
 def _restore(core: Core, path: Path, report: Report) -> None:
     from decklog._handles import exporting
 
-    report.added.update(exporting.restore(core, path))
+    counts = exporting.restore(core, path)
+    report.skipped["in the store with other content, which stays"] = counts.pop("differing")
+    report.added.update(counts)
     report.scopes = dict.fromkeys(core.database.read(scopes.listed))
 
 

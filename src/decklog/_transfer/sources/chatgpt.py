@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from decklog._transfer.sources import branches, records, times
 from decklog._transfer.sources.branches import Spoken
-from decklog._transfer.sources.records import Item, Record, Skipped, field
+from decklog._transfer.sources.records import Item, Record, Skipped, field, keyword
 
 _PROSE = ("", "text", "multimodal_text")
 _THOUGHTS = ("thoughts", "reasoning_recap")
@@ -51,10 +51,10 @@ def _active(record: Record, nodes: dict[str, Record], messages: dict[str, Record
 
 
 def _entry(key: str, message: Record) -> Spoken | Skipped:
-    role = field(field(message, "author", dict), "role", str)
+    role = keyword(field(message, "author", dict), "role")
     content, metadata = field(message, "content", dict), field(message, "metadata", dict)
-    kind = field(content, "content_type", str)
-    if role == "tool" or field(message, "recipient", str) not in ("", "all"):
+    kind = keyword(content, "content_type")
+    if role == "tool" or keyword(message, "recipient") not in ("", "all"):
         return Skipped(records.TOOL)
     hidden = records.flag(metadata, "is_visually_hidden_from_conversation")
     if hidden or role not in ("user", "assistant") or kind in _CONTEXT:

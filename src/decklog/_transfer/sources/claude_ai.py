@@ -6,7 +6,7 @@ from datetime import datetime
 
 from decklog._transfer.sources import branches, records, times
 from decklog._transfer.sources.branches import Spoken
-from decklog._transfer.sources.records import Damaged, Fact, Item, Record, Skipped, field
+from decklog._transfer.sources.records import Damaged, Fact, Item, Record, Skipped, field, keyword
 
 _SPEAKERS = {"human": "user", "user": "user", "assistant": "assistant"}
 _ROOT = "00000000-0000-4000-8000-000000000000"
@@ -53,13 +53,13 @@ def _active(messages: list[Record], leaf_id: str | None) -> list[int]:
 
 
 def _entry(message: Record) -> Spoken | Skipped:
-    if (speaker := _SPEAKERS.get(field(message, "sender", str))) is None:
+    if (speaker := _SPEAKERS.get(keyword(message, "sender"))) is None:
         return Skipped(records.HIDDEN)
     content = message.get("content")
     blocks = [{"type": "text", "text": content}] if isinstance(content, str) else _objects(message, "content")
-    texts = [field(block, "text", str) for block in blocks if block.get("type") in ("text", "voice_note")]
+    texts = [field(block, "text", str) for block in blocks if keyword(block, "type") in ("text", "voice_note")]
     text = "\n\n".join(text for text in texts if text.strip())
-    if not text and any(block.get("type") == "thinking" for block in blocks):
+    if not text and any(keyword(block, "type") == "thinking" for block in blocks):
         return Skipped(records.REASONING)  # The flat text would repeat the thoughts.
     if not (text := text or _PLACEHOLDER.sub("", field(message, "text", str))).strip():
         return Skipped(records.NO_TEXT)

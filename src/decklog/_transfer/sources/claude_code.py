@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from decklog._transfer.sources import records, times
 from decklog._transfer.sources.branches import Spoken
-from decklog._transfer.sources.records import Damaged, Item, Message, Record, Skipped, field
+from decklog._transfer.sources.records import Damaged, Item, Message, Record, Skipped, field, keyword
 
 _SPEAKERS = ("user", "assistant")
 _NOT_SPOKEN = ("isMeta", "isCompactSummary", "isVisibleInTranscriptOnly", "isApiErrorMessage")
@@ -24,7 +24,7 @@ _ABANDONED, _ACTIVE, _REPEATED = range(3)
 
 def recognises(record: Record) -> bool:
     signs = record.keys() & {"sessionId", "parentUuid", "leafUuid", "snapshot"}
-    return "type" in record and bool(signs or (record["type"] in _SPEAKERS and "message" in record))
+    return "type" in record and bool(signs or (keyword(record, "type") in _SPEAKERS and "message" in record))
 
 
 def messages(lines: Iterable[str | bytes]) -> list[Message]:
@@ -80,15 +80,14 @@ class _Tree:
                 # A line that names no known parent follows the one before it.
                 place = self._places.get(self._parents[place], self._before[place])
         # Parallel tool calls fork a reply, and all of it was shown.
-        forked = {reply for reply, fate in zip(self._replies, self._fates, strict=True) if fate == _ABANDONED}
-        forked &= {reply for reply in self._active_replies() if reply in forked and reply != _NONE}
+        forked = set(self._replies_that_are(_ABANDONED)).intersection(self._replies_that_are(_ACTIVE)) - {_NONE}
         for place, reply in enumerate(self._replies):
             if reply in forked and self._fates[place] == _ABANDONED:
                 self._fates[place] = _ACTIVE
         return self._fates
 
-    def _active_replies(self) -> Iterator[int]:
-        return (reply for reply, fate in zip(self._replies, self._fates, strict=True) if fate == _ACTIVE)
+    def _replies_that_are(self, wanted: int) -> Iterator[int]:
+        return (reply for reply, fate in zip(self._replies, self._fates, strict=True) if fate == wanted)
 
     def _add(self, session: str, record: Record) -> None:
         place, uuid = len(self._fates), records.name(record.get("uuid"))
@@ -98,7 +97,7 @@ class _Tree:
         self._parents.append(hash((session, parent)))
         self._before.append(self._leaves.get(session, _NONE))
         self._replies.append(_NONE if (reply := _reply(record)) is None else hash((session, reply)))
-        if record.get("type") in _SPEAKERS and not repeated and not records.flag(record, "isSidechain"):
+        if keyword(record, "type") in _SPEAKERS and not repeated and not records.flag(record, "isSidechain"):
             self._leaves[session] = place
 
 
@@ -106,7 +105,7 @@ def _in_sessions(lines: Iterable[Record]) -> Iterator[tuple[str, Record]]:
     session = None
     for record in lines:
         session = records.name(record.get("sessionId")) or session
-        if session is None and record.get("type") in _SPEAKERS:
+        if session is None and keyword(record, "type") in _SPEAKERS:
             session = _line_id(record)
         yield session or "", record
 
@@ -115,11 +114,11 @@ def _line_id(record: Record) -> str:
     if uuid := records.name(record.get("uuid")):
         return uuid
     parent, at = records.name(record.get("parentUuid")), times.moment(record.get("timestamp"))
-    return records.content_id(record["type"], parent, at, [block.get("text") for block in _blocks(record)])
+    return records.content_id(keyword(record, "type"), parent, at, [block.get("text") for block in _blocks(record)])
 
 
 def _reply(record: Record) -> str | None:
-    return records.name(field(record, "message", dict).get("id")) if record.get("type") == "assistant" else None
+    return records.name(field(record, "message", dict).get("id")) if keyword(record, "type") == "assistant" else None
 
 
 def _blocks(record: Record) -> list[Record]:
@@ -131,7 +130,7 @@ def _blocks(record: Record) -> list[Record]:
 
 
 def _entry(record: Record) -> Spoken | Skipped:
-    if (speaker := record.get("type")) not in _SPEAKERS:
+    if (speaker := keyword(record, "type")) not in _SPEAKERS:
         return Skipped(records.UNKNOWN)
     if records.flag(record, "isSidechain"):
         return Skipped("message of a side chain")
@@ -139,13 +138,13 @@ def _entry(record: Record) -> Spoken | Skipped:
     if made_up or any(records.flag(record, key) for key in _NOT_SPOKEN):
         return Skipped(records.HIDDEN)
     blocks = _blocks(record)
-    texts = [field(block, "text", str) for block in blocks if block.get("type") == "text"]
+    texts = [field(block, "text", str) for block in blocks if keyword(block, "type") == "text"]
     kept = map(_users_own, texts) if speaker == "user" else texts
     if text := "\n\n".join(text for text in kept if text.strip()):
-        return Spoken(_line_id(record), str(speaker), text, times.moment(record.get("timestamp")))
+        return Spoken(_line_id(record), speaker, text, times.moment(record.get("timestamp")))
     if any(map(str.strip, texts)):
         return Skipped("command or interruption")
-    kinds = " ".join(field(block, "type", str) for block in blocks)
+    kinds = " ".join(keyword(block, "type") for block in blocks)
     return Skipped(records.TOOL if "tool" in kinds else records.REASONING if "thinking" in kinds else records.NO_TEXT)
 
 

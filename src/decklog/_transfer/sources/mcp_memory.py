@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from decklog._transfer.sources import records
-from decklog._transfer.sources.records import Damaged, Fact, Item, Record, Skipped, field
+from decklog._transfer.sources.records import Damaged, Fact, Item, Record, Skipped, field, keyword
 
 _SYSTEM = "mcp-memory"
 
 
 def recognises(record: Record) -> bool:
-    return record.get("type") in ("entity", "relation") or "entityType" in record or "relationType" in record
+    return keyword(record, "type") in ("entity", "relation") or "entityType" in record or "relationType" in record
 
 
 def read(record: Record) -> Iterator[Item]:
-    return _relation(record) if record.get("type") == "relation" or "relationType" in record else _entity(record)
+    return _relation(record) if keyword(record, "type") == "relation" or "relationType" in record else _entity(record)
 
 
 def _entity(record: Record) -> Iterator[Item]:

@@ -79,6 +79,12 @@ def field(record: Record, key: str, kind: type[T]) -> T:
     return value
 
 
+def keyword(record: Record, key: str) -> str:
+    """A role or a type, in lower case, or nothing if it is not text."""
+    value = record.get(key)
+    return value.strip().lower() if isinstance(value, str) else ""
+
+
 def flag(record: Record, key: str) -> bool:
     value = record.get(key)
     return value.strip().lower() in ("true", "yes", "1") if isinstance(value, str) else bool(value)

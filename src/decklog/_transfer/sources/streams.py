@@ -18,11 +18,13 @@ MAX_DEPTH = 500  # Tool arguments nest a few dozen levels. Python's own parser g
 
 _WRAPPERS = ("conversations", "results", "memories", "entities", "relations")
 _FIRST_LINE = 4 * 10**6  # A longer one is taken for a whole document, and streamed.
+_LONGEST_TOKEN = 12  # Of those that can be cut so as to be invalid, such as an escaped surrogate pair.
 _PIECE, _LARGEST_PIECE = 2**16, 2**21
 # In order: an escape that the next piece may finish, an escaped backslash, a surrogate pair, and half of one.
 _ESCAPE = re.compile(
     r"\\(?:(?P<open>.{0,10}\Z)|\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(?P<half>u[dD][89a-fA-F][0-9a-fA-F]{2}))"
 )
+_DIGITS = re.compile("[0-9][0-9]{99}")
 _TOO_LARGE = f"one record has more than {MAX_RECORD_CHARACTERS:,} characters or {MAX_RECORD_VALUES:,} values"
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 _NOT_TEXT = "it has bytes that are not UTF-8"
@@ -65,8 +67,8 @@ class Stream:
                 continue
             try:
                 value = _parsed(line)
-            except Damaged as fault:
-                if fault.args == (_TOO_DEEP,) or not line.lstrip().startswith("{") or _has_more(text):
+            except Damaged:
+                if not _is_unfinished(line) or _has_more(text):
                     raise
                 self.half_written = self._line
                 return
@@ -115,12 +117,12 @@ class Stream:
             ready, held = self._without_halves(held + (piece or "\n"))
             try:
                 if ready:
-                    parser.send(ready.encode())
+                    parser.send(_without_long_numbers(ready).encode())
                 if not piece:
                     parser.close()
             except UnicodeError:
                 fault = _NOT_TEXT
-            except (ijson.JSONError, ValueError, ArithmeticError, SystemError) as error:
+            except (ijson.JSONError, ArithmeticError) as error:
                 fault = _cause(error) if piece else "the file ends too early"
             # The parser reads an unfinished string again with each piece, so a long one gets larger pieces.
             size = _PIECE if events else min(2 * size, _LARGEST_PIECE)
@@ -146,6 +148,11 @@ class Stream:
             return r"\ufffd" if found["half"] else found[0]
 
         return _ESCAPE.sub(mend, piece), held
+
+
+def _without_long_numbers(piece: str) -> str:
+    """ijson crashes on thousands of digits. An escape among them changes no string, and makes a number an error."""
+    return _DIGITS.sub(lambda found: f"{found[0][:-1]}\\u003{found[0][-1]}", piece)
 
 
 def _built(first: _Event, events: Iterator[_Event]) -> object:
@@ -189,9 +196,9 @@ def _begins_with_a_whole_object(text: IO[str]) -> bool:
 
 
 def _is_too_large(line: str) -> bool:
-    if len(line) <= MAX_RECORD_VALUES:
-        return False
-    return len(line) > MAX_RECORD_CHARACTERS or sum(map(line.count, ",[{")) > MAX_RECORD_VALUES
+    if len(line) > MAX_RECORD_CHARACTERS:
+        return True
+    return len(line) > MAX_RECORD_VALUES and sum(map(line.count, ",[{")) > MAX_RECORD_VALUES
 
 
 def _parsed(line: str) -> object:
@@ -207,6 +214,19 @@ def _parsed(line: str) -> object:
         raise Damaged("a number has too many digits") from None
     except RecursionError:
         raise Damaged(_TOO_DEEP) from None
+
+
+def _is_unfinished(line: str) -> bool:
+    """Whether it is the beginning of an object, as opposed to a whole one with a mistake in it."""
+    try:
+        json.loads(line.rstrip())
+    except json.JSONDecodeError as error:
+        rest = error.doc[error.pos :]
+        cut_short = error.msg.startswith("Unterminated") or (len(rest) <= _LONGEST_TOKEN and "}" not in rest)
+        return cut_short and line.lstrip().startswith("{") and error.msg != "Extra data"
+    except (ValueError, RecursionError):
+        pass
+    return False
 
 
 def _has_more(text: IO[str]) -> bool:
