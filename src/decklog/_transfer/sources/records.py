@@ -12,7 +12,7 @@ T = TypeVar("T")
 Record: TypeAlias = dict[str, Any]
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-_JSON_NAMES = {dict: "an object", list: "a list", str: "text"}
+_JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 _MAX_FACT_BYTES = 64 * 1024
 _NAME_KEPT = 100  # Characters of a name that is cut. With its hash they fit, even at four bytes each.
 

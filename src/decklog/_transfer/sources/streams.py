@@ -160,7 +160,8 @@ def _built(first: _Event, events: Iterator[_Event]) -> object:
     if first[0] not in ("start_map", "start_array"):
         return first[1]
     inner: Any = {} if first[0] == "start_map" else []
-    outer, key = [], ""
+    outer: list[Any] = []
+    key = ""
     for event, value in events:
         if event == "map_key":
             key = value
