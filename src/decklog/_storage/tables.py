@@ -12,6 +12,8 @@ class ScopedTable:
     """The columns that tell a row from the others of its scope. Without any, it takes all of them."""
     corpus: str | None = None
     """The search index that its rows are in."""
+    interleaved: bool = False
+    """Whether its rows are listed among those of other scopes, so that their order counts across scopes too."""
 
     @property
     def key_columns(self) -> list[str]:
@@ -29,8 +31,8 @@ TABLES = (
     ScopedTable("decklog_notes", "note", "run slot kind keep at text"),
     ScopedTable("decklog_readings", "reading", "key"),
     ScopedTable("decklog_alerts", "alert", "key kind"),
-    ScopedTable("decklog_memories", "memory", "id", corpus="memory"),
-    ScopedTable("decklog_conversations", "conversation", "id"),
+    ScopedTable("decklog_memories", "memory", "id", corpus="memory", interleaved=True),
+    ScopedTable("decklog_conversations", "conversation", "id", interleaved=True),
     ScopedTable("decklog_messages", "message", "conversation id", corpus="history"),
     ScopedTable("decklog_said", "said", "id", corpus="said"),
     ScopedTable("decklog_briefs", "brief", "run attempt at"),

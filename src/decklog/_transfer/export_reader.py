@@ -44,6 +44,7 @@ def _one_of(*allowed: object) -> Callable[[Any], bool]:
 
 # What the code that reads a row relies on, beyond the types of its columns. A check fails by raising, too.
 _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
+    "erasure": {"parent": _SCOPE_ID.fullmatch},
     "remnant": {"status": _one_of(*remnants.STATUSES)},
     "effect": {
         "status": _one_of(*effects.STATUSES),
@@ -57,6 +58,7 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
     "step": {"result": _json()},
     "reading": {"value": _json()},
     "memory": {"kind": _one_of(*memories.KINDS), "status": _one_of("live", "replaced", "retired")},
+    "brief": {"gaps": lambda text: all(len(gap) == 3 for gap in json.loads(text)), "shown": _json(list)},
     "event": {"detail": _json(dict)},
     "lease": {"holder": holders.decode},
 }
@@ -66,6 +68,7 @@ _OF_ERASED_SCOPES = ("erasure", "remnant", "event")
 class Reader:
     def __init__(self, file: BinaryIO, name: str, layouts: Mapping[str, Layout]) -> None:
         self.store_id = ""
+        self.owners: dict[str, Owner] = {}
         self._file = file
         self._name = name
         self._layouts = layouts
@@ -75,13 +78,13 @@ class Reader:
             for record, layout in layouts.items()
         }
 
-    def rows(self) -> Iterator[tuple[Owner, Layout | None, Fields]]:
-        """Each row, from the start of the file. A scope itself comes first, without a layout."""
+    def rows(self) -> Iterator[tuple[Owner, Layout, Fields]]:
+        """Each row, from the start of the file."""
         self._file.seek(0)
         self._number = 0
         lines = self._objects()
         self._heading(next(lines, {}))
-        owner = None
+        self.owners = {}
         for count, fields in enumerate(lines):
             record = fields.pop("record", None)
             if record == "end":
@@ -91,11 +94,13 @@ class Reader:
                     raise self._damaged("it goes on after its end")
                 return
             if record == "scope":
-                owner = self._owner(fields)
-                yield owner, None, fields
+                declared = self._owner(fields)
+                self.owners[declared.id] = declared
             elif not isinstance(record, str) or record not in self._layouts:
                 raise self._damaged(f"there is no kind of record called {record!r:.50}")
-            elif owner is None or (owner.address is None and record not in _OF_ERASED_SCOPES):
+            elif (owner := self.owners.get(str(fields.pop("scope", None)))) is None or (
+                owner.address is None and record not in _OF_ERASED_SCOPES
+            ):
                 raise self._damaged(f"this {record} belongs to no scope")
             else:
                 yield owner, self._layouts[record], self._row(record, fields)

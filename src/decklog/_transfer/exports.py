@@ -1,9 +1,9 @@
-"""Writing an export: a heading, each scope followed by its rows, and an end that counts the lines between."""
+"""Writing an export: a heading, the scopes, the rows of each table in turn, and an end that counts them."""
 
 import base64
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,8 +32,11 @@ class Layout:
     names: list[str]
     order: str
 
-    def query(self) -> str:
-        return f"SELECT {', '.join(self.names)} FROM {self.table.name} WHERE scope = ? ORDER BY {self.order}"
+    def query(self, scope_ids: Iterable[str]) -> str:
+        """The scope and the columns of each row."""
+        among = ", ".join(f"'{scope_id}'" for scope_id in scope_ids) or "NULL"  # Hashes, and too many for parameters.
+        selected = f"SELECT scope, {', '.join(self.names)} FROM {self.table.name}"
+        return f"{selected} WHERE scope IN ({among}) ORDER BY {self.order}"
 
 
 def layouts(database: Database, tx: Transaction) -> dict[str, Layout]:
@@ -44,7 +47,8 @@ def layouts(database: Database, tx: Transaction) -> dict[str, Layout]:
             stored = database.columns(tx, table.name)
             columns = [column for column in stored if column.name not in ("seq", "scope")]
             order = "seq" if any(column.name == "seq" for column in stored) else ", ".join(table.key_columns)
-            found[table.record] = Layout(table, columns, [column.name for column in columns], order)
+            names = [column.name for column in columns]
+            found[table.record] = Layout(table, columns, names, order if table.interleaved else f"scope, {order}")
     return found
 
 
@@ -77,11 +81,11 @@ def lines(
         yield _line(
             {"record": "scope", "id": scope_id, "agent": scope and scope.agent, "subject": scope and scope.subject}
         )
-        for record, layout in tables.items():
-            names = ["record", *layout.names]
-            for row in database.stream(tx, layout.query(), scope_id):
-                counts[record] += 1
-                yield _line(dict(zip(names, (record, *row), strict=True)))
+    for record, layout in tables.items():
+        names = ["record", "scope", *layout.names]
+        for row in database.stream(tx, layout.query(chosen)):
+            counts[record] += 1
+            yield _line(dict(zip(names, (record, *row), strict=True)))
     yield _line({"record": "end", "records": counts.total()})
 
 

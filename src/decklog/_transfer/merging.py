@@ -15,6 +15,15 @@ from decklog._work import alerts, approvals, effects, runs
 from decklog._work.effects import StoredEffect
 
 
+def as_they_are(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    return rows
+
+
+def _conversations(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """Their messages follow, and are counted as they are added."""
+    return [{**row, "messages": 0} for row in rows]
+
+
 def _remnants(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
     left = {row["digest"]: Remnant(row["status"], row["fence"]) for row in rows}
     remnants.leave(tx, owner.id, left)
@@ -163,6 +172,7 @@ RULES: dict[str | None, Callable[[Transaction, Owner, list[Fields]], list[Fields
     "alert": _alerts,
     "note": _notes,
     "memory": _memories,
+    "conversation": _conversations,
 }
 
 WEIGHED = ("remnant", "effect", "lease")

@@ -13,12 +13,16 @@ from decklog._search import index
 from decklog._search.index import Corpus
 from decklog._storage import batches, scopes
 from decklog._storage.database import Database
+from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
 from decklog._transfer import exports, merging
 from decklog._transfer.export_reader import Fields, Owner, Reader
 from decklog._transfer.exports import Layout
 
 _BATCH_CHARACTERS = 500_000  # Indexing this much text takes about a tenth of a second.
+_BATCH_SCOPES = 50  # Each costs a few round trips, with all of them locked.
+
+Owned = tuple[Owner, Fields]
 
 
 def restore(database: Database, file: BinaryIO, name: str, corpora: Mapping[str, Corpus]) -> Counter[str]:
@@ -28,12 +32,11 @@ def restore(database: Database, file: BinaryIO, name: str, corpora: Mapping[str,
         pass
     database.store_id = database.write(lambda tx: _adopt(tx, reader.store_id), repeatable=True)
     counts: Counter[str] = Counter()
-    for (owner, layout), rows in groupby(reader.rows(), key=itemgetter(0, 1)):
-        if layout is not None:
-            section = _Section(database, owner, layout, corpora.get(layout.table.corpus or ""))
-            section.restore(map(itemgetter(2), rows), counts)
-        elif owner.address is not None:
-            database.write(partial(scopes.register, scope=owner.address), synced=False, repeatable=True)
+    for layout, rows in groupby(reader.rows(), key=itemgetter(1)):
+        section = _Section(database, layout, corpora.get(layout.table.corpus or ""))
+        section.restore(map(itemgetter(0, 2), rows), counts)
+    for addresses in batches.of(owner.address for owner in reader.owners.values() if owner.address):
+        batches.write(database, partial(_register, addresses))  # A scope may be listed and yet have no row left.
     return counts
 
 
@@ -48,25 +51,34 @@ def _adopt(tx: Transaction, store_id: str) -> str:
     return str(tx.value("SELECT value FROM decklog_meta WHERE name = 'store_id'"))
 
 
-class _Section:
-    """The rows of one table in one scope."""
+def _register(addresses: list[Address], tx: Transaction) -> None:
+    for address in addresses:
+        scopes.register(tx, address)
 
-    def __init__(self, database: Database, owner: Owner, layout: Layout, corpus: Corpus | None) -> None:
+
+class _Section:
+    """The rows of one table."""
+
+    def __init__(self, database: Database, layout: Layout, corpus: Corpus | None) -> None:
         self._database = database
-        self._owner = owner
         self._layout = layout
         self._table = layout.table
         self._corpus = corpus
         self._key = itemgetter(*(layout.table.key_columns or layout.names))
 
-    def restore(self, rows: Iterable[Fields], counts: Counter[str]) -> None:
+    def restore(self, rows: Iterable[Owned], counts: Counter[str]) -> None:
         for batch in _batches(self._unknown(rows, counts)):
-            batches.write(self._database, partial(self._add, rows=batch), repeatable=False)
+            batches.write(self._database, partial(self._add, batch), repeatable=False)
 
-    def _unknown(self, rows: Iterable[Fields], counts: Counter[str]) -> Iterator[Fields]:
+    def _unknown(self, rows: Iterable[Owned], counts: Counter[str]) -> Iterator[Owned]:
         """Leave out what the store has. Rows are counted off, since the trail can hold the same one twice."""
-        keys, contents = self._database.read(self._stored)
-        for row in rows:
+        stored: dict[str, tuple[Counter[bytes], set[bytes]]] = {}
+        for owner, row in rows:
+            if owner.id not in stored:
+                if not self._table.interleaved:
+                    stored.clear()
+                stored[owner.id] = self._database.read(partial(self._stored, owner))
+            keys, contents = stored[owner.id]
             if keys and keys[key := _hash(self._key(row))]:
                 keys[key] -= 1
                 if _hash(tuple(row.values())) in contents:
@@ -76,34 +88,44 @@ class _Section:
                     continue
             else:
                 counts[str(self._table.record)] += 1
-            yield row
+            yield owner, row
 
-    def _stored(self, tx: Transaction) -> tuple[Counter[bytes], set[bytes]]:
+    def _stored(self, owner: Owner, tx: Transaction) -> tuple[Counter[bytes], set[bytes]]:
         keys: Counter[bytes] = Counter()
         contents = set()
-        for row in self._database.stream(tx, self._layout.query(), self._owner.id):
-            keys[_hash(self._key(dict(zip(self._layout.names, row, strict=True))))] += 1
-            contents.add(_hash(row))
+        for row in self._database.stream(tx, self._layout.query([owner.id])):
+            keys[_hash(self._key(dict(zip(self._layout.names, row[1:], strict=True))))] += 1
+            contents.add(_hash(row[1:]))
         return keys, contents
 
-    def _add(self, tx: Transaction, rows: list[Fields]) -> None:
-        owner, scope, table = self._owner, self._owner.address, self._table.name
-        tx.lock_scope(owner.id)
-        if scope is not None:
-            scopes.register(tx, scope)
-        if rule := merging.RULES.get(self._table.record):
-            rows = rule(tx, owner, rows)
-        if self._table.record == "conversation":  # Its messages follow, and are counted as they are added.
-            rows = [{**row, "messages": 0} for row in rows]
-        newest = self._corpus and tx.value(f"SELECT MAX(seq) FROM {table} WHERE scope = ?", owner.id)
-        into = f"{table} (scope, {', '.join(self._layout.names)})"
-        tx.insert(into, [(owner.id, *row.values()) for row in rows], "ON CONFLICT DO NOTHING")
-        if self._corpus is None or scope is None:
-            return
-        if added := self._corpus.read(tx, scope, f"seq > {newest or 0} ORDER BY seq"):
-            index.add(tx, self._corpus, scope, {seq: index.prepare(document) for seq, document in added})
-        if self._corpus is history.CORPUS:
-            _count_messages(tx, owner.id, [document for _, document in added])
+    def _add(self, batch: list[Owned], tx: Transaction) -> None:
+        by_owner: dict[Owner, list[Fields]] = {}
+        for owner, row in batch:
+            by_owner.setdefault(owner, []).append(row)
+        named = [owner.address for owner in by_owner if owner.address is not None]
+        for owner in sorted(by_owner, key=_locking_order):
+            tx.lock_scope(owner.id)
+        _register(named, tx)
+        rule = merging.RULES.get(self._table.record, merging.as_they_are)
+        merged = {owner: iter(rule(tx, owner, rows)) for owner, rows in by_owner.items()}
+        rows = [(owner.id, *row.values()) for owner, _ in batch if (row := next(merged[owner], {}))]
+        newest = self._corpus and tx.value(f"SELECT MAX(seq) FROM {self._table.name}")
+        tx.insert(f"{self._table.name} (scope, {', '.join(self._layout.names)})", rows, "ON CONFLICT DO NOTHING")
+        if self._corpus is not None:
+            for scope in named:
+                _index(tx, self._corpus, scope, newest or 0)
+
+
+def _locking_order(owner: Owner) -> tuple[bool, str]:
+    """Subjects before their agent, as in a subject's own transactions, so that the two do not deadlock."""
+    return owner.address is None or owner.address.subject is None, owner.id
+
+
+def _index(tx: Transaction, corpus: Corpus, scope: Address, after: int) -> None:
+    if added := corpus.read(tx, scope, f"seq > {after} ORDER BY seq"):
+        index.add(tx, corpus, scope, {seq: index.prepare(document) for seq, document in added})
+    if corpus is history.CORPUS:
+        _count_messages(tx, scope.id, [document for _, document in added])
 
 
 def _count_messages(tx: Transaction, scope_id: str, added: list[index.Document]) -> None:
@@ -122,15 +144,16 @@ def _count_messages(tx: Transaction, scope_id: str, added: list[index.Document])
     )
 
 
-def _batches(rows: Iterable[Fields]) -> Iterator[list[Fields]]:
-    batch: list[Fields] = []
-    size = 0
-    for row in rows:
-        batch.append(row)
+def _batches(rows: Iterable[Owned]) -> Iterator[list[Owned]]:
+    batch: list[Owned] = []
+    size, owners = 0, set()
+    for owner, row in rows:
+        batch.append((owner, row))
+        owners.add(owner.id)
         size += sum(len(value) for value in row.values() if isinstance(value, str | bytes))
-        if len(batch) == batches.ROWS or size >= _BATCH_CHARACTERS:
+        if len(batch) == batches.ROWS or size >= _BATCH_CHARACTERS or len(owners) == _BATCH_SCOPES:
             yield batch
-            batch, size = [], 0
+            batch, size, owners = [], 0, set()
     if batch:
         yield batch
 
