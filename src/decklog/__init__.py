@@ -43,9 +43,9 @@ if TYPE_CHECKING:
     from decklog._briefing.brief import Brief, Gap
     from decklog._memory.history import Conversation, Hit, Message
     from decklog._memory.memories import Memory
+    from decklog._memory.repetition.entailment import EntailmentJudge
     from decklog._memory.repetition.verdicts import Match, Verdict
     from decklog._memory.said import SaidEntry, Say
-    from decklog._search.entailment import EntailmentJudge
 
 __all__ = [
     "Absent",
@@ -115,7 +115,7 @@ _HOME_OF = {
     "Say": "_memory.said",
     "Match": "_memory.repetition.verdicts",
     "Verdict": "_memory.repetition.verdicts",
-    "EntailmentJudge": "_search.entailment",
+    "EntailmentJudge": "_memory.repetition.entailment",
 }
 
 if not TYPE_CHECKING:

@@ -52,18 +52,17 @@ class Said:
 
         `block="similar"` holds back similar texts too. If the text is not sent after all, `release` the entry.
         """
-        from decklog._handles.guard import LookAgain
+        from decklog._handles.guard import NotPrepared
 
         guard = self._guard(Say(text, key=key, channel=channel, within=within, block=block))
-        guard.draft()
         while True:
-            yield from guard.look()
-            with suppress(LookAgain):
+            yield from guard.prepare()
+            with suppress(NotPrepared):
                 return self._core.database.write(guard.reserve, repeatable=True)
 
     def record(self, text: str, *, key: str | None = None, channel: str | None = None) -> SaidEntry:
         """Note that the text was said, without checking it."""
-        draft = self._guard(Say(text, key=key, channel=channel)).draft()
+        draft = self._guard(Say(text, key=key, channel=channel)).draft
 
         def store(tx: Transaction) -> SaidEntry:
             said.lock(tx, self._scope)

@@ -39,7 +39,7 @@ def decide(
     """
     if say is None:
         return commit(lambda tx: _decide(tx, intent))
-    from decklog._handles.guard import Guard, LookAgain
+    from decklog._handles.guard import Guard, NotPrepared
     from decklog._memory import said
     from decklog._memory.repetition import verdicts
 
@@ -58,10 +58,9 @@ def decide(
             if core.database.read(lambda tx: effects.get(tx, scope, intent.key)) == found:
                 verdicts.enforce(verdict, say)
     while True:
-        with suppress(LookAgain):
+        with suppress(NotPrepared):
             return commit(decide_and_reserve)
-        guard.draft()
-        yield from guard.look()
+        yield from guard.prepare()
 
 
 def followed(scope: Address, key: str, settle: Work[T]) -> Work[T]:

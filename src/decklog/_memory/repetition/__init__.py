@@ -1,1 +1,1 @@
-"""Telling a repeat from another point. Nothing here writes to the store or calls a model."""
+"""Telling a repeat from another point. Nothing here reads or writes the store."""

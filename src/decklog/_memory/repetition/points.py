@@ -11,9 +11,13 @@ MOST = 48
 
 # Not after an initial or a common abbreviation.
 _SENTENCE_END = re.compile(
-    r"(?<=[.!?])(?<!\b[A-Za-z]\.)(?<!\b(?:Mr|Ms|Dr|St|Jr|No|vs)\.)(?<!Mrs\.)(?<! \.)\s+|(?<=[。！？])|\n\s*\n|\n(?![a-z])"
+    r"(?<=[.!?])(?<!\b[A-Za-z]\.)(?<!\b(?:Mr|Ms|Dr|St|Jr|No|vs)\.)(?<!Mrs\.)(?<! \.)\s+"
+    r"|(?<=[。！？])|\n\s*\n|\n(?![a-z])"
 )
 _GREETING = re.compile(r"(?i:hi|hello|hey|dear|thanks|thank you)(?: @?[A-Z][\w.-]*| @[\w.-]+){1,2}(?=[,!:]|\.?$)")
+_DENIAL = re.compile(r"(?i)\b(?:not|no|never|cannot)\b|n['’]t\b")
+_CLAIM = re.compile(r"(?i)\d|`|\b(?:should|must|needs?|please|suggest|recommend|would|could)\b")
+_OF_SELF = re.compile(r"(?i)\b(?:i|me|my|today|week|day)\b")
 _CLAUSE_END = re.compile(r"[,:;]\s+|\s[-–—]\s")
 
 
@@ -22,7 +26,7 @@ def of(text: str) -> list[str]:
     sentences = [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
     kept = [rest for sentence in sentences if (rest := _without_filler(sentence))] or sentences
     found = [piece for sentence in kept for piece in embedding.pieces(sentence)]
-    run = -(-len(found) // MOST)
+    run = max(1, -(-len(found) // MOST))
     return [" ".join(found[at : at + run]) for at in range(0, len(found), run)]
 
 
@@ -37,6 +41,12 @@ def substance(text: str) -> int:
     return len(set(analyser.terms(text)) - _courtesy() - _talk())
 
 
+def is_aside(sentence: str) -> bool:
+    """Whether it may be small talk: "I read this on the train". That is too unsure to drop it unseen."""
+    chatty = _is_courtesy(sentence) or _OF_SELF.search(sentence)
+    return bool(chatty) and substance(sentence) <= 3 and not (_DENIAL.search(sentence) or _CLAIM.search(sentence))
+
+
 def _without_filler(sentence: str) -> str:
     if greeting := _GREETING.match(sentence):
         sentence = sentence[greeting.end() :].lstrip(",!:. ")
@@ -47,8 +57,8 @@ def _without_filler(sentence: str) -> str:
 
 def _is_filler(sentence: str) -> bool:
     said, terms = substance(sentence), set(analyser.terms(sentence))
-    if not said:
-        return True
+    if not said:  # "This is not good" has no subject of its own, but it takes a side.
+        return _is_courtesy(sentence) or not _DENIAL.search(sentence)
     has_figure = any(character.isdigit() for character in sentence)
     return _is_courtesy(sentence) and not has_figure and 3 * said <= len(terms)
 

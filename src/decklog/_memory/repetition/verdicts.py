@@ -44,6 +44,8 @@ class Verdict:
 class Likeness(NamedTuple):
     score: float
     why: str = ""
+    doubted: bool = False
+    """It would be a repeat, but for a sign that the claims differ."""
 
 
 class Finding(NamedTuple):

@@ -7,7 +7,7 @@ COURTESY = """
     nice awesome amazing excellent fantastic wonderful lovely brilliant cool interesting insightful thoughtful
     fascinating helpful useful glad happy love enjoy enjoyed pleasure excited curious impressive
     hope hopefully help helps anyway anyhow honestly frankly personally btw fwiw imo imho fyi ps
-    cents opinion thoughts chime chiming lurker
+    cents opinion thoughts chime chiming lurker hesitate
 """
 """Words of greeting, thanks, praise and leave-taking."""
 
@@ -19,7 +19,7 @@ TALK = """
     feel free forward further else anyone someone people others overall otherwise rest sense worth quick small little
     bit few couple two add jump weigh wonder believe agree find keep try sure course actually definitely totally
     week weekend late lately recently soon finally back around along ahead away far ever even yet however
-    community forum project reader fan consider consideration patience attention support assistance hesitate
+    community forum project reader fan consider consideration patience attention support assistance
 """
 """Words about the exchange itself. Beside a courtesy they are filler too; alone they may be a point."""
 
@@ -49,6 +49,7 @@ OPPOSITES = """
     before early earlier / after late later
     true right correct / false wrong
     buy / sell
+    over / under
     love like / hate dislike
     always / rarely seldom
     mandatory compulsory required / optional voluntary
@@ -66,16 +67,23 @@ OPPOSITES = """
 """
 """Each line has words of one sense, and then of its opposite. Embeddings put the two side by side."""
 
+RELATIONS = frozenset(
+    "all some any each every both either to from into for with over under before after until if because but or "
+    "must might could he she his her we they you i".split()
+)
+
 OPPOSING_PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "anti", "de", "mis")
 
+_UNITS = """
+    two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen
+    nineteen
+"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+
 NUMBERS = {
-    word: str(number)
-    for words in (
-        "zero - two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
-        "eighteen nineteen twenty",
-    )
-    for number, word in enumerate(words.split())
-} | {word: f"{tens}0" for tens, word in enumerate("thirty forty fifty sixty seventy eighty ninety".split(), 3)}
+    **{word: str(number) for number, word in enumerate(_UNITS.split(), 2)},
+    **{word: f"{tens}0" for tens, word in enumerate(_TENS.split(), 2)},
+}
 """Without "one", which is more often a pronoun."""
 
 CALENDAR = frozenset(

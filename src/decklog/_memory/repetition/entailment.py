@@ -4,6 +4,7 @@ import importlib
 import math
 import os
 
+from decklog._memory.repetition import points
 from decklog._search.turns import Turns
 from decklog._storage import values
 from decklog.errors import InvalidInput, Refused
@@ -38,6 +39,7 @@ class EntailmentJudge:
         self._turns = Turns()
 
     def __call__(self, a: str, b: str) -> float:
+        a, b = (" ".join(points.of(text)) for text in (a, b))
         with self._turns():  # Its tokenizer cannot be used by two threads at once.
             both_ways = self._model.predict([(a, b), (b, a)], show_progress_bar=False)
         odds = sum(float(logits[self._entails] - logits[self._contradicts]) for logits in both_ways) / 2

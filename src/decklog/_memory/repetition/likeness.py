@@ -1,0 +1,100 @@
+"""How surely one sentence repeats another.
+
+Meaning and overlap say how close they are. Each sign of a different claim then takes away a share of what lies above
+`similar`, so an opposite is never a repeat, and never new either. The constants are round numbers, chosen on public
+pairs of arguments, rewordings and word swaps, for few false blocks on all three (see benchmarks/repetition.py).
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from decklog._memory.repetition import order, wording
+from decklog._memory.repetition.topic import Topic
+from decklog._memory.repetition.verdicts import REPEAT, SIMILAR, Likeness
+from decklog._memory.repetition.wording import Wording
+from decklog._search.snapshot import Array
+
+NEAR_COPY = 0.98
+"""The score of texts that differ only in small words. No judge is asked about those."""
+
+MEANING = 0.75  # The share of the cosine in closeness. The rest is overlap.
+SIMILAR_AT, REPEAT_AT = 0.45, 0.8  # The closeness at which each level begins.
+WORDS_ALONE = 0.93  # Closeness is at least this share of the overlap, so six terms in seven make a repeat.
+
+# What each sign leaves of the closeness above `SIMILAR_AT`. At 0.6 or less, nothing is a repeat.
+CONTRADICTION, OTHER_NUMBERS, OTHER_NAMES = 0.5, 0.3, 0.6
+EXTRA_NUMBER, QUESTION = 0.85, 0.8
+MOVE, SHORT_MOVE, SHORT = 0.66, 0.85, 8  # In so few words a moved phrase has nothing else to attach to.
+TRADES = (1.0, 0.6, 0.45, 0.3)
+
+OWN_WEIGHT = 6.0  # Beside a judge: the log-odds that the whole range of the score is worth.
+_UNSURE = 1e-4  # No judge is surer than this.
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    wording: Wording
+    vector: Array | None
+
+
+def of(new: Piece, old: Piece, topic: Topic) -> Likeness:
+    a, b = new.wording, old.wording
+    if (a.words, a.marks, a.signs, a.numbers) == (b.words, b.marks, b.signs, b.numbers):
+        return Likeness(1.0, "It has the same words.")
+    if (close := closeness(new, old, topic)) < SIMILAR_AT:
+        return Likeness(_score(close))
+    doubts = list(_doubts(a, b))
+    if not doubts and a.terms and a.terms == b.terms and wording.same_relations(a, b):
+        return Likeness(NEAR_COPY, "It has almost the same words.")
+    score = _score(SIMILAR_AT + (close - SIMILAR_AT) * math.prod(left for left, _ in doubts))
+    if score >= REPEAT:
+        return Likeness(score, "It makes the same point in other words.")
+    why = " ".join(why for _, why in doubts if why)
+    return Likeness(score, why, doubted=close >= REPEAT_AT and bool(why))
+
+
+def with_opinion(found: Likeness, probability: float) -> Likeness:
+    """What the judge makes of it. It decides between `similar` and `repeat`, but cannot hide a similar text."""
+    sure = min(max(probability, _UNSURE), 1 - _UNSURE)
+    odds = sure / (1 - sure) * math.exp(OWN_WEIGHT * (found.score - REPEAT))
+    least = min(found.score, SIMILAR)
+    score = least + (NEAR_COPY - 0.01 - least) * odds / (1 + odds)
+    if score >= REPEAT:
+        return Likeness(score, "The judge finds that it makes the same point.")
+    return Likeness(score, "The judge finds that it makes another point." if found.score >= REPEAT else found.why)
+
+
+def closeness(new: Piece, old: Piece, topic: Topic) -> float:
+    by_words = WORDS_ALONE * wording.overlap(new.wording, old.wording)
+    if new.vector is None or old.vector is None:
+        return by_words
+    close = MEANING * topic.cosine(new.vector, old.vector) + (1 - MEANING) * topic.overlap(new.wording, old.wording)
+    return max(close, by_words) if by_words >= REPEAT_AT else close
+
+
+def _score(close: float) -> float:
+    return float(np.interp(close, (0, SIMILAR_AT, REPEAT_AT, 1), (0, SIMILAR, REPEAT, NEAR_COPY - 0.01)))
+
+
+def _doubts(a: Wording, b: Wording) -> Iterator[tuple[float, str]]:
+    if wording.negated(a, b) != wording.opposed(a, b):  # "Not safe" and "risky" agree.
+        yield CONTRADICTION, "This text may contradict that one: check that you mean to change your position."
+    if a.numbers - b.numbers and b.numbers - a.numbers:
+        yield OTHER_NUMBERS, "The numbers differ, so it may be about something else."
+    elif a.signs != b.signs and a.words == b.words:
+        yield OTHER_NUMBERS, "The signs differ, so it may say something else."
+    elif a.numbers != b.numbers:
+        yield EXTRA_NUMBER, ""
+    if wording.other_names(a, b):
+        yield OTHER_NAMES, "The names differ, so it may be about something else."
+    if ("?" in a.text) != ("?" in b.text):
+        yield QUESTION, ""
+    if wording.same_frame(a, b):
+        moves, trades = order.between(a, b)
+        if trades:
+            yield TRADES[trades], "Words have traded places, so this text may say the reverse and contradict that one."
+        if moves:
+            yield (MOVE if min(len(a.sequence), len(b.sequence)) > SHORT else SHORT_MOVE) ** moves, ""

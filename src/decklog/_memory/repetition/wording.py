@@ -1,0 +1,150 @@
+"""What the words of two texts show that their embeddings miss: overlap, numbers, names and negation."""
+
+import re
+import unicodedata
+from functools import cache, cached_property, lru_cache
+
+from decklog._memory.repetition import vocabulary
+from decklog._search import analyser
+
+_SAME_CLAUSES = 0.8
+_ARTICLES = frozenset(("a", "an", "the"))
+
+_NOT = re.compile(r"(?i)(?:\bca|\bwo)?n['’]t\b")
+_NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)*")
+_SIGN = re.compile(r"[<>!=]=|[<>](?= ?\d)|(?<![\w-])[-−](?=\d)|(?<=\w)(?:\+\+|#)(?!\w)|[$€£¥]")
+_TOKEN = re.compile(r"\w+(?:[./@-]\w+)*")
+_IDENTIFIER = re.compile(r"[^\W\d]{2}[./@][^\W\d]{2}|\w_\w|[a-z][A-Z]")
+_OPENING = re.compile(r"(?:^|[.!?:\n])\W*(?=\w)")
+
+
+class Wording:
+    def __init__(self, text: str) -> None:
+        self.text = unicodedata.normalize("NFKC", text)
+        spelled = _NUMBER.sub(lambda found: _plain_number(found[0]), _NOT.sub(" not", self.text))
+        self.words = [vocabulary.NUMBERS.get(word, word) for word in analyser.words(spelled)]
+        self.sequence = [term for word in self.words if word not in _ARTICLES for term in _terms(word) or (word,)]
+        """Stems and small words, in order."""
+        self.terms = frozenset(term for word in self.words for term in _terms(word))
+        self.numbers = frozenset(_NUMBER.findall(spelled)) | {word for word in self.words if word.isdecimal()}
+        self.marks = [] if self.words else self.text.split()
+        """What stands in for words in a text that has none, such as a row of emoji."""
+        self.signs = frozenset(_SIGN.findall(self.text))
+
+    @cached_property
+    def negations(self) -> int:
+        unspaced = sum(map(self.text.count, vocabulary.UNSPACED_NEGATIONS))
+        following = [*self.words[1:], ""]
+        return unspaced + sum(
+            word in vocabulary.NEGATIONS and after not in ("only", "just")
+            for word, after in zip(self.words, following, strict=False)
+        )
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The terms of capitalised words, days, months, paths and identifiers."""
+        openings = {found.end() for found in _OPENING.finditer(self.text)}
+        tokens = list(_TOKEN.finditer(self.text))
+        is_title = len(tokens) > 4 and sum(token[0][0].isupper() for token in tokens) > 0.7 * len(tokens)
+        names = [
+            token[0]
+            for token in tokens
+            if _IDENTIFIER.search(token[0])
+            or token[0].lower() in vocabulary.CALENDAR
+            or (token[0][0].isupper() and token.start() not in openings and not is_title)
+        ]
+        return frozenset(analyser.terms(" ".join(names))) & self.terms
+
+    @cached_property
+    def openers(self) -> frozenset[str]:
+        """The terms of words that may be capitalised only because they open a sentence."""
+        words = [_TOKEN.match(self.text, found.end()) for found in _OPENING.finditer(self.text)]
+        return frozenset(analyser.terms(" ".join(word[0] for word in words if word and word[0][0].isupper())))
+
+
+def overlap(a: Wording, b: Wording) -> float:
+    """The share of their terms that they have in common."""
+    ours, theirs = (a.terms, b.terms) if a.terms and b.terms else ({*a.words, *a.marks}, {*b.words, *b.marks})
+    return 2 * len(ours & theirs) / max(1, len(ours) + len(theirs))
+
+
+def other_names(a: Wording, b: Wording) -> bool:
+    """Whether each names something that the other does not."""
+    only_a, only_b = _unshared(a, b), _unshared(b, a)
+    sure_a, sure_b = only_a & a.names, only_b & b.names
+    if sure_a or sure_b:
+        return bool((sure_a or only_a & a.openers) and (sure_b or only_b & b.openers))
+    # "Ana approved it" and "Bo approved it". An everyday word that opens a sentence is no name.
+    return all(only and only <= side.openers - analyser.everyday_terms() for only, side in ((only_a, a), (only_b, b)))
+
+
+def negated(a: Wording, b: Wording) -> bool:
+    """Whether one denies what the other does not. The less alike they are, the less exactly that can be told."""
+    if a.terms == b.terms and a.negations == b.negations:
+        return _denied(a) != _denied(b)
+    if overlap(a, b) >= _SAME_CLAUSES:
+        return a.negations != b.negations
+    return bool(a.negations) != bool(b.negations)
+
+
+def same_relations(a: Wording, b: Wording) -> bool:
+    """Whether they agree in the small words that can turn a claim: "to" and "from", "all" and "some"."""
+    return vocabulary.RELATIONS.isdisjoint(set(a.words) ^ set(b.words))
+
+
+def same_frame(a: Wording, b: Wording) -> bool:
+    """Whether they are built of the same words, so that order tells. A free rewording reorders as it likes."""
+    ours, theirs = set(a.words), set(b.words)
+    return a.terms == b.terms or 2 * len(ours & theirs) >= _SAME_CLAUSES * (len(ours) + len(theirs))
+
+
+def opposed(a: Wording, b: Wording) -> bool:
+    """Whether one has a word, and the other has its opposite instead."""
+    ours, theirs = set(a.sequence) - set(b.sequence), set(b.sequence) - set(a.sequence)
+    if any((ours & one and theirs & other) or (ours & other and theirs & one) for one, other in _opposites()):
+        return True
+    ours, theirs = set(a.words) - set(b.words), set(b.words) - set(a.words)
+    return any(
+        len(word) > 3 and prefix + word in others
+        for words, others in ((ours, theirs), (theirs, ours))
+        for word in words
+        for prefix in vocabulary.OPPOSING_PREFIXES
+    )
+
+
+def _denied(text: Wording) -> set[str]:
+    """The first term after each negation."""
+    found, waiting = set(), False
+    for word in text.words:
+        if word in vocabulary.NEGATIONS:
+            waiting = True
+        elif waiting and (terms := _terms(word)):
+            found.add(terms[0])
+            waiting = False
+    return found
+
+
+def _unshared(own: Wording, other: Wording) -> frozenset[str]:
+    """The terms that the other text lacks, even in a longer or shorter form: "Syria" and "Syrian"."""
+    theirs = other.terms - own.terms
+    beginnings = {term[:-cut] for term in theirs for cut in (1, 2, 3) if len(term) - cut > 3}
+    return frozenset(
+        term
+        for term in own.terms - other.terms - beginnings
+        if not any(len(term) - cut > 3 and term[:-cut] in theirs for cut in (1, 2, 3))
+    )
+
+
+def _plain_number(number: str) -> str:
+    return re.sub(r"^(\d+)\.0+$", r"\1", number.replace(",", ""))
+
+
+@lru_cache(maxsize=16_384)
+def _terms(word: str) -> tuple[str, ...]:
+    return tuple(analyser.terms(word))
+
+
+@cache
+def _opposites() -> list[tuple[frozenset[str], ...]]:
+    lines = vocabulary.OPPOSITES.replace("\n        ", " ").strip().splitlines()
+    return [tuple(frozenset(Wording(side).sequence) for side in line.split("/")) for line in lines]
