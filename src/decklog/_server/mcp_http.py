@@ -4,10 +4,14 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from decklog._server import limits, mcp_tools, rest
+from decklog._server import limits, mcp_tools, problems, rest
 from decklog._server.mcp_tools import Context
+from decklog._service import toolbox
 from decklog._service.service import Service
 from decklog._service.toolbox import Policy, Reply
+from decklog.errors import CommitInDoubt, StoreUnavailable
+
+_OUTAGES: dict[str | None, type[StoreUnavailable]] = {kind.code: kind for kind in (StoreUnavailable, CommitInDoubt)}
 
 
 class McpEndpoint:
@@ -31,7 +35,11 @@ class McpEndpoint:
     def _call(self, context: Context, name: str, arguments: object) -> Reply:
         state = _request(context).state
         with self._service.within(state.caller, "read", *state.place) as scope:
-            return self._toolbox.call(scope, name, arguments, read_only=_is_read_only(context))
+            reply = self._toolbox.call(scope, name, arguments, read_only=_is_read_only(context))
+        if outage := _OUTAGES.get(reply.error):
+            problems.log.warning("%s", reply.text)
+            return toolbox.refusal(outage(problems.outage(outage.code)))
+        return reply
 
 
 def _is_read_only(context: Context) -> bool:

@@ -49,9 +49,12 @@ def of(error: Exception) -> Problem:
 
 
 def unavailable(code: str = StoreUnavailable.code) -> Problem:
+    return Problem(503, code, f"{outage(code)} Try again shortly.", headers={"Retry-After": "1"})
+
+
+def outage(code: str) -> str:
     """The library's own message names the database, which is not for every caller to know."""
-    what = "did not confirm the change" if code == CommitInDoubt.code else "cannot be reached"
-    return Problem(503, code, f"The server's database {what}. Try again shortly.", headers={"Retry-After": "1"})
+    return f"The server's database {'did not confirm the change' if code == CommitInDoubt.code else 'is unavailable'}."
 
 
 def json_response(document: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

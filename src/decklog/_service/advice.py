@@ -8,6 +8,7 @@ from decklog.errors import AlreadyDone, ArgumentsChanged, DecklogError
 
 # The library's messages end with what a person should run. A model that has a shell would run it, and approve itself.
 _BEFORE_A_COMMAND = re.compile(r"(?s)(.*?[.]) (?:(?![.] ).)*?: decklog [a-z]+\b")
+_PYTHON_ONLY = ", so it resumes only with allow_unknown=True"
 _QUOTED_LENGTH = 2000
 
 _NEXT_STEP = {
@@ -39,7 +40,7 @@ def _what_happened(error: DecklogError) -> str:
             f"{_quoted(error.given)}. Do not act. Call again with the recorded arguments to learn where it stands; if "
             "they are wrong, tell the user."
         )
-    message = str(error)
+    message = str(error).replace(_PYTHON_ONLY, "")
     if found := _BEFORE_A_COMMAND.match(message):
         message = found[1]
     if isinstance(error, AlreadyDone):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import Any, TypeVar
 
 import decklog
@@ -48,15 +47,8 @@ class Briefing:
 
 
 @dataclass(frozen=True)
-class Added:
-    added: int
-
-
-@dataclass(frozen=True)
-class SaidEntry:
-    id: str
-    text: str
-    at: datetime
+class Count:
+    count: int
 
 
 def held(run: decklog.Run) -> HeldRun:
@@ -95,10 +87,6 @@ def _correct(scope: Scope, kind: str = "correction", **arguments: Any) -> decklo
     return scope.memory.remember(kind=kind, locked=True, **arguments)
 
 
-def _nothing(result: object) -> None:
-    return None
-
-
 _LIMIT = {**COUNT, "maximum": 10 * DEFAULT_LIMIT}
 _KEY, _NAME, _ID, _TICKET, _TEXT = ({name: TEXT} for name in ("key", "name", "id", "ticket", "text"))
 _SEEN = {"key": TEXT, "version": COUNT}
@@ -126,9 +114,9 @@ _READING = [
     Operation("history.conversations", "read", "The conversations",
         fields(limit=_LIMIT), list[decklog.Conversation], lambda s, **a: s.history.conversations(**a)),
     Operation("said.check", "read", "Whether this point has been made already",
-        fields(_TEXT, **_SAYING, within=SECONDS), Any, lambda s, **a: s.said.check(**a)),
+        fields(_TEXT, **_SAYING, within=SECONDS), decklog.Verdict, lambda s, **a: s.said.check(**a)),
     Operation("said.all", "read", "What has been said",
-        fields(limit=_LIMIT), list[SaidEntry], lambda s, **a: s.said.all(**a)),
+        fields(channel=TEXT, limit=_LIMIT), list[decklog.SaidEntry], lambda s, **a: s.said.all(**a)),
     Operation("state.get", "read", "The value under a key, stale or not",
         fields(_KEY), decklog.Reading, lambda s, key: _found(s.state.get(key), f"state {key!r}")),
     Operation("state.all", "read", "The state",
@@ -155,16 +143,16 @@ _WORKING = [
     Operation("memory.remember", "agent", "Store a memory, replacing the one with the same key",
         fields(_TEXT, kind=_KIND, key=TEXT, about=TEXT, ttl=SECONDS, source=TEXT, trusted=FLAG, at=TIME, reason=TEXT),
         decklog.Memory, lambda s, **a: s.memory.remember(**a)),
-    Operation("history.append", "agent", "Add messages to a conversation",
+    Operation("history.append", "agent", "Add messages to a conversation, and count those that were new",
         fields({"conversation": TEXT, "messages": list_of(_MESSAGE)}),
-        Added, lambda s, **a: Added(s.history.append(**a))),
+        Count, lambda s, **a: Count(s.history.append(**a))),
     Operation("said.reserve", "agent", "Check a point and record it in one step, or refuse it as a repeat",
         fields(_TEXT, **_SAYING, within=SECONDS, block=one_of(["repeat", "similar"])),
-        SaidEntry, lambda s, **a: s.said.reserve(**a)),
+        decklog.SaidEntry, lambda s, **a: s.said.reserve(**a)),
     Operation("said.record", "agent", "Record a point without checking it",
-        fields(_TEXT, **_SAYING), SaidEntry, lambda s, **a: s.said.record(**a)),
+        fields(_TEXT, **_SAYING), decklog.SaidEntry, lambda s, **a: s.said.record(**a)),
     Operation("said.release", "agent", "Take back a point that was not made after all",
-        fields(_ID), None, lambda s, id: _nothing(s.said.release(id))),
+        fields(_ID, reason=TEXT), None, lambda s, **a: s.said.release(**a)),
     Operation("state.set", "agent", "Store a value",
         fields({"key": TEXT, "value": ANY}, fresh_for=SECONDS, if_version=COUNT),
         decklog.Reading, lambda s, **a: s.state.set(**a)),
@@ -231,13 +219,13 @@ _DECIDING = [
     Operation("memory.retire", "operator", "Take memories out of use, by key or id, even if locked",
         fields(key=TEXT, id=TEXT, reason=TEXT), list[decklog.Memory], lambda s, **a: s.memory.retire(**a)),
     Operation("memory.erase", "operator", "Remove memories with all their versions, by key or id",
-        fields(key=TEXT, id=TEXT, reason=TEXT), None, lambda s, **a: _nothing(s.memory.erase(**a))),
+        fields(key=TEXT, id=TEXT, reason=TEXT), Count, lambda s, **a: Count(s.memory.erase(**a))),
     Operation("history.erase", "operator", "Remove a conversation, or one message of it",
-        fields({"conversation": TEXT}, id=TEXT, reason=TEXT), None, lambda s, **a: _nothing(s.history.erase(**a))),
+        fields({"conversation": TEXT}, id=TEXT, reason=TEXT), Count, lambda s, **a: Count(s.history.erase(**a))),
     Operation("said.dismiss", "operator", "Block a point for good",
-        fields({**_ID, "reason": TEXT}), None, lambda s, **a: _nothing(s.said.dismiss(**a))),
+        fields({**_ID, "reason": TEXT}), decklog.SaidEntry, lambda s, **a: s.said.dismiss(**a)),
     Operation("scope.erase", "operator", "Remove the scope and all below it, with their tokens",
-        fields(forget_effects=FLAG, force=FLAG, reason=TEXT), None, lambda s, **a: _nothing(s.erase(**a))),
+        fields(forget_effects=FLAG, force=FLAG, reason=TEXT), None, lambda s, **a: s.erase(**a)),
 ]
 # fmt: on
 

@@ -1,0 +1,1 @@
+"""What the person on call sees across scopes, and the decisions that take more than one operation."""

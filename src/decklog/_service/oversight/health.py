@@ -1,0 +1,52 @@
+"""The audit of the scopes in view, a batch at a time."""
+
+from dataclasses import dataclass
+
+from decklog._briefing.audit import SEVERITIES, Finding
+from decklog._handles import auditing
+from decklog._service.oversight.viewer import Page, Viewer, sliced
+from decklog._storage.listing import Listing
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+from decklog._work import runs
+
+SCOPES_AUDITED = 100  # Each costs a dozen queries.
+
+_FINDINGS_SHOWN = 200
+_OPEN = {
+    "decklog_alerts": "TRUE",
+    "decklog_effects": "status <> 'done' AND status NOT IN ('dropped', 'denied', 'failed')",
+    "decklog_runs": runs.IS_OPEN,
+    "decklog_leases": "holder IS NOT NULL",
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: Listing[Finding]
+    """The gravest first."""
+    counts: dict[str, int]
+    """By severity, with those that are not listed."""
+    audited: Page[Address]
+    scopes: int
+    """How many are in view."""
+
+
+def report(viewer: Viewer, start: int) -> Report:
+    in_view = viewer.read(lambda tx: _open_work_first(tx, viewer))
+    batch = sliced(in_view, start, SCOPES_AUDITED)
+    found = auditing.audit(viewer.core, batch.items)
+    if viewer.caller.subject is not None:  # These name other subjects.
+        found = [finding for finding in found if finding.kind != "miskeyed_subject"]
+    counts = {severity: sum(finding.severity == severity for finding in found) for severity in SEVERITIES}
+    shown = found[:_FINDINGS_SHOWN]
+    return Report(Listing(shown, len(found) - len(shown)), counts, batch, len(in_view))
+
+
+def _open_work_first(tx: Transaction, viewer: Viewer) -> list[Address]:
+    """So that the first batch has what is most likely to need a person."""
+    open_in = [
+        {scope for (scope,) in tx.all(f"SELECT DISTINCT scope FROM {table} WHERE {condition}")}
+        for table, condition in _OPEN.items()
+    ]
+    return sorted(viewer.scopes(tx), key=lambda scope: [scope.id not in each for each in open_in])

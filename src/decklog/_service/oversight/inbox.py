@@ -1,0 +1,109 @@
+"""The inbox: all that waits for a person, the longest wait first."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from decklog._briefing import audit
+from decklog._memory import memories, review
+from decklog._memory.memories import Memory
+from decklog._service.oversight import cases
+from decklog._service.oversight.viewer import Page, Viewer, sliced, without
+from decklog._storage import values
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Row, Transaction
+from decklog._work import effects
+
+TRAYS = ("unknown", "approvals", "alerts", "review")
+
+_SHOWN = 20  # Of each tray. Each item is a card with its own buttons.
+
+
+@dataclass(frozen=True)
+class Tray:
+    total: int
+    page: Page[Any]
+
+
+@dataclass(frozen=True)
+class OpenAlert:
+    scope: Address
+    kind: str
+    key: str
+    fault: str
+    """Its message, without the command that settles it."""
+    at: datetime
+    case: cases.Case | None
+    """The effect, if it is about one."""
+
+
+@dataclass(frozen=True)
+class Due:
+    memory: Memory
+    contests: Memory | None
+    """The value that an untrusted memory would replace or shadow."""
+
+
+def trays(viewer: Viewer, only: str | None, start: int) -> dict[str, Tray]:
+    """Each of `TRAYS`. With `only`, the others are just counted."""
+    if only is not None:
+        values.choice(only, "part of the inbox", TRAYS)
+
+    def read(tx: Transaction) -> dict[str, Tray]:
+        def tray(name: str, waiting: Sequence[Row], load: Callable[..., Any]) -> Tray:
+            page = sliced(waiting if only in (None, name) else [], start, _SHOWN)
+            return Tray(len(waiting), page.map(lambda row: load(Address(*row[:2]), *row[2:])))
+
+        open_ = _open_effects(tx, viewer)
+        return {
+            "unknown": tray("unknown", open_.get("unknown", []), partial(cases.get, tx)),
+            "approvals": tray("approvals", open_.get("awaiting_approval", []), partial(cases.get, tx)),
+            "alerts": tray("alerts", _alerts(tx, viewer, open_), partial(_alert, tx)),
+            "review": tray("review", _due(tx, viewer), partial(_to_review, tx)),
+        }
+
+    return viewer.read(read)
+
+
+def _open_effects(tx: Transaction, viewer: Viewer) -> dict[str, list[Row]]:
+    """By status as it reads now: an effect whose worker died is unknown before any process has noticed."""
+    found = viewer.across(f"agent, subject, {without(effects.TABLE.columns, cases.LARGE)}", effects.TABLE.name)
+    found.where("status <> 'done'").among("status", ["unknown", "started", "awaiting_approval", "approved"])
+    stored = found.newest(tx, lambda row: effects.TABLE.build(Address(*row[:2]), row[2:]), None)
+    by_status: dict[str, list[Row]] = {}
+    for effect in sorted(stored, key=lambda effect: effect.updated_at):
+        name = (effect.scope.agent, effect.scope.subject, effect.key)
+        by_status.setdefault(effect.status_at(tx.now), []).append(name)
+    return by_status
+
+
+def _alerts(tx: Transaction, viewer: Viewer, open_: dict[str, list[Row]]) -> list[Row]:
+    """Those that say more than the effects which are listed already."""
+    listed = {(*name, "unknown_effect") for name in open_.get("unknown", [])}
+    found = viewer.across("agent, subject, key, kind, message, at", "decklog_alerts").where("kind <> 'approval'")
+    return [row for row in found.newest(tx, tuple, None) if row[:4] not in listed]
+
+
+def _alert(tx: Transaction, scope: Address, key: str, kind: str, message: str, at: int) -> OpenAlert:
+    case = cases.get(tx, scope, key) if kind.endswith("_effect") else None
+    return OpenAlert(scope, kind, key, audit.fault_and_fix(message)[0], values.moment(at), case)
+
+
+def _due(tx: Transaction, viewer: Viewer) -> list[Row]:
+    """What `review.due` finds, for all scopes at once. The untrusted come first, since no brief has them yet."""
+    found = viewer.across("agent, subject, id, trusted", memories.TABLE.name)
+    found.where("ended_at IS NULL AND expires_at > ?", tx.now)
+    old = "kind = 'fact' AND expires_at = ? AND confirmed_at <= ?"
+    found.where(f"(trusted = 0 OR ({old}))", memories.NEVER, tx.now - review.OLD_AFTER)
+    return [row[:3] for row in sorted(found.newest(tx, tuple, None), key=lambda row: row[3])]
+
+
+def _to_review(tx: Transaction, scope: Address, memory_id: str) -> Due:
+    memory = memories.own(tx, scope, "id = ?", memory_id)[0].record()
+    if memory.trusted or memory.key is None or memory.kind == "belief":
+        return Due(memory, None)
+    same_key = memories.listed(tx, scope, key=memory.key, limit=None)
+    rivals = (each for each in same_key if each.trusted and each.about == memory.about and each.kind != "belief")
+    return Due(memory, next(rivals, None))
