@@ -84,11 +84,12 @@ def test_a_damaged_file_is_refused_before_a_store_is_made(bring, case):
     assert not os.path.exists(bring.url)
 
 
-def test_damage_in_the_last_shard_leaves_the_store_as_it_was(bring_to_both, tmp_path):
+@pytest.mark.parametrize("sound", ["", f"{GOOD}, "], ids=["at once", "later"])
+def test_damage_in_the_last_shard_leaves_the_store_as_it_was(bring_to_both, tmp_path, sound):
     bring_to_both([chat("old", "Hi")])
     (folder := tmp_path / "export").mkdir()
     (folder / "0").write_text(json.dumps([chat("new", *"x" * 1200)]))
-    (folder / "1").write_text(f"[{GOOD[:-30]}")
+    (folder / "1").write_text(f"[{sound}{GOOD[:-30]}")
 
     assert f"{folder / '1'} at line 1" in bring_to_both.refusal(folder)
     assert (bring_to_both.texts("old"), bring_to_both.texts("new")) == (["Hi"], [])
