@@ -1,11 +1,11 @@
 """Erasing and pruning in an open store, down to its files and what this process has cached."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from decklog._handles import log
 from decklog._handles.core import Core
-from decklog._search import analyser, query
 from decklog._storage import scopes, values
 from decklog._storage.scopes import Address
 from decklog._transfer import exports, item_erasure, pruning, scope_erasure
@@ -76,9 +76,15 @@ def _without_trace(core: Core) -> Iterator[None]:
 def _clear(core: Core) -> None:
     if finder := vars(core.searching).get("finder"):  # Asking for it would load NumPy.
         finder.cache.clear()
-    for module in (analyser, query):  # Both remember what they made of recent words.
-        for function in vars(module).values():
-            if hasattr(function, "cache_parameters") and function.cache_parameters()["maxsize"]:
-                function.cache_clear()
+    _forget_recent_words()
     if obstacle := core.database.clear_files():
         log.warn(_LEFT_IN_FILES[obstacle], core.database.location)
+
+
+def _forget_recent_words() -> None:
+    """The analysers remember what they made of each word. A cache without a bound holds only their own constants."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(("decklog._search.", "decklog._memory.")):
+            for member in list(vars(module).values()):
+                if hasattr(member, "cache_parameters") and member.cache_parameters()["maxsize"]:
+                    member.cache_clear()
