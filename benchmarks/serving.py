@@ -21,9 +21,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import mcp
+from benchmarks import peers
 
 import decklog
-from benchmarks import peers
 
 sys.path.append(str(peers.ROOT / "tests"))
 from support import Children, PostgresServer, served

@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
-import decklog
-from decklog import Scope
-from decklog._memory.memories import STANDING, TOPICAL
+from decklog._handles.scope import Scope
+from decklog._memory.history import Message
+from decklog._memory.memories import STANDING, TOPICAL, Memory
 from decklog._service import documents
 from decklog._service.schemas import FLAG, TEXT, described, fields, list_of, one_of
 from decklog._service.toolbox import Tool
@@ -132,7 +132,7 @@ def _check_repeat(scope: Scope, text: str, channel: str | None = None, record: b
     return answer
 
 
-def _memory(memory: decklog.Memory) -> dict[str, Any]:
+def _memory(memory: Memory) -> dict[str, Any]:
     marks = {
         "key": memory.key,
         "about": memory.about,
@@ -144,7 +144,7 @@ def _memory(memory: decklog.Memory) -> dict[str, Any]:
     return {**_cut(memory.text, _READ_LENGTH), "kind": memory.kind, "at": f"{memory.at:%Y-%m-%d}", **shown}
 
 
-def _message(message: decklog.Message, length: int) -> dict[str, Any]:
+def _message(message: Message, length: int) -> dict[str, Any]:
     at = message.at.isoformat(timespec="minutes")
     return {"id": message.id, "speaker": message.speaker, "at": at, **_cut(message.text, length)}
 

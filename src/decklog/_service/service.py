@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from decklog import Scope, Store
+from decklog._handles.scope import Scope
+from decklog._handles.store import Store
 from decklog._handles.tokens import Tokens
 from decklog._service import documents, schemas
 from decklog._service.callers import Caller

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from decklog import Scope
+from decklog._handles.scope import Scope
 from decklog._service import advice, schemas
 from decklog._service.callers import Forbidden
 from decklog._service.schemas import Schema

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from decklog import Scope
+from decklog._handles.scope import Scope
 from decklog._service import documents
 from decklog._service.schemas import ANY, COUNT, MAPPING, SECONDS, TEXT, described, fields, one_of
 from decklog._service.templates import KeyTemplate
