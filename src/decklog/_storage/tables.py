@@ -34,6 +34,7 @@ TABLES = (
     ScopedTable("decklog_memories", "memory", "id", corpus="memory", interleaved=True),
     ScopedTable("decklog_conversations", "conversation", "id", interleaved=True),
     ScopedTable("decklog_messages", "message", "conversation id", corpus="history"),
+    ScopedTable("decklog_session_items", "session_item", "conversation id"),
     ScopedTable("decklog_said", "said", "id", corpus="said"),
     ScopedTable("decklog_briefs", "brief", "run attempt at"),
     ScopedTable("decklog_tracked", "tracked", "id"),

@@ -1,0 +1,49 @@
+"""The memory tools that the MCP server offers, bound to one scope."""
+
+import copy
+from typing import Any
+
+from decklog._handles import flows
+from decklog._handles.scope import Scope
+from decklog._service import memory_tools as offered
+from decklog._service import schemas
+from decklog._service.toolbox import Tool
+from decklog._storage import values
+from decklog.integrations._scopes import AnyScope, current_run, plain_scope
+from decklog.integrations._tools import guarded
+
+
+class MemoryTool:
+    """Call it with the arguments that its JSON `schema` describes. No argument reaches another scope."""
+
+    def __init__(self, scope: Scope, tool: Tool) -> None:
+        self.name = tool.name
+        self.description = tool.description
+        self.schema: dict[str, Any] = copy.deepcopy(tool.schema)
+        self._scope = scope
+        self._tool = tool
+
+    def __repr__(self) -> str:
+        return f"<MemoryTool {self.name!r} of {self._scope._address}>"
+
+    def __call__(self, /, **arguments: Any) -> dict[str, Any]:
+        given = schemas.checked(self._tool.schema, arguments)
+        if self.name == "brief" and (run := current_run(self._scope)):
+            given["run"] = run.ticket
+
+        def perform() -> dict[str, Any]:
+            return self._tool.perform(self._scope, **given)
+
+        if self._tool.writes:
+            return perform()
+        answer: dict[str, Any] = flows.drive(guarded(self._scope, self.name, given, perform, False, False))
+        return answer
+
+
+def memory_tools(scope: AnyScope, *, hold_rules: bool = False) -> list[MemoryTool]:
+    """The tools for the brief, memory, history and repeats. In a run, those that search are under its loop guard.
+
+    With `hold_rules`, the model's rules, corrections and preferences wait for a person to accept them.
+    """
+    home = plain_scope(scope)
+    return [MemoryTool(home, tool) for tool in offered.memory_tools(hold_rules=values.flag(hold_rules, "hold_rules"))]

@@ -1,0 +1,79 @@
+"""The options of `once`: checked when the tool is defined, and filled in from the arguments of each call."""
+
+import dataclasses
+import inspect
+import string
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import decklog
+from decklog._handles.acting import Acting
+from decklog._service.templates import KeyTemplate
+from decklog._storage import values
+from decklog._work.recovery import Recovery, Token
+from decklog.errors import InvalidInput
+
+_KNOWN = [name for name in inspect.signature(Acting.effect).parameters if name not in ("self", "key", "fn", "args")]
+
+
+class Options:
+    def __init__(self, key: str, given: Mapping[str, Any]) -> None:
+        for name in given:
+            if name not in _KNOWN:
+                raise InvalidInput(f"`once` has no option `{name}`. Use only: {', '.join(_KNOWN)}.")
+        fixed = {name: tuple(value) if isinstance(value, Iterator) else value for name, value in given.items()}
+        recover = fixed.get("recover")
+        if not (recover is None or isinstance(recover, Recovery)):
+            raise InvalidInput("`recover` must be decklog.Token(...), decklog.Probe(...) or decklog.Repeat(), or None.")
+        self.token = recover.name if isinstance(recover, Token) else None
+        self.key = KeyTemplate(key)
+        self.reworded = values.names(fixed.get("may_vary", ()), "may_vary")
+        self._lists = {
+            name: [KeyTemplate(text) for text in values.names(fixed[name], name)]
+            for name in ("after", "invalidates")
+            if name in fixed
+        }
+        self._holds = None if fixed.get("holds") is None else KeyTemplate(fixed["holds"])
+        self._says = says = fixed.get("says")
+        if isinstance(says, str):
+            self._says = decklog.Say(says)
+        elif says is not None and not isinstance(says, decklog.Say):
+            raise InvalidInput("`says` must be a template such as '{text}', or a decklog.Say with one as its text.")
+        self._fixed = {**fixed, "may_vary": (*self.reworded, *self.key.fields)}
+        keys = [self.key, *filter(None, [self._holds]), *(each for some in self._lists.values() for each in some)]
+        self._uses = {repr(template.text): template.fields for template in keys}
+        self._uses |= {repr(text): _fields(text) for text in self._said_templates().values()}
+        self.fields = tuple(name for names in self._uses.values() for name in names)
+
+    def check(self, tool: str, names: Collection[str]) -> None:
+        for user, used in {**self._uses, "`may_vary`": self.reworded}.items():
+            for name in used:
+                if name not in names:
+                    raise InvalidInput(
+                        f"{user} names `{name}`, but {tool}() has no such argument. Use its own: "
+                        f"{', '.join(names) or 'it has none'}."
+                    )
+
+    def filled(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        options = {**self._fixed}
+        for name, templates in self._lists.items():
+            options[name] = [template.fill(arguments) for template in templates]
+        if self._holds is not None:
+            options["holds"] = self._holds.fill(arguments)
+        if self._says is not None:
+            texts = {name: text.format_map(arguments) for name, text in self._said_templates().items()}
+            options["says"] = dataclasses.replace(self._says, **texts)
+        return options
+
+    def _said_templates(self) -> dict[str, str]:
+        return {name: text for name in ("text", "channel", "key") if (text := getattr(self._says, name, None))}
+
+
+def _fields(template: str) -> tuple[str, ...]:
+    try:
+        slots = [(name, spec or how) for _, name, spec, how in string.Formatter().parse(template) if name is not None]
+        if any(styled for _, styled in slots):
+            raise ValueError("a field must be the plain name of an argument")
+    except ValueError as error:
+        raise InvalidInput(f"{template!r} cannot be a template: {error}. Write it like '{{text}}'.") from None
+    return tuple(name for name, _ in slots)

@@ -1,0 +1,83 @@
+"""A tool's outcome as a model is told it. Nothing that has not happened reads as if it had."""
+
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from decklog._service import advice
+from decklog._service.toolbox import Reply, refusal
+from decklog._storage import values
+from decklog._work.recovery import Pending
+from decklog.errors import DecklogError, InvalidInput
+from decklog.integrations._signatures import plain
+
+
+class UnderWay(DecklogError):
+    """An effect was accepted, and is not over."""
+
+    code = "under_way"
+
+
+def settled(result: Any) -> Any:
+    """The result, unless it is `Pending`, which a model would take for a success."""
+    if isinstance(result, Pending):
+        raise _under_way(result)
+    return result
+
+
+def words(outcome: DecklogError | Pending) -> str:
+    return advice.for_model(_under_way(outcome) if isinstance(outcome, Pending) else outcome)
+
+
+def call_tool(tool: Callable[..., Any], arguments: str | Mapping[str, Any] | None) -> Reply:
+    """Call a tool with a model's arguments, as JSON text or a mapping, and give what to tell the model.
+
+    decklog's errors come back as words, with their code in `.error`. The function's own errors are raised.
+    """
+    if inspect.iscoroutinefunction(tool):
+        raise InvalidInput("This tool is an async function. Call it with `await acall_tool(...)`.")
+    try:
+        return _reply(tool(**_parsed(tool, arguments)))
+    except DecklogError as error:
+        return refusal(error)
+
+
+async def acall_tool(tool: Callable[..., Any], arguments: str | Mapping[str, Any] | None) -> Reply:
+    """As `call_tool`. A tool that is not async runs on a thread."""
+    if not inspect.iscoroutinefunction(tool):
+        import asyncio
+
+        return await asyncio.to_thread(call_tool, tool, arguments)
+    try:
+        return _reply(await tool(**_parsed(tool, arguments)))
+    except DecklogError as error:
+        return refusal(error)
+
+
+def _parsed(tool: Callable[..., Any], arguments: object) -> Mapping[str, Any]:
+    try:
+        given = json.loads(arguments or "{}") if isinstance(arguments, str | None) else arguments
+        if not isinstance(given, Mapping):
+            raise TypeError("they must be one JSON object")
+        inspect.signature(tool).bind(**given)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InvalidInput(
+            f"The tool was not called, since its arguments cannot be used: {values.excerpt(str(error))}. Mend them, "
+            "and call again."
+        ) from None
+    return given
+
+
+def _reply(result: Any) -> Reply:
+    if isinstance(settled(result), str):
+        return Reply(result)
+    return Reply(json.dumps(plain(result), ensure_ascii=False, separators=(",", ":"), default=str))
+
+
+def _under_way(pending: Pending) -> UnderWay:
+    handle = values.excerpt(json.dumps(pending.handle, ensure_ascii=False))
+    return UnderWay(
+        f"It has begun (handle: {handle}), but is not finished. Do not report it as done, or begin it another way. "
+        "Call again later with the same arguments to learn how it ended."
+    )

@@ -1,0 +1,135 @@
+"""A tool's parameters: which carry the model's data, which the framework fills in, and how values become JSON."""
+
+import dataclasses
+import enum
+import functools
+import inspect
+import re
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date, time
+from decimal import Decimal
+from inspect import Parameter
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from decklog.errors import InvalidInput
+
+# The types by which frameworks pass their own objects to a tool. They go by name, so that no framework is imported.
+_INJECTED = re.compile(
+    r"\b(RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig|BaseCallbackManager"
+    r"|Injected(ToolArg|ToolCallId|State|Store))\b"
+)
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+class Parameters:
+    def __init__(self, fn: Callable[..., Any], *, token: str | None = None, data: tuple[str, ...] = ()) -> None:
+        """`token` is the parameter that decklog fills in. Those in `data` are stored even if they are injected."""
+        self._fn = fn
+        self.tool = getattr(fn, "__name__", type(fn).__name__)
+        self._whole = whole = inspect.signature(fn)
+        kinds = {each.kind: name for name, each in whole.parameters.items()}
+        self._extras = kinds.get(Parameter.VAR_KEYWORD)
+        self._by_position = Parameter.POSITIONAL_ONLY in kinds
+        if Parameter.VAR_POSITIONAL in kinds:
+            raise InvalidInput(f"{self.tool}() takes *{kinds[Parameter.VAR_POSITIONAL]}. Give each argument a name.")
+        if token is not None and token not in whole.parameters and self._extras is None:
+            raise InvalidInput(f"{self.tool}() has no parameter `{token}` for its token. Add it, or name another.")
+        self._token = token
+        self._shown = whole.replace(parameters=[each for name, each in whole.parameters.items() if name != token])
+        self._injected = {name for name in _injected(fn, whole) if name not in data}
+        self.names = [name for name in self._shown.parameters if name not in (*self._injected, self._extras)]
+
+    def dress(self, wrapper: Any) -> Any:
+        """Make the wrapper look like the function, without the token, which no model may choose."""
+        functools.update_wrapper(wrapper, self._fn)
+        if self._token is not None:
+            wrapper.__signature__ = self._shown
+            hints = getattr(self._fn, "__annotations__", {})
+            wrapper.__annotations__ = {name: hint for name, hint in hints.items() if name != self._token}
+        return wrapper
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Every argument by name, with defaults."""
+        try:
+            bound = self._shown.bind(*args, **kwargs)
+        except TypeError as error:
+            takes = ", ".join(self.names) or "no arguments"
+            raise InvalidInput(f"{self.tool}() was not called: {error}. It takes: {takes}.") from None
+        bound.apply_defaults()
+        given = bound.arguments
+        if self._extras is not None:
+            given.update(given.pop(self._extras))
+        return given
+
+    def data(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: plain(value) for name, value in given.items() if name not in self._injected}
+
+    def call(self, given: dict[str, Any]) -> Any:
+        if not self._by_position:
+            return self._fn(**given)
+        leading = [name for name, each in self._whole.parameters.items() if each.kind is Parameter.POSITIONAL_ONLY]
+        return self._fn(*[given.pop(name) for name in leading], **given)
+
+
+def plain(value: Any) -> Any:
+    """As JSON, the types that frameworks make of JSON. Anything else is left for the store to refuse."""
+    try:
+        return _plain(value)
+    except RecursionError:
+        return value
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, dict):
+        return {_plain(key) if isinstance(key, enum.Enum) else key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, enum.Enum):
+        return _plain(value.value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return _without_trailing_zeros(value)
+    if isinstance(value, UUID | PurePath):
+        return str(value)
+    if isinstance(value, type) or type(value).__module__.startswith(("decklog.", "langgraph.")):
+        return value  # Such as Pending or Command, which mean more than their fields.
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return value
+
+
+def _without_trailing_zeros(number: Decimal) -> str:
+    """A model that wrote 12.50 may write 12.5 the next time."""
+    text = str(number)
+    return text.rstrip("0").rstrip(".") if "." in text and "E" not in text else text
+
+
+def _injected(fn: Callable[..., Any], signature: inspect.Signature) -> Iterator[str]:
+    try:
+        hints = typing.get_type_hints(fn, include_extras=True)
+    except (NameError, TypeError):
+        hints = {}
+    for place, (name, each) in enumerate(signature.parameters.items()):
+        is_receiver = place == 0 and name in ("self", "cls")
+        if is_receiver or any(map(_INJECTED.search, _type_names(hints.get(name, each.annotation)))):
+            yield name
+
+
+def _type_names(hint: Any) -> Iterator[str]:
+    """The names of the classes that an annotation is made of. Text counts only as an annotation that is unresolved."""
+    if isinstance(hint, str):
+        yield hint
+        return
+    head = typing.get_origin(hint) or hint
+    yield from (base.__name__ for base in (head if isinstance(head, type) else type(head)).__mro__)
+    for part in typing.get_args(hint):
+        if not isinstance(part, str):
+            yield from _type_names(part)

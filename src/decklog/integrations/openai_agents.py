@@ -1,0 +1,115 @@
+"""The OpenAI Agents SDK: a session, tools whose refusals the model can read, and the brief as instructions."""
+
+# The version is checked before the framework is imported.
+# ruff: noqa: E402
+
+from decklog.integrations import _frameworks
+
+_frameworks.require("openai-agents")
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import agents
+from agents import Agent, FunctionTool, RunContextWrapper, SessionSettings, TResponseInputItem
+
+from decklog._handles.awaiting import off_loop
+from decklog._handles.sessions import SessionItems, Spoken
+from decklog._storage import values
+from decklog.errors import DecklogError
+from decklog.integrations import _memory
+from decklog.integrations._replies import acall_tool, settled, words
+from decklog.integrations._scopes import AnyScope, brief_for, plain_scope
+
+__all__ = ["Session", "function_tool", "instructions", "memory_tools"]
+
+
+class Session:
+    """A session in the scope. What the user and the model say is also in history, under `session_id`."""
+
+    def __init__(self, scope: AnyScope, session_id: str, *, session_settings: SessionSettings | None = None) -> None:
+        self._items = SessionItems(plain_scope(scope), session_id)
+        self.session_id = session_id
+        self.session_settings = session_settings
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        if limit is None and self.session_settings is not None:
+            limit = self.session_settings.limit
+        return await off_loop(lambda: self._items.last(limit))
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        await off_loop(lambda: self._items.add(items, _said_in))
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        """Take back the last item, from history too."""
+        return await off_loop(self._items.pop)
+
+    async def clear_session(self) -> None:
+        """Start afresh. What was said stays in history, until `history.erase`."""
+        await off_loop(self._items.clear)
+
+
+def function_tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """As `agents.function_tool`, but decklog's refusals reach the model in full. The SDK would hide what they say."""
+    if fn is None:
+        return functools.partial(function_tool, **options)
+    otherwise = options.pop("failure_error_function", agents.default_tool_error_function)
+
+    def explain(context: RunContextWrapper[Any], error: Exception) -> Any:
+        if isinstance(error, DecklogError):
+            return words(error)
+        return None if otherwise is None else otherwise(context, error)  # On `None`, the SDK raises the error.
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return settled(fn(*args, **kwargs))
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        return settled(await fn(*args, **kwargs))
+
+    wrapper = functools.wraps(fn)(call_async if inspect.iscoroutinefunction(fn) else call)
+    return agents.function_tool(wrapper, failure_error_function=explain, **options)
+
+
+def instructions(
+    scope: AnyScope, own: str | Callable[[RunContextWrapper[Any], Agent[Any]], Any] = "", *, budget: int = 2000
+) -> Callable[[RunContextWrapper[Any], Agent[Any]], Awaitable[str]]:
+    """For `Agent(instructions=)`: your `own`, and then the brief for the user's last message, afresh at each turn."""
+    home = plain_scope(scope)
+    values.count(budget, "budget", least=1)
+
+    async def with_brief(context: RunContextWrapper[Any], agent: Agent[Any]) -> str:
+        opening = own(context, agent) if callable(own) else own
+        if inspect.isawaitable(opening):
+            opening = await opening
+        spoken = filter(None, map(_said_in, reversed(context.turn_input)))
+        task = next((said.text for said in spoken if said.speaker == "user"), "")
+        return "\n\n".join(filter(None, [opening, await asyncio.to_thread(brief_for, home, task, budget)]))
+
+    return with_brief
+
+
+def memory_tools(scope: AnyScope, *, hold_rules: bool = False) -> list[FunctionTool]:
+    """As `decklog.integrations.memory_tools`."""
+    return [_as_tool(tool) for tool in _memory.memory_tools(scope, hold_rules=hold_rules)]
+
+
+def _as_tool(tool: _memory.MemoryTool) -> FunctionTool:
+    async def answer(context: RunContextWrapper[Any], arguments: str) -> str:
+        return (await acall_tool(tool, arguments)).text
+
+    # A strict schema would make every optional argument required.
+    return FunctionTool(tool.name, tool.description, tool.schema, answer, strict_json_schema=False)
+
+
+def _said_in(item: Any) -> Spoken | None:
+    if not isinstance(item, Mapping) or item.get("role") not in ("user", "assistant"):
+        return None
+    content = item.get("content")
+    if isinstance(content, list):
+        parts = (part.get("text") or part.get("refusal") for part in content if isinstance(part, Mapping))
+        content = "\n\n".join(part for part in parts if isinstance(part, str))
+    # Not the item's own id: models behind the Chat Completions API give every reply the same one.
+    return Spoken(values.new_id(), item["role"], content) if isinstance(content, str) and content.strip() else None

@@ -1,0 +1,116 @@
+"""pydantic-ai: one capability that briefs, records, offers the memory tools and explains refusals."""
+
+# The version is checked before the framework is imported.
+# ruff: noqa: E402
+
+from decklog.integrations import _frameworks
+
+_frameworks.require("pydantic-ai")
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from pydantic_ai import RunContext, Tool
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart, UserPromptPart
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.toolsets import FunctionToolset
+
+from decklog._handles import sessions
+from decklog._handles.sessions import Spoken
+from decklog._storage import values
+from decklog._transfer.sources import records
+from decklog.errors import DecklogError
+from decklog.integrations._memory import MemoryTool, memory_tools
+from decklog.integrations._replies import settled, words
+from decklog.integrations._scopes import AnyScope, brief_for, plain_scope
+
+__all__ = ["Decklog"]
+
+
+@dataclass
+class Decklog(AbstractCapability[Any]):
+    """For `Agent(capabilities=[...])`. The conversation in history is named by the `conversation_id`."""
+
+    scope: AnyScope
+    _: KW_ONLY
+    budget: int = 2000
+    """Of the brief, in tokens."""
+    memory_tools: bool = True
+    hold_rules: bool = False
+
+    def __post_init__(self) -> None:
+        plain_scope(self.scope)
+        values.count(self.budget, "budget", least=1)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        """It holds an open store, so no agent's spec can make one."""
+
+    def get_instructions(self) -> Callable[[RunContext[Any]], Awaitable[str]]:
+        async def brief(ctx: RunContext[Any]) -> str:
+            earlier = (said.text for message in reversed(ctx.messages) for said in _prompts([message]))
+            task = _text(ctx.prompt or "") or next(earlier, "")
+            return await asyncio.to_thread(brief_for, plain_scope(self.scope), task, self.budget)
+
+        return brief
+
+    def get_toolset(self) -> FunctionToolset[Any] | None:
+        if not self.memory_tools:
+            return None
+        return FunctionToolset([_as_tool(tool) for tool in memory_tools(self.scope, hold_rules=self.hold_rules)])
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        # Only what is new since the model last spoke, so that a message which was erased does not come back.
+        messages = request_context.messages
+        start = max((place + 1 for place, each in enumerate(messages) if isinstance(each, ModelResponse)), default=0)
+        await self._record(ctx, list(_prompts(messages[start:])))
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        if text := response.text:
+            await self._record(ctx, [Spoken(records.content_id(response.timestamp, text), "assistant", text)])
+        return response
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: Callable[[dict[str, Any]], Awaitable[Any]],
+    ) -> Any:
+        try:
+            return settled(await handler(args))
+        except DecklogError as error:
+            raise ToolFailed(words(error)) from error  # `ModelRetry` would tell the model to try again.
+
+    async def _record(self, ctx: RunContext[Any], spoken: list[Spoken]) -> None:
+        if spoken:
+            await asyncio.to_thread(sessions.record, plain_scope(self.scope), ctx.conversation_id, spoken)
+
+
+def _as_tool(tool: MemoryTool) -> Tool[Any]:
+    def answer(**arguments: Any) -> dict[str, Any]:
+        return tool(**arguments)
+
+    return Tool.from_schema(answer, tool.name, tool.description, tool.schema)
+
+
+def _prompts(messages: Iterable[ModelMessage]) -> Iterator[Spoken]:
+    for part in (part for message in messages for part in message.parts):
+        if isinstance(part, UserPromptPart) and (text := _text(part.content)):
+            yield Spoken(records.content_id(part.timestamp.isoformat(), text), "user", text)
+
+
+def _text(content: Any) -> str:
+    return content if isinstance(content, str) else "\n\n".join(part for part in content if isinstance(part, str))
