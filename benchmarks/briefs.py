@@ -20,7 +20,9 @@ from tokenizers import Tokenizer
 
 import decklog
 from decklog._memory import changes, recall
-from decklog._search.embedding import Embedded
+from decklog._memory.memories import TABLE
+from decklog._search import index
+from decklog._storage.transaction import Transaction
 
 DAY = 86_400
 MEMORIES, EMBEDDED, FILES, ROUNDS = 100_000, 2000, 10_000, 41
@@ -87,7 +89,7 @@ def memories(folder: Path) -> None:
 
 
 def fill(path: str) -> None:
-    """In large transactions, and with one real vector for each wording, or it would take an hour."""
+    """Rows go straight into a new store, with one real vector for each wording, or it would take an hour."""
     dice = random.Random(0)
     wordings = sorted({fact(dice) for _ in range(EMBEDDED)})
     with decklog.open(path) as store:
@@ -95,12 +97,15 @@ def fill(path: str) -> None:
         embedded = core.searching.embed(recall.CORPUS, wordings)
         assert embedded is not None, "This needs the default model."
 
-        def remember(tx: object, first: int) -> None:
+        def remember(tx: Transaction, first: int) -> None:
+            entries = {}
             for number in range(first, first + 1000):
                 place = dice.randrange(len(wordings))
-                vector = Embedded(embedded.signature, [embedded.vectors[place]])
-                said = changes.Statement(f"{wordings[place]} (case {number})", "fact", f"k{number}", embedded=vector)
-                changes.remember(tx, scope._address, said)
+                said = changes.Statement(f"{wordings[place]} (case {number})", "fact", f"k{number}")
+                memory = changes._draft(tx, scope._address, said)
+                TABLE.save(tx, memory)
+                entries[number + 1] = index.prepare(recall._document(memory), embedded.vectors[place])
+            index.add(tx, recall.CORPUS, scope._address, entries, embedded.signature)
 
         for first in range(0, MEMORIES, 1000):
             core.database.write(partial(remember, first=first), synced=False)
@@ -121,8 +126,14 @@ def measure(path: str) -> None:
         scope = store.agent("triage")
         assert "case" in run.brief(TASK).text
         print(f"Among {MEMORIES:,} memories:")
-        calls = {"run.brief": run.brief, "scope.brief": scope.brief, "memory.recall": scope.memory.recall}
-        compare({name: asking(call, place * len(tasks) // 3) for place, (name, call) in enumerate(calls.items())})
+        needing = partial(run.brief, needs=["k7", "k70000"])
+        calls = {
+            "run.brief, with needs": needing,
+            "run.brief": run.brief,
+            "scope.brief": scope.brief,
+            "memory.recall": scope.memory.recall,
+        }
+        compare({name: asking(call, place * len(tasks) // 4) for place, (name, call) in enumerate(calls.items())})
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * BYTES_PER_RSS_UNIT
     print(f"  peak memory, with the model: {peak / 1e6:.0f} MB")
 

@@ -203,6 +203,14 @@ def test_a_files_name_cannot_pose_as_a_section(store, work):
         assert run.brief("go").complete
 
 
+def test_a_name_that_is_not_utf8_can_be_tracked(store, work):
+    odd = work / os.fsdecode(b"caf\xe9")
+    with store.agent("coder").run("monday") as run:
+        run.track(odd)
+        assert changes(run, work) == {"caf\\xe9": "Nothing"}
+        assert run.untrack(odd)
+
+
 def test_a_relative_path_means_the_same_from_another_folder(run, work, monkeypatch):
     monkeypatch.chdir(work)
     run.track("a.txt")

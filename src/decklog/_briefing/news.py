@@ -72,12 +72,12 @@ class News:
             return [], []
         query = (
             "SELECT seq FROM decklog_memories WHERE scope = ? AND key IS NOT NULL AND ended_at IS NOT NULL "
-            "AND COALESCE(ended_at, expires_at) > ? AND expires_at > ? AND trusted = 1 AND kind IN (?, ?, ?, 'fact') "
-            f"ORDER BY COALESCE(ended_at, expires_at) DESC LIMIT {_KEYS_NAMED}"
+            "AND COALESCE(ended_at, expires_at) BETWEEN ? AND ? AND expires_at > ? AND trusted = 1 "
+            f"AND kind IN (?, ?, ?, 'fact') ORDER BY COALESCE(ended_at, expires_at) DESC LIMIT {_KEYS_NAMED}"
         )
         tx, replaced, withdrawn = self._tx, [], []
         for owner in self._scope.lineage:
-            seqs = [seq for (seq,) in tx.all(query, owner.id, self._since, tx.now, *STANDING)]
+            seqs = [seq for (seq,) in tx.all(query, owner.id, self._since + 1, tx.now, tx.now, *STANDING)]
             for old in memories.by_seq(tx, self._scope, seqs):
                 under_key = memories.listed(tx, self._scope, key=old.key, limit=None)
                 current = [memory for memory in under_key if memory.trusted and memory.about == old.about]

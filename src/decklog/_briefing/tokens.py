@@ -1,7 +1,7 @@
 """An estimate of tokens that errs on the high side in every script, without loading a tokenizer.
 
-The rates are the most generous round ones that stayed above GPT-2's and BERT's tokenizers, which are less efficient
-than those of today's models, on the texts in benchmarks/tokens.py.
+The rates are round numbers, chosen to stay above GPT-2's and BERT's tokenizers on every passage in
+benchmarks/tokens.py. English is then counted at about 1.3 times its true cost.
 """
 
 import math
