@@ -6,15 +6,21 @@ caller may be bound to an agent or a subject, so pages reach scopes only through
 
 from fastapi import FastAPI
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 
 from decklog._handles.tokens import SESSION_SECONDS
+from decklog._server.console import forms, pages, rendering
 from decklog._server.gate import CONSOLE, COOKIE, SIGN_IN
 from decklog._server.problems import Problem
 from decklog._service.service import Service
+from decklog._storage.transaction import acting_as
 
 
 def attach(app: FastAPI, service: Service) -> None:
+    app.state.service = service
+    app.include_router(pages.router)
+    app.include_router(forms.router)
+
     @app.get(SIGN_IN)
     def sign_in(request: Request, code: str = "") -> Response:
         if (secret := service.tokens.sign_in(code)) is None:
@@ -33,11 +39,20 @@ def attach(app: FastAPI, service: Service) -> None:
         )
         return response
 
-    @app.get(CONSOLE)
-    def home(request: Request) -> Response:
-        return PlainTextResponse(f"Signed in as {request.state.caller.name}.")
+    @app.post(f"{CONSOLE}/sign-out")
+    def sign_out(request: Request) -> Response:
+        if session := service.identify(request.cookies.get(COOKIE, ""), "session"):
+            with acting_as(session.name):
+                service.tokens.revoke(session.name)
+        request.state.caller = None
+        response = rendering.page(request, "signed_out")
+        response.delete_cookie(COOKIE, path=CONSOLE)
+        return response
 
 
 def error_page(request: Request, problem: Problem) -> Response:
     """The answer to any refusal under /console. There may be no caller, and the database may be down."""
-    return PlainTextResponse(problem.message, problem.status, problem.headers)
+    about = request.url.path.removeprefix(f"{CONSOLE}/").partition("/")[0] if request.method == "POST" else None
+    response = rendering.page(request, "error", problem.status, problem=problem, about=about)
+    response.headers.update(problem.headers)
+    return response

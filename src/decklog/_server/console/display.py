@@ -1,0 +1,82 @@
+"""Stored values as a page shows them. Nothing here makes markup: the templates escape all of it."""
+
+import json
+import re
+from datetime import datetime, timedelta
+from typing import Any
+from urllib.parse import urlencode
+
+from markupsafe import Markup
+
+from decklog._server.gate import CONSOLE
+
+_INDENTED_UP_TO = 20_000  # Characters. Indenting a large, deep value could make it a hundred times larger.
+_MARKED_WORDS = 20
+
+# Controls, overrides of direction and tag characters, by which text can be made to read as something else.
+_DECEPTIVE = re.compile(
+    "[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
+)
+_NOT_ASCII = re.compile(r"[^\n -~]")
+_UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+
+
+def link(page: str = "", owner: Any = None, **query: object) -> str:
+    """A console URL. `owner` is anything with an `agent` and a `subject`.
+
+    Names go in the query, for forms too: a path cannot hold every name, and a browser rewrites a field's line breaks.
+    """
+    if owner is not None:
+        query = {"agent": owner.agent, "subject": owner.subject, **query}
+    given = urlencode({name: value for name, value in query.items() if value is not None})
+    return f"{CONSOLE}{'/' if page else ''}{page}{'?' if given else ''}{given}"
+
+
+def legible(value: object) -> object:
+    """Applied to everything that a template prints."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _DECEPTIVE.sub(lambda found: _spelled(found[0]), value)
+    return value
+
+
+def as_json(value: object) -> str:
+    """With every character that leaves no mark spelled out, since a person approves what they see."""
+    text = json.dumps(value, ensure_ascii=False)
+    if 60 < len(text) <= _INDENTED_UP_TO:
+        text = json.dumps(value, ensure_ascii=False, indent=2)
+    return _NOT_ASCII.sub(lambda found: found[0] if found[0].isprintable() else _spelled(found[0]), text)
+
+
+def pieces(text: str, query: str) -> list[str]:
+    """The text in pieces, of which every second one is a word that begins with a word of the query."""
+    words = [re.escape(word) for word in re.findall(r"\w{4,}", query)[:_MARKED_WORDS]]
+    return re.split(rf"(?i)\b((?:{'|'.join(words)})\w*)", text) if words else [text]
+
+
+def span(length: timedelta) -> str:
+    seconds = max(0.0, length.total_seconds())
+    for unit, size in _UNITS:
+        if seconds >= 2 * size or (size == 1 and seconds >= 1):
+            return f"{int(seconds / size):,} {unit}"
+    return f"{int(seconds * 1000)} ms"
+
+
+def ago(moment: datetime, now: datetime) -> str:
+    passed = now - moment
+    if abs(passed) > timedelta(days=30):
+        return f"{moment.day} {moment:%b %Y}"
+    if abs(passed) < timedelta(seconds=5):
+        return "just now"
+    return f"{span(passed)} ago" if moment < now else f"in {span(-passed)}"
+
+
+def counted(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or f'{one}s'}"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").replace(".", " ").capitalize()
+
+
+def _spelled(character: str) -> str:
+    return json.dumps(character)[1:-1] if character != "\x7f" else "\\u007f"
