@@ -126,7 +126,7 @@ class Guard:
         if own is not None and self._signature is not None and self._signature.matches(seen.head.model):
             near = candidates.by_meaning(seen, allowed, own)
             picked, centre = picked + near.docs, topic.centre(own[0], near.neighbours, floor)
-        rivals = self._core.database.read(lambda tx: self._read(tx, picked))
+        rivals = self._core.database.read(lambda tx: self._read(tx, picked + said.copies(tx, self._scope, self._say)))
         boilerplate = comparison.boilerplate([text for _, text in rivals.values()])
         self._topic = Topic(floor, centre, topic.common(uses, len(seen)), boilerplate)
         return rivals

@@ -99,8 +99,9 @@ def add(tx: Transaction, scope: Address, new: Draft, kind: str, effect: str | No
     """Store the draft. The caller holds the `lock`."""
     say = new.say
     seq = tx.value(
-        f"INSERT INTO decklog_said (scope, freed, {_COLUMNS}) VALUES (?, 0, ?, ?, ?, ?, ?, ?, NULL) RETURNING seq",
-        *(scope.id, new.id, say.text, tx.now, say.key, say.channel, effect),
+        f"INSERT INTO decklog_said (scope, digest, freed, {_COLUMNS}) VALUES (?, ?, 0, ?, ?, ?, ?, ?, ?, NULL) "
+        "RETURNING seq",
+        *(scope.id, _digest(say.text), new.id, say.text, tx.now, say.key, say.channel, effect),
     )
     # Not `add`: SQLite may give it the number of a released entry, whose withdrawal is still in the index.
     index.replace(tx, CORPUS, scope, {seq: new.entry._replace(at=tx.now)}, new.signature)
@@ -124,6 +125,14 @@ def under_key(tx: Transaction, scope: Address, say: Say, limit: int) -> list[Sai
         recent.where("at >= ?", opens)
     dismissals = _live(scope).equal("key", say.key).where("dismissed IS NOT NULL")
     return [*recent.newest(tx, _entry, limit), *dismissals.newest(tx, _entry, limit)][::-1][:limit]
+
+
+def copies(tx: Transaction, scope: Address, say: Say) -> list[int]:
+    """The `seq` of the newest entry with this very text, which no crowd of close ones may hide."""
+    query = "SELECT seq FROM decklog_said WHERE scope = ? AND digest = ? AND freed = 0"
+    narrowed = [] if say.channel is None else [say.channel]
+    query += " AND channel = ?" * len(narrowed) + " ORDER BY seq DESC LIMIT 1"
+    return [seq for (seq,) in tx.all(query, scope.id, _digest(say.text), *narrowed)]
 
 
 def counts_against(entry: SaidEntry, say: Say, now: int) -> bool:
@@ -213,6 +222,10 @@ def _index_again(tx: Transaction, scope: Address, seq: int) -> None:
     signature = Signature(head.model, 0) if head and head.model else None
     entry = index.prepare(document, vectors_of(tx, scope, [seq]).get(seq))
     index.replace(tx, CORPUS, scope, {seq: entry}, signature)
+
+
+def _digest(text: str) -> str:
+    return values.digest(*text.casefold().split())
 
 
 def _document(text: str, channel: str | None, at: int) -> Document:

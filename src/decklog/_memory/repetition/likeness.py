@@ -22,6 +22,7 @@ NEAR_COPY = 0.98
 
 MEANING = 0.75  # The share of the cosine in closeness. The rest is overlap.
 SIMILAR_AT, REPEAT_AT = 0.45, 0.8  # The closeness at which each level begins.
+STILL_CLOSE = 0.68  # A repeat stands if this much closeness is left once the topic is taken away.
 WORDS_ALONE = 0.93  # Closeness is at least this share of the overlap, so six terms in seven make a repeat.
 
 # What each sign leaves of the closeness above `SIMILAR_AT`. At 0.6 or less, nothing is a repeat.
@@ -68,10 +69,16 @@ def with_opinion(found: Likeness, probability: float) -> Likeness:
 
 
 def closeness(new: Piece, old: Piece, topic: Topic) -> float:
-    by_words = WORDS_ALONE * wording.overlap(new.wording, old.wording)
+    shared = wording.overlap(new.wording, old.wording)
+    by_words = WORDS_ALONE * shared
     if new.vector is None or old.vector is None:
         return by_words
-    close = MEANING * topic.cosine(new.vector, old.vector) + (1 - MEANING) * topic.overlap(new.wording, old.wording)
+    close = MEANING * topic.plain_cosine(new.vector, old.vector) + (1 - MEANING) * shared
+    if topic.centre is not None:
+        cosine, shared = topic.cosine(new.vector, old.vector), topic.overlap(new.wording, old.wording)
+        beyond_topic = MEANING * cosine + (1 - MEANING) * shared
+        if close < REPEAT_AT or beyond_topic < STILL_CLOSE:
+            close = min(close, beyond_topic)
     return max(close, by_words) if by_words >= REPEAT_AT else close
 
 

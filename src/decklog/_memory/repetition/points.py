@@ -17,6 +17,8 @@ _SENTENCE_END = re.compile(
 _GREETING = re.compile(r"(?i:hi|hello|hey|dear|thanks|thank you)(?: @?[A-Z][\w.-]*| @[\w.-]+){1,2}(?=[,!:]|\.?$)")
 _DENIAL = re.compile(r"(?i)\b(?:not|no|never|cannot)\b|n['’]t\b")
 _CLAIM = re.compile(r"(?i)\d|`|\b(?:should|must|needs?|please|suggest|recommend|would|could)\b")
+_OFFER = re.compile(r"(?i)\b(?:let (?:me|us) know|feel free|look(?:ing)? forward)\b")
+_SIGNATURE = re.compile(r"[-–— ]*[A-Z]\w*(?: [A-Z]\w*)?")
 _OF_SELF = re.compile(r"(?i)\b(?:i|me|my|today|week|day)\b")
 _CLAUSE_END = re.compile(r"[,:;]\s+|\s[-–—]\s")
 
@@ -24,7 +26,10 @@ _CLAUSE_END = re.compile(r"[,:;]\s+|\s[-–—]\s")
 def of(text: str) -> list[str]:
     """A text that is nothing but courtesies is its own point."""
     sentences = [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
-    kept = [rest for sentence in sentences if (rest := _without_filler(sentence))] or sentences
+    rests = [_without_filler(sentence) for sentence in sentences]
+    if len(sentences) > 1 and _SIGNATURE.fullmatch(rests[-1]) and any(map(_takes_leave, sentences[-2:])):
+        rests.pop()
+    kept = list(filter(None, rests)) or sentences
     found = [piece for sentence in kept for piece in embedding.pieces(sentence)]
     run = max(1, -(-len(found) // MOST))
     return [" ".join(found[at : at + run]) for at in range(0, len(found), run)]
@@ -58,13 +63,17 @@ def _without_filler(sentence: str) -> str:
 def _is_filler(sentence: str) -> bool:
     said, terms = substance(sentence), set(analyser.terms(sentence))
     if not said:  # "This is not good" has no subject of its own, but it takes a side.
-        return _is_courtesy(sentence) or not _DENIAL.search(sentence)
+        return _is_courtesy(sentence) or not (_DENIAL.search(sentence) or _CLAIM.search(sentence))
     has_figure = any(character.isdigit() for character in sentence)
     return _is_courtesy(sentence) and not has_figure and 3 * said <= len(terms)
 
 
 def _is_courtesy(text: str) -> bool:
-    return not _courtesy().isdisjoint(analyser.terms(text))
+    return bool(_OFFER.search(text)) or not _courtesy().isdisjoint(analyser.terms(text))
+
+
+def _takes_leave(sentence: str) -> bool:
+    return _is_courtesy(sentence) or sentence.lower().startswith("best")
 
 
 @cache

@@ -1,5 +1,6 @@
 """What the texts near a new one have in common, which is their topic and no sign of a repeat."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -24,12 +25,13 @@ class Topic:
     boilerplate: frozenset[tuple[str, ...]] = frozenset()
     """The words of sentences that nearly all of them have."""
 
+    def plain_cosine(self, a: Array, b: Array) -> float:
+        return (float(a @ b) - self.floor) / (1 - self.floor)
+
     def cosine(self, a: Array, b: Array) -> float:
-        plain = (float(a @ b) - self.floor) / (1 - self.floor)
-        if self.centre is None:
-            return plain
-        a, b = a - self.centre, b - self.centre
-        return min(plain, float(a @ b) / max(float((a @ a) * (b @ b)) ** 0.5, 1e-6))
+        if self.centre is not None:
+            a, b = a - self.centre, b - self.centre
+        return float(a @ b) / max(math.sqrt((a @ a) * (b @ b)), 1e-6)
 
     def overlap(self, a: Wording, b: Wording) -> float:
         plain = wording.overlap(a, b)

@@ -10,10 +10,12 @@ CREATE TABLE decklog_said (
     at INTEGER NOT NULL,
     freed INTEGER NOT NULL,
     dismissed TEXT,
+    digest TEXT NOT NULL,
     text TEXT NOT NULL,
     UNIQUE (scope, id)
 );
 CREATE INDEX decklog_said_in_order ON decklog_said (scope, seq);
+CREATE INDEX decklog_said_by_digest ON decklog_said (scope, digest, seq);
 CREATE INDEX decklog_said_by_key ON decklog_said (scope, key) WHERE key IS NOT NULL;
 CREATE INDEX decklog_said_by_effect ON decklog_said (scope, effect) WHERE effect IS NOT NULL;
 CREATE INDEX decklog_said_dismissed ON decklog_said (scope) WHERE dismissed IS NOT NULL;
