@@ -6,6 +6,7 @@ import subprocess
 
 import decklog
 from decklog._handles import exporting
+from decklog._handles.sessions import SessionItems
 from decklog._handles.tokens import Tokens
 from support.stores import raw_connection
 
@@ -18,6 +19,7 @@ def stock(scope, word, folder):
     scope.history.append(
         word, [{"speaker": word, "text": f"I am {word} 东京\u2028{n}", "id": str(n)} for n in range(3)]
     )
+    SessionItems(scope, word).add([{"tool": word}], lambda item: None)
     scope.state.set(word, {word: 1.5})
     scope.said.record(f"We welcome {word}", key=word)
     Tokens(decklog.Store(scope._core)).create(word, role="agent", scope=scope)

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from stocking import exported, orphans, traces
 
 import decklog
+from decklog._handles.sessions import SessionItems, Spoken
 from decklog._search import analyser
 from decklog._transfer.quotes import Quotes
 
@@ -116,6 +117,20 @@ def test_an_erased_conversation_takes_its_name_along(acme, url):
 
     assert (traces(url, "zanzibar"), orphans(url)) == ([], [])
     assert [hit.conversation for hit in acme.history.search("stays")] == ["other"]
+
+
+def test_a_frameworks_items_go_with_their_message_or_conversation(acme, url):
+    items = [{"user": "Hello"}, {"user": "I am zanzibar"}, {"tool": "look up zanzibar"}]
+    SessionItems(acme, "talk").add(
+        items, lambda item: Spoken(item["user"], "user", item["user"]) if "user" in item else None
+    )
+    SessionItems(acme, "tools only").add([{"tool": "quixote"}], lambda item: None)
+
+    acme.history.erase("talk", "I am zanzibar")
+    acme.history.erase("tools only")
+
+    assert traces(url, "zanzibar") + traces(url, "quixote") == []
+    assert SessionItems(acme, "talk").last(None) == items[:1]
 
 
 @given(st.text(min_size=1).filter(lambda text: text.strip(".!?。！？").strip() == text and "Σ" not in text))

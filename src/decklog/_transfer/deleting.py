@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from decklog._memory import history, recall
+from decklog._memory import history, recall, sessions
 from decklog._search import index
 from decklog._storage import remnants
 from decklog._storage.remnants import Remnant
@@ -19,7 +19,7 @@ def memories(tx: Transaction, scope: Address, condition: str, *params: object) -
 
 
 def messages(tx: Transaction, scope: Address, condition: str, *params: object) -> int:
-    """A conversation goes with its last message."""
+    """A conversation goes with its last message, and a framework's items with any message of their turn."""
     index.lock(tx, history.CORPUS, scope)
     query = f"DELETE FROM decklog_messages WHERE scope = ? AND {condition} RETURNING seq, conversation, at"
     gone = tx.all(query, scope.id, *params)
@@ -28,6 +28,7 @@ def messages(tx: Transaction, scope: Address, condition: str, *params: object) -
         times.setdefault(conversation, []).append(at)
     for conversation, each in times.items():
         _shorten(tx, scope, conversation, each)
+        sessions.follow_history(tx, scope, conversation)
     if gone:
         index.erase(tx, history.CORPUS, scope, [seq for seq, _, _ in gone])
     return len(gone)

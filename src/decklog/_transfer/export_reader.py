@@ -59,6 +59,7 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
     "reading": {"value": _json()},
     "memory": {"kind": _one_of(*memories.KINDS), "status": _one_of("live", "replaced", "retired")},
     "brief": {"gaps": lambda text: all(len(gap) == 3 for gap in json.loads(text)), "shown": _json(list)},
+    "session_item": {"item": _json()},
     "event": {"detail": _json(dict)},
     "lease": {"holder": holders.decode},
 }

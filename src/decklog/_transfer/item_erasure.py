@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from decklog._memory import memories
+from decklog._memory import memories, sessions
 from decklog._memory.memories import StoredMemory
 from decklog._search import index
 from decklog._storage import batches, events
@@ -43,7 +43,9 @@ def history(database: Database, scope: Address, conversation: str, message_id: s
         condition, params = "conversation = ? AND id = ?", [conversation, message_id]
     pages = batches.pages(database, "text", "decklog_messages", f"scope = ? AND {condition}", scope.id, *params)
     texts = {seq: text for page in pages for seq, text in page}
-    if not texts:
+    # A framework's session may hold items, such as tool calls, and yet no message.
+    has_items = message_id is None and database.read(lambda tx: sessions.read(tx, scope, conversation, 1))
+    if not texts and not has_items:
         part = "" if message_id is None else f"message {message_id!r} in "
         raise _not_found(scope, f"{part}conversation {conversation!r}")
     quotes = Quotes((text for text in texts.values() if len(text) >= _SHORTEST_QUOTED_MESSAGE), reworded=False)
@@ -58,6 +60,8 @@ def history(database: Database, scope: Address, conversation: str, message_id: s
 
     for batch in batches.of(texts):
         batches.write(database, partial(delete, batch))
+    if has_items:
+        batches.write(database, lambda tx: sessions.clear(tx, scope, conversation))
     return len(texts)
 
 

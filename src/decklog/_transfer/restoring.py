@@ -23,6 +23,7 @@ _BATCH_CHARACTERS = 500_000  # Indexing this much text takes about a tenth of a 
 _BATCH_SCOPES = 50  # Each costs a few round trips, with all of them locked.
 
 Owned = tuple[Owner, Fields]
+Prepared = dict[index.Document, index.Entry]
 
 
 def restore(database: Database, file: BinaryIO, name: str, corpora: Mapping[str, Corpus]) -> Counter[str]:
@@ -68,7 +69,7 @@ class _Section:
 
     def restore(self, rows: Iterable[Owned], counts: Counter[str]) -> None:
         for batch in _batches(self._unknown(rows, counts)):
-            batches.write(self._database, partial(self._add, batch), repeatable=False)
+            batches.write(self._database, partial(self._add, batch, self._prepared(batch)), repeatable=False)
 
     def _unknown(self, rows: Iterable[Owned], counts: Counter[str]) -> Iterator[Owned]:
         """Leave out what the store has. Rows are counted off, since the trail can hold the same one twice."""
@@ -98,7 +99,16 @@ class _Section:
             contents.add(_hash(row[1:]))
         return keys, contents
 
-    def _add(self, batch: list[Owned], tx: Transaction) -> None:
+    def _prepared(self, batch: list[Owned]) -> Prepared:
+        """Messages are most of the text, so they are analysed before the transaction, which others wait for."""
+        if self._corpus is not history.CORPUS:
+            return {}
+        turns = (
+            history.Turn(row["conversation"], row["id"], row["speaker"], row["text"], row["at"]) for _, row in batch
+        )
+        return {document: index.prepare(document) for document in map(history.Turn.document, turns)}
+
+    def _add(self, batch: list[Owned], prepared: Prepared, tx: Transaction) -> None:
         by_owner: dict[Owner, list[Fields]] = {}
         for owner, row in batch:
             by_owner.setdefault(owner, []).append(row)
@@ -113,7 +123,7 @@ class _Section:
         tx.insert(f"{self._table.name} (scope, {', '.join(self._layout.names)})", rows, "ON CONFLICT DO NOTHING")
         if self._corpus is not None:
             for scope in named:
-                _index(tx, self._corpus, scope, newest or 0)
+                _index(tx, self._corpus, scope, newest or 0, prepared)
 
 
 def _locking_order(owner: Owner) -> tuple[bool, str]:
@@ -121,9 +131,9 @@ def _locking_order(owner: Owner) -> tuple[bool, str]:
     return owner.address is None or owner.address.subject is None, owner.id
 
 
-def _index(tx: Transaction, corpus: Corpus, scope: Address, after: int) -> None:
+def _index(tx: Transaction, corpus: Corpus, scope: Address, after: int, prepared: Prepared) -> None:
     if added := corpus.read(tx, scope, f"seq > {after} ORDER BY seq"):
-        index.add(tx, corpus, scope, {seq: index.prepare(document) for seq, document in added})
+        index.add(tx, corpus, scope, {seq: prepared.get(each) or index.prepare(each) for seq, each in added})
     if corpus is history.CORPUS:
         _count_messages(tx, scope.id, [document for _, document in added])
 
