@@ -130,4 +130,4 @@ def test_the_entailment_judge_needs_both_directions_and_reads_the_models_own_lab
     monkeypatch.setitem(sys.modules, "sentence_transformers", SimpleNamespace(CrossEncoder=CrossEncoder))
     judge = decklog.EntailmentJudge()
     assert judge("Cats purr.", "Hello everyone! Cats purr.") > 0.9
-    assert judge("Cats purr", "Cats purr at night") < 0.7
+    assert judge("Cats purr", "Cats purr at night") < 0.5

@@ -12,11 +12,15 @@ from decklog.errors import InvalidInput, Refused
 REPOSITORY = "cross-encoder/nli-deberta-v3-xsmall"
 _WINDOW = 512  # Tokens, for both texts together.
 
+# Two ways to make one point seldom entail each other strictly, so "neutral" counts little against them.
+_WEIGHTS = {"entailment": 1.0, "contradiction": -0.75, "neutral": -0.25}
+_EVEN, _SLOPE = 1.0, 0.5  # On public pairs, about one different pair in twenty is then blocked.
+
 
 class EntailmentJudge:
     """For `decklog.open(judge=)`. It needs the extra `judge`, and loads its model at once. Threads may share it.
 
-    `model` is the name or the folder of a cross-encoder that has the labels entailment and contradiction.
+    `model` is the name or the folder of a cross-encoder that has the labels entailment, neutral and contradiction.
     """
 
     def __init__(self, model: str | os.PathLike[str] = REPOSITORY) -> None:
@@ -30,7 +34,7 @@ class EntailmentJudge:
         try:
             self._model = library.CrossEncoder(os.fspath(model), max_length=_WINDOW)
             labels = {name.lower(): number for name, number in self._model.config.label2id.items()}
-            self._entails, self._contradicts = labels["entailment"], labels["contradiction"]
+            self._weights = {labels[name]: weight for name, weight in _WEIGHTS.items()}
         except Exception as error:
             raise Refused(
                 f"The judge's model {model} could not be loaded ({values.excerpt(repr(error), 300)}). Check the "
@@ -42,5 +46,5 @@ class EntailmentJudge:
         a, b = (" ".join(points.of(text)) for text in (a, b))
         with self._turns():  # Its tokenizer cannot be used by two threads at once.
             both_ways = self._model.predict([(a, b), (b, a)], show_progress_bar=False)
-        odds = sum(float(logits[self._entails] - logits[self._contradicts]) for logits in both_ways) / 2
-        return 1 / (1 + math.exp(-odds))
+        each = [sum(float(logits[at]) * weight for at, weight in self._weights.items()) for logits in both_ways]
+        return 1 / (1 + math.exp((_EVEN - sum(each) / 2) * _SLOPE))

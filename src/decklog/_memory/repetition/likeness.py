@@ -31,7 +31,7 @@ EXTRA_NUMBER, QUESTION = 0.85, 0.8
 MOVE, SHORT_MOVE, SHORT = 0.66, 0.85, 8  # In so few words a moved phrase has nothing else to attach to.
 TRADES = (1.0, 0.6, 0.45, 0.3)
 
-OWN_WEIGHT = 6.0  # Beside a judge: the log-odds that the whole range of the score is worth.
+OWN_WEIGHT = 5.0  # Beside a judge: the log-odds that the whole range of the score is worth.
 _UNSURE = 1e-4  # No judge is surer than this.
 
 
