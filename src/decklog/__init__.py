@@ -3,18 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from decklog._handles.effects import Begun
-from decklog._handles.run import Run
-from decklog._handles.scope import Scope
-from decklog._handles.store import Store, open
-from decklog._storage.events import Event
-from decklog._storage.listing import Listing
-from decklog._work.alerts import Alert
-from decklog._work.claims import Claim, ClaimRecord
-from decklog._work.effects import Effect
-from decklog._work.readings import Reading
-from decklog._work.recovery import Absent, Failed, Happened, Pending, Probe, Repeat, Token
-from decklog._work.runs import RunRecord
 from decklog.errors import (
     AlreadyDone,
     ApprovalPending,
@@ -39,13 +27,25 @@ from decklog.errors import (
 )
 
 if TYPE_CHECKING:
-    from decklog import aio, testing
+    from decklog import aio, integrations, testing
     from decklog._briefing.brief import Brief, Gap
+    from decklog._handles.effects import Begun
+    from decklog._handles.run import Run
+    from decklog._handles.scope import Scope
+    from decklog._handles.store import Store, open
     from decklog._memory.history import Conversation, Hit, Message
     from decklog._memory.memories import Memory
     from decklog._memory.repetition.entailment import EntailmentJudge
     from decklog._memory.repetition.verdicts import Match, Verdict
     from decklog._memory.said import SaidEntry, Say
+    from decklog._storage.events import Event
+    from decklog._storage.listing import Listing
+    from decklog._work.alerts import Alert
+    from decklog._work.claims import Claim, ClaimRecord
+    from decklog._work.effects import Effect
+    from decklog._work.readings import Reading
+    from decklog._work.recovery import Absent, Failed, Happened, Pending, Probe, Repeat, Token
+    from decklog._work.runs import RunRecord
 
 __all__ = [
     "Absent",
@@ -99,31 +99,44 @@ __all__ = [
     "Verdict",
     "VersionConflict",
     "aio",
+    "integrations",
     "open",
     "testing",
 ]
 
 
-_HOME_OF = {
-    "Brief": "_briefing.brief",
-    "Gap": "_briefing.brief",
-    "Memory": "_memory.memories",
-    "Conversation": "_memory.history",
-    "Hit": "_memory.history",
-    "Message": "_memory.history",
-    "SaidEntry": "_memory.said",
-    "Say": "_memory.said",
-    "Match": "_memory.repetition.verdicts",
-    "Verdict": "_memory.repetition.verdicts",
-    "EntailmentJudge": "_memory.repetition.entailment",
+# Loaded on first use, since a hook or a cron job pays for every module at every start.
+_NAMES_IN = {
+    "_briefing.brief": ["Brief", "Gap"],
+    "_handles.effects": ["Begun"],
+    "_handles.run": ["Run"],
+    "_handles.scope": ["Scope"],
+    "_handles.store": ["Store", "open"],
+    "_memory.history": ["Conversation", "Hit", "Message"],
+    "_memory.memories": ["Memory"],
+    "_memory.repetition.entailment": ["EntailmentJudge"],
+    "_memory.repetition.verdicts": ["Match", "Verdict"],
+    "_memory.said": ["SaidEntry", "Say"],
+    "_storage.events": ["Event"],
+    "_storage.listing": ["Listing"],
+    "_work.alerts": ["Alert"],
+    "_work.claims": ["Claim", "ClaimRecord"],
+    "_work.effects": ["Effect"],
+    "_work.readings": ["Reading"],
+    "_work.recovery": ["Absent", "Failed", "Happened", "Pending", "Probe", "Repeat", "Token"],
+    "_work.runs": ["RunRecord"],
 }
+_HOME_OF = {name: module for module, names in _NAMES_IN.items() for name in names}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        # Loaded on first use: asyncio alone would double the start-up of a cron job.
         if name in ("aio", "integrations", "testing"):
             return importlib.import_module(f"{__name__}.{name}")
-        if name in _HOME_OF:
-            return getattr(importlib.import_module(f"{__name__}.{_HOME_OF[name]}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _HOME_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        found = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+        return found
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -2,9 +2,9 @@
 
 import asyncio
 import json
+import multiprocessing
 import os
 import signal
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -153,7 +153,21 @@ def refunds(*orders, note):
 
 
 def first_process(framework, story, url, ledger):
-    """The part of a story that comes before the restart."""
+    """Play the part of a story that comes before the restart, and give the exit code and what the model was told."""
+    processes = multiprocessing.get_context("forkserver")  # The frameworks take seconds to import.
+    processes.set_forkserver_preload([f"decklog.integrations.{name}" for name in FRAMEWORKS])
+    child = processes.Process(target=_before_restart, args=(dict(os.environ), framework, story, url, ledger))
+    child.start()
+    try:
+        child.join(300)
+        told = Path(f"{ledger}.told")
+        return child.exitcode, json.loads(told.read_text()) if told.exists() else None
+    finally:
+        child.kill()
+
+
+def _before_restart(environment, framework, story, url, ledger):
+    os.environ.update(environment)
     if not url:
         play(framework, None, [refund_tool(None, ledger, die_after=2)], refunds(1, 2, note="It broke"))
         return
@@ -166,11 +180,8 @@ def first_process(framework, story, url, ledger):
             with SqliteSaver.from_conn_string(f"{ledger}.checkpoints") as saver:
                 graph = langgraph_of(scope, [tool], langgraph_replies(refunds(1, note="It broke")), Seen(), saver)
                 ended = graph.invoke({"messages": [("user", "Refund me")]}, {"configurable": {"thread_id": "chat"}})
-            print(json.dumps([each.value for each in ended["__interrupt__"]]))
+            told = [each.value for each in ended["__interrupt__"]]
         else:
             calls = refunds(1, 2, note="It broke") if story == "killed" else refunds(1, note="It broke")
-            print(json.dumps(play(framework, scope, [tool], calls).results))
-
-
-if __name__ == "__main__":
-    first_process(*sys.argv[1:])
+            told = play(framework, scope, [tool], calls).results
+    Path(f"{ledger}.told").write_text(json.dumps(told))

@@ -1,14 +1,12 @@
 """The promises that every adapter keeps, each with its framework's real runner."""
 
-import json
 import signal
 import sys
 import tomllib
 from pathlib import Path
 
 import pytest
-import scripted_runners
-from scripted_runners import ANSWER, FRAMEWORKS, OWN_INSTRUCTIONS, payments, play, refund_tool, refunds
+from scripted_runners import ANSWER, FRAMEWORKS, OWN_INSTRUCTIONS, first_process, payments, play, refund_tool, refunds
 
 import decklog
 from decklog.integrations import memory_tools, once, read_only
@@ -22,13 +20,8 @@ def ledger(tmp_path):
     return tmp_path / "ledger"
 
 
-@pytest.fixture
-def first_process(children, framework, ledger):
-    return lambda story, url: children.start(sys.executable, scripted_runners.__file__, framework, story, url, ledger)
-
-
-def test_killed_after_a_payment_it_pays_once(framework, first_process, desk, sqlite_url, ledger):
-    assert first_process("killed", sqlite_url).wait(120).returncode == -signal.SIGKILL
+def test_killed_after_a_payment_it_pays_once(framework, desk, sqlite_url, ledger):
+    assert first_process(framework, "killed", sqlite_url, ledger) == (-signal.SIGKILL, None)
 
     with desk.run("today"):
         seen = play(framework, desk, [refund_tool(desk, ledger)], refunds(3, 2, 1, note="Damaged on arrival"))
@@ -39,18 +32,16 @@ def test_killed_after_a_payment_it_pays_once(framework, first_process, desk, sql
     assert desk.runs.get("today").status == "success"
 
 
-def test_the_same_script_without_decklog_pays_twice(framework, first_process, ledger):
-    assert first_process("killed", "").wait(120).returncode == -signal.SIGKILL
+def test_the_same_script_without_decklog_pays_twice(framework, ledger):
+    assert first_process(framework, "killed", "", ledger) == (-signal.SIGKILL, None)
 
     play(framework, None, [refund_tool(None, ledger)], refunds(3, 2, 1, note="Damaged on arrival"))
 
     assert [order for order, _ in payments(ledger)] == [1, 2, 3, 2, 1]
 
 
-def test_an_approval_outlives_the_process_and_what_was_approved_is_sent(
-    framework, first_process, desk, sqlite_url, ledger
-):
-    (told,) = json.loads(first_process("approval", sqlite_url).output(120))
+def test_an_approval_outlives_the_process_and_what_was_approved_is_sent(framework, desk, sqlite_url, ledger):
+    _, (told,) = first_process(framework, "approval", sqlite_url, ledger)
     assert told.startswith("[approval_pending]")
     assert "decklog approve" not in told
     assert (desk.runs.get("today").status, payments(ledger)) == ("waiting", [])

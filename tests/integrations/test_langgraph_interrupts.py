@@ -1,15 +1,12 @@
 import asyncio
-import json
-import sys
 
 import pytest
-import scripted_runners
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
-from scripted_runners import Seen, langgraph_of, langgraph_replies, payments, refund_tool, refunds
+from scripted_runners import Seen, first_process, langgraph_of, langgraph_replies, payments, refund_tool, refunds
 
 from decklog.integrations.langgraph import briefed
 
@@ -17,10 +14,9 @@ THREAD = {"configurable": {"thread_id": "chat"}}
 ASK = {"messages": [("user", "Refund me")]}
 
 
-def test_an_interrupted_graph_resumes_in_another_process_once_approved(children, desk, sqlite_url, tmp_path):
+def test_an_interrupted_graph_resumes_in_another_process_once_approved(desk, sqlite_url, tmp_path):
     ledger = tmp_path / "ledger"
-    first = children.start(sys.executable, scripted_runners.__file__, "langgraph", "interrupted", sqlite_url, ledger)
-    (asked,) = json.loads(first.output(120))
+    _, (asked,) = first_process("langgraph", "interrupted", sqlite_url, ledger)
     assert (asked["key"], asked["args"]) == ("refund:1", {"order": 1, "note": "It broke"})
 
     with SqliteSaver.from_conn_string(f"{ledger}.checkpoints") as saver, desk.run("today"):

@@ -1,60 +1,37 @@
-"""The command line. A command's module is imported only when it is used, since cron pays for start-up on every run."""
+"""The command line."""
 
-from importlib import import_module
-
-import click
-
-_MODULE_OF = {
-    "demo": "demo.story",
-    "exec": "once",
-    "remember": "memory",
-    "correct": "memory",
-    "recall": "memory",
-    "retire": "memory",
-    "review": "review",
-    "search": "history",
-    "brief": "brief",
-    "check": "said",
-    "dismiss": "said",
-    "status": "status",
-    "runs": "work",
-    "events": "work",
-    "approve": "decisions",
-    "deny": "decisions",
-    "resolve": "decisions",
-    "cancel": "decisions",
-    "reopen": "decisions",
-    "release": "decisions",
-    "state": "state",
-    "audit": "audit",
-    "import": "importing",
-    "export": "exporting",
-    "erase": "erasing",
-    "prune": "erasing",
-    "reindex": "history",
-    "mcp": "serving",
-    "serve": "serving",
-    "token": "tokens",
-    "hook": "hook",
-}
-
-
-class _LazyGroup(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULE_OF)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULE_OF:
-            return None
-        members = vars(import_module(f"{__name__}.{_MODULE_OF[cmd_name]}")).values()
-        return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
-
-
-@click.group("decklog", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="decklog", message="decklog %(version)s")
-def cli() -> None:
-    """Durable state and scoped memory for AI agents that run unattended."""
+import sys
+from typing import Any
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["hook"]:
+        _hook(sys.argv[2:])
+    else:
+        _run()
+
+
+def _run() -> None:
+    from decklog._cli.group import cli
+
     cli(prog_name="decklog")
+
+
+def _hook(words: list[str]) -> None:
+    """Claude Code waits for its hook at every event, so a plain one does without click."""
+    from decklog._cli.claude_code import events
+
+    if (options := events.options_in(words)) is not None:
+        sys.exit(events.respond(**options))
+    try:
+        _run()
+    except SystemExit as ending:
+        sys.exit(1 if ending.code == 2 else ending.code)  # Click's code for a usage error would block the user.
+
+
+def __getattr__(name: str) -> Any:
+    if name != "cli":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from decklog._cli.group import cli
+
+    return cli

@@ -1,0 +1,279 @@
+"""The hook and its installer, as real processes, with events shaped as Claude Code documents them."""
+
+import json
+import os
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import decklog
+
+SESSION = "5e551011-0000-4000-8000-000000000001"
+
+
+@pytest.fixture(scope="session")
+def bytecode(tmp_path_factory):
+    return tmp_path_factory.mktemp("bytecode")
+
+
+@pytest.fixture(autouse=True)
+def _children_compile_once(bytecode, monkeypatch):
+    if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE")
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(bytecode))
+
+
+def command(*words, text="", **options):
+    words = [sys.executable, "-m", "decklog", *map(str, words)]
+    return subprocess.run(words, input=text, capture_output=True, text=True, **options)
+
+
+class Claude:
+    def __init__(self, folder, url):
+        self.url, self.repository, self.transcript = url, folder.resolve() / "shop", folder / "transcript.jsonl"
+        (self.repository / ".git").mkdir(parents=True)
+        (self.repository / "src").mkdir()
+        self.lines = 0
+
+    def event(self, name, **fields):
+        common = {"session_id": SESSION, "transcript_path": str(self.transcript), "cwd": str(self.repository / "src")}
+        return json.dumps({**common, "hook_event_name": name, **fields})
+
+    def send(self, name, **fields):
+        """The context that the hook adds."""
+        ended = command("hook", "--store", self.url, text=self.event(name, **fields))
+        assert (ended.returncode, ended.stderr) == (0, "")
+        if not ended.stdout:
+            return ""
+        (output,) = json.loads(ended.stdout).values()
+        assert (output.keys(), output["hookEventName"]) == ({"hookEventName", "additionalContext"}, name)
+        return output["additionalContext"]
+
+    def uses(self, tool, path):
+        assert not self.send("PostToolUse", tool_name=tool, tool_input={"file_path": str(path)}, tool_use_id="t1")
+
+    def logs(self, speaker, text):
+        self.lines += 1
+        ids = {"sessionId": SESSION, "uuid": f"line-{self.lines}", "parentUuid": f"line-{self.lines - 1}"}
+        with self.transcript.open("a") as file:
+            print(json.dumps({**ids, "type": speaker, "message": {"role": speaker, "content": text}}), file=file)
+
+
+@pytest.fixture
+def claude(tmp_path, sqlite_url):
+    return Claude(tmp_path, sqlite_url)
+
+
+@pytest.fixture
+def agent(sqlite_url):
+    with decklog.open(sqlite_url) as store:
+        yield store.agent("default")
+
+
+def test_the_brief_is_the_repositorys_and_after_compaction_follows_the_request(claude, agent):
+    agent.memory.remember("Write British English", kind="preference")
+    shop = agent.subject(str(claude.repository))
+    shop.memory.remember("Never push to main", kind="rule")
+    shop.memory.remember("Invoices are rendered by the Typst worker")
+    agent.subject("/another/shop").memory.remember("Always push to main", kind="rule")
+
+    at_start = claude.send("SessionStart", source="startup")
+    claude.logs("user", "Why are invoices rendered so slowly?")
+    claude.send("PreCompact", trigger="auto")
+    compacted = claude.send("SessionStart", source="compact")
+
+    assert [part in at_start for part in ("British", "Never push", "Always push", "Typst")] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+    assert all(part in compacted for part in ("Never push", "Typst"))
+
+
+def test_a_long_brief_fits_what_claude_code_takes(claude, agent):
+    for number in range(80):
+        agent.memory.remember(f"Rule {number}: " + "something considerable " * 12, kind="rule")
+
+    assert 3000 < len(claude.send("SessionStart", source="startup")) <= 10_000
+
+
+def test_a_worktree_shares_its_repositorys_subject_and_any_other_folder_is_its_own(claude, agent, tmp_path):
+    own, worktree, folder = claude.repository / ".git/worktrees/fix", tmp_path / "fix", tmp_path.resolve() / "notes"
+    for each in (own, worktree, folder):
+        each.mkdir(parents=True)
+    (own / "commondir").write_text("../..\n")
+    (worktree / ".git").write_text(f"gitdir: {own}\n")
+
+    for cwd in (worktree, folder):
+        claude.send("UserPromptSubmit", prompt="Hello", cwd=str(cwd))
+
+    assert list(agent.subjects()) == [str(folder), str(claude.repository)]
+
+
+def test_the_conversation_is_recorded_once_though_the_transcript_lags(url, store, tmp_path):
+    claude = Claude(tmp_path, url)
+    shop = store.agent("default").subject(str(claude.repository))
+    said = [("user", "Rename the ledger"), ("assistant", "It is now the journal."), ("user", "Thanks")]
+
+    def recorded():
+        return [(message.speaker, message.text) for message in shop.history.read(SESSION)]
+
+    claude.send("UserPromptSubmit", prompt=said[0][1])
+    claude.logs(*said[0])
+    claude.send("Stop", last_assistant_message=said[1][1], stop_hook_active=False)
+    assert recorded() == said[:2]
+
+    claude.logs(*said[1])
+    claude.logs(*said[2])
+    whole = claude.transcript.read_text()
+    claude.transcript.write_text(whole + '{"type": "assistant", "mess')
+    claude.send("UserPromptSubmit", prompt=said[2][1])
+    assert recorded() == said
+    assert shop.history.search("journal")[0].id == "line-2"
+
+    claude.transcript.write_text(whole)
+    imported = command("import", claude.transcript, "--store", url, "--subject", claude.repository, "--json")
+    assert json.loads(imported.stdout)["messages"] == 0
+
+    shop.history.erase(SESSION, "line-1")
+    claude.send("SessionEnd", reason="other")
+    assert recorded() == said[1:]
+
+
+def test_files_changed_behind_the_agents_back_are_reported_once(claude, tmp_path):
+    edited, removed, its_own = (claude.repository / "src" / name for name in ("edited.py", "removed.py", "own.py"))
+    for path in (edited, removed, its_own, outside := tmp_path / "outside.py"):
+        path.write_text("one")
+        claude.uses("Read", path)
+    for path in (edited, its_own, outside):
+        path.write_text("two")
+    claude.uses("Edit", its_own)
+    removed.unlink()
+
+    told = claude.send("UserPromptSubmit", prompt="Go on")
+
+    assert told.splitlines()[1:] == [f'- "{edited}"', f'- "{removed}" (removed)']
+    assert claude.send("UserPromptSubmit", prompt="And on") == ""
+    edited.write_text("three")
+    assert "edited.py" in claude.send("SessionStart", source="resume")
+    assert claude.send("UserPromptSubmit", prompt="Again") == ""
+
+
+def test_no_event_loads_a_model_and_an_idle_one_loads_next_to_nothing(claude, agent, monkeypatch):
+    agent.memory.remember("The shop opens at nine")
+    monkeypatch.delenv("DECKLOG_MODEL")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+
+    def loaded(name, **fields):
+        ended = command("hook", f"--store={claude.url}", text=claude.event(name, **fields))
+        assert ended.returncode == 0
+        return {line.split()[-1] for line in ended.stderr.splitlines()}
+
+    busy = loaded("SessionStart", source="startup") | loaded("UserPromptSubmit", prompt="When do we open?")
+    idle = loaded("PreToolUse", tool_name="Bash", tool_input={"command": "ls"}) | loaded("SomeLaterEvent")
+
+    assert "sqlite3" in busy
+    assert not busy & {"huggingface_hub", "onnxruntime"}
+    assert not idle & {"sqlite3", "click"}
+
+
+@pytest.mark.parametrize(
+    ("words", "text", "complaint"),
+    [
+        ((), "", "not an event"),
+        ((), "[1]", "JSON object"),
+        ((), "[" * 100_000, "not an event"),
+        ((), '{"hook_event_name": "Stop", "cwd": 5}', "`cwd` is not text"),
+        ((), '{"hook_event_name": "Stop"}', "`session_id`"),
+        ((), '{"hook_event_name": "Stop", "cwd": "a\\u0000b"}', "hook failed"),
+        ((), '{"hook_event_name": "PostToolUse", "tool_name": "Read", "tool_input": 1}', "names no file"),
+        (("--no-such-option",), "{}", "No such option"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_broken_event_never_blocks_and_says_what_is_wrong(words, text, complaint):
+    ended = command("hook", *words, text=text)
+
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert complaint in ended.stderr
+    assert "Traceback" not in ended.stderr
+
+
+def test_a_broken_store_never_blocks_and_both_the_user_and_the_model_are_told(claude):
+    Path(claude.url).write_text(junk := "This is not a database. " * 100)
+
+    prompt = command("hook", "--store", claude.url, text=claude.event("UserPromptSubmit", prompt="Hello"))
+    start = command("hook", "--store", claude.url, text=claude.event("SessionStart", source="startup"))
+
+    assert (prompt.returncode, prompt.stdout, start.returncode) == (1, "", 0)
+    assert claude.url in prompt.stderr
+    assert claude.url in json.loads(start.stdout)["systemMessage"]
+    assert "rules and memories are missing" in json.loads(start.stdout)["hookSpecificOutput"]["additionalContext"]
+    assert Path(claude.url).read_text() == junk
+
+
+def test_a_locked_store_is_given_up_on_before_claude_code_would(claude, agent):
+    import sqlite3
+
+    writer = sqlite3.connect(claude.url, isolation_level=None)
+    writer.execute("BEGIN IMMEDIATE")
+    ended = command("hook", "--store", claude.url, text=claude.event("UserPromptSubmit", prompt="Hello"))
+    writer.close()
+
+    assert ended.returncode == 1
+    assert "gave up" in ended.stderr
+
+
+def test_the_installer_merges_into_settings_and_can_be_undone(claude, agent, tmp_path):
+    theirs = {"matcher": "Bash", "hooks": [{"type": "command", "command": "decklog hook && ./lint"}]}
+    before = json.dumps({"env": {"NAME": "Zoë"}, "hooks": {"PostToolUse": [theirs]}}, indent=4, ensure_ascii=False)
+    (real := tmp_path / "dotfiles.json").write_text(before)
+    real.chmod(0o640)
+    (path := tmp_path / "settings.json").symlink_to(real)
+
+    def changes(*words):
+        return json.loads(command("hook", *words, "--settings", path, "--json").stdout)["changed"]
+
+    options = ("--store", claude.url, "--subject", "it's $mine")
+    assert [changes("install"), changes("install", *options), changes("install", *options)] == [True, True, False]
+    hooks = json.loads(path.read_text())["hooks"]
+    assert (hooks["PostToolUse"][0], len(hooks["PostToolUse"])) == (theirs, 2)
+
+    agent.subject("it's $mine").memory.remember("Never push to main", kind="rule")
+    (claude.repository / "json.py").write_text("raise SystemExit(2)")
+    installed = hooks["SessionStart"][0]["hooks"][0]["command"]
+    event = claude.event("SessionStart", source="startup").encode()
+    assert b"Never push" in subprocess.check_output(installed, shell=True, input=event, cwd=claude.repository)
+
+    assert [changes("uninstall"), changes("uninstall")] == [True, False]
+    assert (real.read_text(), path.is_symlink(), stat.S_IMODE(real.stat().st_mode)) == (before, True, 0o640)
+
+
+def test_by_default_it_installs_for_this_repository_and_writes_no_password(claude):
+    path = claude.repository / ".claude" / "settings.local.json"
+
+    refused = command("hook", "install", "--store", "postgresql://ana:secret@/db", cwd=claude.repository)
+    assert (refused.returncode, path.exists(), "DECKLOG_URL" in refused.stderr) == (1, False, True)
+    command("hook", "install", cwd=claude.repository / "src")
+    assert "SessionStart" in json.loads(path.read_text())["hooks"]
+
+
+@pytest.mark.parametrize("content", [b'{"a": 1,}', b"[]", b'{"hooks": {"Stop": {}}}', b'{"a": 1, "a": 2}', b"\xff{}"])
+def test_settings_that_cannot_be_parsed_are_left_alone(content, tmp_path):
+    (path := tmp_path / "settings.json").write_bytes(content)
+
+    ended = command("hook", "install", "--settings", path)
+
+    assert (ended.returncode, path.read_bytes()) == (1, content)
+    assert "left alone" in ended.stderr
+
+
+def test_the_example_tells_its_story(children):
+    printed = children.start(sys.executable, Path(__file__).parents[2] / "examples" / "claude_code_session.py").output()
+
+    assert all(part in printed for part in ("Never edit", "prices.py", "rounds half up"))
