@@ -29,6 +29,7 @@ from decklog.errors import (
 if TYPE_CHECKING:
     from decklog import aio, integrations, testing
     from decklog._briefing.brief import Brief, Gap
+    from decklog._briefing.told import PastBrief
     from decklog._handles.effects import Begun
     from decklog._handles.run import Run
     from decklog._handles.scope import Scope
@@ -80,6 +81,7 @@ __all__ = [
     "Message",
     "NeedsReview",
     "NotFound",
+    "PastBrief",
     "Pending",
     "Probe",
     "Reading",
@@ -108,6 +110,7 @@ __all__ = [
 # Loaded on first use, since a hook or a cron job pays for every module at every start.
 _NAMES_IN = {
     "_briefing.brief": ["Brief", "Gap"],
+    "_briefing.told": ["PastBrief"],
     "_handles.effects": ["Begun"],
     "_handles.run": ["Run"],
     "_handles.scope": ["Scope"],

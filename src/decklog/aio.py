@@ -54,11 +54,14 @@ class Run(_Async[run.Run]):
     note = awaited(run.Run.note)
     summarize = awaited(run.Run.summarize)
     brief = awaited(run.Run.brief)
+    track = awaited(run.Run.track)
+    untrack = awaited(run.Run.untrack)
 
 
 class _Runs(_Async[runs.Runs]):
     get = awaited(runs.Runs.get)
     all = awaited(runs.Runs.all)
+    briefs = awaited(runs.Runs.briefs)
     create = awaited(runs.Runs.create)
     next = plain_as(runs.Runs.next, lambda block: AsyncBlock(block, Run))
     cancel = awaited(runs.Runs.cancel)
@@ -103,6 +106,7 @@ class _Memories(_Async[memory.Memories]):
     versions = awaited(memory.Memories.versions)
     accept = awaited(memory.Memories.accept)
     retire = awaited(memory.Memories.retire)
+    erase = awaited(memory.Memories.erase)
 
 
 class _History(_Async[history.History]):
@@ -110,6 +114,7 @@ class _History(_Async[history.History]):
     search = awaited(history.History.search)
     read = awaited(history.History.read)
     conversations = awaited(history.History.conversations)
+    erase = awaited(history.History.erase)
 
 
 class _Said(_Async[said.Said]):
