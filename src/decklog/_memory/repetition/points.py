@@ -20,7 +20,7 @@ _CLAIM = re.compile(r"(?i)\d|`|\b(?:should|must|needs?|please|suggest|recommend|
 _OFFER = re.compile(r"(?i)\b(?:let (?:me|us) know|feel free|look(?:ing)? forward)\b")
 _SIGNATURE = re.compile(r"[-–— ]*[A-Z]\w*(?: [A-Z]\w*)?")
 _OF_SELF = re.compile(r"(?i)\b(?:i|me|my|today|week|day)\b")
-_CLAUSE_END = re.compile(r"[,:;]\s+|\s[-–—]\s")
+_CLAUSE_END = re.compile(r"(?:[,:;]|\s[-–—])\s+(?:but\s+)?")
 
 
 def of(text: str) -> list[str]:
@@ -55,9 +55,14 @@ def is_aside(sentence: str) -> bool:
 def _without_filler(sentence: str) -> str:
     if greeting := _GREETING.match(sentence):
         sentence = sentence[greeting.end() :].lstrip(",!:. ")
-    if (opening := _CLAUSE_END.search(sentence)) and _is_courtesy(clause := sentence[: opening.start()]):
-        sentence = sentence if substance(clause) else sentence[opening.end() :]
+    if (opening := _CLAUSE_END.search(sentence)) and _is_preamble(sentence[: opening.start()]):
+        sentence = sentence[opening.end() :]
     return "" if _is_filler(sentence) else sentence
+
+
+def _is_preamble(clause: str) -> bool:
+    """Such as "Good point" before "but"."""
+    return bool(analyser.terms(clause)) and not substance(clause) and _is_filler(clause)
 
 
 def _is_filler(sentence: str) -> bool:

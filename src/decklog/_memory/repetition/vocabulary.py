@@ -4,7 +4,7 @@ COURTESY = """
     hi hello hey dear greetings morning afternoon evening welcome everyone everybody folks guys team friend friends
     thanks thank thx grateful appreciate appreciated cheers regards sincerely wishes warm warmly luck congrats
     congratulations sorry apologies kudos bye goodbye care
-    nice awesome amazing excellent fantastic wonderful lovely brilliant cool interesting insightful thoughtful
+    great nice awesome amazing excellent fantastic wonderful lovely brilliant cool interesting insightful thoughtful
     fascinating helpful useful glad happy love enjoy enjoyed pleasure excited curious impressive
     hope hopefully help helps anyway anyhow honestly frankly personally btw fwiw imo imho fyi ps
     cents opinion thoughts chime chiming lurker hesitate
