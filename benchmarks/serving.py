@@ -1,19 +1,20 @@
 """The server under 64 clients on each database, and an MCP call beside an empty tool on the same SDK.
 
-Run: python -m benchmarks.serving [load] [calls]
+Run, on Linux: python -m benchmarks.serving [load] [calls]
 """
 
 import asyncio
 import http.client
 import itertools
 import json
+import math
 import os
 import re
+import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from statistics import median, quantiles
@@ -29,7 +30,7 @@ sys.path.append(str(peers.ROOT / "tests"))
 from support import Children, PostgresServer, served
 
 CLIENTS, SECONDS, MEMORY_SAMPLES = 64, 60, 6
-ROUNDS, WARM_UP = 300, 20
+ROUNDS, WARM_UP = 200, 20
 EFFECT = ("--effect", "refund:{order}")
 
 EMPTY_SERVER = """
@@ -130,38 +131,57 @@ def load(name: str, store_url: str) -> None:
             print(f"  {error}")
 
 
-async def time_calls(label: str, ours: mcp.Client, theirs: mcp.Client) -> None:
-    seconds: dict[str, list[float]] = {}
+def processes(postgres: PostgresServer) -> list[int]:
+    """This process, its children, and PostgreSQL's, apart from the session that asks."""
+    children = subprocess.check_output(["pgrep", "-P", str(os.getpid())]).split()
+    sessions = postgres.execute("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()")
+    return [os.getpid(), *map(int, children), *(pid for (pid,) in sessions)]
+
+
+def cpu_seconds(pid: int) -> float:
+    try:
+        return time.clock_gettime(~pid << 3 | 2)  # Linux's id for the CPU clock of a process.
+    except OSError:
+        return math.nan
+
+
+async def time_calls(label: str, ours: mcp.Client, theirs: mcp.Client, postgres: PostgresServer) -> None:
+    costs: dict[str, dict[str, list[float]]] = {"time": {}, "CPU": {}}
+    pids: list[int] = []
 
     async def timed(name: str, client: mcp.Client, tool: str, **arguments: Any) -> str:
-        began = time.perf_counter()
+        before, began = [cpu_seconds(pid) for pid in pids], time.perf_counter()
         result = await client.call_tool(tool, arguments)
-        seconds.setdefault(name, []).append(time.perf_counter() - began)
+        costs["time"].setdefault(name, []).append(time.perf_counter() - began)
+        spent = (cpu_seconds(pid) - then for pid, then in zip(pids, before, strict=True))
+        costs["CPU"].setdefault(name, []).append(sum(each for each in spent if not math.isnan(each)))
         assert not result.is_error, result
         return result.content[0].text
 
     for number in range(WARM_UP + ROUNDS):  # The calls take turns, so that a busy spell slows them all alike.
+        if number == WARM_UP:
+            pids += processes(postgres)
         await timed("empty", theirs, "empty", text="x")
         await timed("set state", ours, "state", key="k", value=number)
         await timed("read state", ours, "state", key="k")
         await timed("remember a rule", ours, "remember", text=f"Rule {number}", kind="rule", key="rule")
         begun = await timed("begin", ours, "begin_effect", effect=EFFECT[1], args={"order": f"{label}{number}"})
         await timed("finish", ours, "finish_effect", ticket=json.loads(begun)["ticket"], outcome="done")
-    # On a busy machine the fastest tenth is the nearest to what a quiet one would show.
-    for statistic, of in (("median", median), ("fastest tenth", lambda times: quantiles(times, n=10)[0])):
-        times = {name: of(each[WARM_UP:]) for name, each in seconds.items()}
-        empty = times.pop("empty")
-        ratios = ", ".join(f"{name} {each / empty:.2f}" for name, each in times.items())
-        print(f"{label}, {statistic}: empty tool {1000 * empty:.2f} ms; {ratios}")
+    for measure, by_call in costs.items():
+        medians = {name: median(each[WARM_UP:]) for name, each in by_call.items()}
+        empty = medians.pop("empty")
+        ratios = ", ".join(f"{name} {each / empty:.2f}" for name, each in medians.items())
+        print(f"{label}, {measure}: empty tool {1000 * empty:.2f} ms; {ratios}")
 
 
-async def calls(name: str, store_url: str) -> None:
+async def calls(name: str, store_url: str, postgres: PostgresServer) -> None:
     def python(*arguments: str) -> mcp.Client:
         return mcp.Client(mcp.StdioServerParameters(command=sys.executable, args=list(arguments), env=dict(os.environ)))
 
     async def compare(transport: str, *clients: Any) -> None:
         async with AsyncExitStack() as stack:
-            await time_calls(f"{name}, {transport}", *[await stack.enter_async_context(each) for each in clients])
+            ours, theirs = [await stack.enter_async_context(each) for each in clients]
+            await time_calls(f"{name}, {transport}", ours, theirs, postgres)
 
     await compare(
         "stdio", python("-m", "decklog", "mcp", "--store", store_url, *EFFECT), python("-c", EMPTY_SERVER, "stdio")
@@ -174,13 +194,14 @@ async def calls(name: str, store_url: str) -> None:
 
 
 def main(chosen: list[str]) -> None:
-    parts: dict[str, Callable[[str, str], Awaitable[None] | None]] = {"load": load, "calls": calls}
-    for part in chosen or parts:
+    for part in chosen or ["load", "calls"]:
         with tempfile.TemporaryDirectory() as folder, PostgresServer() as server, server.schema() as postgres:
             os.environ["DECKLOG_LOCK_DIR"] = os.path.join(folder, "locks")
             for name, url in (("SQLite", os.path.join(folder, "bench.db")), ("PostgreSQL", postgres)):
-                if (running := parts[part](name, url)) is not None:
-                    asyncio.run(running)
+                if part == "load":
+                    load(name, url)
+                else:
+                    asyncio.run(calls(name, url, server))
 
 
 if __name__ == "__main__":
