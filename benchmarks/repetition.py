@@ -33,8 +33,10 @@ REWORDINGS = [
     "An index on the orders table would make this query faster.",
     "I suggest indexing the orders table so this query runs faster.",
     "Hi all! Indexing the orders table will speed this query up. Hope that helps.",
-    "Great work, but this query needs an index on the orders table to be fast.",
 ]
+CLOSE = "Great work, but an index on the orders table would speed up this query."
+LOOSE = "Great work, but this query needs an index on the orders table to be fast."  # Only `similar` to some.
+RACES = [("Close rewordings", CLOSE, "repeat"), ("One is loose", LOOSE, "repeat"), ("One is loose", LOOSE, "similar")]
 
 
 @cache
@@ -120,13 +122,14 @@ def history(store, sets):
     table([*header, "Different, cosine of 0.8 or more"], rows)
 
 
-def racer(url, text, start, wins):
+def racer(url, worker, start, wins):
     with decklog.open(url) as store:
-        for number in range(ROUNDS):
+        for number in range(len(wins)):
+            _, last, block = RACES[number // ROUNDS]
             said = store.agent("race").subject(str(number)).said
             start.wait(300)
             try:
-                said.reserve(text)
+                said.reserve([*REWORDINGS, last][worker], block=block)
             except decklog.Repeated:
                 continue
             with wins.get_lock():
@@ -135,14 +138,16 @@ def racer(url, text, start, wins):
 
 def race(url):
     spawn = multiprocessing.get_context("spawn")
-    start, wins = spawn.Barrier(WORKERS), spawn.Array("i", ROUNDS)
-    workers = [spawn.Process(target=racer, args=(url, text, start, wins)) for text in REWORDINGS]
+    start, wins = spawn.Barrier(WORKERS), spawn.Array("i", ROUNDS * len(RACES))
+    workers = [spawn.Process(target=racer, args=(url, worker, start, wins)) for worker in range(WORKERS)]
     for worker in workers:
         worker.start()
     for worker in workers:
         worker.join()
     assert not any(worker.exitcode for worker in workers)
-    print(f"\nRounds in which exactly one of {WORKERS} processes won: {list(wins).count(1)} of {ROUNDS}", flush=True)
+    print(f"\nRounds of {ROUNDS} in which exactly one of {WORKERS} processes won")
+    for number, (name, _, block) in enumerate(RACES):
+        print(f"{name}, block={block}: {wins[number * ROUNDS : (number + 1) * ROUNDS].count(1)}", flush=True)
 
 
 def fill(url, texts):
