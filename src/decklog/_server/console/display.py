@@ -21,7 +21,7 @@ _NOT_ASCII = re.compile(r"[^\n -~]")
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 
 
-def link(page: str = "", owner: Any = None, **query: object) -> str:
+def link(page: str = "", owner: Any = None, /, **query: object) -> str:
     """A console URL. `owner` is anything with an `agent` and a `subject`.
 
     Names go in the query, for forms too: a path cannot hold every name, and a browser rewrites a field's line breaks.

@@ -57,7 +57,7 @@ def page(request: Request, template: str, status: int = 200, /, **shown: Any) ->
     def here(**changes: object) -> str:
         """This page's URL, from its first item unless `start` is among the changes."""
         name = request.url.path.removeprefix(CONSOLE).lstrip("/")
-        kept = {key: value for key, value in request.query_params.items() if value and key not in ("page", "owner")}
+        kept = {key: value for key, value in request.query_params.items() if value}
         return display.link(name, None, **{**kept, "start": None, **changes})
 
     caller = getattr(request.state, "caller", None)

@@ -88,7 +88,7 @@ def draw(story: Story) -> Chart | None:
     if not story.events.items:
         return None
     events = _with_briefs(story)
-    is_open = story.is_latest and story.run.status not in ("success", "cancelled")
+    is_open = story.is_latest and not _is_over(story)
     moments = [event.at for event in events] + [story.now] * is_open
     axis = _Axis(moments)
     own, entries = _holders(story, events, axis)
@@ -141,7 +141,7 @@ def _holders(story: Story, events: list[Event], axis: _Axis) -> tuple[Lane, list
         close(last_sign)
         lane.marks.append(axis.mark("lost", last_sign))
         state, since = "lost", last_sign
-    if since < axis.last:
+    if since < axis.last and not _is_over(story):
         close(axis.last)
     return lane, entries
 
@@ -164,9 +164,15 @@ def _work(story: Story, events: list[Event], axis: _Axis) -> list[Lane]:
             state = "gaps" if event.detail.get("gaps") else family
         lane.marks.append(axis.mark(state, moment))
     for key, (state, since) in lasting.items():
-        is_lost = state == "started" and story.is_latest and story.effects.get(key or "") == "unknown"
-        lanes["effect", key].bars.append(axis.bar("unknown" if is_lost else state, since, axis.last))
+        # Its worker may have been lost unnoticed, and what another run has settled is in that run's trail.
+        present = story.effects.get(key or "") if story.is_latest else state
+        if present in _LASTING:
+            lanes["effect", key].bars.append(axis.bar(present, since, axis.last))
     return list(lanes.values())
+
+
+def _is_over(story: Story) -> bool:
+    return story.is_latest and story.run.status in ("success", "cancelled")
 
 
 def _state_after(event: Event | None) -> str:

@@ -152,6 +152,6 @@ def _current(viewer: Viewer, memory_id: str) -> Memory:
     memory = viewer.read(lambda tx: _existing(tx, viewer.address, memory_id))
     if memory.status != "live":
         raise VersionConflict(
-            f"This memory has been {memory.status} since that page was loaded, so nothing was changed. Look at it again."
+            f"This memory has been {memory.status} since that page was loaded, so nothing was changed. Look again."
         )
     return memory.record()
