@@ -167,14 +167,12 @@ def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[Memory]
 
 def in_force_by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[StoredMemory]:
     """As `by_seq`, leaving out what is not in force. One replaced since the search gives way to its successor."""
+    query = f"SELECT seq, scope, slot FROM decklog_memories WHERE seq IN ({index.numbers(seqs)})"
+    places = {seq: (owner, slot) for seq, owner, slot in tx.all(query)}
     condition, params = in_force(scope, tx.now)
-    query = (
-        f"SELECT hit.seq, m.scope, m.{TABLE.columns.replace(', ', ', m.')} "
-        "FROM decklog_memories hit CROSS JOIN decklog_memories m "
-        f"WHERE hit.seq IN ({index.numbers(seqs)}) AND m.scope = hit.scope AND m.slot = hit.slot"
-    )
-    found = {row[0]: row[1:] for row in tx.all(f"{query} AND {condition}", *params) if row[1] in scope.visible}
-    return [_build(scope, found[seq]) for seq in seqs if seq in found]
+    holding = _visible(scope).among("slot", [slot for _, slot in places.values()]).where(condition, *params)
+    found = {(each.scope.id, each.slot): each for each in holding.newest(tx, lambda row: _build(scope, row), None)}
+    return [found[places[seq]] for seq in seqs if places.get(seq) in found]
 
 
 def live_in_slots(tx: Transaction, scope: Address, *slots: str) -> list[StoredMemory]:

@@ -15,7 +15,8 @@ from decklog._storage.transaction import Transaction
 if TYPE_CHECKING:
     from decklog._search.finder import Found
 
-_SPARE = 50  # The index does not know what has expired or is shadowed, so this many more matches are looked at.
+_PER_QUERY = 500
+_SPARE = 20  # The index does not know what has expired or is shadowed, so this many more matches are looked at.
 
 
 def _documents(tx: Transaction, scope: Address, picked: str) -> list[tuple[int, Document]]:
@@ -38,7 +39,8 @@ def best(
     checked = 0
     while checked < len(found) and len(kept) <= limit:
         docs = found.docs(4 * checked + limit + _SPARE)[checked:]
-        kept += filter(wanted, memories.in_force_by_seq(tx, scope, docs))
+        for start in range(0, len(docs), _PER_QUERY):
+            kept += filter(wanted, memories.in_force_by_seq(tx, scope, docs[start : start + _PER_QUERY]))
         checked += len(docs)
     shown = summaries.without_old_values(tx, scope, [memory.record() for memory in kept[:limit]])
     return Listing(shown, len(kept) - len(shown) + len(found) - checked)

@@ -14,6 +14,7 @@ from decklog._storage.transaction import Transaction
 WITHHELD = "[Withheld: this gave a value that no longer holds.]"
 
 _WEEK = 7 * values.DAY
+_LONGEST_LIVED = 20  # The latest summary is among these, so a week of frequent runs need not be sorted.
 _CHANGES_COMPARED = 200  # For each visible scope. It bounds what a read pays for showing a summary.
 _SENTENCE_BREAK = r"((?<=[.!?])\s+|(?<=[。！？])|\n+)"
 _NEGATIONS = frozenset({"no", "not"})  # Stop words to a search, but often all that tells two values apart.
@@ -51,8 +52,9 @@ def take_turn(tx: Transaction, memory: StoredMemory) -> None:
 def latest(tx: Transaction, scope: Address) -> Memory | None:
     """The scope's own latest summary. Like work, the account of it belongs to one scope."""
     query = (
-        "SELECT seq FROM decklog_memories WHERE scope = ? AND kind = 'summary' AND ended_at IS NULL "
-        "AND expires_at > ? AND trusted = 1 ORDER BY confirmed_at DESC, expires_at DESC, seq DESC LIMIT 1"
+        "SELECT seq FROM (SELECT seq, confirmed_at, expires_at FROM decklog_memories WHERE scope = ? "
+        "AND kind = 'summary' AND ended_at IS NULL AND expires_at > ? AND trusted = 1 ORDER BY expires_at DESC "
+        f"LIMIT {_LONGEST_LIVED}) lasting ORDER BY confirmed_at DESC, expires_at DESC, seq DESC LIMIT 1"
     )
     found = memories.by_seq(tx, scope, [seq for (seq,) in tx.all(query, scope.id, tx.now)])
     return next(iter(without_old_values(tx, scope, found)), None)

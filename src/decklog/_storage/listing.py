@@ -59,10 +59,9 @@ class Selection:
 
     def newest(self, tx: Transaction, record: Callable[[Row], T], limit: int | None) -> Listing[T]:
         """The last `limit` rows, oldest first."""
-        query = f"SELECT {self._columns} {self._body()} ORDER BY seq DESC"
-        if limit is not None:
-            query += f" LIMIT {values.count(limit, 'limit')}"
-        rows = tx.all(query, *self._params)
+        # Without a limit, "+" keeps SQLite from preferring an index that gives the order to one that finds the rows.
+        order = "+seq DESC" if limit is None else f"seq DESC LIMIT {values.count(limit, 'limit')}"
+        rows = tx.all(f"SELECT {self._columns} {self._body()} ORDER BY {order}", *self._params)
         total = tx.value(f"SELECT COUNT(*) {self._body()}", *self._params) if len(rows) == limit else len(rows)
         return Listing(map(record, reversed(rows)), total - len(rows))
 

@@ -79,7 +79,8 @@ def lock(tx: Transaction, scope: Address, kind: Kind, name: str) -> Lease:
 
 
 def held(tx: Transaction, scope: Address, kind: Kind) -> list[Lease]:
-    query = f"SELECT {TABLE.columns} FROM decklog_leases WHERE scope = ? AND kind = ? AND holder IS NOT NULL"
+    # Given "IS NOT NULL", SQLite would go by the primary key, through every lease that there has ever been.
+    query = f"SELECT {TABLE.columns} FROM decklog_leases WHERE scope = ? AND kind = ? AND holder > ''"
     return sorted((TABLE.build(scope, row) for row in tx.all(query, scope.id, kind)), key=lambda lease: lease.name)
 
 

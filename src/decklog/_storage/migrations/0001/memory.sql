@@ -26,6 +26,7 @@ CREATE INDEX decklog_memories_in_order ON decklog_memories (scope, seq);
 CREATE INDEX decklog_memories_by_kind ON decklog_memories (scope, kind, expires_at) WHERE ended_at IS NULL;
 CREATE INDEX decklog_memories_past ON decklog_memories (scope, slot, ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX decklog_memories_by_key ON decklog_memories (scope, key) WHERE key IS NOT NULL;
+CREATE INDEX decklog_memories_untrusted ON decklog_memories (scope, key) WHERE trusted = 0 AND ended_at IS NULL;
 CREATE INDEX decklog_memories_lapsed ON decklog_memories (scope, COALESCE(ended_at, expires_at))
     WHERE key IS NOT NULL;
 

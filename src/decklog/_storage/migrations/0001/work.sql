@@ -20,6 +20,7 @@ CREATE TABLE decklog_runs (
 );
 CREATE INDEX decklog_runs_in_order ON decklog_runs (scope, seq);
 CREATE INDEX decklog_runs_open ON decklog_runs (scope, seq) WHERE status <> 'success' AND status <> 'cancelled';
+CREATE INDEX decklog_runs_succeeded ON decklog_runs (scope, finished_at, seq) WHERE status = 'success';
 
 -- A row outlives its holders, so that its fence only ever grows.
 CREATE TABLE decklog_leases (
@@ -34,7 +35,7 @@ CREATE TABLE decklog_leases (
     effect TEXT,
     PRIMARY KEY (scope, kind, name)
 ) WITHOUT ROWID;
-CREATE INDEX decklog_leases_held ON decklog_leases (scope, kind) WHERE holder IS NOT NULL;
+CREATE INDEX decklog_leases_held ON decklog_leases (scope, kind, holder) WHERE holder IS NOT NULL;
 
 CREATE TABLE decklog_steps (
     seq SEQUENCE,
