@@ -112,6 +112,7 @@ def test_every_route_has_a_rule_and_every_rule_a_route(lone_store):
 
     assert [path for path in paths if rule_of(path) is None] == []
     assert set(RULES) <= paths
+    assert len([path for path in paths if path.startswith("/console")]) > 5
 
 
 def test_only_the_health_check_answers_without_a_live_token(store, server, acme, connect):
@@ -130,7 +131,11 @@ def test_only_the_health_check_answers_without_a_live_token(store, server, acme,
     assert acme.trail() == before
 
 
-@pytest.mark.parametrize(("role", "allowed"), [("read", {"read"}), ("agent", {"read", "agent"})])
+@pytest.mark.parametrize(
+    ("role", "allowed", "url"),
+    [("read", {"read"}, "sqlite"), ("agent", {"read", "agent"}, "postgres")],
+    indirect=["url"],
+)
 def test_a_role_opens_its_own_routes_and_no_others(role, allowed, store, server, acme, connect):
     http = connect(server, served.token(store, "t", role, "desk", "acme"))
     before = acme.trail()
@@ -152,7 +157,11 @@ def test_an_operator_is_let_through_on_each_of_the_operators_routes(store, serve
     assert "ann" in {event.actor for event in acme.trail()}
 
 
-@pytest.mark.parametrize("place", [("desk", "globex"), ("other", "acme"), ("other", None)])
+@pytest.mark.parametrize(
+    ("place", "url"),
+    [(("desk", "globex"), "sqlite"), (("other", "acme"), "postgres"), (("other", None), "sqlite")],
+    indirect=["url"],
+)
 def test_another_scopes_operator_sees_and_changes_nothing(place, store, server, acme, connect):
     http = connect(server, served.token(store, "stranger", "operator", *place))
     before = acme.trail()

@@ -157,6 +157,7 @@ def test_metrics_count_requests_and_what_waits_for_a_person(http, lone_store, lo
     assert "secret-name" not in text
 
 
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)  # It refuses more kinds of text than SQLite does.
 def test_schemathesis_finds_no_server_error_and_no_answer_off_the_document(store, server, connect):
     secret = served.token(store, "fuzz", "operator")
     schema = schemathesis.openapi.from_dict(json.loads(connect(server, secret).get("/v1/openapi.json").text))
