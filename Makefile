@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 EXTRAS := postgres,server,langgraph,openai-agents,pydantic-ai
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint chaos mutate constraints
+.PHONY: demo test lint chaos mutate reference constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/decklog demo
@@ -25,6 +25,11 @@ chaos: $(VENV)/.installed-dev
 
 mutate: $(VENV)/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m chaos.mutate
+
+reference: $(VENV)/.installed-dev
+	$(BIN)/python tests/cli/test_cli_reference.py
+	$(BIN)/python tests/release/test_api_reference.py
+	$(BIN)/python tests/release/test_surface.py
 
 # Pins whatever pyproject.toml has gained, and keeps the other pins. Delete a line to upgrade that package.
 constraints: $(VENV)/.installed-dev

@@ -4,13 +4,12 @@ from pathlib import Path
 
 import click
 
-from decklog._cli import cli as decklog_command
+from decklog._cli.group import cli as decklog_command
 
 PAGE = Path(__file__).parents[2] / "docs" / "cli-reference.md"
 INTRODUCTION = """# Command reference
 
-The help text of every command. [The command line](cli.md) explains their use. To regenerate this page, run
-`python tests/cli/test_cli_reference.py`.
+The help text of every command. [The command line](cli.md) explains their use. `make reference` writes this page again.
 """
 
 
@@ -23,7 +22,7 @@ def reference():
 
 
 def test_the_reference_is_the_help_text():
-    assert PAGE.read_text() == reference(), "Run: python tests/cli/test_cli_reference.py"
+    assert PAGE.read_text() == reference(), "Run: make reference"
 
 
 if __name__ == "__main__":

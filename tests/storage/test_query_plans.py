@@ -40,7 +40,8 @@ def a_brief(scope):
 def whole_reads(connection, url, sql, params):
     if not url.startswith("postgresql://"):
         plan = [row[-1] for row in connection.execute(f"EXPLAIN QUERY PLAN {sql}", params)]
-        return [step for step in plan if re.match(r"SCAN (?!CONSTANT|\(subquery)", step)]
+        subqueries = {step.split()[1] for step in plan if step.startswith(("CO-ROUTINE", "MATERIALIZE"))}
+        return [step for step in plan if step.startswith("SCAN") and step.split()[1] not in {*subqueries, "CONSTANT"}]
     import psycopg
 
     cursor = psycopg.ClientCursor(connection)

@@ -29,7 +29,7 @@ class PostgresServer:
     def __init__(self, settings: Mapping[str, str] | None = None) -> None:
         if find_spec("psycopg") is None:
             raise PostgresUnavailable("the PostgreSQL driver is not installed: pip install '.[postgres]'")
-        self._programs = _find_programs()
+        self.programs = _find_programs()
         self._settings = {**_SETTINGS, **(settings or {})}
         self._account = accounts.unprivileged()
         # Not under $TMPDIR: a socket's path has about 100 bytes, and the server's account must be able to reach it.
@@ -92,7 +92,7 @@ class PostgresServer:
     def _run(self, program: str, *args: str) -> None:
         user, group = self._account or (None, None)
         ended = subprocess.run(
-            [self._programs / program, *args, "--pgdata", self._data],
+            [self.programs / program, *args, "--pgdata", self._data],
             cwd=self.folder,
             env={"PATH": os.defpath, "LC_ALL": "C"},
             user=user,

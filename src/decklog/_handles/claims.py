@@ -14,6 +14,8 @@ from decklog._work.leases import Bid
 
 
 class Claims:
+    """The claims of one scope."""
+
     def __init__(self, core: Core, scope: Address) -> None:
         self._core = core
         self._scope = scope

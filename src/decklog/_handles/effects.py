@@ -39,6 +39,8 @@ class Begun:
 
 
 class Effects:
+    """The effects of one scope, and a person's decisions about them."""
+
     def __init__(self, core: Core, scope: Address) -> None:
         self._core = core
         self._scope = scope

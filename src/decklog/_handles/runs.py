@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class Runs:
+    """The runs of one scope."""
+
     def __init__(self, core: Core, scope: Address) -> None:
         self._core = core
         self._scope = scope

@@ -19,6 +19,8 @@ _LEASE = leases.DEFAULT_SECONDS * values.SECOND
 
 
 class State:
+    """The values of one scope that are true for now."""
+
     def __init__(self, core: Core, scope: Address) -> None:
         self._core = core
         self._scope = scope
