@@ -43,6 +43,7 @@ def test_the_same_point_is_a_repeat(by_meaning, earlier, text):
     [
         ("We should ship on Friday", "We shouldn't ship on Friday", "contradict"),
         ("Remote work increases productivity", "Remote work decreases productivity", "contradict"),
+        ("We should ban drones, as they are not quiet", "We should not ban drones, as they are quiet", "contradict"),
         ("This approach is safe", "This approach is unsafe", "contradict"),
         ("Python is faster than Go", "Go is faster than Python", "traded places"),
         ("Copy it from staging to production", "Copy it from production to staging", "traded places"),

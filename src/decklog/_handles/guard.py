@@ -103,7 +103,7 @@ class Guard:
         head = index.head(tx, CORPUS, self._scope)
         if self._seen is not None and (head is None or head.generation != self._seen.head.generation):
             raise NotPrepared  # The index was erased or rebuilt, so its numbers no longer say what is new.
-        arrived = said.indexed_after(tx, self._scope, self._seen.last if self._seen else 0)
+        arrived = said.indexed_after(tx, self._scope, 0 if self._seen is None else self._seen.last)
         may_look_again = self._looks < _LOOKS
         if len(arrived) > _ARRIVALS and may_look_again:
             raise NotPrepared

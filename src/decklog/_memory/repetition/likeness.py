@@ -32,6 +32,7 @@ MOVE, SHORT_MOVE, SHORT = 0.66, 0.85, 8  # In so few words a moved phrase has no
 TRADES = (1.0, 0.6, 0.45, 0.3)
 
 OWN_WEIGHT = 5.0  # Beside a judge: the log-odds that the whole range of the score is worth.
+_JUDGED_AT = (-10, -3.5, 0.85, 6)  # The log-odds of the lowest score, of each level, and of the highest.
 _UNSURE = 1e-4  # No judge is surer than this.
 
 
@@ -58,11 +59,12 @@ def of(new: Piece, old: Piece, topic: Topic) -> Likeness:
 
 
 def with_opinion(found: Likeness, probability: float) -> Likeness:
-    """What the judge makes of it. It decides between `similar` and `repeat`, but cannot hide a similar text."""
+    """What the judge makes of it. It can raise any text, but cannot hide a similar one."""
     sure = min(max(probability, _UNSURE), 1 - _UNSURE)
-    odds = sure / (1 - sure) * math.exp(OWN_WEIGHT * (found.score - REPEAT))
-    least = min(found.score, SIMILAR)
-    score = least + (NEAR_COPY - 0.01 - least) * odds / (1 + odds)
+    log_odds = math.log(sure / (1 - sure)) + OWN_WEIGHT * (found.score - REPEAT)
+    score = float(np.interp(log_odds, _JUDGED_AT, (0, SIMILAR, REPEAT, NEAR_COPY - 0.01)))
+    if found.score >= SIMILAR > score:
+        score = SIMILAR + score / 100
     if score >= REPEAT:
         return Likeness(score, "The judge finds that it makes the same point.")
     return Likeness(score, "The judge finds that it makes another point." if found.score >= REPEAT else found.why)

@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)*")
 _SIGN = re.compile(r"[<>!=]=|[<>](?= ?\d)|(?<![\w-])[-−](?=\d)|(?<=\w)(?:\+\+|#)(?!\w)|[$€£¥]")
 _TOKEN = re.compile(r"\w+(?:[./@-]\w+)*")
 _IDENTIFIER = re.compile(r"[^\W\d]{2}[./@][^\W\d]{2}|\w_\w|[a-z][A-Z]")
-_OPENING = re.compile(r"(?:^|[.!?:\n])\W*(?=\w)")
+_OPENING = re.compile(r"(?:^|[.!?:\n])\W*")
 
 
 class Wording:
@@ -80,8 +80,8 @@ def other_names(a: Wording, b: Wording) -> bool:
 
 def negated(a: Wording, b: Wording) -> bool:
     """Whether one denies what the other does not. The less alike they are, the less exactly that can be told."""
-    if a.terms == b.terms and a.negations == b.negations:
-        return _denied(a) != _denied(b)
+    if a.negations and b.negations and (_denied(a) ^ _denied(b)) & a.terms & b.terms:
+        return True
     if overlap(a, b) >= _SAME_CLAUSES:
         return a.negations != b.negations
     return bool(a.negations) != bool(b.negations)
