@@ -11,6 +11,7 @@ from decklog._search.embedding import Embedder
 from decklog._storage import values
 from decklog._storage.database import Database
 from decklog._storage.scopes import Address
+from decklog._storage.transaction import current_actor
 from decklog._work import leases
 from decklog._work.holders import Holder
 from decklog._work.leases import Bid
@@ -47,7 +48,7 @@ class Core:
 
     def ticket_bid(self, lease: int) -> Bid:
         """A bid for a caller that acts itself. This process's death says nothing about that caller."""
-        return Bid(Holder(self.database.actor), lease, values.new_id())
+        return Bid(Holder(current_actor(self.database.actor)), lease, values.new_id())
 
     def keep_lease(self, scope: Address, kind: leases.Kind, ticket: str, lease: int) -> Beat:
         def renew() -> bool:
