@@ -19,6 +19,8 @@ from support.waiting import PATIENCE
 
 MARKUP = """"'></textarea></title></style><img src=x onerror=alert(1)><script>alert(1)</script>{{ 7*7 }}&amp;"""
 
+pytestmark = on_sqlite  # test_console_pages.py presses the buttons on both databases.
+
 expect.set_options(timeout=PATIENCE * 1000)
 
 
@@ -102,7 +104,6 @@ def test_an_unknown_effect_is_settled_either_way(acme, sign_in, clock):
     assert [acme.effects.begin(f"refund:{order}", args={"order": order}).go for order in (1, 2)] == [False, True]
 
 
-@on_sqlite
 @pytest.mark.parametrize("how", ["denied", "erased"])
 def test_a_stale_page_cannot_approve_changed_arguments(how, acme, sign_in):
     depot.ask_approval(acme, "transfer:88", {"amount": 100})
@@ -123,7 +124,6 @@ def test_a_stale_page_cannot_approve_changed_arguments(how, acme, sign_in):
     expect(page.get_by_role("status")).to_contain_text("Approved")
 
 
-@on_sqlite
 def test_the_keyboard_alone_denies_and_enter_in_a_reason_decides_nothing(acme, sign_in):
     depot.ask_approval(acme, "transfer:88", {"amount": 100})
     page = sign_in()
@@ -143,7 +143,6 @@ def test_the_keyboard_alone_denies_and_enter_in_a_reason_decides_nothing(acme, s
     assert acme.effects.get("transfer:88").error == "Wrong account"
 
 
-@on_sqlite
 def test_stored_markup_stays_text_on_every_page_and_fits_a_phone(store, http, sign_in, server):
     name = MARKUP + "w" * 200
     scope = store.agent(name).subject(name)
@@ -179,7 +178,6 @@ def test_stored_markup_stays_text_on_every_page_and_fits_a_phone(store, http, si
     assert strays == []
 
 
-@on_sqlite
 def test_no_script_runs_and_the_style_follows_light_and_dark(sign_in):
     page = sign_in()
     page.evaluate("document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'}))")
@@ -204,7 +202,6 @@ def other_site():
         site.shutdown()
 
 
-@on_sqlite
 def test_another_sites_form_approves_nothing(acme, sign_in, server, other_site):
     depot.ask_approval(acme, "transfer:88", {"amount": 100})
     page = sign_in()
@@ -224,7 +221,6 @@ def test_another_sites_form_approves_nothing(acme, sign_in, server, other_site):
     assert not page.frames[1].url.startswith(server)
 
 
-@on_sqlite
 def test_the_sign_in_link_works_once_and_signing_out_ends_the_session(store, tab, server):
     address = server + link("sign-in", code=Tokens(store).create_link())
     tab.goto(address)
@@ -244,7 +240,6 @@ def test_the_sign_in_link_works_once_and_signing_out_ends_the_session(store, tab
     assert tab.goto(server + link()).status == 401
 
 
-@on_sqlite
 def test_a_token_sees_and_does_only_what_it_may(store, acme, sign_in, server):
     globex = store.agent("payables").subject("globex")
     for scope in (acme, globex):
@@ -269,7 +264,6 @@ def test_a_token_sees_and_does_only_what_it_may(store, acme, sign_in, server):
     assert globex.effects.get("pay:globex").status == "awaiting_approval"
 
 
-@on_sqlite
 def test_a_memory_is_corrected_then_retired_then_erased(acme, sign_in):
     key = "route\n#1 & 50%"
     acme.memory.remember("Use the general queue", kind="rule", key=key)
@@ -293,7 +287,6 @@ def test_a_memory_is_corrected_then_retired_then_erased(acme, sign_in):
     assert acme.memory.versions(key) == []
 
 
-@on_sqlite
 def test_the_timeline_draws_the_gap_between_a_lost_worker_and_the_takeover(acme, sign_in, clock):
     depot.taken_over(acme, clock)
     page = sign_in()

@@ -108,7 +108,6 @@ def test_a_duplicate_is_acknowledged_from_the_inbox(acme, http, clock):
     assert acme.alerts() == []
 
 
-@on_sqlite
 def test_an_approval_that_lapses_is_back_in_the_inbox(acme, http, clock):
     depot.ask_approval(acme, "pay", {})
     press(http, read(http, link("effect", **ACME, key="pay")), "Approve", ttl="3600")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
-from decklog import Scope
+from decklog._handles.scope import Scope
 from decklog._service.callers import Caller
 from decklog._service.service import Service
 from decklog._storage import values
