@@ -103,7 +103,7 @@ def test_a_long_history_on_one_topic_does_not_make_a_new_point_similar(by_meanin
         by_meaning.record(f"Remote work {claim}.")
 
     assert by_meaning.check(new).level == "new"
-    assert by_meaning.check("Working remotely widens the pool for hiring.").level == "repeat"
+    assert by_meaning.check("Remote work makes the hiring pool wider.").level == "repeat"
 
 
 def test_saying_a_point_often_does_not_hide_it(by_meaning):

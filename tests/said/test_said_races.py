@@ -44,6 +44,7 @@ def test_rule_7_reservations_are_serialised_per_scope(postgres_url, key):
     post = Calls()
     with decklog.open(postgres_url) as store, ThreadPoolExecutor(2) as pool:
         scope, say = store.agent("agent"), decklog.Say(REWORDINGS[0], key=key)
+        scope.state.set("listed", True)  # Or the second would wait anyway, for the first to list the scope.
         with raw_connection(postgres_url) as connection, connection.transaction():
             connection.execute("LOCK TABLE decklog_said IN SHARE MODE")
             waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
