@@ -16,8 +16,9 @@ from itertools import count
 from pathlib import Path
 from statistics import median
 
-import decklog
 from benchmarks.startup import BYTES_PER_RSS_UNIT, LAUNCHER, Cost
+
+import decklog
 from decklog import aio
 from decklog.integrations import once
 

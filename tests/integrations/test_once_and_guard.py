@@ -162,14 +162,14 @@ def test_the_types_that_frameworks_make_are_stored_as_json_and_passed_as_they_ar
 
 def test_an_approved_model_is_sent_in_place_of_its_rewording(desk):
     class Letter(pydantic.BaseModel):
-        body: str
+        body: str = pydantic.Field(alias="text")
 
     send = once(desk, "mail:{to}", may_vary=["letter"], approval=True)(lambda to, letter: letter.body)
     with pytest.raises(decklog.ApprovalPending):
-        send("ana", Letter(body="Approved"))
+        send("ana", Letter(text="Approved"))
     desk.effects.approve("mail:ana", version=desk.effects.get("mail:ana").version)
 
-    assert send("ana", Letter(body="Reworded")) == "Approved"
+    assert send("ana", Letter(text="Reworded")) == "Approved"
     with pytest.raises(decklog.InvalidInput, match="cannot be rebuilt"):
         send("bo", date(2027, 1, 2))
 

@@ -65,16 +65,10 @@ class SessionItems:
 
     def last(self, limit: int | None) -> list[Any]:
         most = None if limit is None else values.count(limit, "limit")
-
-        def read(tx: Transaction) -> list[str]:
-            sessions.follow_history(tx, *self._name)
-            return sessions.read(tx, *self._name, most)
-
-        return [values.from_json(item) for item in self._database.write(read, synced=False, repeatable=True)]
+        return [values.from_json(item) for item in self._database.read(lambda tx: sessions.read(tx, *self._name, most))]
 
     def pop(self) -> Any:
         def take(tx: Transaction) -> str | None:
-            sessions.follow_history(tx, *self._name)
             item, message = sessions.pop(tx, *self._name) or (None, None)
             if message is not None:
                 _withdraw(tx, self._scope, self._name[1], [message])

@@ -21,7 +21,7 @@ class Options:
         for name in given:
             if name not in _KNOWN:
                 raise InvalidInput(f"`once` has no option `{name}`. Use only: {', '.join(_KNOWN)}.")
-        fixed = {name: tuple(value) if isinstance(value, Iterator) else value for name, value in given.items()}
+        fixed: dict[str, Any] = {name: tuple(v) if isinstance(v, Iterator) else v for name, v in given.items()}
         recover = fixed.get("recover")
         if not (recover is None or isinstance(recover, Recovery)):
             raise InvalidInput("`recover` must be decklog.Token(...), decklog.Probe(...) or decklog.Repeat(), or None.")
@@ -34,11 +34,7 @@ class Options:
             if name in fixed
         }
         self._holds = None if fixed.get("holds") is None else KeyTemplate(fixed["holds"])
-        self._says = says = fixed.get("says")
-        if isinstance(says, str):
-            self._says = decklog.Say(says)
-        elif says is not None and not isinstance(says, decklog.Say):
-            raise InvalidInput("`says` must be a template such as '{text}', or a decklog.Say with one as its text.")
+        self._says = _saying(fixed.get("says"))
         self._fixed = {**fixed, "may_vary": (*self.reworded, *self.key.fields)}
         keys = [self.key, *filter(None, [self._holds]), *(each for some in self._lists.values() for each in some)]
         self._uses = {repr(template.text): template.fields for template in keys}
@@ -61,12 +57,20 @@ class Options:
         if self._holds is not None:
             options["holds"] = self._holds.fill(arguments)
         if self._says is not None:
-            texts = {name: text.format_map(arguments) for name, text in self._said_templates().items()}
+            texts: dict[str, Any] = {name: text.format_map(arguments) for name, text in self._said_templates().items()}
             options["says"] = dataclasses.replace(self._says, **texts)
         return options
 
     def _said_templates(self) -> dict[str, str]:
         return {name: text for name in ("text", "channel", "key") if (text := getattr(self._says, name, None))}
+
+
+def _saying(says: object) -> "decklog.Say | None":
+    if says is None or isinstance(says, decklog.Say):
+        return says
+    if isinstance(says, str):
+        return decklog.Say(says)
+    raise InvalidInput("`says` must be a template such as '{text}', or a decklog.Say with one as its text.")
 
 
 def _fields(template: str) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """The decorators that make a function an effect, or put it under the loop guard."""
 
+import functools
 import inspect
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -161,12 +163,13 @@ def _reviver(tool: str, name: str, value: Any, arguments: dict[str, Any]) -> Cal
     """How to make an argument like `value` of the one that is stored."""
     if arguments[name] == value or isinstance(value, tuple):
         return lambda stored: value if stored == arguments[name] else stored
-    if not hasattr(value, "model_validate"):
+    if not hasattr(value, "model_validate_json"):
         raise InvalidInput(
             f"`{name}` of {tool}() may vary, so a stored value may be sent in its place, but a "
             f"{type(value).__name__} cannot be rebuilt from JSON. Make it a JSON value or a pydantic model."
         )
-    return lambda stored: value if stored == arguments[name] else value.model_validate(stored)
+    rebuild = functools.partial(value.model_validate_json, by_name=True)
+    return lambda stored: value if stored == arguments[name] else rebuild(json.dumps(stored))
 
 
 def _comparable(value: Any) -> Any:

@@ -45,7 +45,8 @@ class Session:
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Take back the last item, from history too."""
-        return await off_loop(self._items.pop)
+        item: TResponseInputItem | None = await off_loop(self._items.pop)
+        return item
 
     async def clear_session(self) -> None:
         """Start afresh. What was said stays in history, until `history.erase`."""

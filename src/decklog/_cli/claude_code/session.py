@@ -85,10 +85,8 @@ class _Session:
     def report_changes(self, tell: Tell) -> None:
         if not (changes := self._changes(tracking.check(*self._tracked))):
             return
-        text, told = (
-            "These files have changed since you last read or wrote them. Read them before you rely on them:",
-            [],
-        )
+        text = "These files have changed since you last read or wrote them. Read them before you rely on them:"
+        told: list[str] = []
         for gap in changes:
             if len(text) > _CHANGES_LENGTH:
                 text += f"\nAnd {len(changes) - len(told):,} more."
