@@ -142,7 +142,7 @@ def test_without_the_extra_the_tools_work_and_the_commands_say_what_to_install(c
         sys.modules.update(dict.fromkeys(["mcp", "fastapi", "starlette", "pydantic", "uvicorn", "anyio"]))
         import decklog
         from click.testing import CliRunner
-        from decklog._cli import cli
+        from decklog._cli.group import cli
         from decklog._service import memory_tools, service, toolbox, work_tools
 
         tools = toolbox.Toolbox(memory_tools.memory_tools())

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from click.testing import CliRunner
 
 import decklog
-from decklog._cli import cli
+from decklog._cli.group import cli
 from support import served, wait_until
 
 

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import decklog
-from decklog._cli import cli
+from decklog._cli.group import cli
 from decklog._handles.tokens import LINK_SECONDS, SESSION_SECONDS, Tokens
 from support import served
 

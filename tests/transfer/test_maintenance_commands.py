@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from stocking import exported, leave_unknown, never, orphans, restore, stock, traces
 
 import decklog
-from decklog._cli import cli
+from decklog._cli.group import cli
 
 LONG_AGO = timedelta(days=-100)
 

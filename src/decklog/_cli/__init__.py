@@ -1,10 +1,14 @@
 """The command line."""
 
+import atexit
+import gc
 import sys
-from typing import Any
 
 
 def main() -> None:
+    # Collecting what imports have made, on the way in and out, would be a tenth of a short command's time.
+    gc.freeze()
+    atexit.register(gc.freeze)
     if sys.argv[1:2] == ["hook"]:
         _hook(sys.argv[2:])
     else:
@@ -27,11 +31,3 @@ def _hook(words: list[str]) -> None:
         _run()
     except SystemExit as ending:
         sys.exit(1 if ending.code == 2 else ending.code)  # Click's code for a usage error would block the user.
-
-
-def __getattr__(name: str) -> Any:
-    if name != "cli":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from decklog._cli.group import cli
-
-    return cli
