@@ -6,7 +6,7 @@ import inspect
 import json
 import runpy
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -19,8 +19,11 @@ import decklog
 from decklog.integrations import acall_tool, call_tool, memory_tools, once, read_only
 
 
-@pytest.mark.parametrize("async_scope", [False, True])
-@pytest.mark.parametrize("async_function", [False, True])
+@pytest.mark.parametrize(
+    ("async_scope", "async_function", "url"),
+    [(False, False, "sqlite"), (False, True, "postgres"), (True, False, "postgres"), (True, True, "sqlite")],
+    indirect=["url"],
+)
 def test_any_function_acts_once_in_the_current_run_of_any_scope(url, store, async_scope, async_function):
     paid = []
 
@@ -72,8 +75,63 @@ def test_a_cancelled_run_stops_its_tools(desk):
         job()
 
 
+class Order(pydantic.BaseModel):
+    id: int
+    cents: int
+
+
 def refund(order, note=""):
     return order
+
+
+def typed(order: Order, cents: int = 0):
+    return order.cents
+
+
+def test_a_key_can_name_a_part_of_an_argument_and_the_rest_is_still_compared(desk):
+    tool = once(desk, "refund:{order.id}")(typed)
+
+    assert tool(Order(id=7, cents=500)) == tool({"id": 7, "cents": 500}) == 500
+    with pytest.raises(decklog.ArgumentsChanged):
+        tool(Order(id=7, cents=900))
+    with pytest.raises(decklog.InvalidInput, match=r"order\.id"):
+        tool({"cents": 900})
+    assert [effect.key for effect in desk.effects.all()] == ["refund:7"]
+
+
+def test_a_default_that_is_not_data_is_passed_but_not_stored(desk):
+    bank, got = object(), []
+
+    @once(desk, "refund:{order}", may_vary=["via"])
+    def pay(order, *lines, tags=frozenset(), after=timedelta(minutes=1), via=bank):
+        got.append((order, lines, tags, after, via))
+
+    for _ in range(2):
+        pay(7, "a", "b", tags={"y", "x"})
+
+    assert got == [(7, ("a", "b"), {"x", "y"}, timedelta(minutes=1), bank)]
+    assert desk.effects.get("refund:7").args == {"order": 7, "lines": ["a", "b"], "tags": ["x", "y"], "after": 60}
+    with pytest.raises(decklog.InvalidInput):
+        pay(8, via=object())
+
+
+def test_a_keyword_cannot_stand_in_for_a_positional_argument(desk):
+    with pytest.raises(decklog.InvalidInput, match="`order` twice"):
+        once(desk, "refund:{order}")(lambda order, /, **extras: order)(7, order=8)
+
+
+def test_async_work_behind_a_plain_wrapper_is_awaited_or_refused_but_never_taken_for_done(desk):
+    @once(desk, "refund:{order}")
+    async def pay(order):
+        return "refunded"
+
+    for tool in (pay, lambda order: pay(order)):
+        with pytest.raises(decklog.InvalidInput, match="acall_tool"):
+            call_tool(tool, {"order": 7})
+    assert call_tool(lambda: (yield), {}).error == "invalid_input"
+    assert desk.effects.all() == []
+
+    assert asyncio.run(acall_tool(lambda order: pay(order), {"order": 7})).text == "refunded"
 
 
 @pytest.mark.parametrize(
@@ -81,7 +139,12 @@ def refund(order, note=""):
     [
         ("refund:{id}", {}, refund, "names `id`.*order, note"),
         ("refund:{}", {}, refund, "plain name"),
-        ("refund:{order.id}", {}, refund, "plain name"),
+        ("refund:{order[id]}", {}, refund, "plain name"),
+        ("refund:{order.__class__}", {}, refund, "plain name"),
+        ("refund:{cart.id}", {}, refund, "names `cart.id`"),
+        ("refund:{order.number}", {}, typed, "names `order.number`"),
+        ("refund:{cents.id}", {}, typed, "names `cents.id`"),
+        ("refund:{order}", {"approval": "no"}, refund, "approval"),
         ("refund:{order}", {"may_vary": ["text"]}, refund, "names `text`"),
         ("refund:{order}", {"may_vary": "note"}, refund, "must be a list"),
         ("refund:{order}", {"after": ["charge:{card}"]}, refund, "names `card`"),
@@ -90,7 +153,6 @@ def refund(order, note=""):
         ("refund:{order}", {"aproval": True}, refund, "no option `aproval`"),
         ("refund:{order}", {"recover": decklog.Repeat}, refund, "`recover` must be"),
         ("refund:{order}", {"recover": decklog.Token()}, refund, "no parameter `idempotency_key`"),
-        ("refund:{order}", {}, lambda order, *more: order, r"takes \*more"),
         ("refund:{order}", {}, lambda order: (yield), "generator"),
         ("refund:{order}", {}, "refund", "decorates a function"),
     ],

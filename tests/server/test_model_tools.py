@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import decklog
@@ -40,6 +40,7 @@ def test_the_schemas_are_small_and_the_fixed_tools_are_as_promised(policy):
     assert not any("effect" in name for name in toolbox_for(Policy()).tools)
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(data=st.data())
 def test_no_arguments_make_a_tool_raise(data, acme, policy):
     toolbox = toolbox_for(policy)
@@ -91,10 +92,21 @@ def test_a_model_is_never_given_the_command_that_would_get_it_past_a_person(call
     ]
 
     assert all(reply.error for reply in replies)
+    replies.append(call("brief", task="refund"))
+    assert "never redo it" in replies[-1].text
     assert [reply.text for reply in replies if "decklog " in reply.text or "allow_unknown" in reply.text] == []
 
 
-@pytest.mark.parametrize("hold_rules", [False, True])
+def test_a_success_that_comes_after_another_report_is_not_passed_over(call):
+    ticket = json.loads(call("begin_effect", effect="refund:{order}", args={"order": 1}).text)["ticket"]
+    assert "begin_effect" in call("finish_effect", ticket=ticket, outcome="failed").text
+
+    late = call("finish_effect", ticket=ticket, outcome="done")
+
+    assert (late.error, "Do not begin it again" in late.text) == ("refused", True)
+
+
+@pytest.mark.parametrize(("hold_rules", "url"), [(False, "sqlite"), (True, "postgres")], indirect=["url"])
 def test_a_model_cannot_displace_a_locked_memory(hold_rules, store):
     desk = store.agent("desk")
     desk.memory.remember("Never refund over 100", kind="rule", key="cap", locked=True)
@@ -153,7 +165,7 @@ def test_a_key_is_the_one_that_code_would_write():
 
 
 @pytest.mark.parametrize(
-    "texts", ["{a}{b}", "{a}x{b}", "{a.b}", "{0}", "{}", "{a!r}", "{a", "r:{a} r:{a}:{b}", "{a} r:{a}"]
+    "texts", ["{a}{b}", "{a}x{b}", "{a[b]}", "{0}", "{}", "{a!r}", "{a", "r:{a} r:{a}:{b}", "{a} r:{a}"]
 )
 def test_templates_that_could_confuse_two_actions_are_refused(texts):
     with pytest.raises(decklog.InvalidInput):

@@ -48,8 +48,6 @@ def mcp(call: Invocation, effects: tuple[str, ...], gated: tuple[str, ...], hold
 
     The model cannot leave the scope that --agent and --subject name.
     """
-    if call.json:
-        raise click.UsageError("Standard output is for the protocol alone. Leave out --json.")
     policy = _policy(effects, gated, hold_rules)
     with _needing_the_extra():
         from decklog._server import mcp_tools

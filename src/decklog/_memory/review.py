@@ -15,9 +15,14 @@ OLD_AFTER = 90 * values.DAY
 def due(tx: Transaction, scope: Address, limit: int | None) -> Listing[Memory]:
     """The scope's own untrusted memories and old facts: the last `limit` to be written, oldest first."""
     found = Selection(TABLE.columns, TABLE.name).equal("scope", scope.id)
-    found.where("ended_at IS NULL AND expires_at > ?", tx.now)
-    found.where("(trusted = 0 OR (kind = 'fact' AND expires_at = ? AND confirmed_at <= ?))", NEVER, tx.now - OLD_AFTER)
-    return found.newest(tx, lambda row: TABLE.build(scope, row).record(), limit)
+    return only_due(found, tx.now).newest(tx, lambda row: TABLE.build(scope, row).record(), limit)
+
+
+def only_due(found: Selection, now: int) -> Selection:
+    """Narrow a selection of memories, of any scopes, to those that are up for review."""
+    old = "kind = 'fact' AND expires_at = ? AND confirmed_at <= ?"
+    found.where("ended_at IS NULL AND expires_at > ?", now)
+    return found.where(f"(trusted = 0 OR ({old}))", NEVER, now - OLD_AFTER)
 
 
 def keep(tx: Transaction, scope: Address, memory_id: str, reason: str | None) -> None:

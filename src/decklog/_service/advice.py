@@ -1,4 +1,4 @@
-"""Errors in words for a model: what happened, and what it should do next."""
+"""Errors and gaps in words for a model: what happened, and what it should do next."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from decklog.errors import AlreadyDone, ArgumentsChanged, DecklogError
 
 # The library's messages end with what a person should run. A model that has a shell would run it, and approve itself.
 _BEFORE_A_COMMAND = re.compile(r"(?s)(.*?[.]) (?:(?![.] ).)*?: decklog [a-z]+\b")
+_COMMAND_IN_A_GAP = re.compile(r"(?m)^(- unknown_effect .*?), and run this .*$")
 _PYTHON_ONLY = ", so it resumes only with allow_unknown=True"
 _QUOTED_LENGTH = 2000
 
@@ -19,6 +20,7 @@ _NEXT_STEP = {
     "busy": "Do not do this work yourself. Go on to something else, or try later.",
     "already_done": "Do not do it again.",
     "cancelled": "Stop work on it.",
+    "unfinished": "Do not report the job as done.",
     "lease_lost": "Start nothing more under this ticket.",
     "stale_state": "Read the state again, and decide afresh.",
     "version_conflict": "Read it again, and decide afresh.",
@@ -31,6 +33,11 @@ _NEXT_STEP = {
 def for_model(error: DecklogError) -> str:
     """The error's code, what happened, and the next step, without any command that is meant for a person."""
     return " ".join(filter(None, [f"[{error.code}]", _what_happened(error), _NEXT_STEP.get(error.code)]))
+
+
+def without_commands(brief: str) -> str:
+    """The text of a brief, without the command with which a person settles an unknown effect."""
+    return _COMMAND_IN_A_GAP.sub(r'\1."', brief)
 
 
 def _what_happened(error: DecklogError) -> str:

@@ -12,19 +12,22 @@ class KeyTemplate:
     """Different values never fill to the same key, and a number fills to the same key as its digits."""
 
     text: str
-    fields: tuple[str, ...]
-    """The arguments that the key is made of. Pass them as `may_vary`: under one key they differ only in spelling."""
+    paths: tuple[tuple[str, ...], ...]
+    """Each field: an argument's name, and for one such as `{order.id}` the names that lead into its JSON."""
+    whole: tuple[str, ...]
+    """The arguments that are in the key whole. Pass them as `may_vary`: under one key they differ only in spelling."""
 
     def __init__(self, text: str) -> None:
         self.text = values.name(text, "key's template")
         self._literals, self._slots = _parse(text)
-        self.fields = tuple(dict.fromkeys(self._slots))
+        self.paths = tuple(tuple(name.split(".")) for name in self._slots)
+        self.whole = tuple(dict.fromkeys(name for name in self._slots if "." not in name))
 
     def fill(self, arguments: Mapping[str, Any]) -> str:
         """The key. In any field but the last, `%` and the mark that ends the field are written as in a URL."""
         parts = [self._literals[0]]
         for place, name in enumerate(self._slots, start=1):
-            value, following = self._spelling(name, arguments.get(name)), self._literals[place]
+            value, following = self._spelling(name, _found(arguments, name)), self._literals[place]
             parts += [value if place == len(self._slots) else _escaped(value, following[0]), following]
         return values.name("".join(parts), "effect's key")
 
@@ -57,8 +60,8 @@ def _parse(text: str) -> tuple[list[str], list[str]]:
             literals[-1] += literal
             if name is None:
                 continue
-            if spec or conversion or not name.isidentifier():
-                raise ValueError("a field must be the plain name of an argument")
+            if spec or conversion or not all(map(str.isidentifier, name.split("."))) or "._" in name:
+                raise ValueError("a field must be the plain name of an argument, or of a part of one, as in order.id")
             slots.append(name)
             literals.append("")
         if any(not between or between[0].isalnum() or between[0] == "%" for between in literals[1:-1]):
@@ -68,6 +71,12 @@ def _parse(text: str) -> tuple[list[str], list[str]]:
             f"{text!r} cannot be the template of a key: {error}. Write it like 'refund:{{order}}:{{line}}'."
         ) from None
     return literals, slots
+
+
+def _found(value: object, name: str) -> object:
+    for step in name.split("."):
+        value = value.get(step) if isinstance(value, Mapping) else None
+    return value
 
 
 def _escaped(value: str, mark: str) -> str:

@@ -9,7 +9,11 @@ from decklog._service import documents
 from decklog._service.schemas import ANY, COUNT, MAPPING, SECONDS, TEXT, described, fields, one_of
 from decklog._service.templates import KeyTemplate
 from decklog._service.toolbox import Tool
-from decklog.errors import InvalidInput
+from decklog._work.attempts import Outcome
+from decklog.errors import InvalidInput, Refused
+
+_AFTER_REPORT = {"done": "Do not repeat it.", "failed": "Call begin_effect before any other try."}
+_HANDS_OFF = "Do not try it again, by this or any other route. Tell the user that it is not settled."
 
 
 def work_tools(effects: Mapping[KeyTemplate, bool]) -> list[Tool]:
@@ -72,7 +76,7 @@ def _begin_effect(
     begun = scope.effects.begin(
         key,
         args=args,
-        may_vary=template.fields,
+        may_vary=template.whole,
         approval=effects[template],
         run=run,
         claims=[] if claim is None else [claim],
@@ -84,9 +88,14 @@ def _begin_effect(
     return {"go": False, "key": key, "result": documents.plain(begun.result), "next": "Already done. Do not repeat it."}
 
 
-def _finish_effect(scope: Scope, ticket: str, **report: Any) -> dict[str, Any]:
-    effect = scope.effects.finish(ticket, **report)
-    return {"key": effect.key, "status": effect.status}
+def _finish_effect(scope: Scope, ticket: str, outcome: Outcome, **report: Any) -> dict[str, Any]:
+    effect = scope.effects.finish(ticket, outcome=outcome, **report)
+    if outcome == "done" and effect.status != "done":
+        raise Refused(
+            f"This ticket has been reported before, so effect {effect.key!r} is still on record as {effect.status}. "
+            "Do not begin it again. Tell the user that it has happened, and that a person must put that on record."
+        )
+    return {"key": effect.key, "status": effect.status, "next": _AFTER_REPORT.get(effect.status, _HANDS_OFF)}
 
 
 def _expect(action: str, given: Mapping[str, str], *needed: str, optional: str = "") -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import string
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import decklog
@@ -12,6 +12,7 @@ from decklog._service.templates import KeyTemplate
 from decklog._storage import values
 from decklog._work.recovery import Recovery, Token
 from decklog.errors import InvalidInput
+from decklog.integrations._signatures import Parameters
 
 _KNOWN = [name for name in inspect.signature(Acting.effect).parameters if name not in ("self", "key", "fn", "args")]
 
@@ -35,19 +36,20 @@ class Options:
         }
         self._holds = None if fixed.get("holds") is None else KeyTemplate(fixed["holds"])
         self._says = _saying(fixed.get("says"))
-        self._fixed = {**fixed, "may_vary": (*self.reworded, *self.key.fields)}
+        values.flag(fixed.get("approval", False), "approval")
+        self._fixed = {**fixed, "may_vary": (*self.reworded, *self.key.whole)}
         keys = [self.key, *filter(None, [self._holds]), *(each for some in self._lists.values() for each in some)]
-        self._uses = {repr(template.text): template.fields for template in keys}
+        self._uses = {repr(template.text): template.paths for template in keys}
         self._uses |= {repr(text): _fields(text) for text in self._said_templates().values()}
-        self.fields = tuple(name for names in self._uses.values() for name in names)
+        self.fields = tuple(path[0] for paths in self._uses.values() for path in paths)
 
-    def check(self, tool: str, names: Collection[str]) -> None:
-        for user, used in {**self._uses, "`may_vary`": self.reworded}.items():
-            for name in used:
-                if name not in names:
+    def check(self, parameters: Parameters) -> None:
+        for user, paths in {**self._uses, "`may_vary`": [(name,) for name in self.reworded]}.items():
+            for path in paths:
+                if not parameters.may_have(*path):
                     raise InvalidInput(
-                        f"{user} names `{name}`, but {tool}() has no such argument. Use its own: "
-                        f"{', '.join(names) or 'it has none'}."
+                        f"{user} names `{'.'.join(path)}`, but {parameters.tool}() has no such argument. Use its own: "
+                        f"{', '.join(parameters.names) or 'it has none'}."
                     )
 
     def filled(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,11 +75,11 @@ def _saying(says: object) -> "decklog.Say | None":
     raise InvalidInput("`says` must be a template such as '{text}', or a decklog.Say with one as its text.")
 
 
-def _fields(template: str) -> tuple[str, ...]:
+def _fields(template: str) -> tuple[tuple[str, ...], ...]:
     try:
         slots = [(name, spec or how) for _, name, spec, how in string.Formatter().parse(template) if name is not None]
         if any(styled for _, styled in slots):
             raise ValueError("a field must be the plain name of an argument")
     except ValueError as error:
         raise InvalidInput(f"{template!r} cannot be a template: {error}. Write it like '{{text}}'.") from None
-    return tuple(name for name, _ in slots)
+    return tuple((name,) for name, _ in slots)

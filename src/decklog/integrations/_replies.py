@@ -1,10 +1,12 @@
 """A tool's outcome as a model is told it. Nothing that has not happened reads as if it had."""
 
+import functools
 import inspect
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from decklog._handles import flows
 from decklog._service import advice
 from decklog._service.toolbox import Reply, refusal
 from decklog._storage import values
@@ -35,22 +37,26 @@ def call_tool(tool: Callable[..., Any], arguments: str | Mapping[str, Any] | Non
 
     decklog's errors come back as words, with their code in `.error`. The function's own errors are raised.
     """
-    if inspect.iscoroutinefunction(tool):
-        raise InvalidInput("This tool is an async function. Call it with `await acall_tool(...)`.")
     try:
-        return _reply(tool(**_parsed(tool, arguments)))
+        result = tool(**_parsed(tool, arguments))
+        if not inspect.isawaitable(result):
+            return _reply(result)
     except DecklogError as error:
         return refusal(error)
+    if inspect.iscoroutine(result):
+        result.close()
+    raise InvalidInput("This tool is async, and has not run. Call it with `await acall_tool(...)`.")
 
 
 async def acall_tool(tool: Callable[..., Any], arguments: str | Mapping[str, Any] | None) -> Reply:
     """As `call_tool`. A tool that is not async runs on a thread."""
-    if not inspect.iscoroutinefunction(tool):
-        import asyncio
+    import asyncio
 
-        return await asyncio.to_thread(call_tool, tool, arguments)
     try:
-        return _reply(await tool(**_parsed(tool, arguments)))
+        call = functools.partial(tool, **_parsed(tool, arguments))
+        result = call() if inspect.iscoroutinefunction(tool) else await asyncio.to_thread(call)
+        # A plain function, such as a decorator's wrapper, may hand on an async one's work undone.
+        return _reply(await result if inspect.isawaitable(result) else result)
     except DecklogError as error:
         return refusal(error)
 
@@ -70,7 +76,7 @@ def _parsed(tool: Callable[..., Any], arguments: object) -> Mapping[str, Any]:
 
 
 def _reply(result: Any) -> Reply:
-    if isinstance(settled(result), str):
+    if isinstance(settled(flows.refuse_unrun(result)), str):
         return Reply(result)
     return Reply(json.dumps(plain(result), ensure_ascii=False, separators=(",", ":"), default=str))
 

@@ -7,13 +7,14 @@ import inspect
 import re
 import typing
 from collections.abc import Callable, Iterator, Mapping
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from inspect import Parameter
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
+from decklog._storage import values
 from decklog.errors import InvalidInput
 
 # The types by which frameworks pass their own objects to a tool. They go by name, so that no framework is imported.
@@ -29,18 +30,31 @@ class Parameters:
         """`token` is the parameter that decklog fills in. Those in `data` are stored even if they are injected."""
         self._fn = fn
         self.tool = getattr(fn, "__name__", type(fn).__name__)
-        self._whole = whole = inspect.signature(fn)
+        whole = inspect.signature(fn)
         kinds = {each.kind: name for name, each in whole.parameters.items()}
         self._extras = kinds.get(Parameter.VAR_KEYWORD)
-        self._by_position = Parameter.POSITIONAL_ONLY in kinds
-        if Parameter.VAR_POSITIONAL in kinds:
-            raise InvalidInput(f"{self.tool}() takes *{kinds[Parameter.VAR_POSITIONAL]}. Give each argument a name.")
+        self._rest = kinds.get(Parameter.VAR_POSITIONAL)
+        last = Parameter.POSITIONAL_ONLY if self._rest is None else Parameter.POSITIONAL_OR_KEYWORD
+        self._leading = [name for name, each in whole.parameters.items() if each.kind <= last]
         if token is not None and token not in whole.parameters and self._extras is None:
             raise InvalidInput(f"{self.tool}() has no parameter `{token}` for its token. Add it, or name another.")
         self._token = token
         self._shown = whole.replace(parameters=[each for name, each in whole.parameters.items() if name != token])
-        self._injected = {name for name in _injected(fn, whole) if name not in data}
+        self._hints = {name: each.annotation for name, each in whole.parameters.items()} | _resolved_hints(fn)
+        self._injected = {name for name in _injected(whole, self._hints) if name not in data}
+        # Such as a client, or a marker for "not given". Left as it is, it is the function's own business.
+        self._opaque = {
+            name: each.default for name, each in whole.parameters.items() if not is_json(plain(each.default))
+        }
         self.names = [name for name in self._shown.parameters if name not in (*self._injected, self._extras)]
+
+    def may_have(self, name: str, *parts: str) -> bool:
+        """Whether this is an argument, or a part of one as far as its annotation tells."""
+        if name not in self.names or not parts:
+            return name in self.names
+        hint = self._hints[name]
+        known = getattr(hint, "model_fields", None) or getattr(hint, "__dataclass_fields__", None)
+        return parts[0] in known if known else hint not in (str, int, float, bool)
 
     def dress(self, wrapper: Any) -> Any:
         """Make the wrapper look like the function, without the token, which no model may choose."""
@@ -61,17 +75,30 @@ class Parameters:
         bound.apply_defaults()
         given = bound.arguments
         if self._extras is not None:
-            given.update(given.pop(self._extras))
+            extras = given.pop(self._extras)
+            if clashing := sorted(given.keys() & extras.keys()):
+                raise InvalidInput(f"{self.tool}() was not called, since it got `{clashing[0]}` twice. Pass it once.")
+            given.update(extras)
         return given
 
     def data(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: plain(value) for name, value in given.items() if name not in self._injected}
+        return {
+            name: plain(value)
+            for name, value in given.items()
+            if name not in self._injected and not (name in self._opaque and value is self._opaque[name])
+        }
 
     def call(self, given: dict[str, Any]) -> Any:
-        if not self._by_position:
-            return self._fn(**given)
-        leading = [name for name, each in self._whole.parameters.items() if each.kind is Parameter.POSITIONAL_ONLY]
-        return self._fn(*[given.pop(name) for name in leading], **given)
+        leading = [given.pop(name) for name in self._leading]
+        return self._fn(*leading, *(given.pop(self._rest) if self._rest else ()), **given)
+
+
+def is_json(value: Any) -> bool:
+    try:
+        values.to_json([value], "value")
+    except InvalidInput:
+        return False
+    return True
 
 
 def plain(value: Any) -> Any:
@@ -89,6 +116,10 @@ def _plain(value: Any) -> Any:
         return {_plain(key) if isinstance(key, enum.Enum) else key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(_plain, value), key=repr)  # Another process would go through it in another order.
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if isinstance(value, enum.Enum):
         return _plain(value.value)
     if isinstance(value, date | time):
@@ -112,14 +143,17 @@ def _without_trailing_zeros(number: Decimal) -> str:
     return text.rstrip("0").rstrip(".") if "." in text and "E" not in text else text
 
 
-def _injected(fn: Callable[..., Any], signature: inspect.Signature) -> Iterator[str]:
+def _resolved_hints(fn: Callable[..., Any]) -> dict[str, Any]:
     try:
-        hints = typing.get_type_hints(fn, include_extras=True)
+        return typing.get_type_hints(fn, include_extras=True)
     except (NameError, TypeError):
-        hints = {}
-    for place, (name, each) in enumerate(signature.parameters.items()):
+        return {}
+
+
+def _injected(signature: inspect.Signature, hints: Mapping[str, Any]) -> Iterator[str]:
+    for place, name in enumerate(signature.parameters):
         is_receiver = place == 0 and name in ("self", "cls")
-        if is_receiver or any(map(_INJECTED.search, _type_names(hints.get(name, each.annotation)))):
+        if is_receiver or any(map(_INJECTED.search, _type_names(hints[name]))):
             yield name
 
 

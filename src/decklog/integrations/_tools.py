@@ -19,7 +19,7 @@ from decklog._work.recovery import Pending
 from decklog.errors import DecklogError, InvalidInput
 from decklog.integrations._options import Options
 from decklog.integrations._scopes import AnyScope, current_run, plain_scope
-from decklog.integrations._signatures import Parameters, plain
+from decklog.integrations._signatures import Parameters, is_json, plain
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -58,12 +58,13 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
 
     def decorate(fn: F) -> F:
         parameters = Parameters(_admitted(fn), token=options.token, data=options.fields)
-        options.check(parameters.tool, parameters.names)
+        options.check(parameters)
         is_async = _is_async(fn)
 
         def flow(given: dict[str, Any]) -> Flow[Any]:
             arguments = parameters.data(given)
-            revivers = {name: _reviver(parameters.tool, name, given[name], arguments) for name in options.reworded}
+            reworded = (name for name in options.reworded if name in arguments)
+            revivers = {name: _reviver(parameters.tool, name, given[name], arguments) for name in reworded}
 
             def send(stored: dict[str, Any]) -> Any:
                 # What was approved, or sent under a token, is what is sent, however it is worded this time.
@@ -174,12 +175,10 @@ def _reviver(tool: str, name: str, value: Any, arguments: dict[str, Any]) -> Cal
 
 def _comparable(value: Any) -> Any:
     """The guard only compares, so it never refuses a value."""
-    try:
-        values.to_json([converted := plain(value)], "value")
-    except InvalidInput:
-        shown = ascii(value)
-        return f"{values.excerpt(shown)} #{values.digest(shown)}"
-    return converted
+    if is_json(converted := plain(value)):
+        return converted
+    shown = ascii(value)
+    return f"{values.excerpt(shown)} #{values.digest(shown)}"
 
 
 def _is_async(fn: Callable[..., Any]) -> bool:

@@ -16,6 +16,7 @@ from typing import Any
 import agents
 from agents import Agent, FunctionTool, RunContextWrapper, SessionSettings, TResponseInputItem
 
+from decklog._handles import flows
 from decklog._handles.awaiting import off_loop
 from decklog._handles.sessions import SessionItems, Spoken
 from decklog._storage import values
@@ -65,7 +66,7 @@ def function_tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> An
         return None if otherwise is None else otherwise(context, error)  # On `None`, the SDK raises the error.
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return settled(fn(*args, **kwargs))
+        return settled(flows.refuse_unrun(fn(*args, **kwargs)))  # The SDK would give a coroutine as the result.
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         return settled(await fn(*args, **kwargs))

@@ -3,6 +3,7 @@
 The transcript lags the conversation. So the words in an event are stored at once, and give way to the transcript's.
 """
 
+import json
 import os
 from collections.abc import Iterator
 
@@ -23,8 +24,9 @@ def catch_up(scope: Scope, session: str, transcript: str | None, speaker: str, w
     settled = [message for message in recent if not message.id.startswith(_EARLY)]
     known = {message.id for message in settled}
     last = [(message.speaker, message.text) for message in recent[-1:]]
+    opening = json.dumps({"sessionId": session}).encode()  # For lines that do not name their session.
     for lines in _chunks(transcript, settled[-1].id if settled else None):
-        if not (new := [message for message in claude_code.messages(lines) if message.id not in known]):
+        if not (new := [message for message in claude_code.messages([opening, *lines]) if message.id not in known]):
             continue
         sessions.append(scope, new)
         arrived = [one for one in waiting if any(_same(one.speaker, one.text, m.speaker, m.text) for m in new)]

@@ -10,6 +10,7 @@ from decklog._briefing.files import is_within
 from decklog._briefing.layout import quote
 from decklog._cli.claude_code import places
 from decklog._handles import tracking
+from decklog._service import advice
 from decklog._transfer.sources import records
 
 _AGENT = "default"  # As in every other command, so that a plain `decklog remember` reaches the session.
@@ -68,7 +69,7 @@ class _Session:
         commands, budget = self._commands(url), _BUDGET
         while len((brief := self._scope.brief(task, budget=budget)).text) + len(commands) > _CONTEXT_LENGTH:
             budget = budget * 3 // 4
-        tell(brief.text + commands)
+        tell(advice.without_commands(brief.text) + commands)
         self._note_as_told(gap.about for gap in self._changes(brief.gaps) if quote(gap.about) in brief.text)
 
     def track(self, folder: str) -> None:
@@ -112,7 +113,8 @@ class _Session:
             options += ["--store", _printable(os.path.abspath(url))]
         return (
             "\nIn the shell, `decklog recall QUERY` searches memories, `decklog search QUERY` searches past sessions "
-            f"and `decklog remember TEXT` keeps a fact, each with the options {quote(shlex.join(options))}."
+            "and `decklog remember TEXT --source model` keeps a fact, each with the options "
+            f"{quote(shlex.join(options))}."
         )
 
 

@@ -92,11 +92,8 @@ def _alert(tx: Transaction, scope: Address, key: str, kind: str, message: str, a
 
 
 def _due(tx: Transaction, viewer: Viewer) -> list[Row]:
-    """What `review.due` finds, for all scopes at once. The untrusted come first, since no brief has them yet."""
-    found = viewer.across("agent, subject, id, trusted", memories.TABLE.name)
-    found.where("ended_at IS NULL AND expires_at > ?", tx.now)
-    old = "kind = 'fact' AND expires_at = ? AND confirmed_at <= ?"
-    found.where(f"(trusted = 0 OR ({old}))", memories.NEVER, tx.now - review.OLD_AFTER)
+    """The untrusted come first, since no brief has them yet."""
+    found = review.only_due(viewer.across("agent, subject, id, trusted", memories.TABLE.name), tx.now)
     return [row[:3] for row in sorted(found.newest(tx, tuple, None), key=lambda row: row[3])]
 
 
