@@ -8,6 +8,7 @@ from decklog._briefing.gaps import Gap
 from decklog._briefing.layout import Line, Rank, Section, age, quote, quote_json
 from decklog._memory import memories, recall, summaries
 from decklog._memory.memories import STANDING, TOPICAL, Memory, StoredMemory
+from decklog._search import analyser
 from decklog._storage import values
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
@@ -80,8 +81,14 @@ class Knowledge:
             elif not found and key not in in_notes:
                 self.gaps.append(gaps.missing(key))
 
-    def summary(self) -> Iterator[Line]:
+    def summary(self, replaced: Sequence[tuple[Memory, Memory]]) -> Iterator[Line]:
+        """A summary may give an old value in words of its own, and is then followed by the value that holds."""
         for memory in self._unseen(filter(None, [summaries.latest(self._tx, self._scope)])):
+            said = set(analyser.query_terms(memory.text))
+            for old, new in replaced:
+                lost = set(analyser.query_terms(old.text)).difference(analyser.query_terms(new.text))
+                if lost & said and new.id not in self._shown:
+                    yield self._line(Section.SUMMARY, Rank.CONTEXT, new, 1, "newer: ")
             yield self._line(Section.SUMMARY, Rank.CONTEXT, memory)
 
     def relevant(self, found: "Found") -> Iterator[Line]:

@@ -36,6 +36,7 @@ class News:
             # What others said while that run was under way may not have reached it. What it wrote itself is no news.
             self._since, self._state_since, self._own_run = success.started_at, success.finished_at, success.key
             self._when = "the last run"
+        self.replaced, self._withdrawn = self._memories()
 
     def among(self, standing: Sequence[Memory]) -> list[Memory]:
         """The standing rules that the last run, or something that this one has saved, did not know of."""
@@ -51,8 +52,8 @@ class News:
             yield Line(Section.NEWS, Rank.OVERTAKEN_PLAN, text)
         elif new:
             yield Line(Section.NEWS, Rank.CONTEXT, f"What is marked [new] has come since {self._when}.")
-        replaced, withdrawn = self._memories()
-        for verb, found in (("has a new value", replaced), ("no longer holds", withdrawn)):
+        replaced = [new for _, new in self.replaced]
+        for verb, found in (("has a new value", replaced), ("no longer holds", self._withdrawn)):
             if found:
                 keys = ", ".join(dict.fromkeys(f"{memory.kind} {quote(str(memory.key))}" for memory in found))
                 yield Line(Section.NEWS, Rank.CONTEXT, f"Since {self._when}, each of these {verb}: {keys}", shows=found)
@@ -66,8 +67,8 @@ class News:
     def _overtaken_by(self, memory: Memory) -> list[str]:
         return [work for at, work in self._saved_work if at < values.instant(memory.at, "at")]
 
-    def _memories(self) -> tuple[list[Memory], list[Memory]]:
-        """The latest facts to have been replaced, as they are now, and the latest keys to have been retired."""
+    def _memories(self) -> tuple[list[tuple[Memory, Memory]], list[Memory]]:
+        """The latest facts to have been replaced, each with its successor, and the latest keys to have been retired."""
         if self._since is None:
             return [], []
         query = (
@@ -83,7 +84,7 @@ class News:
                 current = [memory for memory in under_key if memory.trusted and memory.about == old.about]
                 if not current and old.status == "retired":
                     withdrawn.append(old)
-                replaced += [memory for memory in current if memory.kind == "fact" and self._is_new(memory)]
+                replaced += [(old, new) for new in current if new.kind == "fact" and self._is_new(new)]
         return replaced, withdrawn
 
     def _state(self, needs: Sequence[str]) -> list[str]:
