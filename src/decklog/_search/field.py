@@ -42,9 +42,10 @@ class Field:
         return {term: _joined(places) for term, *places in zip(terms, *found, strict=True)}
 
     def spoken_by(self, speakers: Sequence[str]) -> Array:
-        return _joined(
-            [np.isin(each.speaker, [each.speakers.get(name, -1) for name in speakers]) for each in self.snapshots]
-        )
+        found = np.zeros(len(self), dtype=bool)
+        for name in speakers:
+            found |= _joined([each.speaker == each.speakers.get(name, -1) for each in self.snapshots])
+        return found
 
     def has(self, trait: Trait) -> Array:
         return self.traits & trait.value > 0

@@ -51,9 +51,7 @@ class Model:
     def _path(self, name: str) -> str:
         if self._folder is not None:
             return os.path.join(self._folder, name)
-        from huggingface_hub import try_to_load_from_cache
-
-        if isinstance(cached := try_to_load_from_cache(REPOSITORY, name), str):
+        if (cached := _cached(name)) is not None:
             return cached
         from huggingface_hub import hf_hub_download
 
@@ -64,6 +62,19 @@ class Model:
 def shared(folder: str | None) -> Model:
     """One copy for all the stores of a process."""
     return Model(folder)
+
+
+def _cached(name: str) -> str | None:
+    """By the cache's documented layout. Importing `try_to_load_from_cache` would add half to a first search's time."""
+    from huggingface_hub import constants
+
+    folder = os.path.join(constants.HF_HUB_CACHE, f"models--{REPOSITORY.replace('/', '--')}")
+    try:
+        with open(os.path.join(folder, "refs", "main")) as revision:
+            path = os.path.join(folder, "snapshots", revision.read(), name)
+    except OSError:
+        return None
+    return path if os.path.isfile(path) else None
 
 
 def _open(tokenizer_path: str, weights_path: str) -> tuple[Any, Any]:

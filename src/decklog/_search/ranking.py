@@ -4,7 +4,6 @@ Statistics come from the visible scopes only, so no other scope can move a resul
 """
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,11 +45,12 @@ class Words:
     def __init__(self, field: Field, query: Query) -> None:
         self._field = field
         self._group_lengths = np.bincount(field.group, field.length)
+        self._group_lengths /= self._group_lengths.mean() or 1
         self._mean_length = max(float(field.length.mean()), 1)
         self.score = np.zeros(len(field))
         self.conversation = np.zeros(len(self._group_lengths))
         self.users: dict[str, Array] = {}
-        """The places of the documents that have each term."""
+        """The places of the documents that have each term, in order."""
         # In a talk, a speaker's name is in the turns of those who address them, so it is no sign of their own.
         aside = query.names if field.conversational and query.topic else frozenset()
         for term, uses in sorted(field.uses([term for term in query.terms if term not in aside]).items()):
@@ -69,8 +69,7 @@ class Words:
         lengths = field.length[reached] / self._mean_length
         self.score[reached] += weight * _saturated(np.bincount(slots, amounts), lengths, _TURN_LENGTH_WEIGHT)
         groups, firsts = np.unique(field.group[places], return_index=True)
-        lengths = self._group_lengths[groups] / self._group_lengths.mean()
-        in_groups = _saturated(np.add.reduceat(counts, firsts), lengths, _LENGTH_WEIGHT)
+        in_groups = _saturated(np.add.reduceat(counts, firsts), self._group_lengths[groups], _LENGTH_WEIGHT)
         self.conversation[groups] += rarity(len(groups), len(self.conversation)) * in_groups
 
 
@@ -86,7 +85,7 @@ class Scored:
     dated: Array
 
     def why(self, place: int) -> tuple[str, ...]:
-        shared = [term for term, users in self.words.users.items() if place in users]
+        shared = [term for term, users in self.words.users.items() if _has(users, place)]
         spelled = dict.fromkeys(word[:40] for term, word in self.query.terms.items() if term in shared)
         reasons = [f"words: {', '.join(spelled)}"] if shared else []
         if self.cosine is not None and self.cosine[place] >= _WORTH_TELLING:
@@ -122,8 +121,15 @@ def rarity(users: int, documents: int) -> float:
 
 def above_typical(cosine: Array) -> Array:
     """How far each document stands out from the scope's general likeness to the query."""
-    known = cosine[~np.isnan(cosine)]
-    return np.asarray(np.nan_to_num(cosine - (np.median(known) if len(known) > _FEW else 0)))
+    unknown = np.isnan(cosine)
+    known = np.sort(cosine[~unknown])  # At the usual sizes, np.median takes several times as long.
+    median = (known[len(known) // 2] + known[(len(known) - 1) // 2]) / 2 if len(known) > _FEW else 0
+    return np.where(unknown, 0, cosine - median)
+
+
+def _has(places: Array, place: int) -> bool:
+    at = places.searchsorted(place)
+    return bool(at < len(places) and places[at] == place)
 
 
 def _shares(field: Field, places: Array | slice) -> dict[int, Array | float]:
@@ -175,11 +181,11 @@ def _vary(field: Field, total: Array) -> None:
     """A question often needs turns from several conversations, and a turn's neighbours are one `read` away."""
     least = np.partition(total, -_VARIED)[-_VARIED] if len(total) > _VARIED else -np.inf
     best = np.flatnonzero(total > least)
-    seen: Counter[int] = Counter()
-    for place in best[np.lexsort((-field.doc[best], -total[best]))]:
-        # Never below the rest, or the fiftieth turn of one long conversation would overtake its tenth.
-        total[place] -= min(WEIGHTS["variety"] * seen[field.group[place]], (total[place] - least) / 2)
-        seen[field.group[place]] += 1
+    best = best[np.lexsort((-field.doc[best], -total[best]))]
+    groups = field.group[best]
+    better = np.tril(groups == groups[:, None], -1).sum(axis=1)
+    # Never below the rest, or the fiftieth turn of one long conversation would overtake its tenth.
+    total[best] -= np.minimum(WEIGHTS["variety"] * better, (total[best] - least) / 2)
 
 
 def _saturated(frequency: Array, relative_length: Array, length_weight: float) -> Array:
