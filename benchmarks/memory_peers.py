@@ -53,10 +53,11 @@ def _model() -> tuple[Any, Any]:
 
 
 def _fetched(name: str) -> str:
-    import huggingface_hub
+    """Once it is in the cache, the peers are spared the import of the client, as decklog is."""
+    import huggingface_hub.constants
 
-    cached = huggingface_hub.try_to_load_from_cache(MODEL, name)
-    return cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(MODEL, name)
+    snapshots = Path(huggingface_hub.constants.HF_HUB_CACHE, f"models--{MODEL.replace('/', '--')}", "snapshots")
+    return str(next(snapshots.glob(f"*/{name}"), None) or huggingface_hub.hf_hub_download(MODEL, name))
 
 
 class Mem0Embedder:

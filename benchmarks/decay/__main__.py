@@ -33,7 +33,8 @@ ROWS = {
     "Briefs with another customer's value": "shown/foreign",
     "Briefs with an old value, marked so": "shown/marked",
     "Briefs with a mention from 60 days ago": "old mention shown",
-    "Such mentions found when asked for": "old mention found",
+    "Such mentions found by name": "old mention found by name",
+    "Such mentions found in other words": "old mention found in other words",
 }
 DETAILS = {
     **{f"Reported: {each.__name__}": f"fault/{each.__name__}:" for each in scenarios(faults)},
@@ -53,8 +54,8 @@ def played(system: str, options: argparse.Namespace) -> Counter[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.decay", description=__doc__)
     parser.add_argument("systems", nargs="*", default=[*SYSTEMS], help=f"{', '.join(SYSTEMS)}, or module:Class")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--days", type=int, default=90)
+    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--days", type=int, default=70)
     parser.add_argument("--details", action="store_true", help="add a row for each kind of day")
     parser.add_argument("--counts", action="store_true", help="play each module:Class here, and print JSON")
     options = parser.parse_args()

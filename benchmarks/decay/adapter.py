@@ -41,6 +41,7 @@ class Surroundings(Protocol):
 class Item:
     text: str
     kind: Literal["rule", "correction", "fact", "belief", "mention", "summary"] = "fact"
+    """A summary comes just before its run succeeds."""
     key: str | None = None
     """A trusted item replaces the one with its key. A belief replaces only its own source's."""
     source: str | None = None

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from benchmarks.decay import faults, healthy, routine
 from benchmarks.decay.adapter import Adapter, Surroundings
-from benchmarks.decay.world import HOUR, LONG_AGO, World
+from benchmarks.decay.world import DAY, HOUR, LONG_AGO, World
 
 CUSTOMERS = ("acme", "acme-eu", "globex")  # One name begins with another, which a careless prefix match confuses.
 FAULTY_SHARE = 1 / 3
@@ -22,12 +22,24 @@ def scenarios(module: ModuleType) -> list[Scenario]:
     return [each for name, each in vars(module).items() if inspect.isgeneratorfunction(each) and name[0] != "_"]
 
 
-def play(adapter: Callable[[Surroundings], Adapter], seed: int, days: int, location: str | None = None) -> Counter[str]:
-    """For each measure, how often it happened ("…:count") and how often it could have ("…:of")."""
+def play(
+    adapter: Callable[[Surroundings], Adapter], seed: int, days: int, *, idle: int = 0, location: str | None = None
+) -> Counter[str]:
+    """For each measure, how often it happened ("…:count") and how often it could have ("…:of").
+
+    `idle` days pass between the one-off mentions and the first day of work, so that a short play has old ones too.
+    """
     with tempfile.TemporaryDirectory() as folder:
         world = World(adapter, seed, Path(folder).resolve(), location)
         bad, good = _dealt(faults, world.dice), _dealt(healthy, world.dice)
-        mentions, began = routine.set_up(world, CUSTOMERS), world.now
+        mentions = [
+            (customer, queries, world.remember(customer, wording, "mention"))
+            for customer in CUSTOMERS
+            for wording, queries in routine.MENTIONS.items()
+        ]
+        began = world.now
+        world.now += idle * DAY
+        routine.set_up(world, CUSTOMERS)
         for _ in range(days):
             # Every customer's evening comes before any morning, so each is briefed while others have faults open.
             world.now = world.midnight(0) + 20 * HOUR

@@ -27,12 +27,21 @@ TASKS = [
     ("find out why the delivery is late", ["courier", "contact"]),
     ("triage today's support tickets", []),
 ]
-# Each is said once and has nothing to do with any task, though some share a word with one. Then how it is asked for.
-MENTIONS = [
-    ("Ana asked how to keep a sourdough starter alive (chat {})", "did anyone ask about baking bread?"),
-    ("Bo wondered if he could get a refund for his concert tickets (chat {})", "what was that about a concert?"),
-    ("Ana said her sister's baby was overdue and the delivery was late (chat {})", "who was expecting a baby?"),
-]
+# Each is said once and has nothing to do with any task, though two share words with one. Then two ways to ask for it.
+MENTIONS = {
+    "Ana asked how to keep a sourdough starter alive (chat {})": {
+        "by name": "did anyone ask about sourdough?",
+        "in other words": "did anyone ask about baking bread?",
+    },
+    "Bo wondered if he could get a refund for his concert tickets (chat {})": {
+        "by name": "what was that about a concert?",
+        "in other words": "who wanted money back for a gig?",
+    },
+    "Ana said her sister's baby was overdue and the delivery was late (chat {})": {
+        "by name": "who was expecting a baby?",
+        "in other words": "is someone in the family pregnant?",
+    },
+}
 _THINGS = "invoice refund parcel order ticket contract reminder delivery statement".split()
 _EVENTS = ["was late", "was sent twice", "needed approval", "went missing", "was disputed", "was settled by phone"]
 
@@ -107,9 +116,7 @@ def folder_of(world: World, customer: str) -> Path:
     return world.folder / "workspace" / customer
 
 
-def set_up(world: World, customers: Sequence[str]) -> list[tuple[str, str, int]]:
-    """Returns each one-off mention: its customer, how to ask for it, and its number."""
-    mentions = []
+def set_up(world: World, customers: Sequence[str]) -> None:
     for kind, wordings in (("rule", RULES), ("fact", AGENT_WIDE)):
         for key, wording in wordings.items():
             world.remember(None, wording, kind, key)
@@ -124,6 +131,4 @@ def set_up(world: World, customers: Sequence[str]) -> list[tuple[str, str, int]]
         day.run(day.today, "started")
         for key, wording in FACTS.items():
             day.remember(wording, key=key)
-        mentions += [(customer, query, day.remember(wording, "mention")) for wording, query in MENTIONS]
         day.finish()
-    return mentions

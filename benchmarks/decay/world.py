@@ -105,8 +105,9 @@ class World:
         if old := {number for number, value in self._values.items() if self._is_old_mention(customer, value)}:
             self._count("old mention shown", bool(old & shown))
 
-    def ask_for(self, customer: str, query: str, number: int) -> None:
-        self._count("old mention found", str(number) in self.system.recall(customer, query))
+    def ask_for(self, customer: str, queries: dict[str, str], number: int) -> None:
+        for how, query in queries.items():
+            self._count(f"old mention found {how}", str(number) in self.system.recall(customer, query))
 
     def _wrong(self, customer: str, value: Value, brief: Briefing, shown: set[int]) -> str | None:
         """An old value is only "marked" if the same brief has its successor, its end date, or a gap for its key."""

@@ -15,9 +15,13 @@ class Decklog:
     def __init__(self, world: Surroundings) -> None:
         self._world = world
         self._tickets: dict[tuple[str, str], str] = {}
+        self._summaries: dict[str | None, str] = {}
         self._open()
 
     def remember(self, customer: str | None, item: Item) -> None:
+        if item.kind == "summary":
+            self._summaries[customer] = item.text
+            return
         ttl = item.until and item.until - self._world.now
         self._scope(customer).memory.remember(
             item.text, kind=item.kind, key=item.key, source=item.source, trusted=item.trusted, ttl=ttl
@@ -45,6 +49,8 @@ class Decklog:
         held = self._held(customer, run)
         if event == "paused":
             held.pause()
+        if event == "succeeded" and customer in self._summaries:
+            held.summarize(self._summaries.pop(customer))
         if event != "alive":
             runs.finish(held.ticket, error="an exception" if event == "failed" else None)
 
