@@ -135,6 +135,15 @@ def test_an_unknown_effect_that_was_erased_by_force_still_needs_a_person(acme, u
     assert acme.effect("refund", lambda: "sent") == "sent"
 
 
+def test_an_effect_erased_during_its_call_is_not_taken_for_over(acme):
+    probe = decklog.Probe(lambda **args: decklog.Absent(), settle=0, over_after=60)
+    acme.effects.begin("refund")
+    acme.erase(force=True)
+
+    with pytest.raises(decklog.NeedsReview):
+        acme.effect("refund", never, recover=probe)
+
+
 def test_an_erasure_is_no_way_round_an_approval(acme):
     with pytest.raises(decklog.ApprovalPending):
         acme.effect("refund", never, approval=True)

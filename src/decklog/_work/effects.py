@@ -164,8 +164,9 @@ def revived(scope: Address, key: str, status: str | None, now: int) -> StoredEff
     else:
         effect.status = status
     if status == "unknown":
-        # Never known to be over, so a probe that lacks the arguments and finds nothing cannot get it sent again.
-        effect.attempts = [Attempt(values.new_id(), 1, Holder("an erased worker"), 0, 0, None, None, "unknown")]
+        # Its worker may still be at it, so it is never known to be over, even by a probe's `over_after`.
+        holder, never = Holder("an erased worker"), now + values.MAX_DURATION
+        effect.attempts = [Attempt(values.new_id(), 1, holder, 0, never, None, None, "unknown")]
         effect.error = "its record was erased before it was settled"
     return effect
 
