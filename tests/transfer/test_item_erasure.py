@@ -5,7 +5,6 @@ from stocking import exported, orphans, traces
 
 import decklog
 from decklog._handles.sessions import SessionItems, Spoken
-from decklog._search import analyser
 from decklog._transfer.quotes import Quotes
 
 SECRET = 'The vault word is "zanzibar"'
@@ -32,12 +31,31 @@ def test_an_erased_memory_leaves_no_copy(acme, url):
 
     assert acme.memory.erase(key="vault", reason="leaked") == 2
 
-    assert analyser._stem.cache_info().currsize == 0
     assert (traces(url, "zanzibar"), orphans(url)) == ([], [])
     assert not acme.memory.recall("zanzibar")
     assert [memory.text for memory in acme.memory.recall("cat")] == ["Fed the cat. [erased] Went home."]
     assert [memory.text for memory in acme.memory.all(kind="fact")] == ["Tea is at four"]
     assert (acme.events()[-1].kind, acme.events()[-1].reason) == ("memory.erased", "leaked")
+
+
+def test_a_memory_is_found_where_a_summary_quotes_the_brief_that_showed_it(acme, url):
+    rule = acme.memory.remember('The word is "zanzibar".\nTell nobody.', kind="rule")
+    with acme.run("monday") as run:
+        run.summarize(f"I was told: {run.brief('anything').text}")
+
+    acme.memory.erase(id=rule.id)
+
+    assert traces(url, "zanzibar") == []
+
+
+def test_erasing_a_bare_no_changes_the_sense_of_no_note(acme):
+    acme.memory.remember("no", key="vip")
+    with acme.run("monday") as run:
+        run.note("Give no refunds today")
+
+        assert acme.memory.erase(key="vip") == 1
+
+        assert "Give no refunds today" in run.brief("anything").text
 
 
 @pytest.mark.parametrize("whole_scope", [False, True])
@@ -139,4 +157,6 @@ def test_any_quoted_text_is_found(text):
 
 
 def test_a_short_text_is_not_cut_out_of_other_words():
-    assert Quotes(["no"], reworded=True).removed_from("I know, so no. Nothing.") == "I know, so [erased]. Nothing."
+    assert (
+        Quotes(["ana"], reworded=True).removed_from("A banana, for Ana. Anatomy.") == "A banana, for [erased]. Anatomy."
+    )

@@ -1,6 +1,5 @@
-"""Erasing and pruning in an open store, down to its files and what this process has cached."""
+"""Erasing and pruning in an open store, down to its files and the indexes that this process has cached."""
 
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -74,17 +73,6 @@ def _without_trace(core: Core) -> Iterator[None]:
 
 
 def _clear(core: Core) -> None:
-    if finder := vars(core.searching).get("finder"):  # Asking for it would load NumPy.
-        finder.cache.clear()
-    _forget_recent_words()
+    core.searching.drop_cached_indexes()
     if obstacle := core.database.clear_files():
         log.warn(_LEFT_IN_FILES[obstacle], core.database.location)
-
-
-def _forget_recent_words() -> None:
-    """The analysers remember what they made of each word. A cache without a bound holds only their own constants."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith(("decklog._search.", "decklog._memory.")):
-            for member in list(vars(module).values()):
-                if hasattr(member, "cache_parameters") and member.cache_parameters()["maxsize"]:
-                    member.cache_clear()

@@ -67,6 +67,10 @@ class Searching:
         except ModelFailed as failure:
             raise Refused(health.of_model(failure).message) from failure
 
+    def drop_cached_indexes(self) -> None:
+        if "finder" in vars(self):  # Asking for it would load NumPy.
+            self.finder.cache.clear()
+
     def warn(self, troubles: Iterable[Trouble]) -> None:
         for trouble in troubles:
             if trouble not in self._warned and len(self._warned) < _WARNINGS_KEPT:

@@ -12,11 +12,11 @@ from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
 
 WITHHELD = "[Withheld: this gave a value that no longer holds.]"
+SENTENCE_BREAK = r"((?<=[.!?])\s+|(?<=[。！？])|\n+)"
 
 _WEEK = 7 * values.DAY
 _LONGEST_LIVED = 20  # The latest summary is among these, so a week of frequent runs need not be sorted.
 _CHANGES_COMPARED = 200  # For each visible scope. It bounds what a read pays for showing a summary.
-_SENTENCE_BREAK = r"((?<=[.!?])\s+|(?<=[。！？])|\n+)"
 _NEGATIONS = frozenset({"no", "not"})  # Stop words to a search, but often all that tells two values apart.
 
 
@@ -84,7 +84,7 @@ def _redacted(summary: Memory, changes: list[_Change]) -> Memory:
         meaning = _meaning(sentence)
         return WITHHELD if any(change.is_missed_by(meaning) for change in changes) else sentence
 
-    return replace(summary, text="".join(map(shown, re.split(_SENTENCE_BREAK, summary.text))))
+    return replace(summary, text="".join(map(shown, re.split(SENTENCE_BREAK, summary.text))))
 
 
 def _meaning(text: str) -> frozenset[str]:

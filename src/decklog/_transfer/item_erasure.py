@@ -4,7 +4,7 @@ from functools import partial
 
 from decklog._memory import memories, sessions
 from decklog._memory.memories import StoredMemory
-from decklog._search import index
+from decklog._search import analyser, index
 from decklog._storage import batches, events
 from decklog._storage.database import Database
 from decklog._storage.scopes import Address
@@ -13,7 +13,7 @@ from decklog._transfer import copies, deleting
 from decklog._transfer.quotes import Quotes
 from decklog.errors import NotFound
 
-_SHORTEST_QUOTED_MESSAGE = 16  # Characters. "Thanks" or "see you" in a note is no copy of anyone's message.
+_TOO_SHORT_TO_OWN = 15  # Characters. "Thanks" or "see you" in a note is no copy of anyone's message.
 
 
 def memory(database: Database, scope: Address, column: str, name: str, reason: str | None) -> int:
@@ -27,7 +27,8 @@ def memory(database: Database, scope: Address, column: str, name: str, reason: s
         raise _not_found(scope, f"memory with the {column} {name!r}")
     ids = [version.id for version in found]
     shown = copies.Shown(set(ids), {name}, {(scope.id, run) for _, run, _, _ in notes})
-    copies.remove_quotes(database, scope, Quotes(texts | {note[3] for note in notes}, reworded=True), shown)
+    quotes = Quotes(filter(_is_telling, texts | {note[3] for note in notes}), reworded=True)
+    copies.remove_quotes(database, scope, quotes, shown)
     _blank_reasons(database, scope, set(ids))
     for batch in batches.of(notes):
         batches.write(database, partial(_delete_notes, scope, batch))
@@ -48,7 +49,7 @@ def history(database: Database, scope: Address, conversation: str, message_id: s
     if not texts and not has_items:
         part = "" if message_id is None else f"message {message_id!r} in "
         raise _not_found(scope, f"{part}conversation {conversation!r}")
-    quotes = Quotes((text for text in texts.values() if len(text) >= _SHORTEST_QUOTED_MESSAGE), reworded=False)
+    quotes = Quotes((text for text in texts.values() if len(text) > _TOO_SHORT_TO_OWN), reworded=False)
     copies.remove_quotes(database, scope, quotes, copies.Shown())
     query = "SELECT messages FROM decklog_conversations WHERE scope = ? AND id = ?"
     if message_id is None or database.read(lambda tx: tx.value(query, scope.id, conversation)) == 1:
@@ -74,6 +75,11 @@ def _versions(tx: Transaction, scope: Address, column: str, name: str) -> list[S
     return [
         other for other in same if (other.key, other.about) == (named.key, named.about) and _one_voice(other, named)
     ]
+
+
+def _is_telling(text: str) -> bool:
+    """A short name or number is. A bare "no" is not, and cutting it out of a note would reverse what that says."""
+    return len(text) > _TOO_SHORT_TO_OWN or bool(analyser.terms(text))
 
 
 def _one_voice(one: StoredMemory, other: StoredMemory) -> bool:

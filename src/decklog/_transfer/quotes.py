@@ -1,15 +1,16 @@
 """Finding erased texts where other texts quote them."""
 
+import json
 import re
 from collections.abc import Iterable
 
+from decklog._memory.summaries import SENTENCE_BREAK
 from decklog._search import analyser
 
 ERASED = "[erased]"
 
 _PREFIX = 16  # Quotes are looked up by this many characters, so that their number hardly adds to the cost.
 _WORD_START = re.compile(r"(?<![a-z0-9])\S|[^\sa-z0-9]")
-_SENTENCE_BREAK = r"((?<=[.!?])\s+|(?<=[。！？])|\n+)"
 
 
 class Quotes:
@@ -18,10 +19,8 @@ class Quotes:
         self._by_prefix: dict[int, dict[str, dict[int, set[str]]]] = {}
         self._meanings: set[frozenset[str]] = set()
         for text in texts:
-            if quote := _folded(text).strip().rstrip(".!?。！？"):
-                prefix = quote[:_PREFIX]
-                by_length = self._by_prefix.setdefault(len(prefix), {}).setdefault(prefix, {})
-                by_length.setdefault(len(quote), set()).add(quote)
+            self._add(text)
+            self._add(json.dumps(text.strip(), ensure_ascii=False)[1:-1])  # As a brief or a tool's answer spells it.
             if reworded and len(meaning := frozenset(analyser.query_terms(text))) > 1:
                 self._meanings.add(meaning)
 
@@ -34,7 +33,13 @@ class Quotes:
         text = "".join([*kept, text[copied:]])
         if not self._meanings:
             return text
-        return "".join(ERASED if self._restates(part) else part for part in re.split(_SENTENCE_BREAK, text))
+        return "".join(ERASED if self._restates(part) else part for part in re.split(SENTENCE_BREAK, text))
+
+    def _add(self, text: str) -> None:
+        if quote := _folded(text).strip().rstrip(".!?。！？"):
+            prefix = quote[:_PREFIX]
+            by_length = self._by_prefix.setdefault(len(prefix), {}).setdefault(prefix, {})
+            by_length.setdefault(len(quote), set()).add(quote)
 
     def _longest_at(self, text: str, start: int) -> int:
         longest = 0
