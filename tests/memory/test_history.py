@@ -25,7 +25,7 @@ def ids(messages):
 
 def test_any_message_comes_back_word_for_word(acme):
     names = itertools.count()
-    texts = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")).filter(str.strip)
+    texts = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"))
 
     @given(st.lists(texts, max_size=4))
     def check(said):
@@ -45,8 +45,25 @@ def test_an_id_is_stored_once_however_many_append_it_at_once(acme):
     assert [each.messages for each in acme.history.conversations()] == [30]
 
 
+def test_a_blank_message_is_kept_and_never_sent_to_the_embedder(url):
+    asked = []
+
+    def embed(texts):
+        asked.extend(texts)
+        return [[1.0, len(text)] for text in texts]
+
+    with decklog.open(url, embedder=embed) as store:
+        history = store.agent("support").history
+        assert history.append("chat", [{"speaker": "ana", "text": text} for text in ("", "A photo", " \n")]) == 3
+        store.reindex()
+
+        assert [message.text for message in history.read("chat")] == ["", "A photo", " \n"]
+        assert history.search("photo")[0].text == "A photo"
+    assert all(text.strip() for text in asked)
+
+
 def test_a_bad_message_stores_none_of_the_call(acme):
-    for bad in ({"role": "user", "content": "hi"}, {"speaker": "ana", "text": " "}, numbered(1)[0] | {"at": "soon"}):
+    for bad in ({"role": "user", "content": "hi"}, {"speaker": "ana", "text": None}, numbered(1)[0] | {"at": "soon"}):
         with pytest.raises(decklog.InvalidInput, match=r"essage 601|messages\[600\]"):
             acme.history.append("chat", [*numbered(600), bad])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from decklog._search import index
+from decklog._search import embedding, index
 from decklog._search.embedding import Signature
 from decklog._search.index import Document, Entry
 from decklog._storage import events, scopes, values
@@ -69,7 +69,11 @@ def _documents(tx: Transaction, scope: Address, picked: str) -> list[tuple[int, 
     return [(row[0], Document(*row[1:])) for row in tx.all(query, scope.id)]
 
 
-CORPUS = index.Corpus("history", _documents)
+def _pieces(text: str) -> list[str]:
+    return embedding.pieces(text if text.strip() else "…")  # Some embedders refuse an empty text.
+
+
+CORPUS = index.Corpus("history", _documents, _pieces)
 
 
 def checked(conversation: str, messages: Iterable[Mapping[str, Any]]) -> list[Turn]:
@@ -85,7 +89,8 @@ def unseen(tx: Transaction, scope: Address, turns: Sequence[Turn]) -> list[Turn]
     for turn in turns:
         by_conversation.setdefault(turn.conversation, {}).setdefault(turn.id, turn)
     for conversation, new in by_conversation.items():
-        query = f"SELECT id FROM decklog_messages WHERE scope = ? AND conversation = ? AND id IN ({_marks(new)})"
+        marks = ", ".join("?" * len(new))
+        query = f"SELECT id FROM decklog_messages WHERE scope = ? AND conversation = ? AND id IN ({marks})"
         for (known,) in tx.all(query, scope.id, conversation, *new):
             del new[known]
     return [turn for new in by_conversation.values() for turn in new.values()]
@@ -108,13 +113,30 @@ def append(tx: Transaction, scope: Address, entries: Mapping[Turn, Entry], signa
     seqs = tx.all("SELECT seq FROM decklog_messages WHERE scope = ? AND seq > ? ORDER BY seq", scope.id, newest)
     added = {seq: entries[turn]._replace(at=at) for (seq,), turn, at in zip(seqs, new, times, strict=True)}
     index.add(tx, CORPUS, scope, added, signature)
-    by_conversation: dict[str, list[int]] = {}
-    for turn, at in zip(new, times, strict=True):
-        by_conversation.setdefault(turn.conversation, []).append(at)
-    for conversation, moments in by_conversation.items():
-        _extend(tx, scope, conversation, moments)
+    arrived = [(turn.conversation, at) for turn, at in zip(new, times, strict=True)]
+    for conversation, count in extend_conversations(tx, scope, arrived).items():
+        events.record(tx, scope, "history.appended", conversation, messages=count)
     scopes.register(tx, scope)
     return new
+
+
+def extend_conversations(tx: Transaction, scope: Address, arrived: Iterable[tuple[str, int]]) -> dict[str, int]:
+    """Count in new messages, given the conversation and time of each, and return how many each conversation got."""
+
+    def furthest(column: str, beyond: str) -> str:
+        new, old = f"excluded.{column}", f"decklog_conversations.{column}"
+        return f"{column} = CASE WHEN {new} {beyond} {old} THEN {new} ELSE {old} END"
+
+    times: dict[str, list[int]] = {}
+    for conversation, at in arrived:
+        times.setdefault(conversation, []).append(at)
+    tx.insert(
+        "decklog_conversations (scope, id, messages, first_at, last_at)",
+        [(scope.id, conversation, len(each), min(each), max(each)) for conversation, each in times.items()],
+        "ON CONFLICT (scope, id) DO UPDATE SET messages = decklog_conversations.messages + excluded.messages, "
+        f"{furthest('first_at', '<')}, {furthest('last_at', '>')}",
+    )
+    return {conversation: len(each) for conversation, each in times.items()}
 
 
 def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> dict[int, Message]:
@@ -156,20 +178,6 @@ def conversations(tx: Transaction, scope: Address, limit: int | None) -> Listing
     return found.among("scope", list(scope.visible)).newest(tx, record, limit)
 
 
-def _extend(tx: Transaction, scope: Address, conversation: str, times: list[int]) -> None:
-    def furthest(column: str, beyond: str) -> str:
-        new, old = f"excluded.{column}", f"decklog_conversations.{column}"
-        return f"{column} = CASE WHEN {new} {beyond} {old} THEN {new} ELSE {old} END"
-
-    tx.insert(
-        "decklog_conversations (scope, id, messages, first_at, last_at)",
-        [(scope.id, conversation, len(times), min(times), max(times))],
-        "ON CONFLICT (scope, id) DO UPDATE SET messages = decklog_conversations.messages + excluded.messages, "
-        f"{furthest('first_at', '<')}, {furthest('last_at', '>')}",
-    )
-    events.record(tx, scope, "history.appended", conversation, messages=len(times))
-
-
 def _turn(conversation: str, message: object, number: int) -> Turn:
     if not isinstance(message, Mapping) or "speaker" not in message or "text" not in message:
         raise InvalidInput(f"Message {number} must be a mapping with `speaker` and `text`. `id` and `at` are optional.")
@@ -178,9 +186,15 @@ def _turn(conversation: str, message: object, number: int) -> Turn:
         conversation,
         values.new_id() if given is None else values.name(given, f"id of message {number}"),
         values.name(message["speaker"], f"speaker of message {number}"),
-        values.text(message["text"], f"text of message {number}", limit=MAX_TEXT_BYTES),
+        _verbatim(message["text"], f"text of message {number}"),
         None if at is None else values.instant(at, f"messages[{number - 1}].at"),
     )
+
+
+def _verbatim(text: object, what: str) -> str:
+    """A message may be blank, as one is that held only a picture."""
+    is_blank = isinstance(text, str) and not text.strip() and len(text.encode()) <= MAX_TEXT_BYTES
+    return str(text) if is_blank else values.text(text, what, limit=MAX_TEXT_BYTES)
 
 
 def _of(owner: str, conversation: str) -> Selection:
@@ -191,7 +205,3 @@ def _message(reader: Address, row: Row) -> Message:
     owner, message_id, conversation, speaker, text, at = row
     whose = reader.visible[owner]
     return Message(message_id, conversation, speaker, text, values.moment(at), whose.agent, whose.subject)
-
-
-def _marks(items: Mapping[str, object]) -> str:
-    return ", ".join("?" * len(items))

@@ -10,6 +10,7 @@ from decklog._memory.history import Turn
 from decklog._storage import values
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
+from decklog._transfer.deleting import marks_for
 from decklog._transfer.sources import records
 from decklog._transfer.sources.records import Fact
 
@@ -73,5 +74,5 @@ def store_facts(tx: Transaction, arrivals: Sequence[Arrival]) -> None:
 def conversations_begun(tx: Transaction, scope: Address, stored: Sequence[Turn]) -> int:
     """How many conversations consist of nothing but these turns, which have just been stored."""
     sizes = Counter(turn.conversation for turn in stored)
-    query = f"SELECT id, messages FROM decklog_conversations WHERE scope = ? AND id IN ({', '.join('?' * len(sizes))})"
+    query = f"SELECT id, messages FROM decklog_conversations WHERE scope = ? AND id IN ({marks_for(sizes)})"
     return sum(sizes[name] == size for name, size in tx.all(query, scope.id, *sizes))

@@ -1,6 +1,6 @@
 """Deleting memories, messages and runs together with what hangs on them. Erasure and pruning both end here."""
 
-from collections.abc import Sequence
+from collections.abc import Sized
 
 from decklog._memory import history, recall, sessions
 from decklog._search import index
@@ -36,7 +36,7 @@ def messages(tx: Transaction, scope: Address, condition: str, *params: object) -
 
 def finished_runs(tx: Transaction, scope: Address, statuses: dict[str, str]) -> None:
     """Leave a remnant of each, by key, so that it is not entered again. The caller has locked the scope."""
-    keys, marks = list(statuses), marks_for(list(statuses))
+    keys, marks = list(statuses), marks_for(statuses)
     query = f"DELETE FROM decklog_leases WHERE scope = ? AND kind = 'run' AND name IN ({marks}) RETURNING name, fence"
     fences: dict[str, int] = dict(tx.all(query, scope.id, *keys))
     left = {remnants.digest(scope, "run", key): Remnant(statuses[key], fences.get(key, 0)) for key in keys}
@@ -44,7 +44,7 @@ def finished_runs(tx: Transaction, scope: Address, statuses: dict[str, str]) -> 
     tx.execute(f"DELETE FROM decklog_runs WHERE scope = ? AND key IN ({marks})", scope.id, *keys)
 
 
-def marks_for(items: Sequence[object]) -> str:
+def marks_for(items: Sized) -> str:
     return ", ".join("?" * len(items)) or "NULL"
 
 

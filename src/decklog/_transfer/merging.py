@@ -10,6 +10,7 @@ from decklog._storage import events, remnants
 from decklog._storage.remnants import Remnant
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
+from decklog._transfer.deleting import marks_for
 from decklog._transfer.export_reader import Fields, Owner
 from decklog._work import alerts, approvals, effects, runs
 from decklog._work.effects import StoredEffect
@@ -38,7 +39,7 @@ def _remnants(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]
 
 def _effects(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
     scope, keys = _address(owner), [row["key"] for row in rows]
-    query = f"SELECT key FROM decklog_effects WHERE scope = ? AND key IN ({_marks(keys)})"
+    query = f"SELECT key FROM decklog_effects WHERE scope = ? AND key IN ({marks_for(keys)})"
     taken = {key for (key,) in tx.all(query, scope.id, *keys)}
     erased = _remnants_of(tx, scope, "effect", keys)
     new = []
@@ -115,7 +116,8 @@ def _alerts(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
 def _notes(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
     """A note whose place is taken is kept as a retired one."""
     in_runs = list({row["run"] for row in rows})
-    query = f"SELECT run, slot FROM decklog_notes WHERE scope = ? AND retired_at IS NULL AND run IN ({_marks(in_runs)})"
+    marks = marks_for(in_runs)
+    query = f"SELECT run, slot FROM decklog_notes WHERE scope = ? AND retired_at IS NULL AND run IN ({marks})"
     taken = set(tx.all(query, owner.id, *in_runs))
     return [
         {**row, "retired_at": tx.now} if row["retired_at"] is None and (row["run"], row["slot"]) in taken else row
@@ -126,7 +128,7 @@ def _notes(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
 def _memories(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
     """Of two live values a locked one stays, and else the newer. The other becomes an earlier version."""
     slots = [row["slot"] for row in rows]
-    live = memories.own(tx, _address(owner), f"ended_at IS NULL AND slot IN ({_marks(slots)})", *slots)
+    live = memories.own(tx, _address(owner), f"ended_at IS NULL AND slot IN ({marks_for(slots)})", *slots)
     by_slot = {memory.slot: memory for memory in live}
     merged = []
     for row in rows:
@@ -158,10 +160,6 @@ def _remnants_of(tx: Transaction, scope: Address, kind: str, keys: list[str]) ->
 def _address(owner: Owner) -> Address:
     assert owner.address is not None  # The reader has refused such rows in a scope without one.
     return owner.address
-
-
-def _marks(items: list[str]) -> str:
-    return ", ".join("?" * len(items))
 
 
 RULES: dict[str | None, Callable[[Transaction, Owner, list[Fields]], list[Fields]]] = {

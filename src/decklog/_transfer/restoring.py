@@ -135,23 +135,7 @@ def _index(tx: Transaction, corpus: Corpus, scope: Address, after: int, prepared
     if added := corpus.read(tx, scope, f"seq > {after} ORDER BY seq"):
         index.add(tx, corpus, scope, {seq: prepared.get(each) or index.prepare(each) for seq, each in added})
     if corpus is history.CORPUS:
-        _count_messages(tx, scope.id, [document for _, document in added])
-
-
-def _count_messages(tx: Transaction, scope_id: str, added: list[index.Document]) -> None:
-    def furthest(column: str, beyond: str) -> str:
-        new, old = f"excluded.{column}", f"decklog_conversations.{column}"
-        return f"{column} = CASE WHEN {new} {beyond} {old} THEN {new} ELSE {old} END"
-
-    times: dict[str, list[int]] = {}
-    for message in added:
-        times.setdefault(message.label, []).append(message.at)
-    tx.insert(
-        "decklog_conversations (scope, id, messages, first_at, last_at)",
-        [(scope_id, name, len(each), min(each), max(each)) for name, each in times.items()],
-        "ON CONFLICT (scope, id) DO UPDATE SET messages = decklog_conversations.messages + excluded.messages, "
-        f"{furthest('first_at', '<')}, {furthest('last_at', '>')}",
-    )
+        history.extend_conversations(tx, scope, [(message.label, message.at) for _, message in added])
 
 
 def _batches(rows: Iterable[Owned]) -> Iterator[list[Owned]]:
