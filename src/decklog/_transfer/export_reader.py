@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, get_args
 
 from decklog._memory import memories
 from decklog._storage import remnants, values
@@ -14,6 +14,7 @@ from decklog._storage.database import Column
 from decklog._storage.scopes import Address
 from decklog._transfer.exports import FORMAT, Layout
 from decklog._work import attempts, effects, holders, runs
+from decklog._work.holders import Holder
 from decklog.errors import InvalidInput
 
 MAX_LINE_BYTES = 128 * 1024 * 1024  # Several values of the largest size, with every character escaped.
@@ -22,7 +23,7 @@ Fields = dict[str, Any]
 
 _FIRST_MOMENT = values.instant("0001-01-01", "first moment")
 _TIME = re.compile(r"(^|_)(at|since|until)$")
-_NAMES = frozenset({"id", "key", "run", "name", "conversation", "digest", "slot", "kind"})
+_NAMES = frozenset({"id", "key", "run", "name", "conversation", "digest", "slot", "kind", "effect"})
 _SCOPE_ID, _STORE_ID = re.compile(r"[\w-]{16}", re.ASCII), re.compile(r"[0-9a-f]{24}")
 
 
@@ -42,14 +43,48 @@ def _one_of(*allowed: object) -> Callable[[Any], bool]:
     return allowed.__contains__
 
 
+def _list_of(is_sound: Callable[[Any], object]) -> Callable[[str], bool]:
+    return lambda text: isinstance(items := json.loads(text), list) and all(map(is_sound, items))
+
+
+def _all_are(kind: Any, *given: object) -> bool:
+    return all(isinstance(value, kind) for value in given)
+
+
+def _is_holder(holder: Holder | None) -> bool:
+    return (
+        holder is not None
+        and _all_are(str, holder.actor)
+        and _all_are(str | None, holder.host, holder.file)
+        and _all_are(int | None, holder.pid, holder.device, holder.inode)
+    )
+
+
+def _is_attempt(attempt: attempts.Attempt) -> bool:
+    return (
+        _is_holder(attempt.holder)
+        and attempt.outcome in (None, *get_args(attempts.Outcome))
+        and _all_are(bool, attempt.cleared)
+        and _all_are(str, attempt.id)
+        and _all_are(str | None, attempt.recover, attempt.run_ticket)
+        and _all_are(int, attempt.number, attempt.duration, attempt.expires_at)
+        and _all_are(int | None, attempt.over_at)
+    )
+
+
+def _is_denial(denial: Any) -> bool:
+    args, reason = denial
+    return _json(dict)(args) and _all_are(str | None, reason)
+
+
 # What the code that reads a row relies on, beyond the types of its columns. A check fails by raising, too.
 _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
     "erasure": {"parent": _SCOPE_ID.fullmatch},
     "remnant": {"status": _one_of(*remnants.STATUSES)},
     "effect": {
         "status": _one_of(*effects.STATUSES),
-        "attempts": lambda text: attempts.decode(text) is not None,
-        "denials": _json(list),
+        "attempts": lambda text: _json(list)(text) and all(map(_is_attempt, attempts.decode(text))),
+        "denials": _list_of(_is_denial),
         "args": _json(dict),
         "result": _json(),
         "handle": _json(),
@@ -58,10 +93,13 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
     "step": {"result": _json()},
     "reading": {"value": _json()},
     "memory": {"kind": _one_of(*memories.KINDS), "status": _one_of("live", "replaced", "retired")},
-    "brief": {"gaps": lambda text: all(len(gap) == 3 for gap in json.loads(text)), "shown": _json(list)},
+    "brief": {
+        "gaps": _list_of(lambda gap: len(gap) == 3 and _all_are(str, *gap)),
+        "shown": _list_of(lambda memory_id: _all_are(str, memory_id)),
+    },
     "session_item": {"item": _json()},
     "event": {"detail": _json(dict)},
-    "lease": {"holder": holders.decode},
+    "lease": {"holder": lambda text: _is_holder(holders.decode(text))},
 }
 _OF_ERASED_SCOPES = ("erasure", "remnant", "event")
 
