@@ -112,6 +112,12 @@ def test_erase_asks_on_a_terminal(sqlite_url, children):
             assert len(store.scopes()) == scopes
 
 
+def test_a_correction_has_its_reason_in_the_trail(command, store):
+    command("correct", "Never flag partners", "--all-subjects", "--reason", "ticket 7")
+
+    assert [event.reason for event in store.agent("default").events()] == ["ticket 7"]
+
+
 def test_review_lists_old_facts_and_untrusted_memories(command, past, acme):
     for text, options in {"old": {}, "said again": {}, "rule": {"kind": "rule"}, "ttl": {"ttl": 1e8}}.items():
         past.memory.remember(text, **options)

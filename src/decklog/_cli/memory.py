@@ -34,7 +34,8 @@ def remember(
 @click.argument("text")
 @_key_option
 @click.option("--all-subjects", is_flag=True, help="Correct the agent for every subject.")
-def correct(call: Invocation, text: str, key: str | None, all_subjects: bool) -> None:
+@reason_option
+def correct(call: Invocation, text: str, key: str | None, all_subjects: bool, reason: str | None) -> None:
     """Store a correction that the agent cannot overrule.
 
     Say whom it is for: one existing --subject, or --all-subjects.
@@ -51,7 +52,7 @@ def correct(call: Invocation, text: str, key: str | None, all_subjects: bool) ->
         close = get_close_matches(str(scope.subject_name).casefold(), by_spelling, n=1)
         advice = f"Did you mean {by_spelling[close[0]]!r}?" if close else "Check --agent and --subject."
         raise decklog.NotFound(f"Agent {scope.agent_name!r} has no subject {scope.subject_name!r}. {advice}")
-    _confirm(call, scope, scope.memory.remember(text, kind="correction", key=key, locked=True))
+    _confirm(call, scope, scope.memory.remember(text, kind="correction", key=key, locked=True, reason=reason))
 
 
 @command("recall")
