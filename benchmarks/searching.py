@@ -19,7 +19,7 @@ from typing import Any
 from benchmarks import memory_peers, peers
 from benchmarks.memory_peers import Embed
 
-SCOPES, LIMIT, QUERIES, WARM_UP, STARTS = 10, 10, 200, 20, 7
+SCOPES, LIMIT, QUERIES, WARM_UP, STARTS = 10, 10, 200, 20, 3
 OURS = ["history.search", "memory.recall"]
 SYSTEMS = [*OURS, "LangGraph", "mem0"]
 

@@ -44,8 +44,8 @@ class Words:
 
     def __init__(self, field: Field, query: Query) -> None:
         self._field = field
-        self._group_lengths = np.bincount(field.group, field.length)
-        self._group_lengths /= self._group_lengths.mean() or 1
+        group_lengths = np.bincount(field.group, field.length)
+        self._group_lengths = group_lengths / (group_lengths.mean() or 1)
         self._mean_length = max(float(field.length.mean()), 1)
         self.score = np.zeros(len(field))
         self.conversation = np.zeros(len(self._group_lengths))
