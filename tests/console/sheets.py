@@ -10,6 +10,7 @@ from decklog._server.console import pages
 PAGE_PATHS = {route.path for route in pages.router.routes}
 
 on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+on_postgres = pytest.mark.parametrize("url", ["postgres"], indirect=True)
 
 
 class Sheet(HTMLParser):

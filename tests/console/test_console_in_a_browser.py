@@ -19,6 +19,9 @@ from support.waiting import PATIENCE
 
 MARKUP = """"'></textarea></title></style><img src=x onerror=alert(1)><script>alert(1)</script>{{ 7*7 }}&amp;"""
 
+# Or Chromium starts a process for each site, and a spare one besides.
+FRUGAL = ["--disable-gpu", "--disable-site-isolation-trials", "--renderer-process-limit=1"]
+
 pytestmark = on_sqlite  # test_console_pages.py presses the buttons on both databases.
 
 expect.set_options(timeout=PATIENCE * 1000)
@@ -31,20 +34,22 @@ def window():
     assert program, "These tests drive the system's Chromium. Install it: apt-get install chromium"
     with (
         sync_playwright() as driver,
-        driver.chromium.launch(executable_path=program, args=["--disable-gpu"]) as browser,
+        driver.chromium.launch(executable_path=program, args=FRUGAL) as browser,
     ):
         window = browser.new_context()
         window.set_default_timeout(PATIENCE * 1000)
-        window.new_page()  # Keeps it open between tests, since opening one costs more than most of them do.
+        window.new_page()
         yield window
 
 
 @pytest.fixture
 def tab(window):
-    """Not signed in."""
+    """Not signed in. All tests share it, since opening one costs more than most of them do."""
     window.clear_cookies()
-    with window.new_page() as tab:
-        yield tab
+    (tab,) = window.pages
+    tab.set_extra_http_headers({})
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    return tab
 
 
 @pytest.fixture

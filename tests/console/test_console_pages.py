@@ -7,7 +7,7 @@ import depot
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sheets import PAGE_PATHS, Sheet, crawl, on_sqlite, paths, press, read
+from sheets import PAGE_PATHS, Sheet, crawl, on_postgres, on_sqlite, paths, press, read
 
 from decklog._handles import reviewing
 from decklog._server.console import display
@@ -34,6 +34,7 @@ def trail(store):
     return [event for scope in store.scopes() for event in scope.events() if not event.kind.startswith("token.")]
 
 
+@on_postgres  # The test of stored markup walks every page on SQLite.
 def test_every_link_leads_to_a_page_and_one_subjects_operator_meets_only_their_own(store, clock, http, connect):
     depot.fill(store, clock)
     store.agent("support").history.append("handbook", [{"speaker": "ops", "text": "Refunds take a week"}])
@@ -161,6 +162,7 @@ def test_runs_are_filtered_by_their_status_as_it_reads_now(acme, http, clock):
         assert acme.runs.get("job-live").status == status
 
 
+@on_sqlite
 def test_long_lists_are_paged_and_lose_nothing(store, http, monkeypatch):
     monkeypatch.setattr(health, "SCOPES_AUDITED", 30)
     names = [f"s{number:02}" for number in range(55)]
@@ -191,6 +193,7 @@ def test_a_partial_audit_begins_with_what_is_open(store, http, monkeypatch):
     assert "'refund:1' may or may not have happened" in read(http, link("audit")).text
 
 
+@on_postgres
 def test_a_long_run_is_drawn_a_stretch_at_a_time(acme, http):
     with acme.run("long") as run:
         for number in range(320):
@@ -234,6 +237,7 @@ def test_a_correction_takes_the_place_of_any_memory_and_a_stale_page_changes_not
     assert "Wrong" in read(http, link("subject", **ACME, past=1)).text
 
 
+@on_postgres  # It refuses more kinds of text than SQLite does.
 def test_bad_input_gets_a_page_that_says_so_and_changes_nothing(store, acme, http):
     memory = acme.memory.remember("Keep me")
     depot.time_out(acme, "refund:1", {})

@@ -1,6 +1,7 @@
 """The hook and its installer, as real processes, with events shaped as Claude Code documents them."""
 
 import json
+import logging
 import os
 import stat
 import subprocess
@@ -8,8 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import decklog
+from decklog._cli.group import cli
 
 SESSION = "5e551011-0000-4000-8000-000000000001"
 
@@ -29,6 +32,11 @@ def _children_compile_once(bytecode, monkeypatch):
 def command(*words, text="", **options):
     words = [sys.executable, "-m", "decklog", *map(str, words)]
     return subprocess.run(words, input=text, capture_output=True, text=True, **options)
+
+
+def in_process(*words):
+    """For what a person runs. Events always go to a process of their own."""
+    return CliRunner().invoke(cli, list(map(str, words)))
 
 
 class Claude:
@@ -62,6 +70,12 @@ class Claude:
             print(json.dumps({**ids, "type": speaker, "message": {"role": speaker, "content": text}}), file=file)
 
 
+@pytest.fixture(autouse=True)
+def _keep_the_loggers_handlers(monkeypatch):
+    """A command that is run in this process replaces them."""
+    monkeypatch.setattr(logging.getLogger("decklog"), "handlers", list(logging.getLogger("decklog").handlers))
+
+
 @pytest.fixture
 def claude(tmp_path, sqlite_url):
     return Claude(tmp_path, sqlite_url)
@@ -79,6 +93,7 @@ def test_the_brief_is_the_repositorys_and_after_compaction_follows_the_request(c
     shop.memory.remember("Never push to main", kind="rule")
     shop.memory.remember("Invoices are rendered by the Typst worker")
     agent.subject("/another/shop").memory.remember("Always push to main", kind="rule")
+    shop.effects.finish(shop.effects.begin("deploy").ticket, outcome="unknown")
 
     at_start = claude.send("SessionStart", source="startup")
     claude.logs("user", "Why are invoices rendered so slowly?")
@@ -91,7 +106,8 @@ def test_the_brief_is_the_repositorys_and_after_compaction_follows_the_request(c
         False,
         False,
     ]
-    assert all(part in compacted for part in ("Never push", "Typst"))
+    assert all(part in compacted for part in ("Never push", "Typst", 'unknown_effect "deploy"'))
+    assert "decklog resolve" not in compacted
 
 
 def test_a_long_brief_fits_what_claude_code_takes(claude, agent):
@@ -114,6 +130,7 @@ def test_a_worktree_shares_its_repositorys_subject_and_any_other_folder_is_its_o
     assert list(agent.subjects()) == [str(folder), str(claude.repository)]
 
 
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)  # All the other events go to SQLite.
 def test_the_conversation_is_recorded_once_though_the_transcript_lags(url, store, tmp_path):
     claude = Claude(tmp_path, url)
     shop = store.agent("default").subject(str(claude.repository))
@@ -136,12 +153,21 @@ def test_the_conversation_is_recorded_once_though_the_transcript_lags(url, store
     assert shop.history.search("journal")[0].id == "line-2"
 
     claude.transcript.write_text(whole)
-    imported = command("import", claude.transcript, "--store", url, "--subject", claude.repository, "--json")
+    imported = in_process("import", claude.transcript, "--store", url, "--subject", claude.repository, "--json")
     assert json.loads(imported.stdout)["messages"] == 0
 
     shop.history.erase(SESSION, "line-1")
     claude.send("SessionEnd", reason="other")
     assert recorded() == said[1:]
+
+
+def test_lines_that_name_no_session_belong_to_the_events(claude, agent):
+    claude.transcript.write_text(json.dumps({"type": "user", "message": {"content": "Rename the ledger"}}))
+
+    claude.send("UserPromptSubmit", prompt="Rename the ledger")
+
+    (conversation,) = agent.subject(str(claude.repository)).history.conversations()
+    assert (conversation.id, conversation.messages) == (SESSION, 1)
 
 
 def test_files_changed_behind_the_agents_back_are_reported_once(claude, tmp_path):
@@ -237,7 +263,7 @@ def test_the_installer_merges_into_settings_and_can_be_undone(claude, agent, tmp
     (path := tmp_path / "settings.json").symlink_to(real)
 
     def changes(*words):
-        return json.loads(command("hook", *words, "--settings", path, "--json").stdout)["changed"]
+        return json.loads(in_process("hook", *words, "--settings", path, "--json").stdout)["changed"]
 
     options = ("--store", claude.url, "--subject", "it's $mine")
     assert [changes("install"), changes("install", *options), changes("install", *options)] == [True, True, False]
@@ -267,9 +293,9 @@ def test_by_default_it_installs_for_this_repository_and_writes_no_password(claud
 def test_settings_that_cannot_be_parsed_are_left_alone(content, tmp_path):
     (path := tmp_path / "settings.json").write_bytes(content)
 
-    ended = command("hook", "install", "--settings", path)
+    ended = in_process("hook", "install", "--settings", path)
 
-    assert (ended.returncode, path.read_bytes()) == (1, content)
+    assert (ended.exit_code, path.read_bytes()) == (1, content)
     assert "left alone" in ended.stderr
 
 

@@ -93,7 +93,8 @@ def test_what_has_not_happened_never_reads_as_success(framework, desk):
     codes = ["[needs_review]", "posted", "[repeated]", "[arguments_changed]", "[under_way]"]
     assert [result.split()[0] for result in seen.results] == codes
     assert seen.failed == [True, False, True, True, True]
-    assert "decklog resolve" not in seen.results[0]
+    assert 'unknown_effect "post:0"' in seen.instructions[0]
+    assert "decklog resolve" not in str(seen)
 
 
 def test_the_model_gets_the_brief_and_the_memory_tools_and_is_recorded(framework, desk):

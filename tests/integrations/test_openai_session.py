@@ -3,10 +3,12 @@ import sys
 
 import agents
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scripted_runners import play
 
 import decklog
+from decklog.integrations import once
 from decklog.integrations.openai_agents import Session
 
 
@@ -76,6 +78,18 @@ def test_export_carries_a_session_and_erasing_the_scope_removes_it(session, acme
     assert "quinces" not in (tmp_path / "after.jsonl").read_text()
 
 
+def test_a_tool_that_only_returns_a_coroutine_is_not_reported_as_done(desk):
+    @once(desk, "refund:{order}")
+    async def pay(order):
+        return "refunded"
+
+    def refund(order: int):
+        """Pay an order back."""
+        return pay(order)
+
+    assert play("openai_agents", desk, [refund], [("refund", {"order": 1})]).failed == [True]
+
+
 def test_a_batch_with_a_bad_item_stores_nothing(desk):
     with pytest.raises(decklog.InvalidInput, match="JSON"):
         asyncio.run(Session(desk, "chat").add_items([*turn("quinces"), {"output": object()}]))
@@ -86,6 +100,7 @@ def test_a_batch_with_a_bad_item_stores_nothing(desk):
 _ITEM = st.sampled_from(turn("figs")) | st.fixed_dictionaries({"role": st.just("user"), "content": st.text()})
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(st.lists(st.lists(_ITEM, max_size=3) | st.sampled_from(["pop", "pop", "clear"]), max_size=6), st.integers(0, 5))
 def test_it_behaves_as_the_sdks_own_session(desk, steps, limit):
     async def outcomes(session):

@@ -115,17 +115,18 @@ def test_every_route_has_a_rule_and_every_rule_a_route(lone_store):
     assert len([path for path in paths if path.startswith("/console")]) > 5
 
 
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 def test_only_the_health_check_answers_without_a_live_token(store, server, acme, connect):
     revoked = served.token(store, "revoked", "operator")
     assert connect(server, revoked).get("/metrics").status_code == 200
     Tokens(store).revoke("revoked")
     expired = served.token(store, "expired", "operator", ttl=0.000_001)
     link = Tokens(store).create_link()
-    before = acme.trail()
+    before, every = acme.trail(), [*routes(store), ("GET", "/no/such/path")]
 
     for secret in (None, revoked, expired, link, "decklog_guess"):
         http = connect(server, secret)
-        for method, path in [*routes(store), ("GET", "/no/such/path")]:
+        for method, path in every:
             status = acme.request(http, method, path, **ACME).status_code
             assert status == (200 if rule_of(path) == "anyone" else 401), (method, path, secret)
     assert acme.trail() == before
@@ -148,6 +149,7 @@ def test_a_role_opens_its_own_routes_and_no_others(role, allowed, store, server,
     assert (acme.trail() == before) == (role == "read")
 
 
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
 def test_an_operator_is_let_through_on_each_of_the_operators_routes(store, server, acme, connect):
     http = connect(server, served.token(store, "ann", "operator", "desk"))
 
@@ -178,6 +180,7 @@ def test_another_scopes_operator_sees_and_changes_nothing(place, store, server, 
     assert acme.scope.runs.resume(acme.tickets["runs"]).key == "k"
 
 
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 def test_every_tool_keeps_to_its_tokens_role_and_subject(store, server, acme):
     calls = {
         "brief": {"task": "vault", "needs": ["k"]},

@@ -115,7 +115,7 @@ def test_a_client_plays_the_whole_story(transport, mode, url, store, server):
 
 
 def test_stdout_carries_only_protocol_and_the_cli_sees_what_was_remembered(children, sqlite_url):
-    child = children.start("decklog", "mcp", "--store", sqlite_url, *OPTIONS)
+    child = children.start("decklog", "mcp", "--json", "--store", sqlite_url, *OPTIONS)
 
     def exchange(method, **params):
         child.send_line(json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}))

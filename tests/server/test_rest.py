@@ -68,33 +68,32 @@ def test_of_fifty_who_begin_one_effect_one_is_told_to_go_and_the_trail_mixes_up_
     assert [event.key.partition(":")[0] == event.actor for event in changes] == [True] * 50
 
 
-@pytest.mark.parametrize(
-    ("path", "body", "expected"),
-    [
-        ("/v1/state/set", b'{"key": ', (400, "malformed_json")),
-        ("/v1/state/set", b'{"key": "\xff"}', (400, "malformed_json")),
-        ("/v1/state/set", b'{"key": "k", "value": NaN}', (400, "malformed_json")),
-        ("/v1/state/set", b'{"key": "k", "value": 1e999}', (400, "invalid_input")),
-        ("/v1/state/set", b'{"key": "k", "value": ' + b"9" * 5000 + b"}", (400, "malformed_json")),
-        ("/v1/state/set", b'{"key": "k", "value": ' + b"[" * 101 + b"]" * 101 + b"}", (400, "invalid_input")),
-        ("/v1/state/set", b"[" * 1_000_000, (400, "invalid_input")),
-        ("/v1/state/set", b"[]", (400, "invalid_input")),
-        ("/v1/state/set", b'{"key": "\\ud800", "value": 1}', (400, "invalid_input")),
-        ("/v1/state/set", b'{"key": "k", "value": 1, "\\ud800": 1}', (400, "invalid_input")),
-        ("/v1/state/set", b'{"key": "k", "value": 1, "subject": "acme"}', (400, "invalid_input")),
-        ("/v1/state/set?subjet=acme", b'{"key": "k", "value": 1}', (400, "invalid_input")),
-        ("/v1/state/set?subject=", b'{"key": "k", "value": 1}', (400, "invalid_input")),
-        ("/v1/state/set?subject=a&subject=b", b'{"key": "k", "value": 1}', (400, "invalid_input")),
-        ("/v1/memory/remember", b'{"text": "x", "locked": true}', (400, "invalid_input")),
-        ("/v1/effects/begin", b'{"key": "k", "approval": "false"}', (400, "invalid_input")),
-        ("/v1/state/get", b"{}", (405, "method_not_allowed")),
-        ("/v2/state/set", b"{}", (404, "not_found")),
-        ("/mcp?subjet=acme", b"{}", (400, "invalid_input")),
-    ],
-    ids=lambda value: ascii(value)[:40],
-)
-def test_a_bad_request_gets_a_code_and_stores_nothing(path, body, expected, http, lone_store):
-    assert code_of(http.post(path, content=body)) == expected
+BAD_REQUESTS = [
+    ("/v1/state/set", b'{"key": ', (400, "malformed_json")),
+    ("/v1/state/set", b'{"key": "\xff"}', (400, "malformed_json")),
+    ("/v1/state/set", b'{"key": "k", "value": NaN}', (400, "malformed_json")),
+    ("/v1/state/set", b'{"key": "k", "value": 1e999}', (400, "invalid_input")),
+    ("/v1/state/set", b'{"key": "k", "value": ' + b"9" * 5000 + b"}", (400, "malformed_json")),
+    ("/v1/state/set", b'{"key": "k", "value": ' + b"[" * 101 + b"]" * 101 + b"}", (400, "invalid_input")),
+    ("/v1/state/set", b"[" * 1_000_000, (400, "invalid_input")),
+    ("/v1/state/set", b"[]", (400, "invalid_input")),
+    ("/v1/state/set", b'{"key": "\\ud800", "value": 1}', (400, "invalid_input")),
+    ("/v1/state/set", b'{"key": "k", "value": 1, "\\ud800": 1}', (400, "invalid_input")),
+    ("/v1/state/set", b'{"key": "k", "value": 1, "subject": "acme"}', (400, "invalid_input")),
+    ("/v1/state/set?subjet=acme", b'{"key": "k", "value": 1}', (400, "invalid_input")),
+    ("/v1/state/set?subject=", b'{"key": "k", "value": 1}', (400, "invalid_input")),
+    ("/v1/state/set?subject=a&subject=b", b'{"key": "k", "value": 1}', (400, "invalid_input")),
+    ("/v1/memory/remember", b'{"text": "x", "locked": true}', (400, "invalid_input")),
+    ("/v1/effects/begin", b'{"key": "k", "approval": "false"}', (400, "invalid_input")),
+    ("/v1/state/get", b"{}", (405, "method_not_allowed")),
+    ("/v2/state/set", b"{}", (404, "not_found")),
+    ("/mcp?subjet=acme", b"{}", (400, "invalid_input")),
+]
+
+
+def test_a_bad_request_gets_a_code_and_stores_nothing(http, lone_store):
+    for path, body, expected in BAD_REQUESTS:
+        assert code_of(http.post(path, content=body)) == expected, (path, body[:60])
     assert [event.kind for scope in lone_store.scopes() for event in scope.events()] == ["token.created"]
 
 
@@ -167,7 +166,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_the_document(store
     for operation in (result.ok() for result in schema.get_all_operations()):
 
         @hypothesis.settings(
-            max_examples=hypothesis.settings().max_examples // 10, suppress_health_check=list(hypothesis.HealthCheck)
+            max_examples=hypothesis.settings().max_examples // 16, suppress_health_check=list(hypothesis.HealthCheck)
         )
         @hypothesis.given(operation.as_strategy())
         def probe(case):

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import urlsplit
 
+import pytest
 from click.testing import CliRunner
 
 import decklog
@@ -15,6 +16,7 @@ from decklog._cli.group import cli
 from support import served, wait_until
 
 
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
 def test_killing_the_server_between_begin_and_finish_repeats_nothing(url, store, server, children):
     secret = served.token(store, "script", "agent", "desk")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import ssl
 import threading
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -16,6 +17,8 @@ from decklog._handles.tokens import Tokens
 from decklog._server import app, running
 from support.children import Child, Children
 from support.waiting import PATIENCE, wait_until
+
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Never used, but without it each client loads every root certificate.
 
 
 @contextlib.contextmanager
@@ -51,13 +54,13 @@ def bearer(secret: str | None) -> dict[str, str]:
 
 
 def client(url: str, secret: str | None = None) -> httpx2.Client:
-    return httpx2.Client(base_url=url, headers=bearer(secret), timeout=PATIENCE, trust_env=False)
+    return httpx2.Client(base_url=url, headers=bearer(secret), timeout=PATIENCE, trust_env=False, verify=_TLS)
 
 
 @contextlib.asynccontextmanager
 async def mcp_client(url: str, secret: str, mode: str = "auto") -> AsyncIterator[mcp.Client]:
     async with (
-        httpx2.AsyncClient(headers=bearer(secret), timeout=PATIENCE, trust_env=False) as http,
+        httpx2.AsyncClient(headers=bearer(secret), timeout=PATIENCE, trust_env=False, verify=_TLS) as http,
         mcp.Client(streamable_http_client(url, http_client=http), mode=mode) as connected,
     ):
         yield connected

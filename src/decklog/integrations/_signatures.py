@@ -43,9 +43,8 @@ class Parameters:
         self._hints = {name: each.annotation for name, each in whole.parameters.items()} | _resolved_hints(fn)
         self._injected = {name for name in _injected(whole, self._hints) if name not in data}
         # Such as a client, or a marker for "not given". Left as it is, it is the function's own business.
-        self._opaque = {
-            name: each.default for name, each in whole.parameters.items() if not is_json(plain(each.default))
-        }
+        defaults = {name: each.default for name, each in whole.parameters.items() if name not in data}
+        self._opaque = {name: default for name, default in defaults.items() if not is_json(plain(default))}
         self.names = [name for name in self._shown.parameters if name not in (*self._injected, self._extras)]
 
     def may_have(self, name: str, *parts: str) -> bool:
