@@ -4,6 +4,9 @@ BIN := $(VENV)/bin
 EXTRAS := postgres,server,langgraph,openai-agents,pydantic-ai
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
+# Tests start hundreds of processes, each of which would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint chaos mutate reference constraints
 
 demo: $(VENV)/.installed
