@@ -31,6 +31,11 @@ def against(said, earlier, text):
         (f"I read this on the train. {POINT} Anyway, bye.", f"Sorry, it has been a busy week. {POINT} Cheers!"),
         (f"{HEADER} {POINT} {FOOTER}", f"{HEADER} {REWORDED} {FOOTER}"),
         (f"{OTHER} {POINT}", POINT),
+        (f"I read this on the train. {POINT} Bye.", f"Nice post! {POINT} I could be wrong, of course."),
+        (f"I read this on the train. {POINT} Bye.", f"Nice post! {POINT} Bookmarked for later."),
+        (f"{HEADER} Great work! {POINT} {FOOTER}", f"{HEADER} Nice job! {POINT} {FOOTER}"),
+        ("This function lacks tests.", "This function has no tests."),
+        ("Don't store passwords in plain text.", "Avoid storing passwords in plain text."),
         ("这个函数存在内存泄漏", "这个函数存在内存泄漏啊。"),
     ],
 )
@@ -56,6 +61,16 @@ def test_the_same_point_is_a_repeat(by_meaning, earlier, text):
         (f"{HEADER} Use a set here. {FOOTER}", f"{HEADER} Fix the typo. {FOOTER}", "rest is different"),
         (f"I found a race. {FOOTER}", f"I found a typo. {FOOTER}", ""),
         (POINT, f"{POINT} {OTHER}", "adds to it"),
+        (POINT, f"{POINT} I disagree.", "adds to it"),
+        (f"{HEADER} {POINT} {FOOTER}", f"{HEADER} This is great work. {FOOTER}", "rest is different"),
+        ("You should use global variables here.", "You should avoid global variables here.", "contradict"),
+        ("The job writes the report to disk.", "The job fails to write the report to disk.", "contradict"),
+        ("This library is useful for parsing dates.", "This library is useless for parsing dates.", "contradict"),
+        ("The payment is due on 2024-03-04.", "The payment is due on 2024-04-03.", "numbers differ"),
+        ("Set the timeout to 30 seconds.", "Set the timeout to 30 minutes.", "numbers differ"),
+        ("The meeting is at 3pm.", "The meeting is at 3am.", "numbers differ"),
+        ("Plan A is the best option for the launch.", "Plan B is the best option for the launch.", "names differ"),
+        ("Email ana@x.com about the renewal", "Email bo@x.com about the renewal", "names differ"),
     ],
 )
 def test_a_close_but_different_claim_is_similar_and_the_reason_says_how(by_meaning, earlier, text, why):
@@ -77,6 +92,26 @@ def test_a_close_but_different_claim_is_similar_and_the_reason_says_how(by_meani
 def test_another_point_is_new_in_any_script(by_meaning, earlier, text):
     verdict = against(by_meaning, earlier, text)
     assert (verdict.level, verdict.matches) == ("new", ())
+
+
+def test_a_passive_with_a_phrase_before_its_agent_is_not_called_a_reversal(by_meaning):
+    earlier = "Rust's borrow checker prevents data races at compile time."
+    verdict = against(by_meaning, earlier, "Data races are prevented at compile time by Rust's borrow checker.")
+    assert verdict.level != "new"
+    assert "contradict" not in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("earlier", "text", "level"),
+    [
+        ("Caching will reduce the latency of checkout.", "Caching will reduce the latancy of checkout.", "repeat"),
+        ("यह कोड सुरक्षित है", "यह कोड सुरक्षित नहीं है", "similar"),
+        ("هذا الكود آمن جدا للاستخدام", "هذا الكود ليس آمن جدا للاستخدام", "similar"),
+    ],
+)
+def test_with_no_model_a_typing_slip_is_a_repeat_and_a_denial_is_not(sqlite_url, earlier, text, level):
+    with decklog.open(sqlite_url, embedder=None) as store:
+        assert against(store.agent("agent").said, earlier, text).level == level
 
 
 def test_a_footer_on_every_text_neither_hides_a_repeat_nor_makes_one(by_meaning):

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +46,8 @@ def boilerplate(earlier: Sequence[Text]) -> frozenset[tuple[str, ...]]:
 
 def compare(new: Text, old: Text, topic: Topic) -> Likeness:
     """Sentences that were copied are set aside, since boilerplate is copied, and the rest decides."""
+    if _fill_a_form_differently(new, old, topic):
+        return Likeness(_BARELY_SIMILAR, "They begin and end alike, but the rest is different.")
     whole = likeness.of(new.pieces[0], old.pieces[0], topic)
     if len(new.pieces) == len(old.pieces) == 1 or whole.score == 1:
         return whole
@@ -60,8 +62,11 @@ def compare(new: Text, old: Text, topic: Topic) -> Likeness:
     theirs = [other for other in old.sentences if other not in originals]
     share = sum(map(_weight, copied)) / sum(map(_weight, new.sentences))
     is_boilerplate = all(tuple(own.wording.words) in topic.boilerplate for own in copied)
-    is_framed = not theirs or (len(copied) <= 2 and not _share_an_edge(new, old) and not is_boilerplate)
-    if is_framed and share >= 0.5 and all(points.is_aside(own.wording.text) for own in ours):
+    is_framed = len(copied) <= 2 and not _share_an_edge(new, old) and not is_boilerplate
+    is_small_talk = _all(points.is_aside, ours) and (is_framed or not theirs)
+    # If the earlier text had nothing else to say, what was copied is its point, and no footer.
+    adds_little = is_framed and _all(points.is_aside, theirs) and _all(points.is_slight, ours)
+    if share >= 0.5 and (is_small_talk or adds_little):
         return Likeness(REPEAT + 0.1 * share, "It says that again, with other small talk around it.")
     if not theirs:
         return Likeness(SIMILAR + 0.35 * share, "It says all of that again, and adds to it. Keep only what is new.")
@@ -69,6 +74,19 @@ def compare(new: Text, old: Text, topic: Topic) -> Likeness:
     if rest.score >= _BARELY_SIMILAR or is_boilerplate:
         return rest
     return Likeness(_BARELY_SIMILAR, "They have a sentence in common, but the rest is different.")
+
+
+def _fill_a_form_differently(new: Text, old: Text, topic: Topic) -> bool:
+    """Between a header and a footer, even "Great work" is the point. Without it, only those would be compared."""
+    if len(new.pieces) == 1 or not (slots := points.slots(new.text, old.text)):
+        return False
+    ours, theirs = (Piece(Wording(slot), None) for slot in slots)
+    hides_a_point = any(map(points.is_all_filler, slots)) and any(map(points.substance, slots))
+    return hides_a_point and likeness.of(ours, theirs, topic).score < REPEAT
+
+
+def _all(holds: Callable[[str], bool], pieces: Sequence[Piece]) -> bool:
+    return all(holds(piece.wording.text) for piece in pieces)
 
 
 def _share_an_edge(new: Text, old: Text) -> bool:

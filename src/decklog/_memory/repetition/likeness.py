@@ -23,7 +23,7 @@ NEAR_COPY = 0.98
 MEANING = 0.75  # The share of the cosine in closeness. The rest is overlap.
 SIMILAR_AT, REPEAT_AT = 0.45, 0.8  # The closeness at which each level begins.
 STILL_CLOSE = 0.68  # A repeat stands if this much closeness is left once the topic is taken away.
-WORDS_ALONE = 0.93  # Closeness is at least this share of the overlap, so six terms in seven make a repeat.
+WORDS_ALONE = 0.93  # Closeness is at least this share of the overlap, so seven terms in eight make a repeat.
 
 # What each sign leaves of the closeness above `SIMILAR_AT`. At 0.6 or less, nothing is a repeat.
 CONTRADICTION, OTHER_NUMBERS, OTHER_NAMES = 0.5, 0.3, 0.6
@@ -74,7 +74,7 @@ def closeness(new: Piece, old: Piece, topic: Topic) -> float:
     shared = wording.overlap(new.wording, old.wording)
     by_words = WORDS_ALONE * shared
     if new.vector is None or old.vector is None:
-        return by_words
+        return max(by_words, WORDS_ALONE * wording.misspelt(new.wording, old.wording))
     close = MEANING * topic.plain_cosine(new.vector, old.vector) + (1 - MEANING) * shared
     if topic.centre is not None:
         cosine, shared = topic.cosine(new.vector, old.vector), topic.overlap(new.wording, old.wording)
@@ -91,7 +91,7 @@ def _score(close: float) -> float:
 def _doubts(a: Wording, b: Wording) -> Iterator[tuple[float, str]]:
     if wording.negated(a, b) != wording.opposed(a, b):  # "Not safe" and "risky" agree.
         yield CONTRADICTION, "This text may contradict that one: check that you mean to change your position."
-    if a.numbers - b.numbers and b.numbers - a.numbers:
+    if wording.other_numbers(a, b):
         yield OTHER_NUMBERS, "The numbers differ, so it may be about something else."
     elif a.signs != b.signs and a.words == b.words:
         yield OTHER_NUMBERS, "The signs differ, so it may say something else."

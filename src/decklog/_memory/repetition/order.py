@@ -7,6 +7,7 @@ from typing import NamedTuple
 from decklog._memory.repetition.wording import Wording
 
 _MOST_WORDS = 120  # Aligning is quadratic. Longer texts are compared sentence by sentence anyway.
+_PASSIVE_REACH = 5  # From "was" to "by": a verb and a short phrase.
 _JOINERS = (["and"], ["or"], ["nor"])
 
 
@@ -53,7 +54,8 @@ def _moves(runs: list[_Run]) -> int:
 def _is_passive(words: list[str]) -> bool:
     """As far as "was ... by" shows it."""
     return any(
-        word == "by" and not {"is", "are", "was", "were", "be", "been"}.isdisjoint(words[max(0, at - 3) : at])
+        word == "by"
+        and not {"is", "are", "was", "were", "be", "been"}.isdisjoint(words[max(0, at - _PASSIVE_REACH) : at])
         for at, word in enumerate(words)
     )
 

@@ -16,8 +16,11 @@ _SENTENCE_END = re.compile(
 )
 _GREETING = re.compile(r"(?i:hi|hello|hey|dear|thanks|thank you)(?: @?[A-Z][\w.-]*| @[\w.-]+){1,2}(?=[,!:]|\.?$)")
 _DENIAL = re.compile(r"(?i)\b(?:not|no|never|cannot)\b|n['’]t\b")
-_CLAIM = re.compile(r"(?i)\d|`|\b(?:should|must|needs?|please|suggest|recommend|would|could)\b")
-_OFFER = re.compile(r"(?i)\b(?:let (?:me|us) know|feel free|look(?:ing)? forward)\b")
+_DEMAND = re.compile(r"(?i)\d|`|\b(?:should|must|needs?|please|suggest|recommend)\b")
+_HEDGE = re.compile(r"(?i)\b(?:would|could)\b")
+_STANCE = re.compile(r"(?i)\b(?:agree|believe|think|convinced|true|right|correct|case|so|good|works?)\b")
+_REBUTTAL = re.compile(r"(?i)\b(?:disagree|doubt|nonsense|myth)\b|(?:\bis|\bare|\bwas|['’]s) (?:wrong|false|untrue)\b")
+_OFFER = re.compile(r"(?i)\b(?:let (?:me|us) know|feel free|look(?:ing)? forward|can['’]?(?:no)?t wait|no worries)\b")
 _SIGNATURE = re.compile(r"[-–— ]*[A-Z]\w*(?: [A-Z]\w*)?")
 _OF_SELF = re.compile(r"(?i)\b(?:i|me|my|today|week|day)\b")
 _CLAUSE_END = re.compile(r"(?:[,:;]|\s[-–—])\s+(?:but\s+)?")
@@ -25,7 +28,7 @@ _CLAUSE_END = re.compile(r"(?:[,:;]|\s[-–—])\s+(?:but\s+)?")
 
 def of(text: str) -> list[str]:
     """A text that is nothing but courtesies is its own point."""
-    sentences = [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
+    sentences = _sentences(text)
     rests = [_without_filler(sentence) for sentence in sentences]
     if len(sentences) > 1 and _SIGNATURE.fullmatch(rests[-1]) and any(map(_takes_leave, sentences[-2:])):
         rests.pop()
@@ -49,7 +52,47 @@ def substance(text: str) -> int:
 def is_aside(sentence: str) -> bool:
     """Whether it may be small talk: "I read this on the train". That is too unsure to drop it unseen."""
     chatty = _is_courtesy(sentence) or _OF_SELF.search(sentence)
-    return bool(chatty) and substance(sentence) <= 3 and not (_DENIAL.search(sentence) or _CLAIM.search(sentence))
+    return bool(chatty) and substance(sentence) <= 3 and not _takes_a_side(sentence)
+
+
+def is_slight(sentence: str) -> bool:
+    """Whether it says too little to be a second point."""
+    return is_aside(sentence) or (substance(sentence) <= 2 and not _takes_a_side(sentence))
+
+
+def slots(one: str, other: str) -> tuple[str, str] | None:
+    """What each text has between a header and a footer that they share, filler included."""
+    ours, theirs = _sentences(one), _sentences(other)
+    head = _in_common(ours, theirs)
+    foot = _in_common(ours[head:][::-1], theirs[head:][::-1])
+    frame = ours[:head], ours[len(ours) - foot :]
+    if head + foot == min(len(ours), len(theirs)) or not all(any(map(_without_filler, part)) for part in frame):
+        return None
+    return " ".join(ours[head:-foot]), " ".join(theirs[head:-foot])
+
+
+def is_all_filler(text: str) -> bool:
+    return not any(map(_without_filler, _sentences(text)))
+
+
+def _sentences(text: str) -> list[str]:
+    return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
+
+
+def _in_common(ours: list[str], theirs: list[str]) -> int:
+    """How many sentences both begin with."""
+    return next(
+        (at for at, pair in enumerate(zip(ours, theirs, strict=False)) if pair[0] != pair[1]),
+        min(len(ours), len(theirs)),
+    )
+
+
+def _takes_a_side(sentence: str) -> bool:
+    """As "I do not agree" does, but neither "I do not usually comment" nor "I could be wrong"."""
+    if _DEMAND.search(sentence) or _REBUTTAL.search(sentence):
+        return True
+    has_a_subject = substance(sentence) > 1 or _STANCE.search(sentence)
+    return bool(has_a_subject and (_DENIAL.search(sentence) or _HEDGE.search(sentence)))
 
 
 def _without_filler(sentence: str) -> str:
@@ -68,7 +111,7 @@ def _is_preamble(clause: str) -> bool:
 def _is_filler(sentence: str) -> bool:
     said, terms = substance(sentence), set(analyser.terms(sentence))
     if not said:  # "This is not good" has no subject of its own, but it takes a side.
-        return _is_courtesy(sentence) or not (_DENIAL.search(sentence) or _CLAIM.search(sentence))
+        return _is_courtesy(sentence) or not any(sign.search(sentence) for sign in (_DENIAL, _DEMAND, _HEDGE))
     has_figure = any(character.isdigit() for character in sentence)
     return _is_courtesy(sentence) and not has_figure and 3 * said <= len(terms)
 

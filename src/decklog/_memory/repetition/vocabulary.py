@@ -26,14 +26,20 @@ TALK = """
 NEGATIONS = frozenset(
     "not no never none nobody nothing neither nor nowhere cannot without hardly "
     "dont doesnt didnt isnt arent wasnt werent cant wont shouldnt wouldnt couldnt hasnt havent "
-    "nicht kein keine keinen nie niemals pas jamais nunca nao non niet не нет никогда ни нельзя".split()
+    "nicht kein keine keinen nie niemals pas jamais nunca nao non niet inte ikke degil khong tidak "
+    "не нет никогда ни нельзя δεν μην לא אין لا ليس لم لن نیست نہیں नहीं मत".split()
 )
 UNSPACED_NEGATIONS = ("不", "没", "沒", "未", "无", "無", "ない", "ません", "않", "없", "ไม่")
+IMPLIED_NEGATIONS = r"(?:avoid|lack|prevent)(?:s|ed|ing)?|missing|absent|myth|(?:fail(?:s|ed|ing)?|unable|yet) to"
+"""A pattern of words that deny what follows them, though less surely than "not"."""
 
 OPPOSITES = """
     increase raise rise grow gain more higher up above boost expand / decrease reduce lower fall drop shrink cut less
         fewer down below decline
-    good better best improve help benefit / bad worse worst worsen harm hurt damage harmful
+    good better best great excellent improve help benefit / bad worse worst terrible awful poor worsen harm hurt damage
+        harmful
+    many most / few least
+    full / empty
     allow permit legalize legalise approve accept grant / ban forbid prohibit block deny reject refuse outlaw
     support favor favour agree / oppose against disagree
     keep retain add include / remove delete abolish abandon exclude drop
@@ -73,6 +79,18 @@ RELATIONS = frozenset(
 )
 
 OPPOSING_PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "anti", "de", "mis")
+OPPOSING_STARTS = (("en", "de"), ("over", "under"), ("in", "ex"), ("in", "out"), ("up", "down"))
+
+MEASURES = """
+    ms millisecond / second sec / minute min / hour hr / day / week / month / year
+    hundred / thousand / million / billion / trillion
+    first 1st / second 2nd / third 3rd / fourth 4th / fifth 5th
+    kb kib / mb mib / gb gib / tb tib
+    dollar usd / euro eur / pound gbp / yen jpy
+    yesterday / today tonight / tomorrow
+    hourly / daily nightly / weekly / monthly / yearly annually
+"""
+"""Each line has words that give a number its size. To put one for another is to change the number."""
 
 _UNITS = """
     two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen

@@ -2,16 +2,24 @@
 
 import re
 import unicodedata
+from collections.abc import Set
+from difflib import SequenceMatcher
 from functools import cache, cached_property, lru_cache
+from itertools import permutations
 
 from decklog._memory.repetition import vocabulary
 from decklog._search import analyser
 
 _SAME_CLAUSES = 0.8
+_SAME_WORD = 0.85  # One letter wrong in seven, or missing from four.
 _ARTICLES = frozenset(("a", "an", "the"))
 
 _NOT = re.compile(r"(?i)(?:\bca|\bwo)?n['’]t\b")
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)*")
+_MOMENT = re.compile(r"(?i)\b\d{1,4}[-/]\d\d?[-/]\d{1,4}\b|\b\d\d?:\d\d\b|(?:(?<=\d)|(?<=\d ))[ap]m\b")
+_LABEL = re.compile(r"`[^`\n]{1,80}`|\b[\w.+-]{1,64}@[\w-]+|(?<=\w )[A-HJ-Z]\b(?![.'’-]\w)")
+_IMPLIED_NEGATION = re.compile(rf"\b(?:{vocabulary.IMPLIED_NEGATIONS})\b")
+_SPELLED = re.compile(r"[a-z]{4,30}")
 _SIGN = re.compile(r"[<>!=]=|[<>](?= ?\d)|(?<![\w-])[-−](?=\d)|(?<=\w)(?:\+\+|#)(?!\w)|[$€£¥]")
 _TOKEN = re.compile(r"\w+(?:[./@-]\w+)*")
 _IDENTIFIER = re.compile(r"[^\W\d]{2}[./@][^\W\d]{2}|\w_\w|[a-z][A-Z]")
@@ -41,6 +49,22 @@ class Wording:
         )
 
     @cached_property
+    def implied_denials(self) -> list[str | None]:
+        """The first term after each word such as "avoid", if there is one."""
+        _, *rests = _IMPLIED_NEGATION.split(" ".join(self.words))
+        return [next(iter(analyser.terms(rest)), None) for rest in rests]
+
+    @cached_property
+    def moments(self) -> frozenset[str]:
+        """Dates and times of day, whose numbers mean something else in another order."""
+        return frozenset(found.lower().replace("/", "-") for found in _MOMENT.findall(self.text))
+
+    @cached_property
+    def labels(self) -> frozenset[str]:
+        """Names that count to the letter: `code`, addresses, and the "B" of "plan B"."""
+        return frozenset(found.casefold() for found in _LABEL.findall(self.text))
+
+    @cached_property
     def names(self) -> frozenset[str]:
         """The terms of capitalised words, days, months, paths and identifiers."""
         openings = {found.end() for found in _OPENING.finditer(self.text)}
@@ -68,8 +92,18 @@ def overlap(a: Wording, b: Wording) -> float:
     return 2 * len(ours & theirs) / max(1, len(ours) + len(theirs))
 
 
+def other_numbers(a: Wording, b: Wording) -> bool:
+    """Whether each has a number, a date or a measure that the other does not."""
+    ours, theirs = (side.numbers | ({"1"} if "one" in side.words else set()) for side in (a, b))
+    return (
+        _each_has_its_own(ours, theirs) or _each_has_its_own(a.moments, b.moments) or _rivals(a, b, vocabulary.MEASURES)
+    )
+
+
 def other_names(a: Wording, b: Wording) -> bool:
     """Whether each names something that the other does not."""
+    if _each_has_its_own(a.labels, b.labels):
+        return True
     only_a, only_b = _unshared(a, b), _unshared(b, a)
     sure_a, sure_b = only_a & a.names, only_b & b.names
     if sure_a or sure_b:
@@ -82,9 +116,8 @@ def negated(a: Wording, b: Wording) -> bool:
     """Whether one denies what the other does not. The less alike they are, the less exactly that can be told."""
     if a.negations and b.negations and (_denied(a) ^ _denied(b)) & a.terms & b.terms:
         return True
-    if overlap(a, b) >= _SAME_CLAUSES:
-        return a.negations != b.negations
-    return bool(a.negations) != bool(b.negations)
+    ours, theirs = _negations(a, b), _negations(b, a)
+    return ours != theirs if overlap(a, b) >= _SAME_CLAUSES else bool(ours) != bool(theirs)
 
 
 def same_relations(a: Wording, b: Wording) -> bool:
@@ -100,16 +133,49 @@ def same_frame(a: Wording, b: Wording) -> bool:
 
 def opposed(a: Wording, b: Wording) -> bool:
     """Whether one has a word, and the other has its opposite instead."""
-    ours, theirs = set(a.sequence) - set(b.sequence), set(b.sequence) - set(a.sequence)
-    if any((ours & one and theirs & other) or (ours & other and theirs & one) for one, other in _opposites()):
-        return True
     ours, theirs = set(a.words) - set(b.words), set(b.words) - set(a.words)
-    return any(
-        len(word) > 3 and prefix + word in others
-        for words, others in ((ours, theirs), (theirs, ours))
-        for word in words
-        for prefix in vocabulary.OPPOSING_PREFIXES
+    return _rivals(a, b, vocabulary.OPPOSITES) or any(
+        not others.isdisjoint(_reversals(word)) for words, others in ((ours, theirs), (theirs, ours)) for word in words
     )
+
+
+def misspelt(a: Wording, b: Wording) -> bool:
+    """Whether they differ only by a slip of the keys inside one long word."""
+    if len(a.words) != len(b.words):
+        return False
+    changed = [pair for pair in zip(a.words, b.words, strict=True) if pair[0] != pair[1]]
+    if len(changed) != 1:
+        return False
+    ((one, other),) = changed
+    if not (_SPELLED.fullmatch(one) and _SPELLED.fullmatch(other)):
+        return False
+    return one[:2] == other[:2] and SequenceMatcher(None, one, other).ratio() >= _SAME_WORD
+
+
+def _each_has_its_own(ours: Set[str], theirs: Set[str]) -> bool:
+    return bool(ours - theirs and theirs - ours)
+
+
+def _rivals(a: Wording, b: Wording, table: str) -> bool:
+    """Whether each has, and the other lacks, a word from a different part of one line of the table."""
+    ours, theirs = set(a.sequence) - set(b.sequence), set(b.sequence) - set(a.sequence)
+    return any(ours & one and theirs & other for line in _lines(table) for one, other in permutations(line, 2))
+
+
+def _reversals(word: str) -> list[str]:
+    """What its opposite might be, going by its form: "unsafe" for "safe", and "useless" for "useful"."""
+    if len(word) <= 3:
+        return []
+    found = [prefix + word for prefix in vocabulary.OPPOSING_PREFIXES]
+    found += [other + word.removeprefix(one) for one, other in vocabulary.OPPOSING_STARTS if word.startswith(one)]
+    return [*found, word.removesuffix("ful") + "less"]
+
+
+def _negations(own: Wording, other: Wording) -> int:
+    """A word such as "avoid" counts only if it denies something that the other text has, and that has no such word."""
+    if other.implied_denials or (own.negations and other.negations):
+        return own.negations
+    return own.negations + sum(term is None or term in other.terms for term in own.implied_denials)
 
 
 def _denied(text: Wording) -> set[str]:
@@ -145,6 +211,6 @@ def _terms(word: str) -> tuple[str, ...]:
 
 
 @cache
-def _opposites() -> list[tuple[frozenset[str], ...]]:
-    lines = vocabulary.OPPOSITES.replace("\n        ", " ").strip().splitlines()
+def _lines(table: str) -> list[tuple[frozenset[str], ...]]:
+    lines = table.replace("\n        ", " ").strip().splitlines()
     return [tuple(frozenset(Wording(side).sequence) for side in line.split("/")) for line in lines]
