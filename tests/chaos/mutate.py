@@ -109,6 +109,7 @@ MUTATIONS = [
         "stored = _lock(tx, reading._scope, reading.key)",
         "tx.lock = lambda *name: None\n    stored = _lock(tx, reading._scope, reading.key)\n    del tx.lock",
     ),
+    Mutation(7, "Reservations are not serialised", "_memory/said.py", "index.lock(tx, CORPUS, scope)", "pass"),
 ]
 
 
