@@ -34,6 +34,13 @@ def test_the_judge_decides_between_similar_and_repeat(judged_by):
     assert judged_by(lambda a, b: 0.05).check(CLOSELY).level == "similar"
 
 
+@pytest.mark.parametrize("text", ["Ana owes Bo 50 dollars for the taxi", "Bo owes Ana 40 dollars for the taxi"])
+def test_only_a_sure_judge_blocks_other_numbers_or_swapped_roles(judged_by, text):
+    judged_by(None).record("Ana owes Bo 40 dollars for the taxi")
+    assert judged_by(lambda a, b: 0.94).check(text).level == "similar"
+    assert judged_by(lambda a, b: 0.99).check(text).level == "repeat"
+
+
 def test_no_judge_can_clear_a_copy(judged_by):
     said = judged_by(lambda a, b: 0.0)
     said.record(POINT)

@@ -34,6 +34,10 @@ TRADES = (1.0, 0.6, 0.45, 0.3)
 OWN_WEIGHT = 5.0  # Beside a judge: the log-odds that the whole range of the score is worth.
 _JUDGED_AT = (-10, -3.5, 0.85, 6)  # The log-odds of the lowest score, of each level, and of the highest.
 _UNSURE = 1e-4  # No judge is surer than this.
+OVERRULES = 0.95  # How sure a judge must be to block despite other numbers or roles: wrong one time in twenty.
+
+_NUMBERS_DIFFER = "The numbers differ, so it may be about something else."
+_ROLES_DIFFER = "Words have traded places, so this text may say the reverse and contradict that one."
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +59,8 @@ def of(new: Piece, old: Piece, topic: Topic) -> Likeness:
     if score >= REPEAT:
         return Likeness(score, "It makes the same point in other words.")
     why = " ".join(why for _, why in doubts if why)
-    return Likeness(score, why, doubted=close >= REPEAT_AT and bool(why))
+    firm = any(sign in (_NUMBERS_DIFFER, _ROLES_DIFFER) for _, sign in doubts)
+    return Likeness(score, why, doubted=close >= REPEAT_AT and bool(why), firm=firm)
 
 
 def with_opinion(found: Likeness, probability: float) -> Likeness:
@@ -65,6 +70,8 @@ def with_opinion(found: Likeness, probability: float) -> Likeness:
     score = float(np.interp(log_odds, _JUDGED_AT, (0, SIMILAR, REPEAT, NEAR_COPY - 0.01)))
     if found.score >= SIMILAR > score:
         score = SIMILAR + score / 100
+    if found.firm and probability < OVERRULES and score >= REPEAT:
+        score = REPEAT - (1 - score) / 100
     if score >= REPEAT:
         return Likeness(score, "The judge finds that it makes the same point.")
     return Likeness(score, "The judge finds that it makes another point." if found.score >= REPEAT else found.why)
@@ -92,7 +99,7 @@ def _doubts(a: Wording, b: Wording) -> Iterator[tuple[float, str]]:
     if wording.negated(a, b) != wording.opposed(a, b):  # "Not safe" and "risky" agree.
         yield CONTRADICTION, "This text may contradict that one: check that you mean to change your position."
     if wording.other_numbers(a, b):
-        yield OTHER_NUMBERS, "The numbers differ, so it may be about something else."
+        yield OTHER_NUMBERS, _NUMBERS_DIFFER
     elif a.signs != b.signs and a.words == b.words:
         yield OTHER_NUMBERS, "The signs differ, so it may say something else."
     elif a.numbers != b.numbers:
@@ -104,6 +111,6 @@ def _doubts(a: Wording, b: Wording) -> Iterator[tuple[float, str]]:
     if wording.same_frame(a, b):
         moves, trades = order.between(a, b)
         if trades:
-            yield TRADES[trades], "Words have traded places, so this text may say the reverse and contradict that one."
+            yield TRADES[trades], _ROLES_DIFFER
         if moves:
             yield (MOVE if min(len(a.sequence), len(b.sequence)) > SHORT else SHORT_MOVE) ** moves, ""

@@ -46,6 +46,8 @@ class Likeness(NamedTuple):
     why: str = ""
     doubted: bool = False
     """It would be a repeat, but for a sign that the claims differ."""
+    firm: bool = False
+    """The numbers or the roles differ, which a judge easily overlooks."""
 
 
 class Finding(NamedTuple):
