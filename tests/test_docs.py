@@ -1,5 +1,6 @@
 """Every example in the README and the docs runs as written."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -55,3 +56,13 @@ def test_a_page_runs_in_order_up_to_a_broken_example(language, broken, run_page,
 
     assert (ended.returncode, ended.stdout.strip()) == (1, "hello")
     assert page.name in ended.stderr
+
+
+@pytest.mark.parametrize("page", [*sorted(ROOT.glob("*.md")), *PAGES[1:]], ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.+)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]

@@ -85,6 +85,12 @@ def test_a_hit_leads_to_its_neighbours_its_conversation_and_the_others(acme):
     assert [(each.id, each.messages) for each in acme.history.conversations()] == [("monday", 22), ("tuesday", 2)]
 
 
+def test_a_neighbour_that_is_no_reply_is_no_hit(acme):
+    acme.history.append("chat", [{"speaker": "ana", "text": text} for text in ("Hello", "我们在北京开会", "Goodbye")])
+
+    assert [hit.text for hit in acme.history.search("北京")] == ["我们在北京开会"]
+
+
 def test_history_is_read_upwards_only(store, acme):
     agent = store.agent("support")
     agent.history.append("all", [{"id": "shared", "speaker": "ops", "text": "The zeppelin is grounded"}])
@@ -183,6 +189,6 @@ def test_both_databases_rank_alike(sqlite_url, postgres_url):
 def test_a_query_is_only_text(acme):
     acme.history.append("chat", [{"speaker": "a%", "text": "Discounts stop at 15%"}])
 
-    for query in ("", "%", "' OR 1=1; --", 'NEAR("x" y)* ^', "31 June 0000, 9999-99-99", "lorem ipsum " * 9000):
+    for query in ("", "%", "\0", "' OR 1=1; --", 'NEAR("x" y)* ^', "31 June 0000, 9999-99-99", "lorem ipsum " * 9000):
         assert acme.history.search(query) == []
     assert len(acme.history.search('"discount" AND (')) == 1

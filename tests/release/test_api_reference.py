@@ -78,7 +78,7 @@ def errors():
     ]
     rows = [f"| `{kind.__name__}` | `{kind.code}` | {' '.join(inspect.getdoc(kind).split())} |" for kind in kinds]
     opening = (
-        f"# Errors\n\n{GENERATED} Every error's message says what to do next. Its `.code` is stable, and is what\n"
+        f"# Errors\n\n{GENERATED} A message says what to do next. An error's `.code` is stable, and is what\n"
         "`--json` and the server give. `InvalidInput` is a `ValueError` too, and `CommitInDoubt` a `StoreUnavailable`.\n"
     )
     return "\n".join([opening, "| Class | Code | Meaning |", "|---|---|---|", *rows, ""])

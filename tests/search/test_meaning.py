@@ -54,6 +54,16 @@ def test_meaning_is_found_and_nothing_else_is_in_a_scope_of_three(real_model, st
     assert len(agent.history.search("Explain photosynthesis", abstain=False)) == 3
 
 
+def test_one_shared_word_puts_nothing_in_a_brief(real_model, sqlite_url):
+    with decklog.open(sqlite_url) as store:
+        agent = fill(store.agent("assistant"))
+        agent.memory.remember("The customer toilets are being repainted")
+
+        text = agent.brief("chase the customer about this month's unpaid invoices").text
+
+        assert (FACTS[2] in text, "toilets" in text) == (True, False)
+
+
 def test_scripts_that_the_model_does_not_know_are_matched_by_words(real_model, sqlite_url):
     with decklog.open(sqlite_url) as store:
         agent = store.agent("assistant")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from decklog._briefing import breaks, conflicts, told
+from decklog._briefing import conflicts, told
 from decklog._memory import review
 from decklog._storage import scopes, values
 from decklog._storage.scopes import Address
@@ -147,7 +147,7 @@ class _Inspection:
             fix = f"Enter it again to resume it, or if it is no longer wanted: {self._command('cancel', run.key)}"
             return self._found("info" if run.overtaken else "warning", "abandoned_run", run.key, message, fix)
 
-        broken = breaks.broken_runs(self._tx, self._scope, self._success, overtaken=True)
+        broken = leftovers.broken_runs(self._tx, self._scope, self._success, overtaken=True)
         yield from (finding(run) for run in broken if run.vanished and not run.overtaken)
         yield from _first_few(finding(run) for run in reversed(broken) if run.vanished and run.overtaken)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from decklog._briefing import breaks, gaps, knowledge, layout, progress, tokens
+from decklog._briefing import gaps, knowledge, layout, progress, tokens
 from decklog._briefing.gaps import Gap
 from decklog._briefing.layout import Line, Page, Rank, Section, quote
 from decklog._briefing.news import News
@@ -55,7 +55,7 @@ def compose(
         raise NotFound(f"There is no run {asked.run!r} in {scope}. Check the key, or leave `run` out.")
     so_far = None if run is None else progress.Progress(tx, run)
     success, open_ = leftovers.last_success(tx, scope), leftovers.open_effects(tx, scope)
-    broken = [each for each in breaks.broken_runs(tx, scope, success, overtaken=False) if each.key != asked.run]
+    broken = [each for each in leftovers.broken_runs(tx, scope, success, overtaken=False) if each.key != asked.run]
     news = News(tx, scope, run, success, so_far.saved_work() if so_far else [])
     known, standing = knowledge.Knowledge(tx, scope), knowledge.standing(tx, scope)
     new = news.among(standing)

@@ -47,7 +47,7 @@ def _search(core: Core, scope: Address, task: str) -> "Found | None":
         return None
     from decklog._search.finder import Finder, Request
 
-    request = Request(task, labels=kinds)
+    request = Request(task, unasked=True, labels=kinds)
     if kinds == memories.STANDING:  # Only the rules of siblings, which are few. Their words will do.
         return Finder(core.database, None).find(recall.CORPUS, list(scope.visible.values()), request)
     return core.searching.find(recall.CORPUS, scope, request)

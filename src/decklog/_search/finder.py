@@ -28,6 +28,8 @@ class Request:
     conversational: bool = False
     """Whether documents with one label are the turns of a conversation."""
     abstain: bool = True
+    unasked: bool = False
+    """Whether the matches are for a brief, rather than for someone who searches."""
     labels: Sequence[str] | None = None
     speaker: str | None = None
     since: int | None = None
@@ -98,7 +100,7 @@ class Finder:
         scored = ranking.score(documents, asked, None if embedded is None else _cosines(filled, embedded))
         allowed = _allowed(documents, request)
         if not request.conversational:
-            allowed &= relevance.of_memories(scored)
+            allowed &= relevance.of_memories(scored, unasked=request.unasked)
         elif request.abstain:
             allowed = relevance.of_messages(scored, allowed)
         return Found(troubles, scored, np.flatnonzero(allowed))

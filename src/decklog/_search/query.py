@@ -31,7 +31,8 @@ class Query:
 
 def checked_query(query: object, what: str) -> str:
     """Any text. A blank one is no error: it finds nothing."""
-    return "" if isinstance(query, str) and not query.strip() else values.text(query, what, limit=MAX_BYTES)
+    text = query.replace("\0", " ") if isinstance(query, str) else query
+    return "" if isinstance(text, str) and not text.strip() else values.text(text, what, limit=MAX_BYTES)
 
 
 def parse(text: str, speakers: Iterable[str], now: int) -> Query:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decklog._search import analyser, ranking
+from decklog._search.index import Trait
 from decklog._search.ranking import Scored
 from decklog._search.snapshot import Array
 
@@ -32,6 +33,10 @@ _MEANING_ALONE = _Bar(0.28, 0.03, 0.4)
 _COVERAGE_WORTH = 0.5  # As cosine: having all of the query's words is a match whatever the model says.
 _POINTER_WORTH = 0.1  # A query that names a speaker or a date of this scope is likelier to be about it.
 _RELATED = 0.25  # Below this cosine, a shared word is a coincidence.
+_ONE_WORD = 0.3  # One shared word by itself gives unrelated short texts a cosine of about this.
+_UNRELATED = 0.15  # Below this cosine, even two shared words are a coincidence.
+_MUCH = 0.4  # Of a query's topic. That much is a match whatever the model says, as with an id or a name.
+_SOUGHT = 0.05  # By which the bar for meaning is lower when a memory is searched for.
 _STANDS_OUT, _CLOSE = 0.1, 0.55  # A cosine is that far above the scope's typical one, or else this high.
 _EVERYDAY_WORTH = 0.25
 _COMMON_SHARE, _COMMON_FROM = 0.5, 5  # A term is common in a scope once it is in half its documents, and five.
@@ -48,18 +53,24 @@ class _Overlap(NamedTuple):
         return (self.evidence >= 1) | (self.coverage > 0.999)
 
 
-def of_memories(scored: Scored) -> Array:
-    """Memories stand alone, so each must be a match by itself. One shared common word is not."""
+def of_memories(scored: Scored, *, unasked: bool) -> Array:
+    """Memories stand alone, so each must be a match by itself. One shared common word is not.
+
+    What is shown `unasked` meets a higher bar than what is searched for, since a model takes it to be important.
+    """
     overlap, cosine = _overlap(scored, set(scored.words.users)), scored.cosine
     if cosine is None:
         return overlap.is_some
-    by_words = overlap.is_some & ((overlap.evidence >= 2) | (overlap.coverage >= 0.3) | ~(cosine < _RELATED))
+    by_words = overlap.is_some & ((overlap.coverage >= _MUCH) | np.isnan(cosine))
+    by_words |= (overlap.evidence >= 2) & (cosine >= _UNRELATED)
+    lifted = _ONE_WORD if unasked else _RELATED
     stands_out = (ranking.above_typical(cosine) >= _STANDS_OUT) | (cosine >= _CLOSE)
-    return np.asarray(by_words | (stands_out & (cosine >= _MEANING_ALONE.at(len(cosine)))))
+    bar = np.where(overlap.coverage > 0, lifted, 0).clip(min=_MEANING_ALONE.at(len(cosine)) - _SOUGHT * (not unasked))
+    return np.asarray(by_words | (overlap.is_some & (cosine >= lifted)) | (stands_out & (cosine >= bar)))
 
 
 def of_messages(scored: Scored, allowed: Array) -> Array:
-    """None, unless some allowed message is a match by itself. Then its neighbours and weaker matches count too."""
+    """None, unless some allowed message is a match by itself. Then weaker matches and likely replies count too."""
     query, cosine, size = scored.query, scored.cosine, len(scored.field)
     pointed = scored.by_speaker | (scored.dated > 0)
     if query.topic <= analyser.everyday_terms() and pointed.any():  # "What did Ana say yesterday?"
@@ -67,11 +78,12 @@ def of_messages(scored: Scored, allowed: Array) -> Array:
     overlap = _overlap(scored, query.topic or set(query.terms))
     bonus = _POINTER_WORTH * pointed.any()
     matches = ((overlap.evidence > 0) | overlap.is_some) & (overlap.coverage + bonus >= _WORDS_ALONE.at(size))
-    related = scored.words.score > 0
+    replies = np.concatenate([[False], scored.field.has(Trait.ASKS)[:-1]]) | scored.by_speaker
+    related = (overlap.coverage > 0) | (replies & (scored.words.score > 0))
     if cosine is not None:
         together = cosine.clip(min=0) + _COVERAGE_WORTH * overlap.coverage + bonus >= _WITH_MEANING.at(size)
         matches = np.where(np.isnan(cosine), matches, together)
-        related |= cosine >= _RELATED - _STANDS_OUT
+        related |= cosine >= _UNRELATED
     return np.asarray(allowed & (related | (scored.dated > 0) | matches) & (matches & allowed).any())
 
 

@@ -45,15 +45,24 @@ def has_runs(tx: Transaction, scope: Address) -> bool:
 
 
 def broken_runs(tx: Transaction, scope: Address, success: Success | None, *, overtaken: bool) -> list[BrokenRun]:
-    """The runs that have failed or lost their holder, oldest first. `success` is the scope's last."""
+    """The runs that have failed or lost their holder, oldest first. `success` is the scope's last.
+
+    It overtakes a run that began before it, unless that run's holder was still alive when it began.
+    """
+    outlived = {
+        lease.name
+        for lease in leases.held(tx, scope, "run")
+        if success is not None and not lease.is_live(tx.now) and _last_seen_alive(lease) > success.started_at
+    }
     found = Selection("key, started_at, seq, status, interrupted, error", runs.TABLE.name).equal("scope", scope.id)
     found.where(runs.IS_OPEN).among("status", ["in_progress", "failed"])
-    if success is not None and not overtaken:
+    if success is not None and not overtaken and not outlived:
         found.where("started_at >= ?", success.started_at)
     live = _held_runs(tx, scope)
     broken = []
     for key, started_at, seq, status, interrupted, error in found.newest(tx, tuple, None):
-        is_overtaken = success is not None and (started_at, seq) < (success.started_at, success.seq)
+        is_earlier = success is not None and (started_at, seq) < (success.started_at, success.seq)
+        is_overtaken = is_earlier and key not in outlived
         if key not in live and (overtaken or not is_overtaken):
             broken.append(BrokenRun(key, started_at, status == "in_progress" or bool(interrupted), is_overtaken, error))
     return broken
@@ -81,6 +90,12 @@ def unattended(tx: Transaction, scope: Address, found: list[StoredEffect]) -> li
     """Those of the effects that are planned, approved or accepted, and whose run nobody holds."""
     live = _held_runs(tx, scope)
     return [each for each in found if each.status_at(tx.now) in _CAN_BE_LEFT and each.run not in live]
+
+
+def _last_seen_alive(lease: leases.Lease) -> int:
+    """A death on this host shows at once, some time after the last renewal. Any other loss shows at the expiry."""
+    died_here = lease.holder is not None and lease.holder.is_gone()
+    return (lease.expires_at or 0) - lease.duration * died_here
 
 
 def _held_runs(tx: Transaction, scope: Address) -> set[str]:
