@@ -79,7 +79,7 @@ def errors():
     rows = [f"| `{kind.__name__}` | `{kind.code}` | {' '.join(inspect.getdoc(kind).split())} |" for kind in kinds]
     opening = (
         f"# Errors\n\n{GENERATED} A message says what to do next. An error's `.code` is stable, and is what\n"
-        "`--json` and the server give. `InvalidInput` is a `ValueError` too, and `CommitInDoubt` a `StoreUnavailable`.\n"
+        "`--json` and the server give. `InvalidInput` is a `ValueError`, and `CommitInDoubt` a `StoreUnavailable`.\n"
     )
     return "\n".join([opening, "| Class | Code | Meaning |", "|---|---|---|", *rows, ""])
 
