@@ -101,8 +101,11 @@ def test_an_outcome_that_cannot_be_stored_at_once_is_stored_later(scope, bank, p
 
 
 def test_a_failure_that_a_probe_found_does_not_turn_into_a_retry_when_the_reply_is_lost(scope, bank, proxy):
+    def probe(order):
+        proxy.drop("during", COMMIT)
+        return decklog.Failed("no")
+
     leave_unknown(scope, bank.time_out)
-    proxy.drop("during", b"effect.failed", COMMIT)
     with pytest.raises(decklog.CommitInDoubt):
-        scope.effect(KEY, bank.pay, args=ARGS, recover=decklog.Probe(lambda order: decklog.Failed("no"), settle=0))
+        scope.effect(KEY, bank.pay, args=ARGS, recover=decklog.Probe(probe, settle=0))
     assert (scope.effects.get(KEY).status, bank.paid) == ("failed", 0)

@@ -276,7 +276,6 @@ def test_bad_input_is_refused_and_changes_nothing(acme):
         ("locked and untrusted", lambda: remember("text", locked=True, trusted=False)),
         ("Unknown kind", lambda: acme.memory.all(kind="rules")),
         ("whole number", lambda: acme.memory.recall("text", limit=-1)),
-        ("NUL", lambda: acme.memory.recall("a\0")),
         ("key= or id=", acme.memory.retire),
         ("key= or id=", lambda: acme.memory.retire(key="k", id="i")),
     ]

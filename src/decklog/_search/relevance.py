@@ -36,7 +36,7 @@ _RELATED = 0.25  # Below this cosine, a shared word is a coincidence.
 _ONE_WORD = 0.3  # One shared word by itself gives unrelated short texts a cosine of about this.
 _UNRELATED = 0.15  # Below this cosine, even two shared words are a coincidence.
 _MUCH = 0.4  # Of a query's topic. That much is a match whatever the model says, as with an id or a name.
-_SOUGHT = 0.05  # By which the bar for meaning is lower when a memory is searched for.
+_SOUGHT = 0.07  # By which the bar is lower for the closest memory, when one is searched for.
 _STANDS_OUT, _CLOSE = 0.1, 0.55  # A cosine is that far above the scope's typical one, or else this high.
 _EVERYDAY_WORTH = 0.25
 _COMMON_SHARE, _COMMON_FROM = 0.5, 5  # A term is common in a scope once it is in half its documents, and five.
@@ -65,7 +65,10 @@ def of_memories(scored: Scored, *, unasked: bool) -> Array:
     by_words |= (overlap.evidence >= 2) & (cosine >= _UNRELATED)
     lifted = _ONE_WORD if unasked else _RELATED
     stands_out = (ranking.above_typical(cosine) >= _STANDS_OUT) | (cosine >= _CLOSE)
-    bar = np.where(overlap.coverage > 0, lifted, 0).clip(min=_MEANING_ALONE.at(len(cosine)) - _SOUGHT * (not unasked))
+    closest = cosine == np.nan_to_num(cosine).max()
+    bar = np.maximum(
+        lifted * (overlap.coverage > 0), _MEANING_ALONE.at(len(cosine)) - _SOUGHT * (closest & (not unasked))
+    )
     return np.asarray(by_words | (overlap.is_some & (cosine >= lifted)) | (stands_out & (cosine >= bar)))
 
 
