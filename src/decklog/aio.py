@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from decklog._handles import claims, effects, flows, history, memory, run, runs, said, scope, state, store
 from decklog._handles.awaiting import AlertRelay, AsyncBlock, awaited, awaited_as, off_loop, plain_as
-from decklog._search import embedding
+from decklog._search import model
 from decklog._storage.listing import Listing
 from decklog._work.alerts import Alert
 
@@ -185,7 +185,7 @@ async def open(
     *,
     actor: str | None = None,
     create: bool = True,
-    embedder: embedding.Choice = embedding.DEFAULT,
+    embedder: model.Choice = model.DEFAULT,
     judge: Callable[[str, str], float] | None = None,
     clock: Callable[[], float] | None = None,
     on_alert: Callable[[Alert], object] | None = None,

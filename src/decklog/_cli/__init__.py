@@ -7,7 +7,7 @@ import sys
 
 def main() -> None:
     # Collecting what imports have made, on the way in and out, would be a tenth of a short command's time.
-    gc.freeze()
+    gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     if sys.argv[1:2] == ["hook"]:
         _hook(sys.argv[2:])

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote
 
 import click
 
@@ -138,6 +137,8 @@ class _Voice(logging.Handler):
 
 
 def _without_password(url: str) -> str:
+    from urllib.parse import unquote
+
     address, _, query = re.sub(r"(://[^:/@]*):[^/]*@", r"\1@", url, count=1).partition("?")
     kept = "&".join(pair for pair in query.split("&") if not unquote(pair.partition("=")[0]).endswith("password"))
     return f"{address}?{kept}" if kept else address

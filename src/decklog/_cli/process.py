@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Sequence
@@ -93,5 +92,7 @@ def _spawn(argv: list[str], stdout: int | None, prepare: Callable[[], None]) -> 
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
+    import shutil  # Slow to load, and seldom needed.
+
     # Like execvp, take an executable with no #! line for a shell script.
     return subprocess.Popen(["/bin/sh", shutil.which(argv[0]) or argv[0], *argv[1:]], **options)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from decklog._handles.heartbeat import Beat, Heartbeat
 from decklog._handles.notifier import Notifier
 from decklog._handles.presence import Presence
-from decklog._search.embedding import Embedder
+from decklog._search import model
 from decklog._storage import values
 from decklog._storage.database import Database
 from decklog._storage.scopes import Address
@@ -25,7 +25,7 @@ class Core:
         self,
         database: Database,
         notifier: Notifier,
-        embedder: Embedder | None,
+        embedder: model.Function | None,
         judge: Callable[[str, str], float] | None,
     ) -> None:
         self._embedder = embedder
@@ -39,8 +39,9 @@ class Core:
     @cached_property
     def searching(self) -> "Searching":
         from decklog._handles.searching import Searching
+        from decklog._search.embedding import Embedder
 
-        return Searching(self.database, self._embedder)
+        return Searching(self.database, None if self._embedder is None else Embedder(self._embedder))
 
     def bid(self, lease: int) -> Bid:
         """A bid by this process, whose death ends the lease."""

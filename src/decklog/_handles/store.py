@@ -8,7 +8,7 @@ from decklog._handles import flows
 from decklog._handles.core import Core
 from decklog._handles.notifier import Notifier
 from decklog._handles.scope import Scope
-from decklog._search import embedding
+from decklog._search import model
 from decklog._storage import database, scopes, values
 from decklog._storage.listing import Listing
 from decklog._storage.scopes import Address
@@ -62,7 +62,7 @@ def open(
     *,
     actor: str | None = None,
     create: bool = True,
-    embedder: embedding.Choice = embedding.DEFAULT,
+    embedder: model.Choice = model.DEFAULT,
     judge: Callable[[str, str], float] | None = None,
     clock: Callable[[], float] | None = None,
     on_alert: Callable[[Alert], object] | None = None,
@@ -78,12 +78,12 @@ def open(
         flows.admit(on_alert, "`on_alert`")
     if judge is not None:
         flows.admit(judge, "`judge`")
-    model = embedding.choose(embedder)
+    chosen = model.choose(embedder)
     if not (clock is None or callable(clock)):
         raise InvalidInput("`clock` must be a function that returns seconds since 1970, such as time.time.")
     name = _user_name() if actor is None else values.name(actor, "actor")
     opened = database.connect(url, actor=name, create=create, clock=clock)
-    core = Core(opened, Notifier(opened, on_alert), model, judge)
+    core = Core(opened, Notifier(opened, on_alert), chosen, judge)
     core.notifier.catch_up()
     return Store(core)
 

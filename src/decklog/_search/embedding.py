@@ -1,23 +1,15 @@
 """Turns texts into stored vectors with whatever embedder the user chose, and says when that does not work."""
 
-import inspect
-import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from decklog._search import model
 from decklog._storage import values
-from decklog.errors import InvalidInput
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-Function: TypeAlias = Callable[[list[str]], Any]
-Choice: TypeAlias = Function | str | os.PathLike[str] | None
-
-DEFAULT = "default"
 
 _TEXTS_PER_CALL = 64
 _PIECE_BYTES = 480  # A few sentences. It fits the model's window in any script, and one fact is not lost in it.
@@ -61,7 +53,7 @@ class Embedded:
 
 
 class Embedder:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: model.Function) -> None:
         self._function = function
         self._signature: Signature | None = None
 
@@ -105,18 +97,6 @@ class Embedder:
         return [row.tobytes() for row in np.rint(vectors / largest * 127).astype(np.int8)]
 
 
-def choose(choice: Choice) -> Embedder | None:
-    """The embedder that `decklog.open(embedder=)` names. Nothing is loaded yet."""
-    if isinstance(choice, str) and choice == DEFAULT:
-        setting = os.environ.get("DECKLOG_MODEL", "")
-        return None if setting.lower() == "off" else Embedder(model.shared(_folder(setting) if setting else None))
-    if isinstance(choice, str | os.PathLike):
-        return Embedder(model.shared(_folder(choice)))
-    if choice is not None and (not callable(choice) or inspect.iscoroutinefunction(choice)):
-        raise InvalidInput("`embedder` must be a plain function from texts to vectors, a model's folder, or None.")
-    return None if choice is None else Embedder(choice)
-
-
 def pieces(text: str) -> list[str]:
     """The text in runs of whole sentences that fit the model, so that a long one is found by any of its parts."""
     found = [""]
@@ -136,7 +116,3 @@ def unit(stored: bytes, dimensions: int) -> "NDArray[Any]":
     rows = np.frombuffer(stored, dtype=np.int8).reshape(-1, dimensions).astype(np.float32)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1)
     return rows
-
-
-def _folder(path: str | os.PathLike[str]) -> str:
-    return os.path.abspath(os.path.expanduser(path))

@@ -1,12 +1,19 @@
-"""The default embedding model, MiniLM on ONNX Runtime, from Hugging Face's cache or from a folder."""
+"""The choice of embedding model, and the default one: MiniLM on ONNX Runtime, from Hugging Face or a folder."""
 
+import inspect
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from decklog._search.turns import Turns
+from decklog.errors import InvalidInput
+
+Function: TypeAlias = Callable[[list[str]], Any]
+Choice: TypeAlias = Function | str | os.PathLike[str] | None
+
+DEFAULT = "default"
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _WEIGHTS, _TOKENIZER = "onnx/model_quantized.onnx", "tokenizer.json"
@@ -58,6 +65,18 @@ class Model:
         return str(hf_hub_download(REPOSITORY, name))
 
 
+def choose(choice: Choice) -> Function | None:
+    """The embedder that `decklog.open(embedder=)` names. Nothing is loaded yet."""
+    if isinstance(choice, str) and choice == DEFAULT:
+        setting = os.environ.get("DECKLOG_MODEL", "")
+        return None if setting.lower() == "off" else shared(_folder(setting) if setting else None)
+    if isinstance(choice, str | os.PathLike):
+        return shared(_folder(choice))
+    if choice is not None and (not callable(choice) or inspect.iscoroutinefunction(choice)):
+        raise InvalidInput("`embedder` must be a plain function from texts to vectors, a model's folder, or None.")
+    return choice
+
+
 @cache
 def shared(folder: str | None) -> Model:
     """One copy for all the stores of a process."""
@@ -88,3 +107,7 @@ def _open(tokenizer_path: str, weights_path: str) -> tuple[Any, Any]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # A pool of threads would not survive a fork.
     return tokenizer, onnxruntime.InferenceSession(weights_path, options, providers=["CPUExecutionProvider"])
+
+
+def _folder(path: str | os.PathLike[str]) -> str:
+    return os.path.abspath(os.path.expanduser(path))

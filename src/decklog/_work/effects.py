@@ -114,14 +114,13 @@ class _Erased(StoredEffect):
 
 
 class _Effects(Table[StoredEffect]):
-    """A key without a row may have a remnant, which the same round trip fetches."""
+    """A key without a row may have a remnant, which `expect` has the same round trip fetch."""
 
     def expect(self, tx: Transaction, scope: Address, *key: str) -> None:
         super().expect(tx, scope, *key)
         remnants.expect(tx, scope, "effect", *key)
 
     def get(self, tx: Transaction, scope: Address, *key: str) -> StoredEffect | None:
-        remnants.expect(tx, scope, "effect", *key)
         return super().get(tx, scope, *key) or revived(
             scope, key[0], remnants.get(tx, scope, "effect", *key).status, tx.now
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NoReturn
 
-from decklog._storage import values
+from decklog._storage import remnants, values
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import CommitThenRaise, Transaction
 from decklog._work import alerts, approvals, arguments, attempts, claims, effects, leases, readings, runs
@@ -76,6 +76,8 @@ def decide(tx: Transaction, intent: Intent) -> Go | Replay | Ask:
         tx.lock(intent.scope.id, "run", leases.name_on(intent.run_ticket))
         tx.lock(intent.scope.id, "effect", intent.key)
         effects.TABLE.expect(tx, intent.scope, intent.key)
+    elif intent.run_ticket is None and not intent.claim_tickets:
+        remnants.expect(tx, intent.scope, "effect", intent.key)
     run = None if intent.run_ticket is None else runs.check_held(tx, intent.scope, intent.run_ticket).run
     for scope, ticket in intent.claim_tickets:
         claims.check_held(tx, scope, ticket)
