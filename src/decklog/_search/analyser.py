@@ -55,6 +55,13 @@ def query_terms(text: str) -> list[str]:
     return list(dict.fromkeys(_analyse(text, single_characters=False)))
 
 
+def terms_of_word(word: str) -> list[str]:
+    """As `query_terms`, for one of `words`."""
+    if word.isascii():
+        return [] if word in vocabulary.STOP_WORDS else [_stem(word[:_MAX_TERM_LENGTH])]
+    return query_terms(word)
+
+
 @lru_cache(maxsize=65_536)
 def code(term: str) -> bytes:
     """How the index spells a term: 48 bits of a hash, so that no vocabulary has to be kept, or erased."""

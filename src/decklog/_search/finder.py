@@ -131,7 +131,8 @@ class Finder:
 
 def _has_candidates(snapshots: dict[Address, Snapshot], request: Request) -> bool:
     """Whether there is anything to rank. If not, no model is loaded."""
-    return any(_allowed(Field([each], False), request).any() for each in snapshots.values() if len(each))
+    filled = [each for each in snapshots.values() if len(each)]
+    return bool(filled) and (request.labels is None or bool(_allowed(Field(filled, False), request).any()))
 
 
 def _allowed(documents: Field, request: Request) -> Array:

@@ -37,7 +37,7 @@ def checked_query(query: object, what: str) -> str:
 
 def parse(text: str, speakers: Iterable[str], now: int) -> Query:
     words = analyser.words(text)
-    terms = {term: word for word in dict.fromkeys(words) for term in analyser.query_terms(word)}
+    terms = {term: word for word in dict.fromkeys(words) for term in analyser.terms_of_word(word)}
     first_use = {word: place for place, word in reversed(list(enumerate(words)))}
     named = [speaker for speaker in speakers if _name(speaker) and _name(speaker)[0] in first_use]
     named = sorted(named, key=lambda who: (first_use[_name(who)[0]], -sum(w in first_use for w in _name(who)), who))

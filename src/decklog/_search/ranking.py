@@ -3,7 +3,6 @@
 Statistics come from the visible scopes only, so no other scope can move a result.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,37 +39,34 @@ _WORTH_TELLING = 0.25  # A cosine.
 
 
 class Words:
-    """What the terms of a query find, for each document."""
+    """What the terms of a query find, for each document. All terms go together, since NumPy costs by the call."""
 
     def __init__(self, field: Field, query: Query) -> None:
-        self._field = field
-        group_lengths = np.bincount(field.group, field.length)
-        self._group_lengths = group_lengths / (group_lengths.mean() or 1)
-        self._mean_length = max(float(field.length.mean()), 1)
-        self.score = np.zeros(len(field))
-        self.conversation = np.zeros(len(self._group_lengths))
-        self.users: dict[str, Array] = {}
-        """The places of the documents that have each term, in order."""
         # In a talk, a speaker's name is in the turns of those who address them, so it is no sign of their own.
         aside = query.names if field.conversational and query.topic else frozenset()
-        for term, uses in sorted(field.uses([term for term in query.terms if term not in aside]).items()):
-            self.users[term], counts = np.unique(uses, return_counts=True)
-            if len(uses):
-                self._add(self.users[term], counts)
-
-    def _add(self, places: Array, counts: Array) -> None:
-        field = self._field
-        weight = rarity(len(places), len(field))
+        uses = field.uses(sorted(term for term in query.terms if term not in aside))
+        size = len(field)
+        pairs = [np.empty(0, dtype=np.int64), *(places + np.int64(n * size) for n, places in enumerate(uses.values()))]
+        used, counts = np.unique(np.concatenate(pairs), return_counts=True)
+        terms, places = np.divmod(used, size)
+        ends = terms.searchsorted(np.arange(len(uses) + 1)).tolist()
+        self.users = {term: places[ends[n] : ends[n + 1]] for n, term in enumerate(uses)}
+        """The places of the documents that have each term, in order."""
+        rarities = rarity(np.diff(ends), size)
+        lengths = field.length / max(float(field.length.mean()), 1)
         if not field.conversational:
-            self.score[places] += weight * _saturated(counts, field.length[places] / self._mean_length, _LENGTH_WEIGHT)
+            shares = _saturated(counts, lengths[places], _LENGTH_WEIGHT)
+            self.score: Array = np.bincount(places, rarities[terms] * shares, size)
             return
-        reached, amounts = _around(field, places, counts)
-        reached, slots = np.unique(reached, return_inverse=True)
-        lengths = field.length[reached] / self._mean_length
-        self.score[reached] += weight * _saturated(np.bincount(slots, amounts), lengths, _TURN_LENGTH_WEIGHT)
-        groups, firsts = np.unique(field.group[places], return_index=True)
-        in_groups = _saturated(np.add.reduceat(counts, firsts), self._group_lengths[groups], _LENGTH_WEIGHT)
-        self.conversation[groups] += rarity(len(groups), len(self.conversation)) * in_groups
+        of_term, place, frequency = _summed(*_around(field, used, places, counts), size)
+        shares = _saturated(frequency, lengths[place], _TURN_LENGTH_WEIGHT)
+        self.score = np.bincount(place, rarities[of_term] * shares, size)
+
+        talks = np.bincount(field.group, field.length)
+        of_term, group, frequency = _summed(terms * len(talks) + field.group[places], counts, len(talks))
+        shares = _saturated(frequency, talks[group] / (talks.mean() or 1), _LENGTH_WEIGHT)
+        rarities = rarity(np.bincount(of_term), len(talks))
+        self.conversation: Array = np.bincount(group, rarities[of_term] * shares, len(talks))
 
 
 @dataclass(frozen=True)
@@ -115,8 +111,8 @@ def score(field: Field, query: Query, cosine: Array | None) -> Scored:
     return Scored(field, query, total, words, cosine, by_speaker, dated)
 
 
-def rarity(users: int, documents: int) -> float:
-    return math.log(1 + (documents - users + 0.5) / (users + 0.5))
+def rarity(users: Array | int, documents: int) -> Array:
+    return np.asarray(np.log(1 + (documents - users + 0.5) / (users + 0.5)))
 
 
 def above_typical(cosine: Array) -> Array:
@@ -139,14 +135,21 @@ def _shares(field: Field, places: Array | slice) -> dict[int, Array | float]:
     return {1: near + WEIGHTS["question"] * asks, 2: near, -1: near, -2: near * 2 / 3}
 
 
-def _around(field: Field, places: Array, amounts: Array) -> tuple[Array, Array]:
-    all_places, all_amounts = [places], [amounts]
+def _around(field: Field, pairs: Array, places: Array, amounts: Array) -> tuple[Array, Array]:
+    """Pairs of a term and a place with their amounts, and the shares that count for the turns on either side."""
+    all_pairs, all_amounts, groups = [pairs], [amounts], field.group[places]
     for step, share in _shares(field, places).items():
         there = places + step
-        inside = (there >= 0) & (there < len(field)) & (field.group.take(there, mode="clip") == field.group[places])
-        all_places.append(there[inside])
+        inside = (there >= 0) & (there < len(field)) & (field.group.take(there, mode="clip") == groups)
+        all_pairs.append(pairs[inside] + step)
         all_amounts.append((amounts * share)[inside])
-    return np.concatenate(all_places), np.concatenate(all_amounts)
+    return np.concatenate(all_pairs), np.concatenate(all_amounts)
+
+
+def _summed(pairs: Array, amounts: Array, size: int) -> tuple[Array, Array, Array]:
+    """Each distinct pair, which is `term * size + place`, as its term, its place and its total."""
+    distinct, slots = np.unique(pairs, return_inverse=True)
+    return distinct // size, distinct % size, np.bincount(slots, amounts)
 
 
 def _meaning(field: Field, cosine: Array) -> Array:

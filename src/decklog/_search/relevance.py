@@ -97,7 +97,7 @@ def _overlap(scored: Scored, topic: set[str] | frozenset[str]) -> _Overlap:
         if term in topic:
             is_everyday = term in analyser.everyday_terms()
             is_common = len(places) >= max(_COMMON_FROM, _COMMON_SHARE * size)
-            weight = max(ranking.rarity(len(places), size), 1) * (_EVERYDAY_WORTH if is_everyday else 1)
+            weight = max(float(ranking.rarity(len(places), size)), 1) * (_EVERYDAY_WORTH if is_everyday else 1)
             coverage[places] += weight
             evidence[places] += 0 if is_everyday else 0.5 if is_common else 1
             whole += weight
