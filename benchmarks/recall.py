@@ -1,6 +1,6 @@
 """How often history search finds the messages that answer a question, and how often it rightly finds nothing.
 
-    python benchmarks/recall.py FOLDER [--signals]
+    python -m benchmarks.recall FOLDER [--signals]
 
 FOLDER has one JSON file for each scope, with `messages` (id, session, at, speaker, text) and `questions` (question,
 evidence, category), and offtopic.txt with one query on each line. --signals also takes each signal out in turn.

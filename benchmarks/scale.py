@@ -1,6 +1,6 @@
 """Whether a scope stays quick in a large store, how search grows with a scope, and what many scopes cost in memory.
 
-    python benchmarks/scale.py [--postgres URL] [--scopes 1000]
+    python -m benchmarks.scale [--postgres URL] [--scopes 1000]
 
 Messages are drawn from a made-up vocabulary with the frequencies of real words. Their vectors come from a cheap
 function of the default model's size; queries are embedded by the real model too, so that its time is counted.

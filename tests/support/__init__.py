@@ -1,7 +1,7 @@
 """What tests and benchmarks share: a throwaway PostgreSQL server, child processes and a clock that can be set."""
 
+from decklog.testing import Clock
 from support.children import Child, Children
-from support.clock import Clock
 from support.postgres import PostgresServer, PostgresUnavailable
 from support.waiting import wait_until
 
