@@ -27,7 +27,7 @@ def command(url):
 @pytest.fixture
 def past(url, clock):
     """A subject of the default agent, a hundred days ago."""
-    clock.advance(LONG_AGO)
+    clock.now += LONG_AGO.total_seconds()
     with decklog.open(url, clock=clock) as store:
         yield store.agent("default").subject("acme")
 

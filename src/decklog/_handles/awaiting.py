@@ -136,9 +136,11 @@ class AlertRelay:
         if not inspect.isawaitable(result):
             return result
         future = asyncio.run_coroutine_threadsafe(_await(result), self._loop)
-        self._under_way.add(future)
-        future.add_done_callback(self._under_way.discard)
-        return _ended_off_loop(future)
+        recorded: Future[object] = Future()
+        self._under_way.add(recorded)
+        recorded.add_done_callback(self._under_way.discard)
+        recorded.set_running_or_notify_cancel()  # A cancelled `drain` must not cancel it.
+        return _ended_off_loop(future, recorded)
 
     async def drain(self) -> None:
         await asyncio.gather(*map(asyncio.wrap_future, list(self._under_way)), return_exceptions=True)
@@ -148,8 +150,11 @@ async def _await(awaitable: Awaitable[T]) -> T:
     return await awaitable
 
 
-def _ended_off_loop(future: Future[object]) -> Future[object]:
-    """A future that ends as `future` does, but whose callbacks, which write to the store, run on a worker thread."""
+def _ended_off_loop(future: Future[object], recorded: Future[object]) -> Future[object]:
+    """A future that ends as `future` does, but whose callbacks, which write to the store, run on a worker thread.
+
+    `recorded` ends once they have, so that the store is not closed before a delivery is noted.
+    """
     relayed: Future[object] = Future()
 
     def relay() -> None:
@@ -157,6 +162,8 @@ def _ended_off_loop(future: Future[object]) -> Future[object]:
             relayed.set_result(future.result())
         except Exception as error:
             relayed.set_exception(error)
+        finally:
+            recorded.set_result(None)
 
     future.add_done_callback(lambda _: _workers.transactions.submit(relay))
     return relayed
