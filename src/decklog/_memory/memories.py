@@ -160,7 +160,7 @@ def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[Memory]
     """The memories that the index knows by these numbers, in the same order."""
     if not seqs:
         return []
-    query = f"SELECT seq, scope, {TABLE.columns} FROM decklog_memories WHERE seq IN ({', '.join(map(str, seqs))})"
+    query = f"SELECT seq, scope, {TABLE.columns} FROM decklog_memories WHERE seq IN ({index.numbers(seqs)})"
     found = {row[0]: _build(scope, row[1:]).record() for row in tx.all(query)}
     return [found[seq] for seq in seqs]
 

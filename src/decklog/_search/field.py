@@ -41,11 +41,8 @@ class Field:
         ]
         return {term: _joined(places) for term, *places in zip(terms, *found, strict=True)}
 
-    def spoken_by(self, speakers: Sequence[str]) -> Array:
-        found = np.zeros(len(self), dtype=bool)
-        for name in speakers:
-            found |= _joined([each.speaker == each.speakers.get(name, -1) for each in self.snapshots])
-        return found
+    def spoken_by(self, speaker: str) -> Array:
+        return _joined([each.speaker == each.speakers.get(speaker, -1) for each in self.snapshots])
 
     def has(self, trait: Trait) -> Array:
         return self.traits & trait.value > 0

@@ -140,7 +140,7 @@ def _allowed(documents: Field, request: Request) -> Array:
     if request.labels is not None:
         allowed &= np.isin(documents.label, [index.label_code(label) for label in request.labels])
     if request.speaker is not None:
-        allowed &= documents.spoken_by([request.speaker])
+        allowed &= documents.spoken_by(request.speaker)
     if request.since is not None:
         allowed &= documents.at >= request.since
     if request.until is not None:

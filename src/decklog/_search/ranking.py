@@ -97,7 +97,7 @@ class Scored:
 
 def score(field: Field, query: Query, cosine: Array | None) -> Scored:
     words = Words(field, query)
-    by_speaker = field.spoken_by(query.speakers[:1])
+    by_speaker = field.spoken_by(query.speakers[0]) if query.speakers else np.zeros(len(field), dtype=bool)
     dated = _dated(field, query)
     total = WEIGHTS["words"] * _scaled(words.score) + WEIGHTS["speaker"] * by_speaker + WEIGHTS["date"] * dated
     if cosine is not None:
