@@ -77,6 +77,7 @@ class _Effects(_Async[effects.Effects]):
     all = awaited(effects.Effects.all)
     approve = awaited(effects.Effects.approve)
     deny = awaited(effects.Effects.deny)
+    drop = awaited(effects.Effects.drop)
     resolve = awaited(effects.Effects.resolve)
     begin = awaited(effects.Effects.begin)
     renew = awaited(effects.Effects.renew)

@@ -4,9 +4,21 @@ from typing import Any, ClassVar
 
 
 class DecklogError(Exception):
-    """The root of all of decklog's errors."""
+    """The root of all of decklog's errors. Its message is for an operator; show a model its `problem` instead."""
 
     code: ClassVar[str] = "error"
+    problem: str
+    """What happened, and what the caller can do about it. It holds no command."""
+    command: str | None
+    """The command line with which an operator can settle it, if there is one."""
+
+    def __init__(self, *args: object, advice: str = "An operator can run", command: str | None = None) -> None:
+        """`advice` is the sentence that leads up to the command. Like the command, it is only for an operator."""
+        super().__init__(*args)
+        self.problem = Exception.__str__(self)
+        self.command = command
+        if command is not None:
+            self.args = (f"{self.problem} {advice}: {command}",)
 
 
 class InvalidInput(DecklogError, ValueError):
@@ -44,8 +56,8 @@ class Busy(DecklogError):
 
     code = "busy"
 
-    def __init__(self, message: str, *, holder: str = "") -> None:
-        super().__init__(message)
+    def __init__(self, message: str, *, holder: str = "", **remedy: Any) -> None:
+        super().__init__(message, **remedy)
         self.holder = holder
 
 

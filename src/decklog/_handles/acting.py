@@ -132,7 +132,7 @@ def _claims_around(core: Core) -> list[tuple[Address, str]]:
     for hold in blocks.around("claim"):
         if hold.pid != os.getpid():
             raise Refused("A claim's block does not carry across a fork. Fork outside it, or act in the parent.")
-        if hold.core.database.store_id == core.database.store_id:
+        if hold.core.database.identity == core.database.identity:
             ours.append((hold.scope, hold.ticket))
         else:
             _check_elsewhere(hold)

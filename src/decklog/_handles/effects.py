@@ -13,7 +13,7 @@ from decklog._storage.listing import DEFAULT_LIMIT, Listing
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
 from decklog._storage.values import Duration
-from decklog._work import approvals, effects, leases, outcomes
+from decklog._work import approvals, effects, leases, outcomes, plans
 from decklog._work.attempts import Outcome
 from decklog._work.effects import Effect
 from decklog._work.intents import Go
@@ -77,6 +77,11 @@ class Effects:
         """Refuse the effect with these arguments, or take back an approval that has not been used."""
         _check_decision(key, version, reason)
         return self._core.database.write(lambda tx: approvals.deny(tx, self._scope, key, version, reason))
+
+    def drop(self, key: str, reason: str | None = None, *, version: int | None = None) -> Effect:
+        """Give up an effect that is planned or failed, or waits for approval. It is then no longer unfinished work."""
+        _check_decision(key, version, reason)
+        return self._core.database.write(lambda tx: plans.drop(tx, self._scope, key, reason, version=version))
 
     def resolve(
         self,

@@ -105,7 +105,7 @@ class Run(Acting):
         """Take back an effect that is planned or failed, or withdraw its request for approval."""
         values.name(key, "effect's key")
         values.reason(reason)
-        self._as_holder(lambda tx, run: plans.drop(tx, run.scope, run.key, key, reason))
+        self._as_holder(lambda tx, run: plans.drop(tx, run.scope, key, reason, run=run.key))
 
     def pause(self, reason: str | None = None) -> None:
         """Leave the run `waiting` when its block ends, with its notes intact."""

@@ -73,6 +73,15 @@ class Database(ABC):
             raise result.error
         return result
 
+    def write_when_free(self, work: Work[object]) -> None:
+        """Write now or, from a signal handler that interrupted a transaction, as soon as that one has ended."""
+        self.write(work, repeatable=True)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """Equal for two handles on one store. A copy or an import shares the `store_id`, but is another store."""
+        return self.store_id, self.location
+
     @abstractmethod
     def has_table(self, tx: Transaction, name: str) -> bool: ...
 

@@ -12,7 +12,7 @@ from decklog._storage.database import Database
 from decklog._storage.transaction import Transaction
 from decklog.errors import NotFound, Refused
 
-FORMAT = 1
+FORMAT = 2
 
 
 def prepare(database: Database, *, create: bool) -> None:

@@ -62,6 +62,8 @@ class Effect:
     reason: str | None
     created_at: datetime
     updated_at: datetime
+    since: datetime | None = None
+    """When it came to its status or, while it is under way or unknown, when the first attempt in doubt began."""
 
 
 @dataclass
@@ -88,6 +90,13 @@ class StoredEffect(Stored):
     handle: str | None = None
     args: str | None = None
     result: str | None = None
+    sent_at: int | None = None
+    """When the first attempt that is still in doubt began."""
+
+    @property
+    def since(self) -> int:
+        """How long it has waited as it is. Sending an unknown effect again does not reset that."""
+        return self.sent_at if self.sent_at is not None and self.status in UNDER_WAY else self.updated_at
 
     @property
     def doubtful(self) -> list[Attempt]:
@@ -215,6 +224,7 @@ def record(effect: StoredEffect, now: int) -> Effect:
         reason=effect.reason,
         created_at=values.moment(effect.created_at),
         updated_at=values.moment(effect.updated_at),
+        since=values.moment(effect.since),
     )
 
 

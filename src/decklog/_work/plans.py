@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
 from decklog._work import approvals, arguments, effects
-from decklog._work.effects import StoredEffect
+from decklog._work.effects import Effect, StoredEffect
 from decklog.errors import Refused
 
 _UNBEGUN = ("planned", *approvals.OPEN)
@@ -28,17 +28,21 @@ def plan(tx: Transaction, scope: Address, run: str, intended: Mapping[str, str],
         effects.TABLE.save(tx, effect)
 
 
-def drop(tx: Transaction, scope: Address, run: str, key: str, reason: str | None) -> None:
-    effect = effects.lock_for_decision(tx, scope, key, None)
+def drop(
+    tx: Transaction, scope: Address, key: str, reason: str | None, *, run: str | None = None, version: int | None = None
+) -> Effect:
+    """Give up an effect that has not happened: in the `run` that decides so, or for a person who saw its `version`."""
+    effect = effects.lock_for_decision(tx, scope, key, version)
     if effect.status == "dropped":
-        return
+        return effects.record(effect, tx.now)
     if effect.status not in (*_UNBEGUN, "failed"):
         raise Refused(
             f"Effect {key!r} is {effect.status_at(tx.now)}, so it cannot be dropped. Only a plan, a failure or a "
             "request for approval can be taken back."
         )
-    effect.run = run
+    effect.run = run or effect.run
     _drop(tx, effect, reason)
+    return effects.record(effect, tx.now)
 
 
 def void_all(tx: Transaction, scope: Address, run: str, reason: str | None) -> None:

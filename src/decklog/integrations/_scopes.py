@@ -29,7 +29,7 @@ def plain_scope(scope: AnyScope) -> Scope:
 def current_run(scope: Scope) -> Run | None:
     """The innermost run of exactly this scope. One of another scope would move the key, and so allow a repeat."""
     for hold in reversed(blocks.around("run")):
-        if hold.scope == scope._address and hold.core.database.store_id == scope._core.database.store_id:
+        if hold.scope == scope._address and hold.core.database.identity == scope._core.database.identity:
             run: Run = hold.value
             return run
     return None
