@@ -100,7 +100,12 @@ class StoredMemory(Stored):
         )
 
 
-TABLE = Table("decklog_memories", StoredMemory, codecs={"trusted": FLAG, "locked": FLAG})
+TABLE = Table(
+    "decklog_memories",
+    StoredMemory,
+    "id slot kind key about source run trusted locked at confirmed_at days since expires_at ended_at status text",
+    codecs={"trusted": FLAG, "locked": FLAG},
+)
 
 
 def in_force(scope: Address, now: int, as_of: int | None = None) -> tuple[str, list[Any]]:

@@ -28,7 +28,8 @@ def expect(tx: Transaction, scope: Address, kind: str, key: str) -> None:
 
 
 def get(tx: Transaction, scope: Address, kind: str, key: str) -> Remnant:
-    return Remnant(*tx.one(_SELECT, scope.id, digest(scope, kind, key)) or ())
+    row = tx.one(_SELECT, scope.id, digest(scope, kind, key))
+    return Remnant() if row is None else Remnant(status=row[0], fence=row[1])
 
 
 def among(tx: Transaction, scope_id: str, digests: Iterable[str]) -> dict[str, Remnant]:
@@ -36,7 +37,7 @@ def among(tx: Transaction, scope_id: str, digests: Iterable[str]) -> dict[str, R
     wanted = list(digests)
     marks = ", ".join("?" * len(wanted)) or "NULL"
     query = f"SELECT digest, status, fence FROM decklog_remnants WHERE scope = ? AND digest IN ({marks})"
-    return {row[0]: Remnant(*row[1:]) for row in tx.all(query, scope_id, *wanted)}
+    return {hashed: Remnant(status=status, fence=fence) for hashed, status, fence in tx.all(query, scope_id, *wanted)}
 
 
 def leave(tx: Transaction, scope_id: str, by_digest: Mapping[str, Remnant]) -> None:

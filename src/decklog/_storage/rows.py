@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Generic, TypeVar
 
 from decklog._storage.scopes import Address
@@ -11,7 +11,7 @@ from decklog._storage.transaction import Row, Transaction
 
 @dataclass
 class Stored:
-    """A row of one scope. Every field that a subclass adds is a column."""
+    """A row of one scope. Every field that a subclass adds is kept in a column."""
 
     scope: Address
     as_read: Row | None = field(default=None, init=False, repr=False)
@@ -24,16 +24,34 @@ FLAG: Codec = (int, bool)
 
 
 class Table(Generic[S]):
-    """Maps a `Stored` class to a table, in which the scope and the first `key_length` columns name a row."""
+    """Maps a `Stored` class to a table, in which the scope and the first `key_length` columns name a row.
+
+    `columns` lists the stored names, with spaces between them. A column whose attribute has another name is written
+    `column=attribute`, so the fields of the class can be renamed and reordered freely. `codecs` goes by column.
+    """
 
     def __init__(
-        self, name: str, record: type[S], *, key_length: int = 1, codecs: Mapping[str, Codec] | None = None
+        self,
+        name: str,
+        record: type[S],
+        columns: str,
+        *,
+        key_length: int = 1,
+        codecs: Mapping[str, Codec] | None = None,
     ) -> None:
         self.name = name
         self._record = record
-        self._names = [column.name for column in fields(record)][len(fields(Stored)) :]
+        self._names = [entry.partition("=")[0] for entry in columns.split()]
+        attributes = [entry.rpartition("=")[2] for entry in columns.split()]
+        declared = [each.name for each in fields(record)][len(fields(Stored)) :]
+        if unmatched := set(attributes) ^ set(declared):
+            raise TypeError(
+                f"The columns of {name} and the fields of {record.__name__} differ in {', '.join(sorted(unmatched))}. "
+                "List a column for each field, as `column=attribute` where their names differ."
+            )
         self._codecs = [(self._names.index(column), *codec) for column, codec in (codecs or {}).items()]
-        self._values = attrgetter(*self._names)
+        self._values = attrgetter(*attributes)
+        self._in_order_of_fields = itemgetter(*map(attributes.index, declared))
         self._key_length = key_length
         self._where = " AND ".join(f"{column} = ?" for column in ["scope", *self._names[:key_length]])
         self.columns = ", ".join(self._names)
@@ -43,9 +61,12 @@ class Table(Generic[S]):
         decoded = list(row)
         for index, _, decode in self._codecs:
             decoded[index] = decode(row[index])
-        record = self._record(scope, *decoded)
+        record = self._record(scope, *self._in_order_of_fields(decoded))
         record.as_read = row
         return record
+
+    def from_columns(self, scope: Address, by_column: Mapping[str, Any]) -> S:
+        return self.build(scope, tuple(by_column[name] for name in self._names))
 
     def get(self, tx: Transaction, scope: Address, *key: str) -> S | None:
         row = tx.one(self._select, scope.id, *key)

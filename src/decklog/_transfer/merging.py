@@ -45,7 +45,7 @@ def _effects(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
     new = []
     for row in rows:
         if row["key"] in taken or (row["key"] in erased and row["status"] != "done"):
-            theirs = effects.TABLE.build(scope, tuple(row[name] for name in effects.TABLE.columns.split(", ")))
+            theirs = effects.TABLE.from_columns(scope, row)
             _absorb(tx, effects.lock(tx, scope, row["key"]), theirs)
         else:
             if row["key"] in erased:
@@ -135,7 +135,7 @@ def _memories(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]
         ours = by_slot.get(row["slot"])
         if ours is None or ours.id == row["id"] or row["ended_at"] is not None:
             merged.append(row)
-        elif _standing(tx, row) > _standing(tx, vars(ours)):
+        elif _standing(tx, memories.TABLE.from_columns(ours.scope, row)) > _standing(tx, ours):
             ours.status, ours.ended_at = "replaced", max(ours.since, row["since"])
             memories.TABLE.save(tx, ours)
             recall.remove(tx, ours)
@@ -146,8 +146,8 @@ def _memories(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]
     return merged
 
 
-def _standing(tx: Transaction, memory: Fields) -> tuple[bool, bool, int]:
-    return memory["expires_at"] > tx.now, bool(memory["locked"]), memory["confirmed_at"]
+def _standing(tx: Transaction, memory: memories.StoredMemory) -> tuple[bool, bool, int]:
+    return memory.expires_at > tx.now, memory.locked, memory.confirmed_at
 
 
 def _remnants_of(tx: Transaction, scope: Address, kind: str, keys: list[str]) -> dict[str, str]:

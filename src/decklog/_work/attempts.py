@@ -2,8 +2,9 @@
 
 import json
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
+from decklog._work import holders
 from decklog._work.holders import Holder
 
 Outcome: TypeAlias = Literal["done", "failed", "unknown", "accepted"]
@@ -53,11 +54,42 @@ def pruned(attempts: list[Attempt]) -> list[Attempt]:
 
 
 def encode(attempts: list[Attempt]) -> str:
-    return _ENCODER.encode(attempts)
+    return _ENCODER.encode([_to_stored(attempt) for attempt in attempts])
 
 
 def decode(encoded: str) -> list[Attempt]:
-    return [Attempt(**{**fields, "holder": Holder(**fields["holder"])}) for fields in json.loads(encoded)]
+    return [_from_stored(stored) for stored in json.loads(encoded)]
 
 
-_ENCODER = json.JSONEncoder(default=vars, separators=(",", ":"))
+def _to_stored(attempt: Attempt) -> dict[str, Any]:
+    """A worker of format 1 that is still running fails on any other name, so a new fact needs a column instead."""
+    return {
+        "id": attempt.id,
+        "number": attempt.number,
+        "holder": holders.to_stored(attempt.holder),
+        "duration": attempt.duration,
+        "expires_at": attempt.expires_at,
+        "recover": attempt.recover,
+        "run_ticket": attempt.run_ticket,
+        "outcome": attempt.outcome,
+        "over_at": attempt.over_at,
+        "cleared": attempt.cleared,
+    }
+
+
+def _from_stored(stored: dict[str, Any]) -> Attempt:
+    return Attempt(
+        id=stored["id"],
+        number=stored["number"],
+        holder=holders.from_stored(stored["holder"]),
+        duration=stored["duration"],
+        expires_at=stored["expires_at"],
+        recover=stored["recover"],
+        run_ticket=stored["run_ticket"],
+        outcome=stored["outcome"],
+        over_at=stored["over_at"],
+        cleared=stored["cleared"],
+    )
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"))

@@ -146,6 +146,8 @@ class _Effects(Table[StoredEffect]):
 TABLE = _Effects(
     "decklog_effects",
     StoredEffect,
+    "key status version run created_at updated_at attempts vouched token token_at approval approved_until denials "
+    "holds reason error handle args result sent_at",
     codecs={"attempts": (attempts.encode, attempts.decode), "vouched": FLAG, "denials": (json.dumps, json.loads)},
 )
 

@@ -8,7 +8,7 @@ import json
 import os
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from decklog._storage import locks
 
@@ -53,12 +53,35 @@ class Holder:
 
 @lru_cache(maxsize=256)
 def encode(holder: Holder | None) -> str | None:
-    return None if holder is None else json.dumps(vars(holder))
+    return None if holder is None else json.dumps(to_stored(holder))
 
 
 @lru_cache(maxsize=256)
 def decode(encoded: str | None) -> Holder | None:
-    return None if encoded is None else Holder(**json.loads(encoded))
+    return None if encoded is None else from_stored(json.loads(encoded))
+
+
+def to_stored(holder: Holder) -> dict[str, Any]:
+    """The names and their order are fixed: leases are looked up by this text, and format 1 reads no other name."""
+    return {
+        "actor": holder.actor,
+        "host": holder.host,
+        "pid": holder.pid,
+        "file": holder.file,
+        "device": holder.device,
+        "inode": holder.inode,
+    }
+
+
+def from_stored(stored: dict[str, Any]) -> Holder:
+    return Holder(
+        actor=stored["actor"],
+        host=stored["host"],
+        pid=stored["pid"],
+        file=stored["file"],
+        device=stored["device"],
+        inode=stored["inode"],
+    )
 
 
 def host_name() -> str:

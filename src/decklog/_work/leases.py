@@ -53,7 +53,13 @@ class Bid:
         return f"{self.nonce}:{name}"
 
 
-TABLE = Table("decklog_leases", Lease, key_length=2, codecs={"holder": (holders.encode, holders.decode)})
+TABLE = Table(
+    "decklog_leases",
+    Lease,
+    "kind name fence ticket holder duration expires_at effect",
+    key_length=2,
+    codecs={"holder": (holders.encode, holders.decode)},
+)
 
 
 def name_on(ticket: object) -> str:

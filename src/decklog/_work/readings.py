@@ -61,7 +61,11 @@ class Observation:
     ticket: str | None
 
 
-TABLE = Table("decklog_readings", StoredReading)
+TABLE = Table(
+    "decklog_readings",
+    StoredReading,
+    "key version observed_at fresh_until writes invalidations invalidated_by value",
+)
 
 
 def get(tx: Transaction, scope: Address, key: str) -> Reading | None:

@@ -84,7 +84,11 @@ class Entry:
 
 
 TABLE = Table(
-    "decklog_runs", StoredRun, codecs={"paused": FLAG, "interrupted": FLAG, "repeats": (json.dumps, json.loads)}
+    "decklog_runs",
+    StoredRun,
+    "key created_at status input result error reason attempts failures max_attempts paused interrupted repeats "
+    "started_at finished_at",
+    codecs={"paused": FLAG, "interrupted": FLAG, "repeats": (json.dumps, json.loads)},
 )
 
 
