@@ -1,6 +1,7 @@
 """Writes a small store of the current format, with every kind of row, for each database.
 
-Run it once for each new format, and never again for that one: PYTHONPATH=tests python tests/release/make_stores.py
+Run it once when a format is released, and never again for that one, then add the format to `kept.RELEASED`:
+PYTHONPATH=tests python tests/release/make_stores.py
 """
 
 import contextlib

@@ -1,25 +1,18 @@
 """What a release has stored opens, whole, in this one."""
 
-import shutil
-
 import pytest
 
 import decklog
 from decklog._handles.sessions import SessionItems
 from decklog._handles.tokens import Tokens
-from decklog._storage.migrate import FORMAT
-from release.make_stores import HERE, WRITTEN_AT, fill, vowels
-from support.stores import raw_connection
+from release.kept import RELEASED, put
+from release.make_stores import WRITTEN_AT, fill, vowels
 from transfer.stocking import never, tables
 
 
-@pytest.fixture(params=range(1, FORMAT + 1), ids="format {}".format)
+@pytest.fixture(params=RELEASED, ids="format {}".format)
 def released(request, url):
-    if url.startswith("postgresql://"):
-        with raw_connection(url) as connection:
-            connection.execute((HERE / f"format-{request.param}.sql").read_text())
-    else:
-        shutil.copy(HERE / f"format-{request.param}.db", url)
+    put(f"format-{request.param}", url)
     with decklog.open(url, create=False, embedder=vowels, clock=lambda: WRITTEN_AT + 60) as store:
         yield store
 

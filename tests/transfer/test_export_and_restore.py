@@ -231,7 +231,7 @@ def test_a_damaged_file_is_refused_with_place_and_cause_and_changes_nothing(sour
         with pytest.raises(decklog.InvalidInput, match=rf"restored.jsonl is damaged at line \d+: .*{cause}"):
             restore(store, damage(content), tmp_path)
     with pytest.raises(decklog.InvalidInput, match="Upgrade"):
-        restore(store, content.replace(b'"decklog":1', b'"decklog":2'), tmp_path)
+        restore(store, content.replace(b'"decklog":2', b'"decklog":3'), tmp_path)
     assert exported(store) == before
 
 

@@ -1,27 +1,57 @@
 """Brings a database to the format of this release, by numbered migrations applied under a lock.
 
 Migration N is the folder `migrations/000N`. Its SQL is shared: each database respells only the column types.
+All that a store lacks is applied in one transaction, so a migration that is killed leaves the store as it was.
 """
 
 import os
 import re
-from collections.abc import Iterator
+import time
 
 from decklog._storage import values
-from decklog._storage.database import Database
+from decklog._storage.database import LOCK_TIMEOUT, Database
 from decklog._storage.transaction import Transaction
-from decklog.errors import NotFound, Refused
+from decklog.errors import NotFound, Refused, StoreUnavailable
 
 FORMAT = 2
+
+# PostgreSQL looks for a deadlock after a second, and then fails one side. The migration gives way well before that.
+_TABLE_WAIT_MILLISECONDS = 150
+_PAUSE_SECONDS = 0.2  # Between tries, in which the workers that queued behind the last one get on.
+_GAVE_WAY = ("55P03", "40P01")  # PostgreSQL's codes for a lock that was not granted in time, and for a deadlock.
+_USUAL_ORDER = ("decklog_runs", "decklog_leases", "decklog_effects", "decklog_events")
+"""The order in which most transactions reach these tables. Locking them in it seldom meets one coming the other way."""
 
 
 def prepare(database: Database, *, create: bool) -> None:
     stored, store_id = database.read(lambda tx: _stored_format(tx, database))
     if stored == 0 and not create:
         raise NotFound(f"There is no store at {database.location}. Check it, or write to it to create one.")
-    if stored < FORMAT:
+    if stored == 0:
         store_id = database.write(lambda tx: _upgrade(tx, database), repeatable=True)
+    elif stored < FORMAT:
+        store_id = _upgrade_in_use(database, stored)
     database.store_id = store_id
+
+
+def columns_added_since(stored: int) -> set[tuple[str, str]]:
+    """Each table and column that the migrations after this format add to a table that was there."""
+    return set(re.findall(r"ALTER TABLE (\w+)\s+ADD COLUMN (\w+)", _script_since(stored)))
+
+
+def _upgrade_in_use(database: Database, stored: int) -> str:
+    """Upgrade a store that older workers may be using, trying again for as long as they are in the way."""
+    deadline = time.monotonic() + LOCK_TIMEOUT
+    while True:
+        try:
+            return database.write(lambda tx: _upgrade(tx, database), repeatable=True)
+        except StoreUnavailable as error:
+            if getattr(error.__cause__, "sqlstate", None) not in _GAVE_WAY or time.monotonic() >= deadline:
+                raise type(error)(
+                    f"The store has format {stored}, and this version of decklog must upgrade it to format {FORMAT} "
+                    f"before it can read it. That takes a user who may alter its tables, and it failed. {error}"
+                ) from error
+        time.sleep(_PAUSE_SECONDS)
 
 
 def _stored_format(tx: Transaction, database: Database) -> tuple[int, str]:
@@ -39,8 +69,14 @@ def _stored_format(tx: Transaction, database: Database) -> tuple[int, str]:
 def _upgrade(tx: Transaction, database: Database) -> str:
     tx.lock("", "migration")
     stored, store_id = _stored_format(tx, database)
-    for number in range(stored + 1, FORMAT + 1):
-        for statement in _statements(number, database):
+    if stored == FORMAT:
+        return store_id  # Another process has done it meanwhile.
+    script = _script_since(stored)
+    if stored > 0 and database.location.startswith("postgresql://"):
+        _lock_tables(tx, database, script)
+    types = database.column_types
+    for statement in re.sub(rf"\b({'|'.join(types)})\b", lambda word: types[word[0]], script).split(";"):
+        if statement.strip():
             tx.execute(statement)
     tx.insert(
         "decklog_meta (name, value)",
@@ -50,11 +86,29 @@ def _upgrade(tx: Transaction, database: Database) -> str:
     return store_id
 
 
-def _statements(number: int, database: Database) -> Iterator[str]:
-    folder = os.path.join(os.path.dirname(__file__), "migrations", f"{number:04}")
-    types = database.column_types
-    for name in sorted(os.listdir(folder)):
-        with open(os.path.join(folder, name), encoding="utf-8") as file:
-            script = re.sub(r"--.*", "", file.read())
-        script = re.sub(rf"\b({'|'.join(types)})\b", lambda word: types[word[0]], script)
-        yield from filter(str.strip, script.split(";"))
+def _lock_tables(tx: Transaction, database: Database, script: str) -> None:
+    """Take every table that the script touches before any work is done, or give way to the workers that have one.
+
+    These statements go to the server with the script and the commit, so a process that freezes holds nobody up.
+    """
+    named = set(re.findall(r"\bdecklog_\w+", script))
+    in_order = [name for name in _USUAL_ORDER if name in named] + sorted(named.difference(_USUAL_ORDER))
+    if tables := ", ".join(name for name in in_order if database.has_table(tx, name)):
+        # This mode stops no worker. It is waited for in full, since autovacuum yields only to a longer wait.
+        tx.execute(f"LOCK TABLE {tables} IN SHARE UPDATE EXCLUSIVE MODE")
+        tx.execute(f"SET LOCAL lock_timeout = {_TABLE_WAIT_MILLISECONDS}")
+        tx.execute(
+            "SET LOCAL statement_timeout = 0"
+        )  # A limit meant for an application's queries would never let it end.
+        tx.execute(f"LOCK TABLE {tables} IN ACCESS EXCLUSIVE MODE")
+
+
+def _script_since(stored: int) -> str:
+    """The SQL of every migration after this format, without its comments."""
+    scripts = []
+    for number in range(stored + 1, FORMAT + 1):
+        folder = os.path.join(os.path.dirname(__file__), "migrations", f"{number:04}")
+        for name in sorted(os.listdir(folder)):
+            with open(os.path.join(folder, name), encoding="utf-8") as file:
+                scripts.append(re.sub(r"--.*", "", file.read()))
+    return ";".join(scripts)

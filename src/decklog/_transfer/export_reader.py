@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, get_args
 
 from decklog._memory import memories
-from decklog._storage import remnants, values
+from decklog._storage import migrate, remnants, values
 from decklog._storage.database import Column
+from decklog._storage.migrate import FORMAT
 from decklog._storage.scopes import Address
-from decklog._transfer.exports import FORMAT, Layout
+from decklog._transfer.exports import Layout
 from decklog._work import attempts, effects, holders, runs
 from decklog._work.holders import Holder
 from decklog.errors import InvalidInput
@@ -79,7 +80,7 @@ def _is_denial(denial: Any) -> bool:
 
 # What the code that reads a row relies on, beyond the types of its columns. A check fails by raising, too.
 _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
-    "erasure": {"parent": _SCOPE_ID.fullmatch},
+    "erasure": {"parent": _SCOPE_ID.fullmatch, "last_version": lambda version: 0 <= version < 2**62},
     "remnant": {"status": _one_of(*remnants.STATUSES)},
     "effect": {
         "status": _one_of(*effects.STATUSES),
@@ -88,8 +89,16 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "args": _json(dict),
         "result": _json(),
         "handle": _json(),
+        "invalidates": _list_of(lambda pair: isinstance(pair, list) and len(pair) == 2 and _all_are(str, *pair)),
+        "refusals": lambda count: count >= 0,
     },
-    "run": {"status": _one_of(*runs.MOVES), "repeats": _json(dict), "input": _json(), "result": _json()},
+    "run": {
+        "status": _one_of(*runs.MOVES),
+        "repeats": _json(dict),
+        "input": _json(),
+        "result": _json(),
+        "awaits": _list_of(lambda key: _all_are(str, key)),
+    },
     "step": {"result": _json()},
     "reading": {"value": _json()},
     "memory": {"kind": _one_of(*memories.KINDS), "status": _one_of("live", "replaced", "retired")},
@@ -107,18 +116,20 @@ _OF_ERASED_SCOPES = ("erasure", "remnant", "event")
 class Reader:
     def __init__(self, file: BinaryIO, name: str, layouts: Mapping[str, Layout]) -> None:
         self.store_id = ""
+        self.format = FORMAT
         self.owners: dict[str, Owner] = {}
         self._file = file
         self._name = name
         self._layouts = layouts
         self._number = 0
+        self._newer_columns: set[tuple[str, str]] = set()
         self._checks = {
             record: [(column, _check_for(record, column)) for column in layout.columns]
             for record, layout in layouts.items()
         }
 
     def rows(self) -> Iterator[tuple[Owner, Layout, Fields]]:
-        """Each row, from the start of the file."""
+        """Each row, from the start of the file. A column that the file's format did not have yet is `None`."""
         self._file.seek(0)
         self._number = 0
         lines = self._objects()
@@ -166,9 +177,15 @@ class Reader:
                 f"{self._name} has format {version}, from a newer version of decklog; this one reads up to format "
                 f"{FORMAT}. Upgrade decklog."
             )
-        if version != FORMAT or not isinstance(store_id, str) or not _STORE_ID.fullmatch(store_id):
+        if (
+            type(version) is not int
+            or version < 1
+            or not isinstance(store_id, str)
+            or not _STORE_ID.fullmatch(store_id)
+        ):
             raise self._damaged("it does not begin with the heading of an export")
-        self.store_id = store_id
+        self.store_id, self.format = store_id, version
+        self._newer_columns = migrate.columns_added_since(version)
 
     def _owner(self, fields: Fields) -> Owner:
         scope_id, agent, subject = fields.get("id"), fields.get("agent"), fields.get("subject")
@@ -186,10 +203,12 @@ class Reader:
 
     def _row(self, record: str, fields: Fields) -> Fields:
         row = {}
+        table = self._layouts[record].table.name
         for column, check in self._checks[record]:
-            if column.name not in fields:
+            # An older worker that is still running after an upgrade exports the newer columns too.
+            if column.name not in fields and (table, column.name) not in self._newer_columns:
                 raise self._damaged(f"the {record} lacks `{column.name}`")
-            given = fields.pop(column.name)
+            given = fields.pop(column.name, None)
             try:
                 value = row[column.name] = _typed(column, given)
                 sound = value is None or check is None or check(value)

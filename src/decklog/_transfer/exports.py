@@ -1,4 +1,7 @@
-"""Writing an export: a heading, the scopes, the rows of each table in turn, and an end that counts them."""
+"""Writing an export: a heading, the scopes, the rows of each table in turn, and an end that counts them.
+
+Its fields are the columns of the store, so an export has the format of the store that it came from.
+"""
 
 import base64
 import json
@@ -9,12 +12,11 @@ from typing import Any
 
 from decklog._storage import scopes
 from decklog._storage.database import Column, Database
+from decklog._storage.migrate import FORMAT
 from decklog._storage.scopes import Address
 from decklog._storage.tables import TABLES, ScopedTable
 from decklog._storage.transaction import Transaction
 from decklog.errors import NotFound
-
-FORMAT = 1
 
 _ENCODER = json.JSONEncoder(
     ensure_ascii=False, separators=(",", ":"), default=lambda blob: base64.b64encode(blob).decode()

@@ -25,8 +25,17 @@ def _conversations(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fi
     return [{**row, "messages": 0} for row in rows]
 
 
+def _erasures(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """New effects count on from the highest version that either side has erased."""
+    if versions := [row["last_version"] for row in rows if row["last_version"] is not None]:
+        highest = max(versions)
+        raising = "UPDATE decklog_erasures SET last_version = ? WHERE scope = ? AND COALESCE(last_version, 0) < ?"
+        tx.execute(raising, highest, owner.id, highest)
+    return rows
+
+
 def _remnants(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
-    left = {row["digest"]: Remnant(row["status"], row["fence"]) for row in rows}
+    left = {row["digest"]: Remnant(status=row["status"], fence=row["fence"]) for row in rows}
     remnants.leave(tx, owner.id, left)
     if named := tx.one("SELECT agent, subject FROM decklog_scopes WHERE scope = ?", owner.id):
         scope = Address(*named)
@@ -163,6 +172,7 @@ def _address(owner: Owner) -> Address:
 
 
 RULES: dict[str | None, Callable[[Transaction, Owner, list[Fields]], list[Fields]]] = {
+    "erasure": _erasures,
     "remnant": _remnants,
     "effect": _effects,
     "run": _runs,
@@ -173,5 +183,5 @@ RULES: dict[str | None, Callable[[Transaction, Owner, list[Fields]], list[Fields
     "conversation": _conversations,
 }
 
-WEIGHED = ("remnant", "effect", "lease")
+WEIGHED = ("erasure", "remnant", "effect", "lease")
 """The records whose rule must also see a row whose key the store has, with other content."""

@@ -15,7 +15,7 @@ from decklog._storage import batches, scopes
 from decklog._storage.database import Database
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
-from decklog._transfer import exports, merging
+from decklog._transfer import exports, format_1, merging
 from decklog._transfer.export_reader import Fields, Owner, Reader
 from decklog._transfer.exports import Layout
 
@@ -29,11 +29,13 @@ Prepared = dict[index.Document, index.Entry]
 def restore(database: Database, file: BinaryIO, name: str, corpora: Mapping[str, Corpus]) -> Counter[str]:
     """Count the records added, by kind, and under `differing` those that the store has with other content."""
     reader = Reader(file, name, database.read(partial(exports.layouts, database)))
-    for _ in reader.rows():
-        pass
+    upgrade = format_1.Upgrade()
+    for owner, layout, row in reader.rows():
+        upgrade.learn(owner, layout, row)
     database.store_id = database.write(lambda tx: _adopt(tx, reader.store_id), repeatable=True)
     counts: Counter[str] = Counter()
-    for layout, rows in groupby(reader.rows(), key=itemgetter(1)):
+    upgraded = upgrade.applied(reader.rows()) if reader.format == 1 else reader.rows()
+    for layout, rows in groupby(upgraded, key=itemgetter(1)):
         section = _Section(database, layout, corpora.get(layout.table.corpus or ""))
         section.restore(map(itemgetter(0, 2), rows), counts)
     for addresses in batches.of(owner.address for owner in reader.owners.values() if owner.address):
