@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
-from decklog._search import vocabulary
+from decklog._search import normalisation, vocabulary
 
 _REVISION = 1  # Raise it with any change to the terms that a text gives, so that indexes are built again.
 CODE_BYTES = 6
@@ -41,7 +41,7 @@ def version() -> str:
 
 def words(text: str) -> list[str]:
     """The runs of letters and digits, without case or accents."""
-    plain = re.sub(_CONTRACTION, "", unicodedata.normalize("NFKC", text).casefold())
+    plain = re.sub(_CONTRACTION, "", normalisation.nfkc(text).casefold())
     return (plain.translate(_ASCII) if plain.isascii() else "".join(map(_fold, plain))).split()
 
 

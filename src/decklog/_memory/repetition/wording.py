@@ -1,14 +1,13 @@
 """What the words of two texts show that their embeddings miss: overlap, numbers, names and negation."""
 
 import re
-import unicodedata
 from collections.abc import Set
 from difflib import SequenceMatcher
 from functools import cache, cached_property, lru_cache
 from itertools import permutations
 
 from decklog._memory.repetition import vocabulary
-from decklog._search import analyser
+from decklog._search import analyser, normalisation
 
 _SAME_CLAUSES = 0.8
 _SAME_WORD = 0.85  # One letter wrong in seven, or missing from four.
@@ -28,7 +27,7 @@ _OPENING = re.compile(r"(?:^|[.!?:\n])\W*")
 
 class Wording:
     def __init__(self, text: str) -> None:
-        self.text = unicodedata.normalize("NFKC", text)
+        self.text = normalisation.nfkc(text)
         spelled = _NUMBER.sub(lambda found: _plain_number(found[0]), _NOT.sub(" not", self.text))
         self.words = [vocabulary.NUMBERS.get(word, word) for word in analyser.words(spelled)]
         self.sequence = [term for word in self.words if word not in _ARTICLES for term in _terms(word) or (word,)]
