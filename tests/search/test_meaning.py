@@ -1,10 +1,12 @@
 import shutil
 import sys
 import zlib
+from pathlib import Path
 
 import pytest
 
 import decklog
+from decklog._search.model import REVISION
 
 FACTS = ["I am seeing my physician on Tuesday", "Bo owns a red Toyota", "Invoices are sent at the end of each month"]
 
@@ -93,7 +95,7 @@ def test_a_fetched_model_needs_no_network_and_can_come_from_a_folder(real_model,
         fill(store.agent("assistant"))
     for name in ("tokenizer.json", "onnx/model_quantized.onnx"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        shutil.copy(try_to_load_from_cache("Xenova/all-MiniLM-L6-v2", name), tmp_path / name)
+        shutil.copy(try_to_load_from_cache("Xenova/all-MiniLM-L6-v2", name, revision=REVISION), tmp_path / name)
     program = (
         "import os, sys, decklog\n"
         "sys.addaudithook(lambda event, _: event in ('socket.connect', 'socket.getaddrinfo') and os._exit(9))\n"
@@ -104,6 +106,33 @@ def test_a_fetched_model_needs_no_network_and_can_come_from_a_folder(real_model,
     ended = children.start(sys.executable, "-c", program, sqlite_url, tmp_path).wait()
 
     assert (ended.returncode, ended.stdout.splitlines(), ended.stderr) == (0, [FACTS[0]] * 2, "")
+
+
+@pytest.mark.parametrize("has_pinned", [True, False])
+def test_offline_the_pinned_revision_is_used_or_else_the_one_that_was_fetched_as_main(
+    real_model, sqlite_url, tmp_path, children, monkeypatch, has_pinned
+):
+    from huggingface_hub import try_to_load_from_cache
+
+    with decklog.open(sqlite_url) as store:
+        fill(store.agent("assistant"))
+    model = Path(try_to_load_from_cache("Xenova/all-MiniLM-L6-v2", "tokenizer.json", revision=REVISION)).parent
+    cache, other = tmp_path / "models--Xenova--all-MiniLM-L6-v2", "0" * 40
+    (cache / "refs").mkdir(parents=True)
+    (cache / "refs" / "main").write_text(other)
+    (cache / "snapshots").mkdir()
+    (cache / "snapshots" / (REVISION if has_pinned else other)).symlink_to(model)
+    if has_pinned:
+        (cache / "snapshots" / other / "onnx").mkdir(parents=True)
+        for name in ("tokenizer.json", "onnx/model_quantized.onnx"):
+            (cache / "snapshots" / other / name).write_text("changed upstream")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    program = "import sys, decklog; print(decklog.open(sys.argv[1]).agent('assistant').memory.recall('doctor')[0].text)"
+
+    ended = children.start(sys.executable, "-c", program, sqlite_url).wait()
+
+    assert (ended.stdout.strip(), ended.stderr) == (FACTS[0], "")
 
 
 @pytest.mark.parametrize(

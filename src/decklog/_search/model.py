@@ -4,6 +4,7 @@ import inspect
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -16,6 +17,7 @@ Choice: TypeAlias = Function | str | os.PathLike[str] | None
 DEFAULT = "default"
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"  # A commit, so that a change upstream cannot change results.
 _WEIGHTS, _TOKENIZER = "onnx/model_quantized.onnx", "tokenizer.json"
 _WINDOW = 512  # Tokens. Callers cut text into pieces that fit.
 _RETRY_SECONDS = 300  # After a failed load, so that a machine with no network does not wait on it at every call.
@@ -47,22 +49,13 @@ class Model:
         with self._loading():
             if self._parts is None and time.monotonic() >= self._retry_at:
                 try:
-                    self._parts = _open(*map(self._path, (_TOKENIZER, _WEIGHTS)))
+                    self._parts = _open(self._folder or _default_folder())
                 except Exception as error:
                     self._failure = f"{self._folder or REPOSITORY} could not be loaded: {error}"
                     self._retry_at = time.monotonic() + _RETRY_SECONDS
             if self._parts is None:
                 raise OSError(self._failure)
             return self._parts
-
-    def _path(self, name: str) -> str:
-        if self._folder is not None:
-            return os.path.join(self._folder, name)
-        if (cached := _cached(name)) is not None:
-            return cached
-        from huggingface_hub import hf_hub_download
-
-        return str(hf_hub_download(REPOSITORY, name))
 
 
 def choose(choice: Choice) -> Function | None:
@@ -83,30 +76,43 @@ def shared(folder: str | None) -> Model:
     return Model(folder)
 
 
-def _cached(name: str) -> str | None:
+def _default_folder() -> str:
     """By the cache's documented layout. Importing `try_to_load_from_cache` would add half to a first search's time."""
     from huggingface_hub import constants
 
-    folder = os.path.join(constants.HF_HUB_CACHE, f"models--{REPOSITORY.replace('/', '--')}")
+    cached = os.path.join(constants.HF_HUB_CACHE, f"models--{REPOSITORY.replace('/', '--')}")
+    pinned = os.path.join(cached, "snapshots", REVISION)
+    if _has_model(pinned):
+        return pinned
+    from huggingface_hub import hf_hub_download
+
     try:
-        with open(os.path.join(folder, "refs", "main")) as revision:
-            path = os.path.join(folder, "snapshots", revision.read(), name)
-    except OSError:
-        return None
-    return path if os.path.isfile(path) else None
+        hf_hub_download(REPOSITORY, _WEIGHTS, revision=REVISION)
+        return os.path.dirname(hf_hub_download(REPOSITORY, _TOKENIZER, revision=REVISION))
+    except Exception:
+        # The first release fetched the main branch, and a machine that is offline may have nothing else.
+        with suppress(OSError), open(os.path.join(cached, "refs", "main")) as revision:
+            if _has_model(fetched := os.path.join(cached, "snapshots", revision.read())):
+                return fetched
+        raise
 
 
-def _open(tokenizer_path: str, weights_path: str) -> tuple[Any, Any]:
+def _has_model(folder: str) -> bool:
+    return all(os.path.isfile(os.path.join(folder, name)) for name in (_TOKENIZER, _WEIGHTS))
+
+
+def _open(folder: str) -> tuple[Any, Any]:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read on import.
     import onnxruntime  # type: ignore[import-untyped]
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(tokenizer_path)
+    tokenizer = Tokenizer.from_file(os.path.join(folder, _TOKENIZER))
     tokenizer.no_padding()
     tokenizer.enable_truncation(_WINDOW)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # A pool of threads would not survive a fork.
-    return tokenizer, onnxruntime.InferenceSession(weights_path, options, providers=["CPUExecutionProvider"])
+    weights = os.path.join(folder, _WEIGHTS)
+    return tokenizer, onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
 
 
 def _folder(path: str | os.PathLike[str]) -> str:

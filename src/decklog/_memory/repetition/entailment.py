@@ -10,6 +10,7 @@ from decklog._storage import values
 from decklog.errors import InvalidInput, Refused
 
 REPOSITORY = "cross-encoder/nli-deberta-v3-xsmall"
+_REVISION = "a150876415327c80daeff35ca6f68f5ed8cf5c24"  # A commit, so that a change upstream cannot change verdicts.
 _WINDOW = 512  # Tokens, for both texts together.
 
 # Two ways to make one point seldom entail each other strictly, so "neutral" counts little against them.
@@ -31,8 +32,9 @@ class EntailmentJudge:
                 f"EntailmentJudge needs its model's library ({error}). Install decklog with its extra: "
                 "pip install '.[judge]'"
             ) from None
+        pinned = {"revision": _REVISION} if model == REPOSITORY else {}
         try:
-            self._model = library.CrossEncoder(os.fspath(model), max_length=_WINDOW)
+            self._model = library.CrossEncoder(os.fspath(model), max_length=_WINDOW, **pinned)
             labels = {name.lower(): number for name, number in self._model.config.label2id.items()}
             self._weights = {labels[name]: weight for name, weight in _WEIGHTS.items()}
         except Exception as error:
