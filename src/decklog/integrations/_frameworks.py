@@ -6,11 +6,11 @@ from importlib import metadata
 from decklog.errors import Refused
 
 SUPPORTED = {
-    "langgraph": ("langgraph", "1.3", "2"),
-    "openai-agents": ("openai-agents", "0.28", "0.29"),
-    "pydantic-ai": ("pydantic-ai-slim", "2.82", "3"),
+    "langgraph": ("langgraph", "1.2", "2"),
+    "openai-agents": ("openai-agents", "0.24", "1"),
+    "pydantic-ai": ("pydantic-ai-slim", "2.60", "3"),
 }
-"""For each extra, the distribution, its oldest version that works, and the first that is not known to."""
+"""For each extra, the distribution, its oldest version that works, and its next major version."""
 
 
 class FrameworkMissing(Refused, ImportError):
