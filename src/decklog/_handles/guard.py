@@ -20,6 +20,7 @@ from decklog._memory.repetition.verdicts import Finding, Verdict
 from decklog._memory.said import CORPUS, Draft, SaidEntry, Say
 from decklog._search import embedding, health, index
 from decklog._search.embedding import ModelFailed, Signature
+from decklog._search.finder import troubles_of
 from decklog._search.health import Trouble
 from decklog._search.snapshot import Array, Snapshot
 from decklog._storage.scopes import Address
@@ -101,8 +102,8 @@ class Guard:
 
     def _by_now(self, tx: Transaction) -> Verdict:
         head = index.head(tx, CORPUS, self._scope)
-        if self._seen is not None and (head is None or head.generation != self._seen.head.generation):
-            raise NotPrepared  # The index was erased or rebuilt, so its numbers no longer say what is new.
+        if self._seen is not None and not self._seen.is_continued_by(tx, head):
+            raise NotPrepared  # The index was erased, rebuilt or restored, so its numbers no longer say what is new.
         arrived = said.indexed_after(tx, self._scope, 0 if self._seen is None else self._seen.last)
         may_look_again = self._looks < _LOOKS
         if len(arrived) > _ARRIVALS and may_look_again:
@@ -133,8 +134,8 @@ class Guard:
 
     def _current(self) -> tuple[int, Snapshot | None]:
         finder, scope = self._core.searching.finder, self._scope
-        now, found = self._core.database.read(lambda tx: (tx.now, finder.cache.current(tx, CORPUS, [scope])))
-        troubles = [trouble for each in found.values() if (trouble := health.of_terms(CORPUS, scope, each.head))]
+        now, found = finder.cache.current(self._core.database, CORPUS, [scope])
+        troubles = troubles_of(CORPUS, found)
         if self._signature is not None:
             try:
                 found = finder.with_vectors(CORPUS, found, troubles)
@@ -160,7 +161,11 @@ class Guard:
     def _read(self, tx: Transaction, seqs: list[int]) -> dict[int, tuple[SaidEntry, Text]]:
         if not seqs:
             return {}
-        head, stored = index.head(tx, CORPUS, self._scope), said.vectors_of(tx, self._scope, seqs)
+        head = index.head(tx, CORPUS, self._scope)
+        entries = index.entries_of(tx, CORPUS, self._scope, head, seqs) if head else []
+        if trouble := health.of_damage(CORPUS, self._scope, sum(entry.damaged for entry in entries)):
+            self._gaps.append(trouble.message)
+        stored = {entry.doc: entry.vectors for entry in entries}
         return {
             seq: (entry, Text(entry.text, self._vectors(stored.get(seq), head)))
             for seq, entry in said.by_seq(tx, self._scope, seqs).items()

@@ -202,13 +202,6 @@ def forget_freed(tx: Transaction, scope: Address, effect: str) -> None:
     tx.execute("DELETE FROM decklog_said WHERE scope = ? AND effect = ? AND freed = 1", scope.id, effect)
 
 
-def vectors_of(tx: Transaction, scope: Address, seqs: Sequence[int]) -> dict[int, bytes | None]:
-    query = (
-        f"SELECT doc, vectors FROM decklog_entries WHERE scope = ? AND corpus = ? AND doc IN ({index.numbers(seqs)})"
-    )
-    return dict(tx.all(query, scope.id, CORPUS.name))
-
-
 def indexed_after(tx: Transaction, scope: Address, last: int) -> list[int]:
     """The `seq` of each entry that has come, gone or changed since the index stood at `last`."""
     query = "SELECT doc FROM decklog_entries WHERE scope = ? AND corpus = ? AND seq > ?"
@@ -220,7 +213,8 @@ def _index_again(tx: Transaction, scope: Address, seq: int) -> None:
     ((_, document),) = _documents(tx, scope, f"seq = {int(seq)}")
     head = index.head(tx, CORPUS, scope)
     signature = Signature(head.model, 0) if head and head.model else None
-    entry = index.prepare(document, vectors_of(tx, scope, [seq]).get(seq))
+    old = index.entries_of(tx, CORPUS, scope, head, [seq]) if head else []
+    entry = index.prepare(document, old[0].vectors if old else None)
     index.replace(tx, CORPUS, scope, {seq: entry}, signature)
 
 

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from decklog._search import index
 from decklog._search.index import Corpus, Head
+from decklog._search.lineage import Witnesses
 from decklog._search.snapshot import SEGMENT_ENTRIES, Segment, Snapshot
 from decklog._search.turns import Turns
+from decklog._storage.database import Database
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
 
@@ -21,17 +23,30 @@ class Cache:
         self._bytes = 0
         self._turns = Turns()
 
-    def current(self, tx: Transaction, corpus: Corpus, scopes: Sequence[Address]) -> dict[Address, Snapshot]:
-        """A snapshot of each scope that has an index, at least as new as the transaction, which must only read."""
+    def current(
+        self, database: Database, corpus: Corpus, scopes: Sequence[Address]
+    ) -> tuple[int, dict[Address, Snapshot]]:
+        """The database's time, and a snapshot of each scope that has an index."""
+        # Taken before the transaction begins, so that only a store which went back in time can be behind them.
+        known = {scope: kept for scope in scopes if (kept := self._snapshots.get((scope.id, corpus.name))) is not None}
+        snapshots, now = database.read(lambda tx: (self._current(tx, corpus, scopes, known), tx.now))
+        return now, snapshots
+
+    def _current(
+        self, tx: Transaction, corpus: Corpus, scopes: Sequence[Address], known: dict[Address, Snapshot]
+    ) -> dict[Address, Snapshot]:
+        for snapshot in known.values():
+            tx.expect(*snapshot.witnesses.query())
         heads = index.heads(tx, corpus, scopes)
+        valid = {scope: each for scope, each in known.items() if each.is_continued_by(tx, heads.get(scope.id))}
         found = {}
         with self._turns():
             for scope in scopes:
-                kept = self._take((scope.id, corpus.name))
+                latest, kept = self._take((scope.id, corpus.name)), valid.get(scope)
                 if (head := heads.get(scope.id)) is not None:
-                    if kept is not None and kept.head.generation != head.generation:
-                        kept = None
-                    if kept is None or kept.head.changes < head.changes:
+                    if latest is not None and latest is not known.get(scope) and latest.is_continued_by(tx, head):
+                        kept = latest  # Another thread has done the reading meanwhile.
+                    if kept is None or kept.head != head or not kept.last:
                         kept = _caught_up(tx, corpus, scope, head, kept)
                     found[scope] = self._snapshots[scope.id, corpus.name] = kept
                     self._bytes += kept.bytes + _OVERHEAD_BYTES
@@ -54,14 +69,11 @@ def _caught_up(tx: Transaction, corpus: Corpus, scope: Address, head: Head, old:
     if old is not None and sum(len(segment.facts) for segment in old.segments) > 2 * len(old) + SEGMENT_ENTRIES:
         old = None  # It is mostly replaced entries by now.
     last, segments, speakers = (0, [], {}) if old is None else (old.last, list(old.segments), dict(old.speakers))
-    query = f"SELECT seq, {index.COLUMNS} FROM decklog_entries WHERE scope = ? AND corpus = ? AND seq > ? ORDER BY seq"
-    while rows := tx.all(f"{query} LIMIT {SEGMENT_ENTRIES}", scope.id, corpus.name, last):
-        last = rows[-1][0]
-        segment = Segment.of([row[1:] for row in rows], len(head.model or b""), speakers)
+    for entries in index.entries_after(tx, corpus, scope, head, last, SEGMENT_ENTRIES):
+        last = entries[-1].seq
+        segment = Segment.of(entries, len(head.model or b""), speakers)
         # Merging only with a segment of like size keeps both the copying and the number of segments small.
         while segments and len(segments[-1].facts) <= min(4 * len(segment.facts), SEGMENT_ENTRIES - 1):
             segment = segments.pop().followed_by(segment)
         segments.append(segment)
-        if len(rows) < SEGMENT_ENTRIES:
-            break
-    return Snapshot(head, last, segments, speakers)
+    return Snapshot(head, last, Witnesses.read(tx, scope.id, corpus.name), segments, speakers)

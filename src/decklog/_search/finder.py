@@ -80,8 +80,8 @@ class Finder:
         self.cache = Cache()
 
     def find(self, corpus: Corpus, scopes: Sequence[Address], request: Request) -> Found:
-        now, snapshots = self._database.read(lambda tx: (tx.now, self.cache.current(tx, corpus, scopes)))
-        troubles = list(filter(None, (health.of_terms(corpus, scope, each.head) for scope, each in snapshots.items())))
+        now, snapshots = self.cache.current(self._database, corpus, scopes)
+        troubles = troubles_of(corpus, snapshots)
         if not request.text or not _has_candidates(snapshots, request):
             return Found(troubles)
         asked = query.parse(request.text, {name for each in snapshots.values() for name in each.speakers if name}, now)
@@ -120,13 +120,22 @@ class Finder:
             with suppress(StoreUnavailable):  # A store that can only be read can still be searched.
                 for scope, docs in missing.items():
                     upkeep.embed(self._database, self._embedder, corpus, scope, docs)
-            snapshots = self._database.read(lambda tx: self.cache.current(tx, corpus, list(snapshots)))
+            _, snapshots = self.cache.current(self._database, corpus, list(snapshots))
         for scope, each in snapshots.items():
             # What another process has stored since is no trouble: the next search embeds it.
             left = int(np.count_nonzero(each.unembedded <= max(missing.get(scope, [0]))))
             if trouble := health.of_vectors(corpus, scope, each.head, signature, left):
                 troubles.append(trouble)
         return snapshots
+
+
+def troubles_of(corpus: Corpus, snapshots: dict[Address, Snapshot]) -> list[Trouble]:
+    """What is wrong with these indexes, whichever embedder is used."""
+    troubles = (
+        health.of_damage(corpus, scope, each.damaged) or health.of_terms(corpus, scope, each.head)
+        for scope, each in snapshots.items()
+    )
+    return list(filter(None, troubles))
 
 
 def _has_candidates(snapshots: dict[Address, Snapshot], request: Request) -> bool:

@@ -28,6 +28,10 @@ def of_terms(corpus: Corpus, scope: Address, head: Head) -> Trouble | None:
     return _mended_by_reindex(corpus, scope, "is unfinished or from another release, so some words may be missed")
 
 
+def of_damage(corpus: Corpus, scope: Address, damaged: int) -> Trouble | None:
+    return _mended_by_reindex(corpus, scope, "has damaged entries, so some items may be missed") if damaged else None
+
+
 def of_vectors(corpus: Corpus, scope: Address, head: Head, signature: Signature, unembedded: int) -> Trouble | None:
     if not signature.matches(head.model):
         return _mended_by_reindex(corpus, scope, "was built with another embedder, so only words are compared")

@@ -6,23 +6,24 @@ Whoever changes a corpus takes its `lock` first, so the entries of one index bec
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntFlag
 from typing import NamedTuple
 
-from decklog._search import analyser, embedding, vocabulary
+from decklog._search import analyser, damage, embedding, lineage, vocabulary
+from decklog._search.damage import CheckedEntry
 from decklog._search.embedding import Signature
 from decklog._storage import values
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
 
-COLUMNS = "doc, label, speaker, at, traits, terms, vectors"
 UNFINISHED = ""
 """In place of an analyser's version, while entries are missing or come from several."""
 
 _NAME_OR_NUMBER = re.compile(r"""\b[a-z]+ ["A-Z0-9][a-z0-9]""")  # Within a sentence, and not a greeting's.
 _OF_INDEX = "scope = ? AND corpus = ?"
+_ENTRIES_PER_CHECK = 2048
 
 
 class Trait(IntFlag):
@@ -97,8 +98,39 @@ def head(tx: Transaction, corpus: Corpus, scope: Address) -> Head | None:
 
 def heads(tx: Transaction, corpus: Corpus, scopes: Sequence[Address]) -> dict[str, Head]:
     marks = ", ".join("?" * len(scopes))
-    query = f"SELECT scope, {', '.join(Head._fields)} FROM decklog_indexes WHERE scope IN ({marks}) AND corpus = ?"
-    return {row[0]: Head(*row[1:]) for row in tx.all(query, *(scope.id for scope in scopes), corpus.name)}
+    query = (
+        f"SELECT scope, analyser, {damage.blob('model')}, generation, changes FROM decklog_indexes "
+        f"WHERE scope IN ({marks}) AND corpus = ?"
+    )
+    rows = tx.all(query, *damage.BLOB_PARAMETERS, *(scope.id for scope in scopes), corpus.name)
+    return {row[0]: Head(*row[1:]) for row in rows}
+
+
+def entries_of(tx: Transaction, corpus: Corpus, scope: Address, head: Head, docs: Sequence[int]) -> list[CheckedEntry]:
+    return _checked(tx, corpus, scope, head, f"doc IN ({numbers(docs)})")
+
+
+def entries_after(
+    tx: Transaction, corpus: Corpus, scope: Address, head: Head, last: int, batch: int
+) -> Iterator[list[CheckedEntry]]:
+    """The entries whose `seq` is above `last`, in order and in batches."""
+    while entries := _checked(tx, corpus, scope, head, f"seq > {last} ORDER BY seq LIMIT {batch}"):
+        yield entries
+        if len(entries) < batch:
+            return
+        last = entries[-1].seq
+
+
+def count_damaged(tx: Transaction, corpus: Corpus, scope: Address) -> int:
+    """Reads the whole index."""
+    stored = head(tx, corpus, scope)
+    batches = entries_after(tx, corpus, scope, stored, 0, _ENTRIES_PER_CHECK) if stored else ()
+    return sum(entry.damaged for entries in batches for entry in entries)
+
+
+def _checked(tx: Transaction, corpus: Corpus, scope: Address, head: Head, picked: str) -> list[CheckedEntry]:
+    query = f"SELECT {damage.COLUMNS} FROM decklog_entries WHERE {_OF_INDEX} AND {picked}"
+    return [damage.checked(row, head.model) for row in tx.all(query, *damage.PARAMETERS, scope.id, corpus.name)]
 
 
 def save_head(tx: Transaction, corpus: Corpus, scope: Address, new: Head) -> None:
@@ -114,6 +146,17 @@ def add(
     tx: Transaction, corpus: Corpus, scope: Address, entries: dict[int, Entry], signature: Signature | None = None
 ) -> None:
     """Index new documents. Vectors are left out if another embedder made those that are there."""
+    _insert(tx, corpus, scope, entries, signature, {})
+
+
+def _insert(
+    tx: Transaction,
+    corpus: Corpus,
+    scope: Address,
+    entries: dict[int, Entry],
+    signature: Signature | None,
+    replaced_stamps: Mapping[int, bytes | None],
+) -> None:
     version = analyser.version()
     old = head(tx, corpus, scope) or Head(version, None, values.new_id(), 0)
     model = old.model
@@ -122,8 +165,15 @@ def add(
     else:
         entries = {doc: entry._replace(vectors=None) for doc, entry in entries.items()}
     tx.insert(
-        f"decklog_entries (scope, corpus, {COLUMNS})",
-        [(scope.id, corpus.name, doc, *entry) for doc, entry in entries.items()],
+        f"decklog_entries (scope, corpus, doc, {', '.join(Entry._fields)}, checksum, stamps)",
+        [
+            (
+                *(scope.id, corpus.name, doc, *entry),
+                damage.checksum(entry.terms, entry.vectors),
+                lineage.new_stamps(replaced_stamps.get(doc)),
+            )
+            for doc, entry in entries.items()
+        ],
     )
     built_by = version if old.analyser == version else UNFINISHED
     save_head(tx, corpus, scope, Head(built_by, model, old.generation, old.changes + 1))
@@ -133,10 +183,12 @@ def replace(
     tx: Transaction, corpus: Corpus, scope: Address, entries: dict[int, Entry], signature: Signature | None = None
 ) -> None:
     """As `add`, for documents that may have an entry already."""
-    query = f"SELECT seq FROM decklog_entries WHERE {_OF_INDEX} AND doc IN ({numbers(list(entries))})"
-    old = [seq for (seq,) in tx.all(query, scope.id, corpus.name)]
-    add(tx, corpus, scope, entries, signature)  # First, since SQLite would reuse the highest `seq` if it were deleted.
-    tx.execute(f"DELETE FROM decklog_entries WHERE seq IN ({numbers(old)})")
+    docs = numbers(list(entries))
+    query = f"SELECT seq, doc, {lineage.STAMPS} FROM decklog_entries WHERE {_OF_INDEX} AND doc IN ({docs})"
+    old = tx.all(query, *damage.BLOB_PARAMETERS, scope.id, corpus.name)
+    # Insert first, since SQLite would reuse the highest `seq` if it were deleted.
+    _insert(tx, corpus, scope, entries, signature, {doc: stamps for _, doc, stamps in old})
+    tx.execute(f"DELETE FROM decklog_entries WHERE seq IN ({numbers([seq for seq, _, _ in old])})")
 
 
 def withdraw(tx: Transaction, corpus: Corpus, scope: Address, doc: int) -> None:
@@ -148,9 +200,14 @@ def erase(tx: Transaction, corpus: Corpus, scope: Address, docs: Sequence[int]) 
     """Forget documents whose rows are being deleted. Every cached copy is read again, and so forgets them too."""
     index = (scope.id, corpus.name)
     tx.execute(f"DELETE FROM decklog_entries WHERE {_OF_INDEX} AND doc IN ({numbers(docs)})", *index)
-    tx.execute(f"UPDATE decklog_indexes SET generation = ? WHERE {_OF_INDEX}", values.new_id(), *index)
+    renew_generation(tx, corpus, scope)
     remaining = f"SELECT 1 FROM decklog_entries WHERE {_OF_INDEX}"
     tx.execute(f"DELETE FROM decklog_indexes WHERE {_OF_INDEX} AND NOT EXISTS ({remaining})", *index, *index)
+
+
+def renew_generation(tx: Transaction, corpus: Corpus, scope: Address) -> None:
+    """Have every cached copy read again, since entries have vanished."""
+    tx.execute(f"UPDATE decklog_indexes SET generation = ? WHERE {_OF_INDEX}", values.new_id(), scope.id, corpus.name)
 
 
 def numbers(seqs: Sequence[int]) -> str:

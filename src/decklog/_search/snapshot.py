@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decklog._search.analyser import CODE_BYTES
+from decklog._search.damage import CheckedEntry
 from decklog._search.index import Head
-from decklog._storage.transaction import Row
+from decklog._search.lineage import Witnesses
+from decklog._storage.transaction import Transaction
 
 Array: TypeAlias = NDArray[Any]
 
@@ -27,6 +29,7 @@ _FACTS = np.dtype(
         ("length", "i4"),
         ("traits", "u1"),
         ("vectors", "i4"),
+        ("damaged", "?"),
     ]
 )
 _WITHDRAWN = -1  # In `length`.
@@ -41,24 +44,25 @@ class Segment:
     scales: Array
 
     @classmethod
-    def of(cls, rows: Sequence[Row], dimensions: int, speakers: dict[str | None, int]) -> "Segment":
-        """From rows of `index.COLUMNS`. New speakers are numbered in `speakers`."""
+    def of(cls, rows: Sequence[CheckedEntry], dimensions: int, speakers: dict[str | None, int]) -> "Segment":
+        """New speakers are numbered in `speakers`."""
         facts = np.array(
             [
                 (
                     *(doc, label, at, speakers.setdefault(speaker, len(speakers))),
                     _WITHDRAWN if terms is None else len(terms) // CODE_BYTES,
                     traits,
-                    len(vectors) // dimensions if vectors and dimensions else 0,
+                    len(vectors) // dimensions if vectors else 0,
+                    damaged,
                 )
-                for doc, label, speaker, at, traits, terms, vectors in rows
+                for _, doc, label, speaker, at, traits, terms, vectors, damaged in rows
             ],
             dtype=_FACTS,
         )
-        postings = codes(b"".join([row[-2] or b"" for row in rows]))
+        postings = codes(b"".join([row.terms or b"" for row in rows]))
         postings |= np.repeat(np.arange(len(rows), dtype=np.uint64), facts["length"].clip(min=0))
         postings.sort()
-        stored = b"".join([row[-1] or b"" for row in rows]) if dimensions else b""
+        stored = b"".join([row.vectors or b"" for row in rows])
         vectors = np.frombuffer(stored, dtype=np.int8).reshape(-1, dimensions or 1)
         squares = np.einsum("ij,ij->i", vectors, vectors, dtype=np.int32)
         return cls(facts, postings, vectors, (squares.clip(min=1) ** -0.5).astype(np.float32))
@@ -87,10 +91,13 @@ class Segment:
 class Snapshot:
     """Each array has a place for each live document, in order of label and then of arrival."""
 
-    def __init__(self, head: Head, last: int, segments: Sequence[Segment], speakers: dict[str | None, int]) -> None:
+    def __init__(
+        self, head: Head, last: int, witnesses: Witnesses, segments: Sequence[Segment], speakers: dict[str | None, int]
+    ) -> None:
         self.head = head
         self.last = last
         """The `seq` of the newest entry."""
+        self.witnesses = witnesses
         self.segments = tuple(segments)
         self.speakers = speakers
 
@@ -110,12 +117,25 @@ class Snapshot:
         self.at, self.speaker, self.traits = (column(name)[self._rows] for name in ("at", "speaker", "traits"))
         self.group = np.cumsum(np.concatenate([[False], self.label[1:] != self.label[:-1]]))[: len(live)]
         """Numbers the labels from 0."""
-        self.unembedded = np.sort(self.doc[column("vectors")[self._rows] == 0])
+        damaged = column("damaged")
+        self.damaged = int(np.count_nonzero(damaged[newest]))
+        """How many documents have a damaged entry."""
+        self.unembedded = np.sort(self.doc[((column("vectors") == 0) & ~damaged)[self._rows]])
         owners = [self, *segments]
         self.bytes = sum(part.nbytes for own in owners for part in vars(own).values() if isinstance(part, np.ndarray))
 
     def __len__(self) -> int:
         return len(self.doc)
+
+    def is_continued_by(self, tx: Transaction, head: Head | None) -> bool:
+        """Whether the stored index is this one, with at most some entries added or replaced since."""
+        return (
+            head is not None
+            and head.generation == self.head.generation
+            and head.changes >= self.head.changes
+            and self.head.model in (None, head.model)
+            and self.witnesses.are_in(tx)
+        )
 
     def count_uses(self, terms: Array) -> Array:
         """How often each term occurs, counting replaced entries too. It is cheap for any number of terms."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from decklog._search import analyser, index
 from decklog._search.embedding import Embedder, Signature
-from decklog._search.index import Corpus, Head
+from decklog._search.index import Corpus, Document, Head
 from decklog._storage import events, values
 from decklog._storage.database import Database
 from decklog._storage.scopes import Address
@@ -52,7 +52,7 @@ def embed_missing(database: Database, embedder: Embedder, corpus: Corpus, scope:
 
 
 def rebuild(database: Database, corpus: Corpus, scope: Address, signature: Signature | None) -> Iterator[int]:
-    """Index every document again, and yield the size of each batch. Vectors stay unless they clash with `signature`.
+    """Index every document again, and yield the size of each batch. Sound vectors that suit `signature` stay.
 
     An index whose rebuilding was interrupted reads as out of date.
     """
@@ -82,12 +82,32 @@ def _rebuild_batch(tx: Transaction, corpus: Corpus, scope: Address, after: int) 
     if (head := index.head(tx, corpus, scope)) is None:
         return []  # The scope has been erased meanwhile.
     documents = dict(corpus.read(tx, scope, f"seq > {after} ORDER BY seq LIMIT {BATCH}"))
-    docs = index.numbers(list(documents))
-    query = f"SELECT doc, vectors FROM decklog_entries WHERE scope = ? AND corpus = ? AND doc IN ({docs})"
-    kept: dict[int, bytes | None] = dict(tx.all(query, scope.id, corpus.name)) if head.model else {}
-    entries = {doc: index.prepare(document, kept.get(doc)) for doc, document in documents.items()}
+    kept = {entry.doc: entry.vectors for entry in index.entries_of(tx, corpus, scope, head, list(documents))}
+    entries = {
+        doc: index.prepare(document, _if_complete(kept.get(doc), corpus, document, head))
+        for doc, document in documents.items()
+    }
     index.replace(tx, corpus, scope, entries, Signature(head.model, 0) if head.model else None)
+    _erase_strays(tx, corpus, scope, after, list(documents))
     if len(documents) < BATCH:
         index.save_head(tx, corpus, scope, Head(analyser.version(), head.model or None, values.new_id(), 0))
         events.record(tx, scope, "index.rebuilt", corpus.name)
     return list(documents)
+
+
+def _if_complete(vectors: bytes | None, corpus: Corpus, document: Document, head: Head) -> bytes | None:
+    """An entry of format 1 has no checksum, so only its text shows that whole vectors were lost or added."""
+    return vectors if vectors and len(vectors) == len(corpus.pieces(document.text)) * len(head.model or b"") else None
+
+
+def _erase_strays(tx: Transaction, corpus: Corpus, scope: Address, after: int, batch: list[int]) -> None:
+    """Remove entries in the batch's range that have content but no document. Only damage leaves any."""
+    end = f"AND doc <= {max(batch)}" if len(batch) == BATCH else ""
+    query = (
+        f"SELECT seq, doc FROM decklog_entries WHERE scope = ? AND corpus = ? AND doc > {after} {end} "
+        "AND (terms IS NOT NULL OR vectors IS NOT NULL)"
+    )
+    documents = set(batch)
+    if strays := [seq for seq, doc in tx.all(query, scope.id, corpus.name) if doc not in documents]:
+        tx.execute(f"DELETE FROM decklog_entries WHERE seq IN ({index.numbers(strays)})")
+        index.renew_generation(tx, corpus, scope)
