@@ -63,6 +63,7 @@ def test_a_damaged_index_is_searched_says_so_and_is_repaired_by_reindexing(url, 
         assert "The history index" in caplog.text
         verdict = agent.said.check(TEXTS[0])
         assert (verdict.level, verdict.degraded) == ("repeat", True)
+        assert "reindex" not in verdict.reason  # A model reads it.
 
         store.reindex()
 

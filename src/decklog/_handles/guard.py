@@ -146,7 +146,7 @@ class Guard:
 
     def _note(self, troubles: list[Trouble]) -> None:
         self._core.searching.warn(troubles)
-        self._gaps += [trouble.message for trouble in troubles]
+        self._gaps += [trouble.problem for trouble in troubles]
 
     def _allowed(self, seen: Snapshot, now: int) -> Array:
         allowed = np.ones(len(seen), dtype=bool)
@@ -164,7 +164,7 @@ class Guard:
         head = index.head(tx, CORPUS, self._scope)
         entries = index.entries_of(tx, CORPUS, self._scope, head, seqs) if head else []
         if trouble := health.of_damage(CORPUS, self._scope, sum(entry.damaged for entry in entries)):
-            self._gaps.append(trouble.message)
+            self._gaps.append(trouble.problem)
         stored = {entry.doc: entry.vectors for entry in entries}
         return {
             seq: (entry, Text(entry.text, self._vectors(stored.get(seq), head)))

@@ -11,14 +11,23 @@ from decklog._storage.scopes import Address
 
 class Trouble(NamedTuple):
     about: str
-    message: str
+    problem: str
+    """What is wrong. A model may read it."""
+    advice: str = ""
+    """What an operator can do about it."""
+    command: str | None = None
+
+    @property
+    def message(self) -> str:
+        """The whole of it, for an operator."""
+        return f"{self.problem} {self.advice}".strip()
 
 
 def of_model(failure: ModelFailed) -> Trouble:
     return Trouble(
         "embedder",
-        f"The embedding model is not working ({failure}), so text is compared by its words alone. Mend the model, or "
-        "turn it off with embedder=None or DECKLOG_MODEL=off.",
+        f"The embedding model is not working ({failure}), so text is compared by its words alone.",
+        "Mend the model, or turn it off with embedder=None or DECKLOG_MODEL=off.",
     )
 
 
@@ -43,5 +52,8 @@ def of_vectors(corpus: Corpus, scope: Address, head: Head, signature: Signature,
 def _mended_by_reindex(corpus: Corpus, scope: Address, fault: str) -> Trouble:
     command = shlex.join(["decklog", "reindex", "--agent", scope.agent])
     return Trouble(
-        f"{corpus.name} index", f"The {corpus.name} index of {scope} {fault}. Call store.reindex(), or run: {command}"
+        f"{corpus.name} index",
+        f"The {corpus.name} index of {scope} {fault}.",
+        f"Call store.reindex(), or run: {command}",
+        command,
     )
