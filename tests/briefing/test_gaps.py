@@ -49,7 +49,8 @@ def test_an_unknown_effect_is_a_gap_until_it_is_settled(acme, timed):
 
     brief = acme.brief("refund")
     assert gaps(brief) == [("unknown_effect", "refund:4711")]
-    assert "decklog resolve refund:4711" in brief.gaps[0].fix
+    assert "decklog resolve refund:4711" in brief.gaps[0].command
+    assert "decklog" not in brief.text + brief.gaps[0].fix
     assert timed.agent("triage").subject("globex").brief("refund").complete
 
     acme.effects.resolve("refund:4711", happened=True, version=acme.effects.get("refund:4711").version)

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from decklog._briefing import conflicts, files
 from decklog._briefing.files import Fingerprint
 from decklog._briefing.tracked import Tracked
-from decklog._storage import scopes
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
-from decklog._work import leftovers
-from decklog._work.effects import StoredEffect
-from decklog._work.leftovers import BrokenRun
+from decklog._work import unfinished
 from decklog._work.runs import StoredRun
+from decklog._work.unfinished import OpenEffect, OpenRun
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,9 @@ class Gap:
     about: str
     """The key or the path. For a memory that has no key, its id."""
     fix: str
+    """What the agent can do about it. It holds no command."""
+    command: str | None = None
+    """The command line with which an operator can settle it, if there is one. Do not show it to a model."""
 
 
 def missing(key: str) -> Gap:
@@ -43,26 +44,27 @@ def too_many_files(root: str) -> Gap:
     return Gap("degraded", _printable(root), fix)
 
 
-def of_effects(tx: Transaction, scope: Address, open_: list[StoredEffect], run: str | None) -> Iterator[Gap]:
-    """What `run` itself has planned is no gap to it, but the work in hand."""
+def of_effects(open_: list[OpenEffect], run: str | None) -> Iterator[Gap]:
+    """What `run` itself has planned or failed at is no gap to it, but the work in hand."""
     for effect in open_:
-        if effect.status_at(tx.now) == "unknown":
-            yield Gap("unknown_effect", effect.key, _how_to_settle(effect))
-    for effect in leftovers.unattended(tx, scope, open_):
-        if run is None or effect.run != run:
-            who = "It was left" if effect.run is None else f"Run {effect.run!r} left it"
-            how = "Call it again to learn how it ended" if effect.status == "accepted" else "Carry it out or drop it"
-            yield Gap("unfinished", effect.key, f"{who} {effect.status}. {how}, under the same key.")
+        if effect.state == "unknown":
+            again = "Call it again under the same key to recover it, or have" if effect.stored.can_recover else "Have"
+            fix = f"It may have happened, so never redo it under another key. {again} a person check."
+            yield Gap("unknown_effect", effect.key, fix, _command(effect))
+    for effect in open_:
+        if effect.is_left and (run is None or effect.stored.run != run):
+            who = "It was left" if effect.stored.run is None else f"Run {effect.stored.run!r} left it"
+            yield Gap("unfinished", effect.key, f"{who} {effect.state}. {_how_to_finish(effect)}", _command(effect))
 
 
-def of_runs(tx: Transaction, run: StoredRun | None, others: list[BrokenRun]) -> Iterator[Gap]:
-    if run is not None and leftovers.was_interrupted(tx, run):
+def of_runs(tx: Transaction, run: StoredRun | None, others: list[OpenRun]) -> Iterator[Gap]:
+    if run is not None and unfinished.was_interrupted(tx, run):
         fix = "The last holder of this run vanished. Check any work that it did not record, then finish the run."
         yield Gap("interrupted", run.key, fix)
     for other in reversed(others):
-        if other.vanished:
+        if other.state == "interrupted":
             fix = "The holder of that run vanished. Resume or cancel it, or see that this run covers its work."
-            yield Gap("interrupted", other.key, fix)
+            yield Gap("interrupted", other.key, fix, unfinished.command(other.scope, other.key, other.remedies[0]))
 
 
 def of_memory(tx: Transaction, scope: Address) -> Iterator[Gap]:
@@ -98,13 +100,15 @@ def of_files(before: Tracked, seen: Mapping[str, Fingerprint], unchecked: list[s
             yield Gap("changed", _printable(path), f"{how} since you looked. Read it, then track it again.")
 
 
-def _how_to_settle(effect: StoredEffect) -> str:
-    command = scopes.command(effect.scope, "resolve", effect.key, "--happened", "--version", str(effect.version))
-    again = "Call it again under the same key to recover it, or have" if effect.can_recover else "Have"
-    return (
-        f"It may have happened, so never redo it under another key. {again} a person check, and run this or the "
-        f"same with --not-happened: {command}"
-    )
+def _how_to_finish(effect: OpenEffect) -> str:
+    if effect.is_unwatched:
+        return "Do not begin it again. A person must say how it ended."
+    how = "Call it again to learn how it ended" if effect.state == "accepted" else "Carry it out or drop it"
+    return f"{how}, under the same key."
+
+
+def _command(effect: OpenEffect) -> str:
+    return unfinished.command(effect.stored.scope, effect.key, effect.remedies[0])
 
 
 def _printable(path: str) -> str:

@@ -1,17 +1,19 @@
 """Fits the lines of a brief into its budget, and states what was cut."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 from functools import cached_property
 
-from decklog._briefing import tokens
+from decklog._briefing import redaction, tokens
 from decklog._memory.memories import Memory
 from decklog._storage import values
 
 _JOINERS = "\u200c\u200d"  # Invisible, but part of the spelling of Persian, Indic scripts and emoji.
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _UNITS = (("day", values.DAY), ("hour", 3600 * values.SECOND), ("minute", 60 * values.SECOND))
 _MISSES = 100  # Once this many lines have not fitted, the room is as good as full. Counting tokens takes time.
 
@@ -78,16 +80,25 @@ class Line:
 
 
 def quote(value: str, limit: int | None = None) -> str:
-    """Text as JSON on one line, so that it can neither start a line nor close its own quotation."""
+    """Text as JSON on one line, so that it can neither start a line nor close its own quotation.
+
+    All stored text reaches a brief through here or `quote_json`, which leave out any operator's command.
+    """
     if limit is not None and len(value) > limit:
         return f"{quote(value[:limit])} (cut short)"
-    return quote_json(json.dumps(value, ensure_ascii=False))
+    return _printable(json.dumps(redaction.text(value), ensure_ascii=False))
 
 
 def quote_json(stored: str, limit: int | None = None) -> str:
     """As `quote`, for a value as it is stored. One that is cut is no longer closed, so it is quoted as text."""
     if limit is not None and len(stored) > limit:
         return quote(stored, limit)
+    if "decklog" in stored:
+        return _printable(_JSON_STRING.sub(lambda found: quote(json.loads(found[0])), stored))
+    return _printable(stored)
+
+
+def _printable(stored: str) -> str:
     if stored.isprintable():
         return stored
     return "".join(char if char.isprintable() or char in _JOINERS else json.dumps(char)[1:-1] for char in stored)

@@ -8,8 +8,8 @@ from decklog._memory.memories import STANDING, Memory
 from decklog._storage import values
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
-from decklog._work.leftovers import Success
 from decklog._work.runs import StoredRun
+from decklog._work.unfinished import Success
 
 _KEYS_NAMED = 8  # For each visible scope. The values are one recall away.
 _EVENTS_READ = 1000

@@ -7,11 +7,12 @@ from decklog._briefing.layout import Line, Rank, Section, age, quote, quote_json
 from decklog._memory import notes
 from decklog._memory.notes import Note
 from decklog._storage.listing import Selection, newest_of
+from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
-from decklog._work import effects, leftovers, runs, steps
+from decklog._work import effects, runs, steps, unfinished
 from decklog._work.effects import StoredEffect
-from decklog._work.leftovers import BrokenRun
 from decklog._work.runs import StoredRun
+from decklog._work.unfinished import OpenEffect, OpenRun
 
 _RECENT = 100  # Of each of a run's notes, steps and effects. With more, a long run would be slow to brief.
 _LEADING = 10  # Of each, these come before related memories, and the rest after.
@@ -59,7 +60,7 @@ class Progress:
         lines = [f"run {quote(run.key)} is {run.status}, attempt {run.attempts}"]
         if self._run.input is not None:
             lines.append(f"its input: {quote_json(self._run.input, TEXT_LENGTH)}")
-        if run.error is not None and not leftovers.was_interrupted(self._tx, self._run):
+        if run.error is not None and not unfinished.was_interrupted(self._tx, self._run):
             lines.append(f"the last attempt ended with: {quote(run.error, _VALUE_LENGTH)}")
         return lines
 
@@ -78,18 +79,32 @@ class Progress:
         return f"note{key}: {quote(note.text, None if note.key in needs else TEXT_LENGTH)}"
 
 
-def of_others(tx: Transaction, broken: Sequence[BrokenRun], open_: Iterable[StoredEffect]) -> Iterator[Line]:
-    """What is no gap, but should not be done over: runs that raised, and requests that wait for a person."""
-    failed = [f"run {quote(run.key)} failed, begun {age(run.started_at, tx.now)}" for run in broken if not run.vanished]
+def of_others(
+    tx: Transaction, scope: Address, own: str | None, broken: Sequence[OpenRun], open_: Iterable[OpenEffect]
+) -> Iterator[Line]:
+    """What is no gap, but should not be done over: other open runs, and requests that wait for a person."""
+    failed = [
+        f"run {quote(run.key)} failed, begun {age(run.started_at or run.since, tx.now)}"
+        for run in broken
+        if run.state != "interrupted"
+    ]
     waiting = [
-        f"effect {quote(effect.key)} waits for approval, asked {age(effect.updated_at, tx.now)}"
+        f"effect {quote(effect.key)} waits for approval, asked {age(effect.since, tx.now)}"
         for effect in open_
-        if effect.status_at(tx.now) == "awaiting_approval"
+        if effect.state == "awaiting_approval" and (own is None or effect.stored.run != own)
     ]
     for texts in (failed, waiting):
         if (more := len(texts) - _OTHERS) > 0:
             texts[-1] += f", and {more} earlier ones like it are not listed"
         yield from (Line(Section.OTHERS, Rank.CONTEXT, text) for text in texts[-_OTHERS:])
+
+    resting = unfinished.open_runs(tx, scope, ["queued", "paused", "waiting"], limit=_OTHERS)
+    texts = [
+        f"run {quote(run.key)} is {run.state}, since {age(run.since, tx.now)}" for run in resting if run.key != own
+    ]
+    if resting.omitted:
+        texts[-1] += f", and {resting.omitted} later ones are queued, paused or waiting"
+    yield from (Line(Section.OTHERS, Rank.DETAIL, text) for text in texts)
 
 
 def _order(effect: StoredEffect) -> tuple[int, str]:

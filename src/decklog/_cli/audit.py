@@ -14,20 +14,22 @@ _COLOURS = {"critical": "red", "warning": "yellow"}
 
 @command("audit", agent_help="Only this agent and its subjects.")
 @click.option("--success-within", type=float, metavar="SECONDS", help="Expect a run to have succeeded in this time.")
-def audit(call: Invocation, success_within: float | None) -> None:
+@click.option(
+    "--overdue-after",
+    type=float,
+    metavar="SECONDS",
+    help="Work that is queued, paused or failed for this long needs a person.  [default: 3 days]",
+)
+def audit(call: Invocation, success_within: float | None, overdue_after: float | None) -> None:
     """Report what has gone wrong or been left lying.
 
     It covers the whole store, unless narrowed by --agent or --subject. It exits with 1 if something needs a person.
     """
     store = call.open()
-    scopes = [
-        scope._address
-        for scope in store.scopes()
-        if call.agent in (None, scope.agent_name) and call.subject in (None, scope.subject_name)
-    ]
+    scopes = [scope._address for scope in store.scopes() if call.covers(scope._address)]
     if not scopes and (call.agent, call.subject) != (None, None):  # A mistyped monitor must not stay green.
         raise decklog.NotFound("No scope matches, so nothing was audited. Check --agent and --subject.")
-    found = auditing.audit(store._core, scopes, success_within=success_within)
+    found = auditing.audit(store._core, scopes, success_within=success_within, overdue_after=overdue_after)
     urgent = sum(finding.needs_person for finding in found)
     if call.json:
         listed = [{**render.fields(finding), "fix": call.with_store(finding.fix)} for finding in found]

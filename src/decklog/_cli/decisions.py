@@ -20,7 +20,7 @@ _version_option = click.option(
 @reason_option
 def approve(call: Invocation, key: str, version: int | None, ttl: float | None, reason: str | None) -> None:
     """Allow an effect, with the arguments that it asked for."""
-    scope = call.scope(call.open())
+    scope = call.scope_to_decide_in(call.open())
     seen = _current_version(scope, key) if version is None else version
     effect = scope.effects.approve(key, version=seen, ttl=ttl, reason=reason)
     call.answer(effect, f"Effect {key!r} in {label(scope)} is approved, with {render.value(effect.args)}.")
@@ -32,9 +32,23 @@ def approve(call: Invocation, key: str, version: int | None, ttl: float | None, 
 @reason_option
 def deny(call: Invocation, key: str, version: int | None, reason: str | None) -> None:
     """Refuse an effect. The agent is told the reason."""
-    scope = call.scope(call.open())
+    scope = call.scope_to_decide_in(call.open())
     effect = scope.effects.deny(key, reason, version=version)
     call.answer(effect, f"Effect {key!r} in {label(scope)} is denied, with {render.value(effect.args)}.")
+
+
+@command("drop")
+@click.argument("key")
+@_version_option
+@reason_option
+def drop(call: Invocation, key: str, version: int | None, reason: str | None) -> None:
+    """Give up an effect that has failed or is only planned.
+
+    It is then no longer unfinished work. The agent may still call it again.
+    """
+    scope = call.scope_to_decide_in(call.open())
+    effect = scope.effects.drop(key, reason, version=version)
+    call.answer(effect, f"Effect {key!r} in {label(scope)} is dropped. The agent may still call it again.")
 
 
 @command("resolve")
@@ -62,7 +76,7 @@ def resolve(
     if happened == not_happened:
         raise decklog.InvalidInput("Say what you found: pass either --happened or --not-happened.")
     value = _parse_result(result)
-    scope = call.scope(call.open())
+    scope = call.scope_to_decide_in(call.open())
     effect = scope.effects.resolve(
         key,
         happened=happened,
@@ -71,7 +85,7 @@ def resolve(
         worker_stopped=worker_stopped,
         reason=reason,
     )
-    consequence = "it will not run again" if happened else "the next call will try it again"
+    consequence = "it will not run again in that scope" if happened else "the next call will try it again"
     call.answer(effect, f"Effect {key!r} in {label(scope)} is {effect.status}: {consequence}.")
 
 
@@ -80,7 +94,7 @@ def resolve(
 @reason_option
 def cancel(call: Invocation, key: str, reason: str | None) -> None:
     """Stop a run, and void its plans and approvals."""
-    scope = call.scope(call.open())
+    scope = call.scope_to_decide_in(call.open())
     run = scope.runs.cancel(key, reason)
     call.answer(run, f"Run {key!r} in {label(scope)} is cancelled. An effect that is under way may still finish.")
 
@@ -90,7 +104,7 @@ def cancel(call: Invocation, key: str, reason: str | None) -> None:
 @reason_option
 def reopen(call: Invocation, key: str, reason: str | None) -> None:
     """Allow a finished, cancelled or given-up run again."""
-    scope = call.scope(call.open())
+    scope = call.scope_to_decide_in(call.open())
     run = scope.runs.reopen(key, reason)
     call.answer(run, f"Run {key!r} in {label(scope)} is reopened, as {run.status}. What it has done stays done.")
 
@@ -101,7 +115,7 @@ def reopen(call: Invocation, key: str, reason: str | None) -> None:
 @reason_option
 def release(call: Invocation, key: str, claim: bool, reason: str | None) -> None:
     """Oust the hung holder of a run or a claim."""
-    scope = call.scope(call.open())
+    scope = call.scope_to_decide_in(call.open())
     if claim or (scope.runs.get(key) is None and scope.claims.get(key) is not None):
         scope.claims.release(key, reason)
         call.answer({"name": key, "status": "free"}, f"Claim {key!r} in {label(scope)} is free.")

@@ -21,6 +21,7 @@ _MODULE_OF = {
     "events": "work",
     "approve": "decisions",
     "deny": "decisions",
+    "drop": "decisions",
     "resolve": "decisions",
     "cancel": "decisions",
     "reopen": "decisions",

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ import click
 
 import decklog
 from decklog._cli import render
+from decklog._storage.scopes import Address
 
 DEFAULT_AGENT = "default"
 EXIT_BUSY = 75  # EX_TEMPFAIL, which schedulers read as "try again later".
@@ -23,6 +25,7 @@ _EXIT_CODES = {
     decklog.NeedsReview.code: EXIT_REVIEW,
     decklog.ApprovalPending.code: EXIT_REVIEW,
 }
+_AGENTS_NAMED = 10
 _ADVISED_COMMAND = re.compile(r"(?<=: )decklog [a-z]+\b")
 
 reason_option = click.option("--reason", metavar="TEXT", help="Why, for the trail.")
@@ -43,6 +46,29 @@ class Invocation:
         return click.get_current_context().with_resource(decklog.open(self.store, create=create))
 
     def scope(self, store: decklog.Store) -> decklog.Scope:
+        """The scope that is named. Its name may be mistyped, so if the command creates it, it says so at its end."""
+        scope = self.named_scope(store)
+        if not is_listed(scope):
+            click.get_current_context().call_on_close(lambda: _say_if_created(scope))
+        return scope
+
+    def scope_to_decide_in(self, store: decklog.Store) -> decklog.Scope:
+        """As `scope`, for a person's word to an agent, which is lost if it goes to one that nobody runs."""
+        if self.agent is None:
+            agents = list(dict.fromkeys(scope.agent_name for scope in store.scopes()))
+            if agents and DEFAULT_AGENT not in agents:
+                named = ", ".join(map(repr, agents[:_AGENTS_NAMED])) + " and more" * (len(agents) > _AGENTS_NAMED)
+                raise decklog.NotFound(
+                    f"This store has no agent {DEFAULT_AGENT!r}, so nothing was changed. It has {named}. Name the "
+                    "agent with --agent, and its subject, if it has one, with --subject."
+                )
+        return self.scope(store)
+
+    def covers(self, scope: Address) -> bool:
+        """For a command about the whole store, whether --agent and --subject leave this scope in."""
+        return self.agent in (None, scope.agent) and self.subject in (None, scope.subject)
+
+    def named_scope(self, store: decklog.Store) -> decklog.Scope:
         agent = store.agent(DEFAULT_AGENT if self.agent is None else self.agent)
         return agent if self.subject is None else agent.subject(self.subject)
 
@@ -53,11 +79,11 @@ class Invocation:
         else:
             render.line(sentence)
 
-    def to_paste(self, scope: decklog.Scope, verb: str, key: str, *options: str) -> str:
+    def to_paste(self, scope: Address, verb: str, key: str, *options: str) -> str:
         """A command line about `key` that reaches this store and that scope from any folder."""
-        flags = [*options, "--agent", scope.agent_name]
-        if scope.subject_name is not None:
-            flags += ["--subject", scope.subject_name]
+        flags = [*options, "--agent", scope.agent]
+        if scope.subject is not None:
+            flags += ["--subject", scope.subject]
         flags += self._store_option()
         words = [*flags, "--", key] if key.startswith("-") else [key, *flags]
         return " ".join(map(render.shell_word, ["decklog", verb, *words]))
@@ -111,6 +137,19 @@ def command(
 
 def label(scope: decklog.Scope) -> str:
     return scope.agent_name if scope.subject_name is None else f"{scope.agent_name}/{scope.subject_name}"
+
+
+def is_listed(scope: decklog.Scope) -> bool:
+    """Whether the scope holds anything."""
+    query = "SELECT 1 FROM decklog_scopes WHERE scope = ?"
+    return scope._core.database.read(lambda tx: tx.one(query, scope._address.id)) is not None
+
+
+def _say_if_created(scope: decklog.Scope) -> None:
+    with suppress(decklog.StoreUnavailable):  # The command's own outcome decides its exit code.
+        if is_listed(scope):
+            notice = f"Created the new scope {label(scope)}. If you meant another, check --agent and --subject."
+            render.line(f"decklog: {notice}", err=True)
 
 
 class _Voice(logging.Handler):

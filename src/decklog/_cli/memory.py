@@ -43,7 +43,7 @@ def correct(call: Invocation, text: str, key: str | None, all_subjects: bool, re
     if all_subjects == (call.subject is not None):
         raise decklog.InvalidInput("Say whom the correction is for: pass either --subject NAME or --all-subjects.")
     store = call.open(create=all_subjects)
-    scope = call.scope(store)
+    scope = call.scope_to_decide_in(store)
     known = store.agent(scope.agent_name).subjects()
     if not all_subjects and scope.subject_name not in known:
         from difflib import get_close_matches

@@ -9,7 +9,7 @@ import click
 
 import decklog
 from decklog._cli import render
-from decklog._cli.invocation import Invocation, command
+from decklog._cli.invocation import Invocation, command, is_listed, label
 from decklog._cli.tokens import DEFAULT_PORT, sign_in_link
 
 if TYPE_CHECKING:
@@ -53,7 +53,10 @@ def mcp(call: Invocation, effects: tuple[str, ...], gated: tuple[str, ...], hold
         from decklog._server import mcp_tools
 
     with decklog.open(call.store, actor="model", create=not read_only) as store:
-        mcp_tools.serve_stdio(call.scope(store), policy, read_only=read_only)
+        scope = call.named_scope(store)
+        if not is_listed(scope):
+            render.line(f"decklog: {label(scope)} is a new scope, which holds nothing yet.", err=True)
+        mcp_tools.serve_stdio(scope, policy, read_only=read_only)
 
 
 @command("serve", scoped=False)

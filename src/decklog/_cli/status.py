@@ -1,16 +1,41 @@
-"""`decklog status`: what waits for a person, and what is running, across scopes."""
+"""`decklog status`: all the work that is not over, across scopes, with what waits for a person first."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 import click
 
-import decklog
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command
+from decklog._storage import scopes, values
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+from decklog._work import claims, unfinished
+from decklog._work.alerts import Alert
+from decklog._work.unfinished import OpenEffect, OpenRun, Remedy
 
+_SHOWN = 20  # Of each list that can grow without bound.
 _FAILED_SHOWN = 10  # For each scope. A job that fails every hour must not bury the rest.
+
+_HEADINGS = {
+    "needs_person": "Waiting for a person",
+    "running": "Running",
+    "failed": "Failed runs",
+    "failed_effects": "Failed effects",
+    "planned": "Planned or approved effects",
+    "queued": "Queued runs",
+}
+_LIST_OF_EFFECT = {
+    "unknown": "needs_person",
+    "awaiting_approval": "needs_person",
+    "started": "running",
+    "accepted": "running",
+    "failed": "failed_effects",
+    "planned": "planned",
+    "approved": "planned",
+}
 
 
 @dataclass(frozen=True)
@@ -23,103 +48,163 @@ class Item:
     key: str
     status: str
     at: datetime | None
+    """Since when it has been so."""
     detail: str | None = None
     args: dict[str, object] | None = None
     version: int | None = None
     commands: tuple[str, ...] = ()
+    state: str | None = None
+    """For a run, which `status` tells too little of, one of `unfinished.RUN_STATES`."""
+
+
+@dataclass
+class _Report:
+    """The lists of `_HEADINGS`, filled one scope at a time."""
+
+    call: Invocation
+    limit: int | None
+    lists: dict[str, list[Item]] = field(default_factory=lambda: {name: [] for name in _HEADINGS})
+    omitted: dict[str, int] = field(default_factory=lambda: dict.fromkeys(list(_HEADINGS)[2:], 0))
+
+    def add(self, found: "_OfScope") -> None:
+        by_key = {effect.key: effect for effect in found.effects}
+        for effect in sorted(found.effects, key=lambda effect: effect.state != "unknown"):
+            if self._has_room(name := _LIST_OF_EFFECT[effect.state]):
+                self.lists[name].append(self._effect(effect))
+        self.lists["needs_person"] += (self._alert(alert, by_key.get(alert.key)) for alert in found.alerts)
+        self.lists["running"] += (*map(self._run, found.alive), *found.claims)
+        self.lists["queued"] += map(self._run, found.queued)
+        self.omitted["queued"] += found.queued.omitted
+
+        in_doubt = {
+            each.stored.run for each in found.effects if each.state == "unknown" and not each.stored.can_recover
+        }
+        self.lists["failed"] += (
+            self._run(run, "failed_with_side_effects") for run in found.broken if run.key in in_doubt
+        )
+        safe = [run for run in found.broken if run.key not in in_doubt]
+        older = max(0, len(safe) - (_FAILED_SHOWN if self.limit is None else self.limit))
+        self.lists["failed"] += (self._run(run, "failed") for run in safe[older:])
+        self.omitted["failed"] += older
+
+    def room(self, name: str) -> int:
+        return (_SHOWN if self.limit is None else self.limit) - len(self.lists[name])
+
+    def _has_room(self, name: str) -> bool:
+        if name in self.omitted and not self.room(name):
+            self.omitted[name] += 1
+            return False
+        return True
+
+    def _effect(self, effect: OpenEffect) -> Item:
+        stored, scope = effect.stored, effect.stored.scope
+        what = (scope.agent, scope.subject, "effect", effect.key, effect.state, values.moment(effect.since))
+        commands = self._commands(scope, effect.key, effect.remedies)
+        return Item(*what, _detail(effect), values.from_json(stored.args) or None, stored.version, commands)
+
+    def _alert(self, alert: Alert, effect: OpenEffect | None) -> Item:
+        remedies = unfinished.ALERT_REMEDIES.get(alert.kind, ())
+        if alert.kind not in ("loop", "gave_up"):  # Without its version, the command in the message is the one to run.
+            remedies = () if effect is None else effect.at_its_version(remedies)
+        commands = self._commands(Address(alert.agent, alert.subject), alert.key, remedies)
+        detail = self.call.with_store(alert.message)
+        return Item(alert.agent, alert.subject, "alert", alert.key, alert.kind, alert.at, detail, commands=commands)
+
+    def _run(self, run: OpenRun, status: str | None = None) -> Item:
+        what = (run.scope.agent, run.scope.subject, "run", run.key, status or run.status, values.moment(run.since))
+        commands = self._commands(run.scope, run.key, run.remedies)
+        return Item(*what, run.holder or run.error, commands=commands, state=run.state)
+
+    def _commands(self, scope: Address, key: str, remedies: Iterable[Remedy]) -> tuple[str, ...]:
+        return tuple(self.call.to_paste(scope, verb, key, *flags) for verb, *flags in remedies)
+
+
+class _OfScope:
+    """One snapshot of a scope's unfinished work."""
+
+    def __init__(self, tx: Transaction, scope: Address, queued: int) -> None:
+        self.effects = unfinished.open_effects(tx, scope)
+        self.alerts = unfinished.further_alerts(tx, scope, self.effects)
+        self.claims = list(_claims(tx, scope))
+        self.queued = unfinished.open_runs(tx, scope, ["queued"], limit=queued)
+        begun = unfinished.open_runs(tx, scope, unfinished.RUN_STATES.keys() - {"queued"})
+        self.broken = [run for run in begun if run.state in unfinished.BROKEN and run.status != "waiting"]
+        self.alive = [run for run in begun if run.state not in unfinished.BROKEN or run.status == "waiting"]
 
 
 @command("status", agent_help="Only this agent and its subjects.")
-def status(call: Invocation) -> None:
-    """Show what waits for a person, and what is running.
+@click.option(
+    "--limit",
+    type=click.IntRange(0, 10**9),
+    metavar="N",
+    help="The most to show of queued runs, of failed and of planned effects, and of each scope's failed runs.",
+)
+def status(call: Invocation, limit: int | None) -> None:
+    """Show what waits for a person, and all other work that is not over.
 
     It covers the whole store, unless narrowed by --agent or --subject.
     """
-    scopes = [
-        scope
-        for scope in call.open().scopes()
-        if call.agent in (None, scope.agent_name) and call.subject in (None, scope.subject_name)
-    ]
-    if not scopes and (call.agent, call.subject) != (None, None):
+    database = call.open()._core.database
+    in_view = [scope for scope in database.read(scopes.listed) if call.covers(scope)]
+    if not in_view and (call.agent, call.subject) != (None, None):
         render.line("decklog: No scope matches. Check --agent and --subject.", err=True)
-    waiting = [item for scope in scopes for item in _waiting(call, scope)]
-    running = [item for scope in scopes for item in _running(scope)]
-    failures = [(scope, _failed_runs(scope)) for scope in scopes]
-    failed = [_run_item(scope, run) for scope, runs in failures for run in runs]
-    omitted = sum(runs.omitted for _, runs in failures)
+    report = _Report(call, limit)
+    for scope in in_view:
+        report.add(database.read(partial(_OfScope, scope=scope, queued=report.room("queued"))))
     if call.json:
-        render.as_json({"needs_person": waiting, "running": running, "failed": failed, "omitted": omitted})
+        render.as_json({**report.lists, "omitted": sum(report.omitted.values()), "omitted_from": report.omitted})
         return
-    if not waiting:
+    if not report.lists["needs_person"]:
         render.line("Nothing waits for a person.")
-    _show("Waiting for a person", waiting)
-    _show("Running", running)
-    _show("Failed runs", failed)
-    if omitted:
-        render.line(f"  … and {omitted:,} older. List a scope's with: decklog runs --status failed")
+    for name, heading in _HEADINGS.items():
+        _show(heading, report.lists[name], report.omitted.get(name, 0))
 
 
-def _waiting(call: Invocation, scope: decklog.Scope) -> Iterator[Item]:
-    # Effects are read as well as alerts: one whose worker died is unknown before any process has noticed.
-    shown = set()
-    for effect in scope.effects.all(status="unknown", limit=None):
-        shown.add(("unknown_effect", effect.key))
-        detail = effect.error or "Its worker was lost before it reported back."
-        yield _effect_item(call, scope, effect, detail, [("resolve", "--happened"), ("resolve", "--not-happened")])
-    for effect in scope.effects.all(status="awaiting_approval", limit=None):
-        shown.add(("approval", effect.key))
-        yield _effect_item(call, scope, effect, effect.reason, [("approve",), ("deny",)])
-    for alert in scope.alerts(limit=None):
-        if (alert.kind, alert.key) not in shown:
-            verbs = {"loop": ["cancel"], "gave_up": ["reopen", "cancel"]}.get(alert.kind, [])
-            commands = tuple(call.to_paste(scope, verb, alert.key) for verb in verbs)
-            detail = call.with_store(alert.message)
-            yield Item(alert.agent, alert.subject, "alert", alert.key, alert.kind, alert.at, detail, commands=commands)
-
-
-def _effect_item(
-    call: Invocation, scope: decklog.Scope, effect: decklog.Effect, detail: str | None, choices: list[tuple[str, ...]]
-) -> Item:
-    version = ("--version", str(effect.version))
-    commands = tuple(call.to_paste(scope, verb, effect.key, *flags, *version) for verb, *flags in choices)
-    what = (scope.agent_name, scope.subject_name, "effect", effect.key, effect.status, effect.updated_at)
-    return Item(*what, detail, effect.args or None, effect.version, commands)
-
-
-def _running(scope: decklog.Scope) -> Iterator[Item]:
-    for open_ in ("in_progress", "waiting"):
-        for run in scope.runs.all(status=open_, limit=None):
-            yield _run_item(scope, run)
-    for claim in scope.claims.all(limit=None):
+def _claims(tx: Transaction, scope: Address) -> Iterator[Item]:
+    for claim in claims.listed(tx, scope):
         holder = claim.holder if claim.effect is None else f"effect {claim.effect}"
-        yield Item(scope.agent_name, scope.subject_name, "claim", claim.name, "held", None, holder)
-    for under_way in ("started", "accepted"):
-        for effect in scope.effects.all(status=under_way, limit=None):
-            yield Item(scope.agent_name, scope.subject_name, "effect", effect.key, effect.status, effect.updated_at)
+        yield Item(scope.agent, scope.subject, "claim", claim.name, "held", None, holder)
 
 
-def _failed_runs(scope: decklog.Scope) -> decklog.Listing[decklog.RunRecord]:
-    safe = scope.runs.all(status="failed", limit=_FAILED_SHOWN)
-    return decklog.Listing([*scope.runs.all(status="failed_with_side_effects", limit=None), *safe], safe.omitted)
+def _detail(effect: OpenEffect) -> str | None:
+    if effect.state == "unknown":
+        return effect.stored.error or "Its worker was lost before it reported back."
+    if effect.is_unwatched:
+        return "It was accepted, and has no probe to tell how it ends."
+    if effect.state in ("started", "accepted"):
+        return None
+    return effect.stored.error if effect.state == "failed" else effect.stored.reason
 
 
-def _run_item(scope: decklog.Scope, run: decklog.RunRecord) -> Item:
-    at, detail = run.finished_at or run.started_at, run.holder or run.error
-    return Item(scope.agent_name, scope.subject_name, "run", run.key, run.status, at, detail)
-
-
-def _show(heading: str, items: list[Item]) -> None:
-    if items:
-        click.secho(f"{heading} ({len(items):,})", bold=True)
+def _show(heading: str, items: Sequence[Item], omitted: int) -> None:
+    if items or omitted:
+        click.secho(f"{heading} ({len(items) + omitted:,})", bold=True)
     for item in items:
         since = f" since {render.when(item.at)}" if item.at else ""
         scope = item.agent if item.subject is None else f"{item.agent}/{item.subject}"
-        render.line(f"  {scope}  {item.kind} {item.key}  {item.status}{since}")
+        state = item.status if item.status == "failed_with_side_effects" else item.state or item.status
+        render.line(f"  {scope}  {item.kind} {item.key}  {state}{since}")
         if item.detail:
             render.line(f"    {item.detail}")
-        if item.args:
-            render.line(f"    Arguments: {render.value(item.args)}")
-        if item.commands:
-            render.line(f"    {'Check the outside system, then run' if item.status == 'unknown' else 'Run'} one of:")
-        for to_paste in item.commands:
-            render.line(f"      {to_paste}")
+        if (lead := _lead_in(item)) is not None:
+            if item.args:
+                render.line(f"    Arguments: {render.value(item.args)}")
+            if item.commands:
+                render.line(f"    {lead}:")
+            for to_paste in item.commands:
+                render.line(f"      {to_paste}")
+    if omitted:
+        render.line(f"  … and {omitted:,} more. Raise --limit, or narrow it with --agent and --subject.")
+    if any(item.kind == "run" and item.commands for item in items):
+        render.line("  A run stays until it succeeds or is cancelled. --json has the command for each.")
+
+
+def _lead_in(item: Item) -> str | None:
+    """What introduces an item's commands, or `None` if it is in hand or too common to spell them out."""
+    if item.kind == "alert" or item.status == "awaiting_approval":
+        return "Run one of"
+    if item.status == "unknown":
+        return "Check the outside system, then run one of"
+    if item.status == "accepted" and item.detail:
+        return "Once it has ended, run one of"
+    return "Call it again, or give it up" if (item.kind, item.status) == ("effect", "failed") else None

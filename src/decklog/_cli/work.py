@@ -37,8 +37,13 @@ def events(call: Invocation, run: str | None, key: str | None, limit: int) -> No
     if call.json:
         render.as_json({"events": found, "omitted": found.omitted})
         return
-    rows = [(event.at, event.actor, event.kind, event.key, event.run, event.reason) for event in found]
-    _show(scope, "events", ["AT", "ACTOR", "EVENT", "KEY", "RUN", "REASON"], rows, found.omitted)
+    rows = [(event.at, event.actor, event.kind, event.key, event.run, event.reason, _error(event)) for event in found]
+    _show(scope, "events", ["AT", "ACTOR", "EVENT", "KEY", "RUN", "REASON", "ERROR"], rows, found.omitted)
+
+
+def _error(event: decklog.Event) -> str | None:
+    places = "".join(f"in {part} {event.detail[part]}: " for part in ("step", "effect") if part in event.detail)
+    return None if event.error is None else places + event.error
 
 
 def _show(scope: decklog.Scope, what: str, header: list[str], rows: Sequence[Sequence[object]], omitted: int) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from decklog._briefing import audit as checks
-from decklog._briefing.audit import Finding
+from decklog._briefing import stalled
+from decklog._briefing.findings import SEVERITIES, Finding, fault_and_fix
 from decklog._handles.core import Core
 from decklog._handles.searching import corpora
 from decklog._search import health, index, upkeep
@@ -15,26 +16,33 @@ from decklog._storage import values
 from decklog._storage.scopes import Address, listed
 from decklog._storage.transaction import Transaction
 from decklog._storage.values import Duration
-from decklog._work import leftovers
 
 
-def audit(core: Core, scopes: Iterable[Address], *, success_within: Duration | None = None) -> list[Finding]:
+def audit(
+    core: Core,
+    scopes: Iterable[Address],
+    *,
+    success_within: Duration | None = None,
+    overdue_after: Duration | None = None,
+) -> list[Finding]:
     """What is wrong in these scopes, the gravest first. It changes nothing.
 
-    With `success_within`, each scope that has runs must have had one succeed in that time, and some scope must have.
+    With `success_within`, each agent must have had a run succeed in that time, and so must each scope that had work.
+    Work that has lain unfinished for `overdue_after` needs a person.
     """
     audited = list(scopes)
     within = None if success_within is None else values.duration(success_within, "success_within")
+    age = None if overdue_after is None else values.duration(overdue_after, "overdue_after")
     found: list[Finding] = []
     for scope in audited:
-        found += core.database.read(partial(checks.of_scope, scope=scope, success_within=within))
-    if within is not None and not core.database.read(lambda tx: any(leftovers.has_runs(tx, each) for each in audited)):
-        found.append(checks.of_nothing_run())
+        found += core.database.read(partial(checks.of_scope, scope=scope, overdue_after=age))
+    if within is not None:
+        found += core.database.read(lambda tx: stalled.of_silence(tx, audited, within))
     agents = dict.fromkeys(scope.agent for scope in audited)
     neighbours = core.database.read(lambda tx: [scope for agent in agents for scope in listed(tx, agent)])
     found += checks.of_names(audited, neighbours)
     found += _of_indexes(core, audited)
-    return sorted(found, key=lambda finding: checks.SEVERITIES.index(finding.severity))
+    return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
 def _of_indexes(core: Core, scopes: list[Address]) -> Iterator[Finding]:
@@ -66,4 +74,4 @@ def _indexes(tx: Transaction, scope: Address) -> list[tuple[Corpus, Head, int]]:
 
 def _finding(kind: str, scope: Address | None, trouble: Trouble) -> Finding:
     agent, subject = (None, None) if scope is None else (scope.agent, scope.subject)
-    return Finding("warning", kind, agent, subject, trouble.about, *checks.fault_and_fix(trouble.message))
+    return Finding("warning", kind, agent, subject, trouble.about, *fault_and_fix(trouble.message))

@@ -3,6 +3,7 @@
 import time
 from collections import Counter as Tally
 from collections.abc import Collection, Iterator
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -11,8 +12,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import decklog
 from decklog._server import gate
+from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
+from decklog._work import alerts, unfinished
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10)
+_GAUGES = {
+    "unknown_effects": "Effects that may or may not have happened.",
+    "pending_approvals": "Effects that wait for approval.",
+    "failed_effects": "Effects that have failed, and are neither done nor dropped.",
+    "open_alerts": "Alerts that are not settled.",
+}
 
 
 class Metrics:
@@ -61,27 +71,22 @@ class _Waiting(Collector):
         self._scopes = scopes
 
     def collect(self) -> Iterator[Metric]:
-        for name, meaning, listed in (
-            ("unknown_effects", "Effects that may or may not have happened.", _unknown),
-            ("pending_approvals", "Effects that wait for approval.", _awaiting_approval),
-            ("open_alerts", "Alerts that are not settled.", _alerts),
-        ):
-            tally: Tally[str] = Tally()
-            for scope in self._scopes:
-                tally[scope.agent_name] += listed(scope)
+        tallies: dict[str, Tally[str]] = {}
+        for scope in self._scopes:
+            counts = scope._core.database.read(partial(_counts, scope=scope._address))
+            tallies.setdefault(scope.agent_name, Tally()).update(counts)
+        for name, meaning in _GAUGES.items():
             gauge = GaugeMetricFamily(f"decklog_{name}", meaning, labels=["agent"])
-            for agent, count in tally.items():
-                gauge.add_metric([agent], count)
+            for agent, tally in tallies.items():
+                gauge.add_metric([agent], tally[name])
             yield gauge
 
 
-def _unknown(scope: decklog.Scope) -> int:
-    return len(scope.effects.all(status="unknown", limit=None))
-
-
-def _awaiting_approval(scope: decklog.Scope) -> int:
-    return len(scope.effects.all(status="awaiting_approval", limit=None))
-
-
-def _alerts(scope: decklog.Scope) -> int:
-    return len(scope.alerts(limit=None))
+def _counts(tx: Transaction, scope: Address) -> dict[str, int]:
+    states = Tally(effect.state for effect in unfinished.open_effects(tx, scope))
+    return {
+        "unknown_effects": states["unknown"],
+        "pending_approvals": states["awaiting_approval"],
+        "failed_effects": states["failed"],
+        "open_alerts": len(alerts.listed(tx, scope, None)),
+    }

@@ -1,15 +1,11 @@
-"""Errors and gaps in words for a model: what happened, and what it should do next."""
+"""Errors in words for a model: what happened, and what it should do next."""
 
 import json
-import re
 
+from decklog._briefing import redaction
 from decklog._storage import values
 from decklog.errors import AlreadyDone, ArgumentsChanged, DecklogError
 
-# The library's messages end with what a person should run. A model that has a shell would run it, and approve itself.
-_BEFORE_A_COMMAND = re.compile(r"(?s)(.*?[.]) (?:(?![.] ).)*?: decklog [a-z]+\b")
-_COMMAND_IN_A_GAP = re.compile(r"(?m)^(- unknown_effect .*?), and run this .*$")
-_PYTHON_ONLY = ", so it resumes only with allow_unknown=True"
 _QUOTED_LENGTH = 2000
 
 _NEXT_STEP = {
@@ -35,11 +31,6 @@ def for_model(error: DecklogError) -> str:
     return " ".join(filter(None, [f"[{error.code}]", _what_happened(error), _NEXT_STEP.get(error.code)]))
 
 
-def without_commands(brief: str) -> str:
-    """The text of a brief, without the command with which a person settles an unknown effect."""
-    return _COMMAND_IN_A_GAP.sub(r'\1."', brief)
-
-
 def _what_happened(error: DecklogError) -> str:
     if isinstance(error, ArgumentsChanged):
         return (
@@ -47,13 +38,11 @@ def _what_happened(error: DecklogError) -> str:
             f"{_quoted(error.given)}. Do not act. Call again with the recorded arguments to learn where it stands; if "
             "they are wrong, tell the user."
         )
-    message = str(error).replace(_PYTHON_ONLY, "")
-    if found := _BEFORE_A_COMMAND.match(message):
-        message = found[1]
+    message = redaction.text(error.problem)  # It may quote a stored error or reason.
     if isinstance(error, AlreadyDone):
         message += f" Its result: {_quoted(error.result)}."
     return values.excerpt(message, 2 * _QUOTED_LENGTH)
 
 
 def _quoted(value: object) -> str:
-    return values.excerpt(json.dumps(value, ensure_ascii=False), _QUOTED_LENGTH)
+    return values.excerpt(json.dumps(redaction.value(value), ensure_ascii=False), _QUOTED_LENGTH)

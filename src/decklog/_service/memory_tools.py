@@ -6,7 +6,7 @@ from typing import Any
 from decklog._handles.scope import Scope
 from decklog._memory.history import Message
 from decklog._memory.memories import STANDING, TOPICAL, Memory
-from decklog._service import advice, documents
+from decklog._service import documents
 from decklog._service.schemas import FLAG, TEXT, described, fields, list_of, one_of
 from decklog._service.toolbox import Tool
 
@@ -89,7 +89,7 @@ def memory_tools(*, hold_rules: bool = False) -> list[Tool]:
 def _brief(scope: Scope, task: str, needs: Any = (), run: str | None = None) -> dict[str, Any]:
     brief = (scope if run is None else scope.runs.resume(run)).brief(task, needs=needs)
     gaps = [{"kind": gap.kind, "about": gap.about} for gap in brief.gaps]
-    return {"text": advice.without_commands(brief.text), "gaps": gaps}
+    return {"text": brief.text, "gaps": gaps}
 
 
 def _remember(

@@ -215,6 +215,8 @@ _DECIDING = [
         fields(_SEEN, ttl=SECONDS, reason=TEXT), Effect, lambda s, **a: s.effects.approve(**a)),
     Operation("effects.deny", "operator", "Refuse an effect",
         fields(_KEY, version=COUNT, reason=TEXT), Effect, lambda s, **a: s.effects.deny(**a)),
+    Operation("effects.drop", "operator", "Give up an effect that is planned or failed, or waits for approval",
+        fields(_KEY, version=COUNT, reason=TEXT), Effect, lambda s, **a: s.effects.drop(**a)),
     Operation("effects.resolve", "operator", "Say whether an effect happened",
         fields({**_SEEN, "happened": FLAG}, result=ANY, worker_stopped=FLAG, reason=TEXT),
         Effect, lambda s, **a: s.effects.resolve(**a)),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from decklog._briefing import redaction
 from decklog._handles.scope import Scope
 from decklog._service import advice, schemas
 from decklog._service.callers import Forbidden
@@ -13,6 +14,9 @@ from decklog._service.schemas import Schema
 from decklog._service.templates import KeyTemplate
 from decklog._storage import values
 from decklog.errors import DecklogError, InvalidInput
+
+# A model must pass these on exactly as they are.
+_VERBATIM = ("ticket", "args")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,11 @@ class Tool:
     """Takes the scope, and then the arguments by name."""
     writes: bool | str = False
     """Whether it changes the store, or the name of the argument with which it does."""
+
+    def answer(self, scope: Scope, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Perform it, and leave any operator's command out of the stored text that it gives back."""
+        found = self.perform(scope, **arguments)
+        return {name: member if name in _VERBATIM else redaction.value(member) for name, member in found.items()}
 
 
 @dataclass(frozen=True)
@@ -74,7 +83,7 @@ class Toolbox:
         given = schemas.checked(tool.schema, {} if arguments is None else arguments)
         if read_only and tool.writes in given:
             raise Forbidden(f"This connection is read-only. Leave out `{tool.writes}`, or tell the user.")
-        return tool.perform(scope, **given)
+        return tool.answer(scope, given)
 
 
 def refusal(error: DecklogError) -> Reply:

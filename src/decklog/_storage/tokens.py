@@ -73,7 +73,9 @@ def revoke(tx: Transaction, name: str, reason: str | None) -> AccessToken:
     tx.lock("", "token", name)
     query = f"UPDATE decklog_tokens SET revoked_at = ? WHERE name = ? AND {_LIVE} RETURNING {_COLUMNS}"
     if (row := tx.one(query, tx.now, name, tx.now)) is None:
-        raise NotFound(f"There is no live token named {name!r}. See which there are with: decklog token list")
+        raise NotFound(
+            f"There is no live token named {name!r}.", advice="See which there are with", command="decklog token list"
+        )
     token = _record(row, tx.now)
     if token.agent is not None:
         events.record(tx, Address(token.agent, token.subject), "token.revoked", name, reason=reason)

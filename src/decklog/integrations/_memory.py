@@ -32,7 +32,7 @@ class MemoryTool:
             given["run"] = run.ticket
 
         def perform() -> dict[str, Any]:
-            return self._tool.perform(self._scope, **given)
+            return self._tool.answer(self._scope, given)
 
         if self._tool.writes:
             return perform()

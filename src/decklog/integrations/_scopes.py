@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, TypeAlias
 from decklog._handles import blocks
 from decklog._handles.run import Run
 from decklog._handles.scope import Scope
-from decklog._service import advice
 from decklog.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -38,4 +37,4 @@ def current_run(scope: Scope) -> Run | None:
 def brief_for(scope: Scope, request: str, budget: int) -> str:
     """The text of the brief for a user's request, with the current run's progress if there is one."""
     task = request[:_TASK_LENGTH].replace("\0", " ").encode(errors="replace").decode()
-    return advice.without_commands((current_run(scope) or scope).brief(task, budget=budget).text)
+    return (current_run(scope) or scope).brief(task, budget=budget).text

@@ -10,7 +10,6 @@ from decklog._briefing.files import is_within
 from decklog._briefing.layout import quote
 from decklog._cli.claude_code import places
 from decklog._handles import tracking
-from decklog._service import advice
 from decklog._transfer.sources import records
 
 _AGENT = "default"  # As in every other command, so that a plain `decklog remember` reaches the session.
@@ -69,7 +68,7 @@ class _Session:
         commands, budget = self._commands(url), _BUDGET
         while len((brief := self._scope.brief(task, budget=budget)).text) + len(commands) > _CONTEXT_LENGTH:
             budget = budget * 3 // 4
-        tell(advice.without_commands(brief.text) + commands)
+        tell(brief.text + commands)
         self._note_as_told(gap.about for gap in self._changes(brief.gaps) if quote(gap.about) in brief.text)
 
     def track(self, folder: str) -> None:

@@ -40,6 +40,12 @@ def deny(view: View, key: str, seen: str, inbox: Inbox, reason: Typed = None) ->
     return done("denied", inbox or link("effect", view, key=key))
 
 
+@router.post("/effect/drop")
+def drop(view: View, key: str, seen: str, inbox: Inbox, reason: Typed = None) -> Response:
+    cases.decide(view, "effects.drop", key, seen, reason=reason)
+    return done("dropped", inbox or link("effect", view, key=key))
+
+
 @router.post("/effect/happened")
 def say_happened(view: View, key: str, seen: str, inbox: Inbox, reason: Typed = None, result: Typed = None) -> Response:
     cases.decide(view, "effects.resolve", key, seen, happened=True, result=_parsed(result), reason=reason)

@@ -17,6 +17,7 @@ NOTICES = {
     "approved": "Approved. It goes ahead the next time that the agent calls it.",
     "denied": "Denied. The agent is told when it next calls it.",
     "happened": "Recorded as done. It will not run again.",
+    "dropped": "Dropped. It is no longer unfinished work, though the agent may call it again.",
     "not_happened": "Recorded as not done. The agent may try it again.",
     "cancel": "Cancelled. An effect that is under way may still finish.",
     "reopen": "Reopened. What it has done stays done.",

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 
-from decklog._briefing.audit import SEVERITIES, Finding
+from decklog._briefing.findings import SEVERITIES, Finding
 from decklog._handles import auditing
 from decklog._service.oversight.viewer import Page, Viewer, sliced
 from decklog._storage.listing import Listing
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
-from decklog._work import runs
+from decklog._work import runs, unfinished
 
 SCOPES_AUDITED = 100  # Each costs a dozen queries.
 
 _FINDINGS_SHOWN = 200
 _OPEN = {
     "decklog_alerts": "TRUE",
-    "decklog_effects": "status <> 'done' AND status NOT IN ('dropped', 'denied', 'failed')",
+    "decklog_effects": unfinished.OPEN_EFFECTS,
     "decklog_runs": runs.IS_OPEN,
     "decklog_leases": "holder IS NOT NULL",
 }

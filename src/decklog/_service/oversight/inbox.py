@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from decklog._briefing import audit
+from decklog._briefing.findings import fault_and_fix
 from decklog._memory import memories, review
 from decklog._memory.memories import Memory
 from decklog._service.oversight import cases
@@ -14,9 +14,11 @@ from decklog._service.oversight.viewer import Page, Viewer, sliced, without
 from decklog._storage import values
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Row, Transaction
-from decklog._work import effects
+from decklog._work import alerts, effects, unfinished
+from decklog._work.alerts import Alert
+from decklog._work.unfinished import OpenEffect
 
-TRAYS = ("unknown", "approvals", "alerts", "review")
+TRAYS = ("unknown", "approvals", "alerts", "failed", "review")
 
 _SHOWN = 20  # Of each tray. Each item is a card with its own buttons.
 
@@ -58,37 +60,45 @@ def trays(viewer: Viewer, only: str | None, start: int) -> dict[str, Tray]:
 
         open_ = _open_effects(tx, viewer)
         return {
-            "unknown": tray("unknown", open_.get("unknown", []), partial(cases.get, tx)),
-            "approvals": tray("approvals", open_.get("awaiting_approval", []), partial(cases.get, tx)),
+            "unknown": tray("unknown", _in_state(open_, "unknown"), partial(cases.get, tx)),
+            "approvals": tray("approvals", _in_state(open_, "awaiting_approval"), partial(cases.get, tx)),
             "alerts": tray("alerts", _alerts(tx, viewer, open_), partial(_alert, tx)),
+            "failed": tray("failed", _in_state(open_, "failed"), partial(cases.get, tx)),
             "review": tray("review", _due(tx, viewer), partial(_to_review, tx)),
         }
 
     return viewer.read(read)
 
 
-def _open_effects(tx: Transaction, viewer: Viewer) -> dict[str, list[Row]]:
-    """By status as it reads now: an effect whose worker died is unknown before any process has noticed."""
+def _open_effects(tx: Transaction, viewer: Viewer) -> dict[Row, OpenEffect]:
+    """By agent, subject and key, the longest wait first. One query serves every scope in view."""
     found = viewer.across(f"agent, subject, {without(effects.TABLE.columns, cases.LARGE)}", effects.TABLE.name)
-    found.where("status <> 'done'").among("status", ["unknown", "started", "awaiting_approval", "approved"])
+    found.where(unfinished.OPEN_EFFECTS)
     stored = found.newest(tx, lambda row: effects.TABLE.build(Address(*row[:2]), row[2:]), None)
-    by_status: dict[str, list[Row]] = {}
-    for effect in sorted(stored, key=lambda effect: effect.updated_at):
-        name = (effect.scope.agent, effect.scope.subject, effect.key)
-        by_status.setdefault(effect.status_at(tx.now), []).append(name)
-    return by_status
+    return {
+        (effect.scope.agent, effect.scope.subject, effect.key): unfinished.open_effect(effect, tx.now)
+        for effect in sorted(stored, key=lambda effect: effect.since)
+    }
 
 
-def _alerts(tx: Transaction, viewer: Viewer, open_: dict[str, list[Row]]) -> list[Row]:
+def _in_state(open_: dict[Row, OpenEffect], state: str) -> list[Row]:
+    return [name for name, effect in open_.items() if effect.state == state]
+
+
+def _alerts(tx: Transaction, viewer: Viewer, open_: dict[Row, OpenEffect]) -> list[Row]:
     """Those that say more than the effects which are listed already."""
-    listed = {(*name, "unknown_effect") for name in open_.get("unknown", [])}
-    found = viewer.across("agent, subject, key, kind, message, at", "decklog_alerts").where("kind <> 'approval'")
-    return [row for row in found.newest(tx, tuple, None) if row[:4] not in listed]
+    found = viewer.across("agent, subject, kind, key, message, at", "decklog_alerts").where("kind <> 'approval'")
+    rows = []
+    for agent, subject, kind, key, message, at in found.newest(tx, tuple, None):
+        stored = Alert(agent, subject, kind, key, message, values.moment(at))
+        if (alert := unfinished.as_it_stands(stored, open_.get((agent, subject, key)))) is not None:
+            rows.append((agent, subject, alert))
+    return rows
 
 
-def _alert(tx: Transaction, scope: Address, key: str, kind: str, message: str, at: int) -> OpenAlert:
-    case = cases.get(tx, scope, key) if kind.endswith("_effect") else None
-    return OpenAlert(scope, kind, key, audit.fault_and_fix(message)[0], values.moment(at), case)
+def _alert(tx: Transaction, scope: Address, alert: Alert) -> OpenAlert:
+    case = None if alert.kind in alerts.OF_RUNS else cases.get(tx, scope, alert.key)
+    return OpenAlert(scope, alert.kind, alert.key, fault_and_fix(alert.message)[0], alert.at, case)
 
 
 def _due(tx: Transaction, viewer: Viewer) -> list[Row]:
