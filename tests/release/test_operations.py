@@ -1,15 +1,19 @@
-"""The commands of the operations page that need a PostgreSQL server."""
+"""The commands of the operations page that need a PostgreSQL server, or a store that was restored."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import decklog
 from support import pages
+from support.workers import approve, ask_approval
 from transfer.stocking import never
 
 PAGE = Path(__file__).parents[2] / "docs" / "operations.md"
+BACK_UP, MARK, MOVE = (block.code for block in pages.blocks(PAGE) if block.run_by)
 
 
 def test_a_store_moved_to_postgres_backed_up_and_restored_pays_nothing_again(own_postgres_server, sqlite_url, tmp_path):
@@ -26,9 +30,7 @@ def test_a_store_moved_to_postgres_backed_up_and_restored_pays_nothing_again(own
         "POSTGRES_URL": own_postgres_server.url,
         "EMPTY_DATABASE_URL": restored,
     }
-    back_up, move = (block.code for block in pages.blocks(PAGE) if block.run_by)
-
-    for commands in (move, back_up):
+    for commands in (MOVE, BACK_UP):
         subprocess.run(
             ["bash", "-e", "-o", "pipefail", "-c", commands], cwd=tmp_path, env=os.environ | variables, check=True
         )
@@ -36,3 +38,23 @@ def test_a_store_moved_to_postgres_backed_up_and_restored_pays_nothing_again(own
     with decklog.open(restored, create=False) as store:
         assert store.agent("billing").effect("refund:1", never) == "receipt"
         assert len(store.agent("billing").memory.recall("refunds")) == 1
+
+
+@pytest.mark.parametrize("at_the_backup", ["no such subject", "no such effect", "approved"])
+def test_an_effect_that_is_marked_as_the_page_says_is_not_sent_again(store, url, children, at_the_backup):
+    """The store stands for one that was restored to a time before the refund was paid."""
+    billing = store.agent("billing")
+    acme = billing.subject("acme")
+    billing.effect("report", dict)
+    if at_the_backup == "no such effect":
+        acme.effect("refund:4710", dict)
+    elif at_the_backup == "approved":
+        ask_approval(acme, "refund:4711", amount=40)
+        approve(acme, "refund:4711")
+
+    command = MARK.replace("--version 0", "") if at_the_backup == "approved" else MARK
+    children.start("bash", "-e", "-c", command, env={"RESTORED_URL": url}).output()
+
+    assert acme.effect("refund:4711", never, args={"amount": 40}) is None
+    assert billing.effects.get("refund:4711") is None
+    assert store.agent("default").effects.get("refund:4711") is None
