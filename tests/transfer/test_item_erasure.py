@@ -153,10 +153,11 @@ def test_a_frameworks_items_go_with_their_message_or_conversation(acme, url):
 
 @given(st.text(min_size=1).filter(lambda text: text.strip(".!?。！？").strip() == text and "Σ" not in text))
 def test_any_quoted_text_is_found(text):
-    assert Quotes([text], reworded=False).removed_from(f"\n{text}\n") == "\n[erased]\n"
+    assert Quotes([text]).removed_from(f"\n{text}\n") == "\n[erased]\n"
 
 
 def test_a_short_text_is_not_cut_out_of_other_words():
     assert (
-        Quotes(["ana"], reworded=True).removed_from("A banana, for Ana. Anatomy.") == "A banana, for [erased]. Anatomy."
+        Quotes(["ana"], reworded=["ana"]).removed_from("A banana, for Ana. Anatomy.")
+        == "A banana, for [erased]. Anatomy."
     )

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 
 from decklog._briefing.brief import Brief
@@ -38,7 +38,7 @@ class PastBrief:
 def record(tx: Transaction, run: StoredRun, brief: Brief, shown: Sequence[Memory]) -> None:
     """Keep the brief, unless this attempt was last told just the same. The caller holds the run's lock."""
     where = (run.scope.id, run.key)
-    gaps = json.dumps([astuple(gap) for gap in brief.gaps[:_GAPS_KEPT]], ensure_ascii=False)
+    gaps = json.dumps([[gap.kind, gap.about, gap.fix] for gap in brief.gaps[:_GAPS_KEPT]], ensure_ascii=False)
     text = brief.text if _none_was_erased(tx, shown) else None
     last = tx.one(f"SELECT attempt, gaps, text FROM decklog_briefs WHERE {_OF_RUN} ORDER BY seq DESC LIMIT 1", *where)
     if last == (run.attempts, gaps, text):
@@ -84,5 +84,5 @@ def _none_was_erased(tx: Transaction, shown: Sequence[Memory]) -> bool:
 
 def _past_brief(row: Row) -> PastBrief:
     run, attempt, at, text, encoded, gap_count = row
-    gaps = [Gap(*fields) for fields in json.loads(encoded)]
+    gaps = [Gap(kind=kind, about=about, fix=fix) for kind, about, fix in json.loads(encoded)]
     return PastBrief(run, attempt, values.moment(at), text, Listing(gaps, gap_count - len(gaps)))

@@ -25,6 +25,8 @@ _RETENTIONS = {
 @command("erase")
 @click.option("--key", metavar="KEY", help="Only the memory with this key, in all its versions.")
 @click.option("--id", "item_id", metavar="ID", help="Only this memory, or with --conversation this message.")
+@click.option("--about", metavar="NAME", help="With --key, only what is about this person or thing.")
+@click.option("--versions", is_flag=True, help="With --id or --key, also what replaced it and what it replaced.")
 @click.option("--conversation", metavar="NAME", help="Only this conversation.")
 @click.option("--force", is_flag=True, help="Erase the scope even while an effect is open or unknown.")
 @click.option("--forget-effects", is_flag=True, help="Also forget which effects were done, so they can run again.")
@@ -34,6 +36,8 @@ def erase(
     call: Invocation,
     key: str | None,
     item_id: str | None,
+    about: str | None,
+    versions: bool,
     conversation: str | None,
     force: bool,
     forget_effects: bool,
@@ -47,13 +51,19 @@ def erase(
     whole = (key, item_id, conversation) == (None, None, None)
     if key is not None and (item_id, conversation) != (None, None):
         raise decklog.InvalidInput("--key names a memory by itself. Leave out --id and --conversation.")
+    if about is not None and key is None:
+        raise decklog.InvalidInput("--about narrows an erasure by key, so nothing was erased. Pass --key with it.")
+    if versions and (whole or conversation is not None):
+        raise decklog.InvalidInput("--versions applies to a memory, so nothing was erased. Name one by --id or --key.")
     if not whole and (force or forget_effects):
         raise decklog.InvalidInput("--force and --forget-effects apply to a whole scope. Leave them out.")
     if whole and call.agent is None and call.subject is None:
         raise decklog.InvalidInput("Say what to erase: pass --subject, --agent, --key, --id or --conversation.")
     store = call.open()
     scope = call.scope(store)
-    what = _described(scope, key, item_id, conversation)
+    what = _described(scope, key, item_id, conversation, about)
+    if versions:
+        what = f"every version of {what}"
     if whole and not erasing.has_been_used(store._core, scope._address):
         raise decklog.NotFound(
             f"Nothing is stored in {label(scope)}, so nothing was erased. Check --agent and --subject."
@@ -63,7 +73,7 @@ def erase(
     if conversation is not None:
         counts = {"messages": scope.history.erase(conversation, item_id, reason=reason)}
     elif not whole:
-        counts = {"memories": scope.memory.erase(key=key, id=item_id, reason=reason)}
+        counts = {"memories": scope.memory.erase(key=key, id=item_id, about=about, versions=versions, reason=reason)}
     else:
         counts = {}
         scope.erase(forget_effects=forget_effects, force=force, reason=reason)
@@ -105,12 +115,15 @@ def prune(call: Invocation, compact: bool, dry_run: bool, reason: str | None, **
     call.answer({"dry_run": dry_run, **counts}, " ".join(sentences))
 
 
-def _described(scope: decklog.Scope, key: str | None, item_id: str | None, conversation: str | None) -> str:
+def _described(
+    scope: decklog.Scope, key: str | None, item_id: str | None, conversation: str | None, about: str | None
+) -> str:
     if conversation is not None:
         part = "" if item_id is None else f"message {item_id!r} of "
         return f"{part}conversation {conversation!r} in {label(scope)}"
     if (key, item_id) != (None, None):
-        return f"memory {item_id if key is None else key!r} in {label(scope)}"
+        narrowed = "" if about is None else f" about {about!r}"
+        return f"memory {item_id if key is None else key!r}{narrowed} in {label(scope)}"
     return f"all of {label(scope)}{' and its subjects' if scope.subject_name is None else ''}"
 
 

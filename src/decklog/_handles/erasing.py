@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from decklog._handles import log
 from decklog._handles.core import Core
-from decklog._storage import scopes, values
+from decklog._storage import values
 from decklog._storage.scopes import Address
-from decklog._transfer import exports, item_erasure, pruning, scope_erasure
+from decklog._transfer import copies, exports, item_erasure, pruning, scope_erasure
 from decklog.errors import NotFound, Refused
 
 _LEFT_IN_FILES = {
@@ -29,9 +29,9 @@ def scope(core: Core, address: Address, *, forget_effects: bool, force: bool, re
         scope_erasure.erase(core.database, wish)
 
 
-def memory(core: Core, address: Address, column: str, name: str, reason: str | None) -> int:
+def memory(core: Core, address: Address, named: item_erasure.Named, reason: str | None) -> int:
     with _without_trace(core):
-        return item_erasure.memory(core.database, address, column, name, reason)
+        return item_erasure.memory(core.database, address, named, reason)
 
 
 def history(core: Core, address: Address, conversation: str, message_id: str | None, reason: str | None) -> int:
@@ -44,9 +44,7 @@ def prune(
 ) -> dict[str, int]:
     """Prune the scope and all below it. `ages` gives the retention of each kind to be pruned."""
     why = values.reason(reason)
-    family = [
-        each for each in core.database.read(lambda tx: scopes.listed(tx, address.agent)) if address in each.lineage
-    ]
+    family = copies.family(core.database, address)
     counts = pruning.prune(core.database, family, ages, dry_run=dry_run, reason=why)
     return {kind: counts[kind] for kind in ages}
 

@@ -59,9 +59,11 @@ class Memories:
         )
         if locked and not trusted:
             raise InvalidInput("A memory cannot be both locked and untrusted. Lock only what the operator vouches for.")
-        why = values.reason(reason)
-        if kind in memories.TOPICAL:  # The other kinds never wait for a model. The next search embeds them.
-            wording = recall.wording(text, kind, key, about, source)
+        return self._store(said, values.reason(reason))
+
+    def _store(self, said: changes.Statement, why: str | None) -> Memory:
+        if said.kind in memories.TOPICAL:  # The other kinds never wait for a model. The next search embeds them.
+            wording = recall.wording(said.text, said.kind, said.key, said.about, said.source)
             said = replace(said, embedded=self._core.searching.embed(recall.CORPUS, [wording]))
         return self._core.database.write(lambda tx: changes.remember(tx, self._scope, said, why), repeatable=True)
 
@@ -104,14 +106,29 @@ class Memories:
         (column, name), why = _named("retire", key, id), values.reason(reason)
         return Listing(self._core.database.write(lambda tx: changes.retire(tx, self._scope, column, name, why)))
 
-    def erase(self, *, key: str | None = None, id: str | None = None, reason: str | None = None) -> int:
+    def erase(
+        self,
+        *,
+        key: str | None = None,
+        id: str | None = None,
+        about: str | None = None,
+        versions: bool = False,
+        reason: str | None = None,
+    ) -> int:
         """Remove one memory, or every version with a key, for good, and return how many went.
 
-        Its copies in notes, summaries, reasons and past briefs go too. Raises `NotFound` if the scope has none.
+        `about` narrows a key to one person or thing. `versions=True` also takes what replaced it and what it replaced.
+        Its copies in notes, summaries, reasons, errors and past briefs go too. Raises `NotFound` if the scope has none.
         """
         from decklog._handles import erasing
+        from decklog._transfer.item_erasure import Named
 
-        return erasing.memory(self._core, self._scope, *_named("erase", key, id), values.reason(reason))
+        column, name = _named("erase", key, id)
+        if about is not None and key is None:
+            raise InvalidInput("`about` narrows an erasure by key, so nothing was erased. With an id, leave it out.")
+        topic = None if about is None else values.name(about, "name in `about`")
+        named = Named(column, name, topic, values.flag(versions, "versions"))
+        return erasing.memory(self._core, self._scope, named, values.reason(reason))
 
 
 def _named(verb: str, key: str | None, memory_id: str | None) -> tuple[str, str]:

@@ -1,7 +1,9 @@
 """The walk through the memories that are due for review."""
 
 from decklog._handles.core import Core
-from decklog._memory import review
+from decklog._handles.memory import Memories
+from decklog._memory import memories, review
+from decklog._memory.changes import Statement
 from decklog._memory.memories import Memory
 from decklog._storage import scopes, values
 from decklog._storage.listing import Listing, newest_of
@@ -18,6 +20,20 @@ def due(core: Core, address: Address, limit: int | None) -> Listing[Memory]:
         return Listing(shown, shown.omitted + sum(listing.omitted for listing in each))
 
     return core.database.read(read)
+
+
+def correct(core: Core, old: Memory, text: str, reason: str | None) -> Memory:
+    """Put a locked memory of the same kind in this one's place, as its next version."""
+    said = Statement(
+        values.text(text, "memory's text", limit=memories.MAX_TEXT_BYTES),
+        old.kind,
+        key=old.key,
+        about=old.about,
+        source=old.source if old.kind == "belief" else None,  # It says whose belief is replaced.
+        locked=True,
+        replaces=(old.id,),
+    )
+    return Memories(core, Address(old.agent, old.subject))._store(said, values.reason(reason))
 
 
 def keep(core: Core, memory: Memory, reason: str | None) -> None:

@@ -29,13 +29,23 @@ class Statement:
     """`None` is the present word, which follows all others whatever their dates."""
     ttl: int | None = None
     embedded: Embedded | None = None
+    replaces: tuple[str, ...] = ()
+    """The ids of memories that it takes out of use, and becomes a later version of, whatever their keys."""
 
 
 def remember(tx: Transaction, scope: Address, said: Statement, reason: str | None = None) -> Memory:
     """Store the statement, and return the memory that stands for it. A lock refuses it before anything changes."""
     recall.lock_for_change(tx, scope)
+    memory = _store(tx, scope, said, reason)
+    for earlier in said.replaces:
+        if earlier != memory.id:
+            _supersede(tx, scope, earlier, memory.id, reason)
+    return memory
+
+
+def _store(tx: Transaction, scope: Address, said: Statement, reason: str | None) -> Memory:
     new = _draft(tx, scope, said)
-    shared_slot, held_slot = _slots(new)
+    shared_slot, held_slot = slots(new)
     found = memories.live_in_slots(tx, scope, shared_slot, held_slot)
     current, held = _occupant(found, scope, shared_slot), _occupant(found, scope, held_slot)
     if not said.trusted:
@@ -67,7 +77,7 @@ def remember(tx: Transaction, scope: Address, said: Statement, reason: str | Non
 
 def lock_against(tx: Transaction, scope: Address, said: Statement) -> StoredMemory | None:
     """The locked memory that would refuse this statement, if there is one."""
-    shared_slot, _ = _slots(_draft(tx, scope, said))
+    shared_slot, _ = slots(_draft(tx, scope, said))
     lock = _lock_among(memories.live_in_slots(tx, scope, shared_slot), tx.now)
     return lock if lock is not None and said.trusted and lock.text != said.text else None
 
@@ -81,7 +91,7 @@ def accept(tx: Transaction, scope: Address, memory_id: str, reason: str | None) 
         raise Refused(f"Memory {memory_id} has been {memory.status}. To bring it back, remember its text again.")
     if memory.trusted:
         return memory.record()
-    slot, _ = _slots(memory)
+    slot, _ = slots(memory)
     found = memories.live_in_slots(tx, scope, slot)
     current = _occupant(found, scope, slot)
     if (lock := _lock_among(found, tx.now)) is not None:
@@ -109,6 +119,17 @@ def retire(tx: Transaction, scope: Address, column: str, name: str, reason: str 
     return [memory.record() for memory in live]
 
 
+def _supersede(tx: Transaction, scope: Address, earlier_id: str, later_id: str, reason: str | None) -> None:
+    """Retire the earlier memory if it is still in use, and join the chains of the two."""
+    retire(tx, scope, "id", earlier_id, reason)
+    pair = (scope.id, earlier_id, later_id)
+    rows = tx.all("SELECT chain FROM decklog_memories WHERE scope = ? AND id IN (?, ?)", *pair)
+    chain, *others = {chain for (chain,) in rows if chain is not None} or {values.new_id()}
+    tx.execute("UPDATE decklog_memories SET chain = ? WHERE scope = ? AND id IN (?, ?)", chain, *pair)
+    for other in others:
+        tx.execute("UPDATE decklog_memories SET chain = ? WHERE scope = ? AND chain = ?", chain, scope.id, other)
+
+
 def _draft(tx: Transaction, scope: Address, said: Statement) -> StoredMemory:
     at = tx.now if said.at is None else said.at
     memory = StoredMemory(
@@ -131,12 +152,12 @@ def _draft(tx: Transaction, scope: Address, said: Statement) -> StoredMemory:
         status="live",
         text=said.text,
     )
-    shared_slot, held_slot = _slots(memory)
+    shared_slot, held_slot = slots(memory)
     memory.slot = shared_slot if said.trusted else held_slot
     return memory
 
 
-def _slots(memory: StoredMemory) -> tuple[str, str]:
+def slots(memory: StoredMemory) -> tuple[str, str]:
     """Its slot when trusted, and the one that it is held in until then, where it replaces and shadows nothing."""
     if memory.key is not None:
         identity = ["key", memory.key]

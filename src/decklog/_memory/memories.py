@@ -76,6 +76,8 @@ class StoredMemory(Stored):
     ended_at: int | None
     status: str
     text: str
+    chain: str | None = None
+    """Shared by the versions that replaced one another by id, whatever their keys."""
 
     def has_faded(self, now: int) -> bool:
         """Whether it is a mention that no longer belongs in a brief."""
@@ -103,7 +105,7 @@ class StoredMemory(Stored):
 TABLE = Table(
     "decklog_memories",
     StoredMemory,
-    "id slot kind key about source run trusted locked at confirmed_at days since expires_at ended_at status text",
+    "id slot kind key about source run trusted locked at confirmed_at days since expires_at ended_at status text chain",
     codecs={"trusted": FLAG, "locked": FLAG},
 )
 

@@ -29,11 +29,19 @@ def of(items: Iterable[T]) -> Iterator[list[T]]:
         yield batch
 
 
+def among(seqs: Iterable[int], condition: str) -> str:
+    """The SQL condition for those of these rows that match, which finds them by their numbers.
+
+    CASE hides the condition from the planner. SQLite would else walk an index of the whole scope for every batch.
+    """
+    return f"seq IN ({', '.join(map(str, seqs))}) AND CASE WHEN {condition} THEN 1 END = 1"
+
+
 def pages(database: Database, columns: str, table: str, condition: str, *params: Any) -> Iterator[list[Row]]:
     """The `seq` and the columns of the rows that match, a page at a time, with no transaction open in between."""
     seqs = database.read(lambda tx: tx.all(f"SELECT seq FROM {table} WHERE {condition}", *params))
     for batch in of(sorted(seq for (seq,) in seqs)):
         # The condition is repeated since SQLite may have given a deleted row's number to another.
-        query = f"SELECT seq, {columns} FROM {table} WHERE seq IN ({', '.join(map(str, batch))}) AND {condition}"
+        query = f"SELECT seq, {columns} FROM {table} WHERE {among(batch, condition)}"
         if rows := database.read(lambda tx: tx.all(query, *params)):  # noqa: B023
             yield rows

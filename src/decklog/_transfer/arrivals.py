@@ -26,7 +26,6 @@ class _Version(NamedTuple):
 class Arrival(NamedTuple):
     scope: Address
     statement: Statement
-    replaces: str | None
 
 
 class KnownFacts:
@@ -60,15 +59,14 @@ class KnownFacts:
         elif wording == earlier.wording or at < earlier.at:
             return None
         self._wordings.add(wording)
-        statement = Statement(fact.text, "fact", about=fact.about, source=source, at=at)
-        return Arrival(self._scope, statement, earlier.id if earlier else None)
+        replaces = (earlier.id,) if earlier else ()
+        statement = Statement(fact.text, "fact", about=fact.about, source=source, at=at, replaces=replaces)
+        return Arrival(self._scope, statement)
 
 
 def store_facts(tx: Transaction, arrivals: Sequence[Arrival]) -> None:
-    for scope, statement, replaces in sorted(arrivals, key=lambda each: each.scope.id):  # One order for the locks.
-        if replaces is not None:
-            changes.retire(tx, scope, "id", replaces, "A later version was imported.")
-        changes.remember(tx, scope, statement)
+    for scope, statement in sorted(arrivals, key=lambda each: each.scope.id):  # One order for the locks.
+        changes.remember(tx, scope, statement, "A later version was imported." if statement.replaces else None)
 
 
 def conversations_begun(tx: Transaction, scope: Address, stored: Sequence[Turn]) -> int:

@@ -1,38 +1,51 @@
 """Erasing one memory, conversation or message. Its copies go first, so that a second try still knows what to find."""
 
+from dataclasses import dataclass
 from functools import partial
 
 from decklog._memory import memories, sessions
 from decklog._memory.memories import StoredMemory
-from decklog._search import analyser, index
 from decklog._storage import batches, events
 from decklog._storage.database import Database
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Row, Transaction
-from decklog._transfer import copies, deleting
-from decklog._transfer.quotes import Quotes
+from decklog._transfer import copies, deleting, versions
+from decklog._transfer.quotes import Sought
 from decklog.errors import NotFound
 
-_TOO_SHORT_TO_OWN = 15  # Characters. "Thanks" or "see you" in a note is no copy of anyone's message.
+
+@dataclass(frozen=True)
+class Named:
+    """The memories that an erasure is asked for: by `key`, which `about` may narrow, or by `id`."""
+
+    column: str
+    name: str
+    about: str | None
+    versions: bool
+
+    def __str__(self) -> str:
+        return f"memory with the {self.column} {self.name!r}{'' if self.about is None else f' about {self.about!r}'}"
 
 
-def memory(database: Database, scope: Address, column: str, name: str, reason: str | None) -> int:
-    """Erase the scope's own versions with this `key`, or the one with this `id` and any that say the same."""
-    found = database.read(lambda tx: _versions(tx, scope, column, name))
-    key = name if column == "key" else None
-    texts = {version.text for version in found}
-    pages = batches.pages(database, "run, key, text", "decklog_notes", "scope = ?", scope.id)
-    notes = [note for page in pages for note in page if note[3] in texts or (key is not None and note[2] == key)]
+def memory(database: Database, scope: Address, named: Named, reason: str | None) -> int:
+    """Erase the scope's own memories that are named, with their copies, and return how many were named."""
+    found = database.read(lambda tx: _memories(tx, scope, named))
+    notes = _notes(database, scope, named, found)
     if not found and not notes:
-        raise _not_found(scope, f"memory with the {column} {name!r}")
+        raise _not_found(scope, str(named))
     ids = [version.id for version in found]
-    shown = copies.Shown(set(ids), {name}, {(scope.id, run) for _, run, _, _ in notes})
-    quotes = Quotes(filter(_is_telling, texts | {note[3] for note in notes}), reworded=True)
-    copies.remove_quotes(database, scope, quotes, shown)
+    keys = {named.name} if named.about is None else set()
+    shown = copies.Shown(set(ids), keys, {(scope.id, run) for _, run, *_ in notes})
+    texts = {(version.text, version.trusted) for version in found} | {(note[3], bool(note[4])) for note in notes}
+    trusted, untrusted = ({text for text, is_trusted in texts if is_trusted == wanted} for wanted in (True, False))
+    earlier = set() if trusted or notes else _reasons_before(database, scope, set(ids))
+    sought = Sought.of_memories(trusted, untrusted, {version.key for version in found})
+    copies.remove_quotes(database, scope, sought, shown, sparing=earlier)
     _blank_reasons(database, scope, set(ids))
     for batch in batches.of(notes):
         batches.write(database, partial(_delete_notes, scope, batch))
-    for some in batches.of(ids):
+    # The one that was named goes last, so that a second try still finds the other versions through it.
+    for some in batches.of(sorted(ids, key=lambda memory_id: memory_id == named.name)):
         batches.write(database, partial(_delete_memories, scope, some, reason))
     copies.blank_briefs(database, scope, shown)  # One may have been recorded meanwhile.
     return len(ids)
@@ -49,42 +62,50 @@ def history(database: Database, scope: Address, conversation: str, message_id: s
     if not texts and not has_items:
         part = "" if message_id is None else f"message {message_id!r} in "
         raise _not_found(scope, f"{part}conversation {conversation!r}")
-    quotes = Quotes((text for text in texts.values() if len(text) > _TOO_SHORT_TO_OWN), reworded=False)
-    copies.remove_quotes(database, scope, quotes, copies.Shown())
+    copies.remove_quotes(database, scope, Sought.of_messages(texts.values()), copies.Shown())
     query = "SELECT messages FROM decklog_conversations WHERE scope = ? AND id = ?"
     if message_id is None or database.read(lambda tx: tx.value(query, scope.id, conversation)) == 1:
         _delete_trail_of(database, scope, conversation)
 
     def delete(seqs: list[int], tx: Transaction) -> None:
-        if count := deleting.messages(tx, scope, f"seq IN ({index.numbers(seqs)}) AND {condition}", *params):
+        if count := deleting.messages(tx, scope, batches.among(seqs, condition), *params):
             events.record(tx, scope, "history.erased", None, reason=reason, messages=count)
 
+    if has_items:  # First, or each batch of messages would look through all the items.
+        batches.write(database, lambda tx: sessions.clear(tx, scope, conversation))
     for batch in batches.of(texts):
         batches.write(database, partial(delete, batch))
-    if has_items:
-        batches.write(database, lambda tx: sessions.clear(tx, scope, conversation))
     return len(texts)
 
 
-def _versions(tx: Transaction, scope: Address, column: str, name: str) -> list[StoredMemory]:
-    found = memories.own(tx, scope, f"{column} = ?", name)
-    if column == "key" or not found:
-        return found
-    (named,) = found
-    same = memories.own(tx, scope, "text = ?", named.text)
-    return [
-        other for other in same if (other.key, other.about) == (named.key, named.about) and _one_voice(other, named)
-    ]
+def _memories(tx: Transaction, scope: Address, named: Named) -> list[StoredMemory]:
+    found = memories.own(tx, scope, f"{named.column} = ?", named.name)
+    if named.about is not None:
+        found = [memory for memory in found if memory.about == named.about]
+    if named.column == "id" and found:
+        found = versions.saying_the_same(tx, found[0])
+    return versions.of(tx, scope, found) if named.versions else found
 
 
-def _is_telling(text: str) -> bool:
-    """A short name or number is. A bare "no" is not, and cutting it out of a note would reverse what that says."""
-    return len(text) > _TOO_SHORT_TO_OWN or bool(analyser.terms(text))
+def _notes(database: Database, scope: Address, named: Named, found: list[StoredMemory]) -> list[Row]:
+    """The notes that are, or would become, one of these memories. A note has no `about`."""
+    wordings = {(memory.key, memory.text) for memory in found}
+    keys = {memory.key for memory in found if named.versions and memory.about is None and memory.kind != "belief"}
+    if named.column == "key" and named.about is None:
+        keys.add(named.name)
+    keys.discard(None)
+    pages = batches.pages(database, "run, key, text, trusted", "decklog_notes", "scope = ?", scope.id)
+    return [note for page in pages for note in page if note[2] in keys or note[2:4] in wordings]
 
 
-def _one_voice(one: StoredMemory, other: StoredMemory) -> bool:
-    """Two people who believe the same have a memory each."""
-    return "belief" not in (one.kind, other.kind) or one.source == other.source
+def _reasons_before(database: Database, scope: Address, ids: set[str]) -> set[str]:
+    """The reasons that were given before the first of these memories arrived, and so cannot quote it."""
+    condition = "scope = ? AND kind IN ('memory.remembered', 'memory.backdated')"
+    pages = batches.pages(database, "key", "decklog_events", condition, scope.id)
+    arrival = min((seq for page in pages for seq, key in page if key in ids), default=0)
+    query = "SELECT DISTINCT reason FROM decklog_events WHERE scope = ? AND seq < ? AND reason IS NOT NULL"
+    family = copies.family(database, scope)
+    return database.read(lambda tx: {reason for each in family for (reason,) in tx.all(query, each.id, arrival)})
 
 
 def _blank_reasons(database: Database, scope: Address, ids: set[str]) -> None:
@@ -95,9 +116,7 @@ def _blank_reasons(database: Database, scope: Address, ids: set[str]) -> None:
     given = {(at, reason) for _, key, at, reason in trail if key in ids}
 
     def blank(seqs: list[int], tx: Transaction) -> None:
-        tx.execute(
-            f"UPDATE decklog_events SET reason = NULL WHERE scope = ? AND seq IN ({index.numbers(seqs)})", scope.id
-        )
+        tx.execute(f"UPDATE decklog_events SET reason = NULL WHERE {batches.among(seqs, 'scope = ?')}", scope.id)
 
     for batch in batches.of(seq for seq, _, at, reason in trail if (at, reason) in given):
         batches.write(database, partial(blank, batch))
@@ -105,7 +124,7 @@ def _blank_reasons(database: Database, scope: Address, ids: set[str]) -> None:
 
 def _delete_notes(scope: Address, notes: list[Row], tx: Transaction) -> None:
     tx.lock_scope(scope.id)
-    for seq, run, _, _ in notes:
+    for seq, run, *_ in notes:
         tx.execute("DELETE FROM decklog_notes WHERE seq = ? AND scope = ? AND run = ?", seq, scope.id, run)
 
 
@@ -120,9 +139,7 @@ def _delete_trail_of(database: Database, scope: Address, conversation: str) -> N
     condition = "scope = ? AND kind = 'history.appended' AND key = ?"
 
     def delete(seqs: list[int], tx: Transaction) -> None:
-        tx.execute(
-            f"DELETE FROM decklog_events WHERE seq IN ({index.numbers(seqs)}) AND {condition}", scope.id, conversation
-        )
+        tx.execute(f"DELETE FROM decklog_events WHERE {batches.among(seqs, condition)}", scope.id, conversation)
 
     for page in batches.pages(database, "at", "decklog_events", condition, scope.id, conversation):
         batches.write(database, partial(delete, [seq for seq, _ in page]))

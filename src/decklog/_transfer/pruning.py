@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from decklog._search import index
 from decklog._storage import batches, events
 from decklog._storage.database import Database
 from decklog._storage.scopes import Address
@@ -81,7 +80,7 @@ def prune(
                     counts[name] += len({(kind.table, seq) for seq in seqs} - counted)
                     counted.update((kind.table, seq) for seq in seqs)
                     continue
-                picked = f"seq IN ({index.numbers(seqs)}) AND {condition}"
+                picked = batches.among(seqs, condition)
                 while name == "runs" and not batches.write(database, partial(_delete_parts, scope, picked)):
                     pass
                 counts[name] += batches.write(database, partial(_delete, scope, name, picked, reason))

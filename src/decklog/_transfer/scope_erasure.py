@@ -20,8 +20,11 @@ from decklog.errors import Refused
 _OPEN = ("planned", *approvals.OPEN, *effects.UNDER_WAY)
 _KEYS_NAMED = 20
 _ROWS = 2 * batches.ROWS  # Deleting is cheaper than adding.
-_OUTLIVE = ("decklog_erasures", "decklog_remnants")
-_NOTED = {"decklog_effects": "key, status, approval", "decklog_leases": "kind, name, fence", "decklog_memories": "id"}
+_NOTED = {
+    "decklog_effects": "key, status, approval, version",
+    "decklog_leases": "kind, name, fence",
+    "decklog_memories": "id",
+}
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,16 @@ def erase(database: Database, wish: Erasure) -> None:
         copies.blank_briefs(database, wish.root, shown)  # One may have been recorded meanwhile.
 
 
+def note_erased(tx: Transaction, scope_id: str, parent: str, last_version: int | None) -> None:
+    """Record an erasure in the scope, with the highest version among its erased effects, which never goes down."""
+    tx.insert(
+        "decklog_erasures (scope, parent, last_version)",
+        [(scope_id, parent, last_version)],
+        "ON CONFLICT (scope) DO UPDATE SET last_version = excluded.last_version "
+        "WHERE excluded.last_version > COALESCE(decklog_erasures.last_version, 0)",
+    )
+
+
 def _erase_some(
     wish: Erasure,
     scope_id: str,
@@ -70,9 +83,9 @@ def _erase_some(
     scope = Address(*named) if named else scope  # One that was erased before may be in use again by now.
     if scope is not None and not wish.force:
         _refuse_if_open(tx, [scope], "The erasure stopped part of the way, since work went on in the scope.")
-    room = _ROWS
+    room, parent = _ROWS, Address(wish.root.agent).id
     for table in reversed(TABLES):
-        if table.name in _OUTLIVE and not wish.forget_effects:
+        if table.name == "decklog_erasures" or (table.name == "decklog_remnants" and not wish.forget_effects):
             continue
         key = "seq" if table in numbered else ", ".join(table.key_columns)
         read = _NOTED.get(table.name, "1")
@@ -82,6 +95,8 @@ def _erase_some(
             f"(SELECT {key} FROM {table.name} WHERE scope = ? LIMIT {room}) RETURNING {read}",
             *[scope_id] * (2 if of_scope else 1),
         )
+        if table.name == "decklog_effects" and gone:
+            note_erased(tx, scope_id, parent, max(version for *_, version in gone))
         if table.name == "decklog_memories":
             shown.ids.update(memory_id for (memory_id,) in gone)
         elif gone and table.name in _NOTED and scope is not None and not wish.forget_effects:
@@ -89,7 +104,7 @@ def _erase_some(
         if (room := room - len(gone)) == 0:
             return False
     tx.execute("DELETE FROM decklog_scopes WHERE scope = ?", scope_id)
-    tx.insert("decklog_erasures (scope, parent)", [(scope_id, Address(wish.root.agent).id)], "ON CONFLICT DO NOTHING")
+    note_erased(tx, scope_id, parent, None)
     if (scope := scope or (wish.root if scope_id == wish.root.id else None)) is not None:
         events.record(tx, scope, "scope.erased", None, reason=wish.reason, forgot_effects=wish.forget_effects)
     return True
@@ -99,7 +114,7 @@ def _remnants_of(scope: Address, table: ScopedTable, rows: list[Row]) -> dict[st
     if table.name == "decklog_leases":
         fenced = [(kind, name, fence) for kind, name, fence in rows if kind != "observation"]
         return {remnants.digest(scope, kind, name): Remnant(fence=fence) for kind, name, fence in fenced}
-    statuses = {key: effects.remnant_status(status, approval) for key, status, approval in rows}
+    statuses = {key: effects.remnant_status(status, approval) for key, status, approval, _ in rows}
     return {remnants.digest(scope, "effect", key): Remnant(status) for key, status in statuses.items() if status}
 
 

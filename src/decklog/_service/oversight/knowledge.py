@@ -12,6 +12,7 @@ from decklog._storage import values
 from decklog._storage.listing import Selection
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Row, Transaction
+from decklog._transfer import versions as all_versions
 from decklog.errors import NotFound, VersionConflict
 
 
@@ -77,28 +78,20 @@ def out_of_use(viewer: Viewer, start: int) -> Page[Version]:
 
 
 def versions(viewer: Viewer, memory_id: str, start: int) -> tuple[Version, Page[Version]]:
-    """One memory, and all that the scope has under its key, which is what erasing that key removes."""
+    """One memory and all its versions, the latest first. These are what erasing every version removes."""
 
     def read(tx: Transaction) -> tuple[Version, Page[Version]]:
         memory = _existing(tx, viewer.address, memory_id)
-        found = _own(memory.scope).equal(*(("id", memory.id) if memory.key is None else ("key", memory.key)))
-        page = newest(tx, found, start).map(lambda row: _version(tx, TABLE.build(memory.scope, row)))
-        return _version(tx, memory), page
+        found = all_versions.of(tx, memory.scope, [memory])
+        found.sort(key=lambda each: (each.since, each.ended_at or memories.NEVER, each.id), reverse=True)
+        return _version(tx, memory), sliced(found, start).map(lambda each: _version(tx, each))
 
     return viewer.read(read)
 
 
 def correct(viewer: Viewer, memory_id: str, text: str, reason: str | None) -> Memory:
-    """Put a locked memory of the same kind in this one's place."""
-    with viewer.within("operator") as scope:
-        old = _current(viewer, memory_id)
-        source = old.source if old.kind == "belief" else None  # It says whose belief is replaced.
-        new = scope.memory.remember(
-            text, kind=old.kind, key=old.key, about=old.about, source=source, locked=True, reason=reason
-        )
-        if new.id != old.id:  # One that is untrusted, or has no key, is replaced by nothing.
-            scope.memory.retire(id=old.id, reason=reason)
-    return new
+    with viewer.within("operator"):
+        return reviewing.correct(viewer.core, _current(viewer, memory_id), text, reason)
 
 
 def retire(viewer: Viewer, memory_id: str, reason: str | None) -> None:
