@@ -3,6 +3,7 @@
 import json
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -47,7 +48,11 @@ class Quotes:
             by_length = self._by_prefix.setdefault(len(prefix), {}).setdefault(prefix, {})
             by_length.setdefault(len(quote), set()).add(quote)
         self._prefixes = [prefix for prefixes in self._by_prefix.values() for prefix in prefixes]
-        self._meanings = {meaning for text in reworded if len(meaning := frozenset(analyser.query_terms(text))) > 1}
+        meanings = {meaning for text in reworded if len(meaning := frozenset(analyser.query_terms(text))) > 1}
+        uses = Counter(term for meaning in meanings for term in meaning)
+        self._meanings: dict[str, list[frozenset[str]]] = {}
+        for meaning in meanings:  # Each under its rarest term, so that a sentence is compared with few of them.
+            self._meanings.setdefault(min(meaning, key=uses.__getitem__), []).append(meaning)
 
     def removed_from(self, text: str) -> str:
         text = self._without_exact(text)
@@ -93,7 +98,7 @@ class Quotes:
 
     def _restates(self, sentence: str) -> bool:
         terms = frozenset(analyser.query_terms(sentence))
-        return any(meaning <= terms for meaning in self._meanings)
+        return any(meaning <= terms for term in terms for meaning in self._meanings.get(term, ()))
 
 
 @dataclass(frozen=True)
@@ -112,9 +117,9 @@ class Sought:
     @classmethod
     def of_memories(cls, trusted: set[str], untrusted: set[str], keys: set[str | None]) -> "Sought":
         """Anyone can plant an untrusted text, so it takes more for one of those to count as quoted."""
-        telling = set(filter(_is_telling, trusted | untrusted))
+        telling = {text for text in trusted | untrusted if _is_telling(text)}
         common = {text for text in trusted if _is_phrase(text) and _has_only_common_words(text)}
-        phrases = telling & (common | set(filter(_is_phrase, untrusted - trusted)))
+        phrases = telling & (common | {text for text in untrusted - trusted if _is_phrase(text)})
         retold = Quotes(telling, reworded=(telling & trusted) - phrases)
         return cls(retold, Quotes(telling - phrases, marked=phrases), trusted | untrusted, keys)
 
