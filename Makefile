@@ -7,13 +7,24 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint chaos mutate reference constraints
+.PHONY: demo test test-oldest lint chaos mutate reference constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/decklog demo
 
 test: lint
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+# The tests, with the lowest version of each dependency that pyproject.toml allows. Two files are left out, since they
+# need schemathesis and a newer FastAPI themselves.
+OLDEST := $(VENV)/oldest
+test-oldest: $(VENV)/.installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip compile --quiet --python $(OLDEST) --resolution lowest-direct \
+		--extra $(EXTRAS) pyproject.toml --output-file $(OLDEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --requirement $(OLDEST)/pins.txt --editable . \
+		httpx2 hypothesis langgraph-checkpoint-sqlite pip playwright pytest pytest-xdist uv
+	$(OLDEST)/bin/pytest -n auto --maxprocesses 4 --ignore tests/server/test_rest.py --ignore tests/server/test_access.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
