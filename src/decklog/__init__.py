@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from decklog._storage import forking as _forking  # noqa: F401 - It must watch forks before anything is loaded late.
 from decklog.errors import (
     AlreadyDone,
     ApprovalPending,

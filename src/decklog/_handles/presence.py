@@ -1,15 +1,17 @@
 """This process's lock file, by which others on the host can tell that it has died."""
 
+import errno
+import io
 import os
-import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from decklog._handles import forks, log
-from decklog._storage import locks, values
-from decklog._storage.database import LOCK_TIMEOUT, Database
+from decklog._storage import locks, turns, values
+from decklog._storage.database import Database
 from decklog._work import effects, holders, leases
 from decklog._work.holders import Holder
 
@@ -20,27 +22,37 @@ _SWEEP_AFTER_SECONDS = 60  # A younger file that is not locked may be about to b
 _calls_under_way: dict[str, "Presence"] = {}
 
 
+class _Appearance(NamedTuple):
+    holder: Holder
+    file: io.FileIO | None = None
+
+
 class Presence:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._guard = threading.Lock()
-        self._holder: Holder | None = None
-        self._descriptor: int | None = None
-        self._close_file: Callable[[], object] = lambda: None
+        # Threads and signal handlers that race here each make a file, and the first counts. So nobody waits.
+        self._appearances: list[_Appearance] = []
         self._has_commands = False
+        self._closed = False
         forks.watch(self)
 
     def holder(self) -> Holder:
-        if self._holder is None:
-            with self._guard:
-                self._holder = self._holder or self._appear()
-        return self._holder
+        if not self._appearances:
+            self._appearances.append(self._appear())
+        return self._appearances[0].holder
+
+    @property
+    def _descriptor(self) -> int | None:
+        file = self._appearances[0].file if self._appearances else None
+        return None if file is None or file.closed else file.fileno()
 
     def call_began(self, attempt_id: str) -> None:
         _calls_under_way[attempt_id] = self
 
     def call_ended(self, attempt_id: str) -> None:
         _calls_under_way.pop(attempt_id, None)
+        if self._closed:
+            self.close()
 
     @contextmanager
     def command_group(self) -> Iterator[Callable[[], None]]:
@@ -67,37 +79,43 @@ class Presence:
         return holders.any_group_lives(os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0))
 
     def close(self) -> None:
+        self._closed = True
         if self not in list(_calls_under_way.values()):
-            self._close_file()
+            self._close_files()
 
     def reset_in_child(self) -> None:
-        self._close_file()  # Only the child's copy: the parent's keeps the lock.
-        self._guard = threading.Lock()
-        self._holder = self._descriptor = None
+        self._close_files()  # Only the child's copies: the parent's keep the lock.
+        self._appearances = []
         self._has_commands = False
 
-    def _appear(self) -> Holder:
+    def _close_files(self) -> None:
+        for _, file in self._appearances:
+            if file is not None:
+                file.close()
+
+    def _appear(self) -> _Appearance:
         process = (self._database.actor, holders.host_name(), os.getpid())
         folder = self._database.holders_folder()
         path = os.path.join(folder, values.new_id() + _SUFFIX)
         try:
             os.makedirs(folder, mode=0o700, exist_ok=True)
             self._sweep(folder)
-            descriptor = locks.open_lock(path)
-            closer = weakref.finalize(self, os.close, descriptor)
+            file = locks.open_lock(path)
+            closer = weakref.finalize(self, file.close)
             closer.atexit = False  # Other threads may still be in a call while the interpreter exits.
-            if not locks.acquire(descriptor, LOCK_TIMEOUT):
-                raise TimeoutError(f"{path} is locked")
+            if not locks.acquire(file.fileno(), time.monotonic() + turns.LOCK_TIMEOUT):
+                raise OSError(errno.ETIMEDOUT, "It is locked", path)
         except OSError as error:
+            if error.errno is None:  # A signal handler's TimeoutError says nothing about the folder.
+                raise
             log.warn(
                 "Cannot keep a lock file (%s), so if this process dies, others must wait out its leases, and a probe "
                 "cannot show its effects to be absent. Set DECKLOG_LOCK_DIR to a local folder that it may write to.",
                 error,
             )
-            return Holder(*process)
-        self._descriptor, self._close_file = descriptor, closer
-        made = os.fstat(descriptor)
-        return Holder(*process, path, made.st_dev, made.st_ino)
+            return _Appearance(Holder(*process))
+        made = os.fstat(file.fileno())
+        return _Appearance(Holder(*process, path, made.st_dev, made.st_ino), file)
 
     def _sweep(self, folder: str) -> None:
         """Remove the files of dead processes, but not one that is still the proof that some holder is dead."""

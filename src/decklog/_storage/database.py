@@ -2,12 +2,15 @@
 
 import os
 import re
+import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
-from decklog._storage import values
+from decklog._storage import turns, values
 from decklog._storage.transaction import Clock, CommitThenRaise, Row, Transaction
+from decklog._storage.turns import Turn
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput
 
 T = TypeVar("T")
@@ -15,9 +18,7 @@ Work: TypeAlias = Callable[[Transaction], T]
 Mode: TypeAlias = Literal["read", "synced", "unsynced"]
 Obstacle: TypeAlias = Literal["reader", "size"]
 
-LOCK_TIMEOUT = 30.0
-"""Seconds to wait for another writer. Transactions take milliseconds, so only a frozen process holds on this long."""
-
+_POSTGRES = re.compile(r"^postgres(ql)?(\+\w+)?://")  # SQLAlchemy names a driver after the plus.
 # A mistyped URL must not become the name of a new, empty store.
 _NOT_A_PATH = re.compile(r"^:memory:$|://|^\W?(postgres(ql)?|sqlite|file):|(^|\s)(host|dbname|password)=")
 
@@ -26,6 +27,19 @@ class Column(NamedTuple):
     name: str
     type: type
     optional: bool
+
+
+class _ThisThread(threading.local):
+    writes: tuple[tuple[Turn, tuple[str, ...]], ...] = ()
+    """Its latest writes, each with the identity of its store."""
+    queued_at: float | None = None
+    """When its job was handed in, if that had to wait for a thread. The job's first write counts that wait."""
+
+    def __init__(self) -> None:
+        self.put_off: list[tuple[Database, Work[object]]] = []
+
+
+this_thread = _ThisThread()
 
 
 class Database(ABC):
@@ -42,10 +56,12 @@ class Database(ABC):
         self.store_id = ""
         self.on_notices: Callable[[list[object]], None] = lambda notices: None
         self._clock = clock
+        self._place: tuple[str, ...] | None = None
+        self._wrote_at = 0.0
 
     def read(self, work: Work[T]) -> T:
         """Run `work` on one snapshot. It blocks no writer."""
-        return self._transact(work, "read")
+        return self._transact(work, "read", time.monotonic() + turns.LOCK_TIMEOUT)
 
     def write(self, work: Work[T], *, synced: bool = True, repeatable: bool = False) -> T:
         """Run `work` and commit.
@@ -61,12 +77,16 @@ class Database(ABC):
                 return refusal, tx.notices
 
         mode: Mode = "synced" if synced else "unsynced"
-        try:
-            result, notices = self._transact(keeping_refusals, mode)
-        except CommitInDoubt:
-            if not repeatable:
-                raise
-            result, notices = self._transact(keeping_refusals, mode)
+
+        def commit(deadline: float) -> tuple[T | CommitThenRaise, list[object]]:
+            try:
+                return self._transact(keeping_refusals, mode, deadline)
+            except CommitInDoubt:
+                if not repeatable:
+                    raise
+                return self._transact(keeping_refusals, mode, deadline)
+
+        result, notices = self._as_writer(commit)
         if notices:
             self.on_notices(notices)
         if isinstance(result, CommitThenRaise):
@@ -75,12 +95,18 @@ class Database(ABC):
 
     def write_when_free(self, work: Work[object]) -> None:
         """Write now or, from a signal handler that interrupted a transaction, as soon as that one has ended."""
-        self.write(work, repeatable=True)
+        if self._is_writing():
+            this_thread.put_off.append((self, work))
+        else:
+            self.write(work, repeatable=True)
 
     @property
     def identity(self) -> tuple[str, ...]:
         """Equal for two handles on one store. A copy or an import shares the `store_id`, but is another store."""
-        return self.store_id, self.location
+        return self._place or (self.location,)
+
+    def identify(self) -> None:  # noqa: B027
+        """Find the `identity`, if that needs the store's tables to exist."""
 
     @abstractmethod
     def has_table(self, tx: Transaction, name: str) -> bool: ...
@@ -104,10 +130,42 @@ class Database(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def _transact(self, work: Work[T], mode: Mode) -> T: ...
+    def _transact(self, work: Work[T], mode: Mode, deadline: float) -> T:
+        """Run one transaction. All its waits together end at `deadline`, which is by the monotonic clock."""
+
+    def _as_writer(self, write: Callable[[float], T]) -> T:
+        """Call `write` with its deadline, unless it would have to wait for a write that its own thread has begun."""
+        if self._is_writing():
+            raise turns.interrupted(f"was writing to {self.location}")
+        queued_at, this_thread.queued_at = this_thread.queued_at, None
+        # A queue that moves is not a held lock, however long it is.
+        began = time.monotonic() if queued_at is None else max(queued_at, self._wrote_at)
+        turn = Turn()
+        this_thread.writes = (*[each for each in this_thread.writes if each[0].under_way], (turn, self.identity))
+        try:
+            result = turn.run(lambda: write(began + turns.LOCK_TIMEOUT))
+            self._wrote_at = time.monotonic()
+            return result
+        finally:
+            if this_thread.put_off:
+                _write_what_was_put_off()
+
+    def _is_writing(self) -> bool:
+        return any(turn.under_way and identity == self.identity for turn, identity in this_thread.writes)
 
     def _fixed_time(self) -> int | None:
         return None if self._clock is None else round(self._clock() * values.SECOND)
+
+
+def _write_what_was_put_off() -> None:
+    waiting, this_thread.put_off = this_thread.put_off, []
+    for database, work in waiting:
+        try:
+            database.write_when_free(work)
+        except DecklogError as error:  # Raising it would make the write that was interrupted look as if it had failed.
+            import logging
+
+            logging.getLogger("decklog").warning("A write that a signal handler asked for has failed: %s", error)
 
 
 def connect(url: str | os.PathLike[str] | None, *, actor: str, create: bool, clock: Clock | None) -> Database:
@@ -117,7 +175,8 @@ def connect(url: str | os.PathLike[str] | None, *, actor: str, create: bool, clo
     database = _choose(_locate(url), actor, create, clock)
     try:
         migrate.prepare(database, create=create)
-    except DecklogError:
+        database.identify()
+    except BaseException:
         database.close()
         raise
     return database
@@ -131,14 +190,14 @@ def _locate(url: str | os.PathLike[str] | None) -> str | None:
 
 
 def _choose(location: str | None, actor: str, create: bool, clock: Clock | None) -> Database:
-    if location is not None and location.startswith(("postgresql://", "postgres://")):
+    if location is not None and _POSTGRES.match(location):
         try:
             from decklog._storage.postgres import Postgres
         except ImportError as error:
             raise InvalidInput(
                 f"PostgreSQL needs its driver ({error}). Install decklog with its extra: pip install '.[postgres]'"
             ) from None
-        return Postgres(location, actor, clock)
+        return Postgres(_POSTGRES.sub("postgresql://", location), actor, clock)
     # The location is not quoted, since it may hold a password.
     if location is not None and _NOT_A_PATH.search(location):
         raise InvalidInput("The store's location must be a file path or a postgresql://… URL. Pass one of those.")

@@ -1,6 +1,7 @@
 """File locks, which the system frees when their process dies. All that is particular to POSIX about them is here."""
 
 import fcntl
+import io
 import os
 import random
 import time
@@ -10,13 +11,13 @@ _POLL_SECONDS = 0.002
 _jitter = random.Random()
 
 
-def open_lock(path: str) -> int:
-    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+def open_lock(path: str) -> io.FileIO:
+    """A file object, since one that an interruption leaves behind is closed, and closing it twice does no harm."""
+    return io.FileIO(path, "a+", opener=lambda path, flags: os.open(path, flags, 0o600))
 
 
-def acquire(descriptor: int, timeout: float) -> bool:
-    """Take the lock, or return `False` after `timeout` seconds."""
-    deadline = time.monotonic() + timeout
+def acquire(descriptor: int, deadline: float) -> bool:
+    """Take the lock, or return `False` at the deadline, which is by the monotonic clock."""
     while not _try(descriptor, fcntl.LOCK_EX):
         if time.monotonic() >= deadline:
             return False

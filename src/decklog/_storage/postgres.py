@@ -2,24 +2,27 @@
 
 import hashlib
 import os
+import re
 import time
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
-import platformdirs  # Not on first use: a child forked while another thread imports it would wait for ever.
+import platformdirs
 import psycopg
-from psycopg.adapt import Transformer
-from psycopg.conninfo import conninfo_to_dict
 
-from decklog._storage.database import LOCK_TIMEOUT, Column, Database, Mode, Work
+from decklog._storage import postgres_urls
+from decklog._storage.database import Column, Database, Mode, Work
 from decklog._storage.pool import Pool
+from decklog._storage.postgres_session import Session as _Session
 from decklog._storage.transaction import Clock, Row, Transaction
-from decklog.errors import CommitInDoubt, InvalidInput, StoreUnavailable
+from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, StoreUnavailable
 
 T = TypeVar("T")
 Query = tuple[str, tuple[Any, ...]]
 
+_OLDEST_DRIVER = (3, 3)  # The first with `Cursor.set_result`.
 _CONNECTIONS = 8
 _ROWS_PER_INSERT = 1000
 _ROWS_PER_FETCH = 200
@@ -27,65 +30,47 @@ _TYPES = {"bigint": int, "double precision": float, "text": str, "bytea": bytes}
 _RECONNECT_SECONDS = 5.0  # Rides out a restart of the server, yet reports an outage while someone is still looking.
 _FROZEN_SECONDS = 10  # The server ends a transaction left idle this long, so a frozen worker's locks come free.
 
-# Without these, a call over a broken network would wait for the system's own time-outs, which take many minutes.
-_DEFAULTS = {
-    "application_name": "decklog",
-    "connect_timeout": 5,
-    "keepalives_idle": 10,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 15_000,
-}
+_LEAST_LOCK_WAIT = 0.25  # Even past its deadline, a transaction may wait for another that is about to commit.
+# A server can be silent with its connection alive: it is frozen, or a commit waits for a standby that has gone.
+_SILENT_WRITE_SECONDS = 2.0  # Beyond the deadline, so that the server's own time-out, which says more, comes first.
+_SILENT_READ_SECONDS = 90.0  # Beyond the deadline, since an audit of a large store may take a while.
+_SILENT_MIGRATION_SECONDS = 3600.0
 
 _BEGIN_WRITE = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED;"
-    f"SET LOCAL idle_in_transaction_session_timeout = {_FROZEN_SECONDS * 1000};"
-    f"SET LOCAL lock_timeout = {LOCK_TIMEOUT * 1000:.0f};"
+    f"BEGIN ISOLATION LEVEL READ COMMITTED;SET LOCAL idle_in_transaction_session_timeout = {_FROZEN_SECONDS * 1000};"
 )
 _BEGIN = {
     "read": b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
     "synced": (_BEGIN_WRITE + "SET LOCAL synchronous_commit = on").encode(),
     "unsynced": (_BEGIN_WRITE + "SET LOCAL synchronous_commit = off").encode(),
 }
+# `lock_timeout` is for each lock, so what is left of the wait is worked out again after each one that was not free.
+_LOCK = (
+    "SELECT pg_advisory_{lock}, set_config('lock_timeout', greatest({least}, {patience} - "
+    "1000 * date_part('epoch', clock_timestamp() - now()))::int::text, true) WHERE NOT pg_try_advisory_{lock}"
+)
+_PLACE = (
+    "SELECT oid::text, 'decklog_meta'::regclass::oid::text, extract(epoch FROM pg_postmaster_start_time())::text "
+    "FROM pg_database WHERE datname = current_database()"
+)
+_SCHEMAS_WITH_A_STORE = (
+    "SELECT current_schema(), schemaname FROM pg_tables WHERE tablename = 'decklog_meta' "
+    "AND schemaname = ANY (current_schemas(false)) ORDER BY array_position(current_schemas(false), schemaname)"
+)
 _NOW = b"SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 
 
-class _Session:
-    """A connection that sends several statements in one round trip."""
-
-    def __init__(self, parameters: dict[str, Any]) -> None:
-        self.connection = psycopg.connect(**parameters, autocommit=True, prepare_threshold=None)
-        self.warnings: list[str] = []
-        self.connection.add_notice_handler(self._noticed)
-        self._cursor = self.connection.cursor()
-        self._quote = Transformer(self.connection).as_literal
-
-    def bind(self, sql: str, params: Sequence[Any]) -> bytes:
-        """The statement with its parameters quoted by the driver. Only such statements can share a round trip."""
-        first, *rest = sql.encode().split(b"?")
-        return first + b"".join([self.literal(param) + piece for param, piece in zip(params, rest, strict=True)])
-
-    def literal(self, value: Any) -> bytes:
-        return b"NULL" if value is None else self._quote(value)
-
-    def send(self, statements: list[bytes]) -> psycopg.Cursor[Row]:
-        return self._cursor.execute(b";".join(statements))
-
-    def close(self) -> None:
-        self.connection.close()
-
-    def _noticed(self, notice: psycopg.errors.Diagnostic) -> None:
-        if notice.severity_nonlocalized == "WARNING":
-            self.warnings.append(notice.message_primary or "a warning")
+_opened: "set[weakref.ref[Postgres]]" = set()
 
 
 class PostgresTransaction(Transaction):
     """Holds back statements that return nothing, and sends them with the next one that does, or with the commit."""
 
-    def __init__(self, session: _Session, mode: Mode, actor: str, fixed_time: int | None) -> None:
+    def __init__(self, session: _Session, mode: Mode, actor: str, fixed_time: int | None, deadline: float) -> None:
         super().__init__(actor, fixed_time)
         self._session = session
-        self._waiting = [_BEGIN[mode]]
+        self._patience = round(1000 * max(deadline - time.monotonic(), _LEAST_LOCK_WAIT))
+        self._waiting = [_BEGIN[mode], b"SET LOCAL lock_timeout = %d" % self._patience, *session.settings]
         self._expected: list[Query] = []
         self._fetched: dict[Query, list[Row]] = {}  # Ahead of their turn. Any write or new lock makes them stale.
         self._locked: set[tuple[str, ...]] = set()
@@ -93,11 +78,11 @@ class PostgresTransaction(Transaction):
         self._began = False
 
     def lock(self, scope_id: str, kind: str, name: str = "") -> None:
-        self._lock("pg_advisory_xact_lock_shared", scope_id)
-        self._lock("pg_advisory_xact_lock", scope_id, kind, name)
+        self._lock("xact_lock_shared", scope_id)
+        self._lock("xact_lock", scope_id, kind, name)
 
     def lock_scope(self, scope_id: str) -> None:
-        self._lock("pg_advisory_xact_lock", scope_id)
+        self._lock("xact_lock", scope_id)
 
     def expect(self, sql: str, *params: Any) -> None:
         self._expected.append((sql, params))
@@ -150,7 +135,8 @@ class PostgresTransaction(Transaction):
         if (function, *name) not in self._locked:
             self._locked.add((function, *name))
             number = int.from_bytes(hashlib.sha256("\0".join(name).encode()).digest()[:8]) >> 1
-            self._waiting.append(f"SELECT {function}({number})".encode())
+            lock = _LOCK.format(lock=f"{function}({number})", least=1000 * _LEAST_LOCK_WAIT, patience=self._patience)
+            self._waiting.append(lock.encode())
             self._time = None  # The wait for the lock makes an earlier reading stale.
             self._fetched.clear()
 
@@ -178,12 +164,31 @@ class Postgres(Database):
 
     def __init__(self, url: str, actor: str, clock: Clock | None) -> None:
         super().__init__(actor, clock)
-        given = _parse(url)
-        self.location = "postgresql://{}{}/{}".format(
-            given.get("host", ""), f":{given['port']}" if "port" in given else "", given.get("dbname", "")
-        )
-        parameters = {**_DEFAULTS, **given, "client_encoding": "utf8"}
-        self._pool = Pool(lambda: _Session(parameters), _CONNECTIONS)
+        if tuple(map(int, re.findall(r"\d+", psycopg.__version__)[:2])) < _OLDEST_DRIVER:
+            raise InvalidInput(
+                f"psycopg {psycopg.__version__} is installed, and decklog needs {_OLDEST_DRIVER[0]}."
+                f"{_OLDEST_DRIVER[1]} or later. Upgrade it: pip install --upgrade 'psycopg[binary]'"
+            )
+        address = self._address = postgres_urls.parse(url)
+        self.location = address.location
+        self._pool = Pool(lambda: _Session(address.parameters, address.schema), _CONNECTIONS, self.location)
+        try:
+            self.read(self._refuse_unclear_schema)
+        except BaseException:
+            self.close()
+            raise
+
+    def identify(self) -> None:
+        # The moment at which a server started tells it from its clones, which have all its other numbers. It changes
+        # at a restart or a failover, so a handle that was opened earlier is asked where it leads now.
+        place = self.read(_place)
+        for reference in _opened.copy():
+            other = reference()
+            if other is not None and other.identity[:2] == place[:2] and other._leads_to(self, place):
+                place = other.identity
+                break
+        self._place = place
+        _opened.add(weakref.ref(self, _opened.discard))
 
     def has_table(self, tx: Transaction, name: str) -> bool:
         query = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"
@@ -210,36 +215,52 @@ class Postgres(Database):
     def close(self) -> None:
         self._pool.close()
 
-    def _transact(self, work: Work[T], mode: Mode) -> T:
-        deadline = None
+    def _leads_to(self, newer: "Postgres", place: tuple[str, ...]) -> bool:
+        if self._pool.closed:
+            return False
+        try:
+            return self._address == newer._address or self.identity == place or self.read(_place) == place
+        except DecklogError:
+            return False
+
+    def _refuse_unclear_schema(self, tx: Transaction) -> None:
+        """Using a store further down the path could mix two stores, and making a new one could repeat every effect."""
+        if (schema := self._address.schema) is not None and tx.value("SELECT current_schema()") is None:
+            raise InvalidInput(
+                f"{self.location} has no schema {schema!r} that this user may use. Create it, or correct the URL."
+            )
+        first, found = tx.one(_SCHEMAS_WITH_A_STORE) or (None, None)
+        if first != found:
+            raise InvalidInput(
+                f"The search_path of {self.location} begins with the schema {first!r}, which has no store, and goes "
+                f"on to {found!r}, which has one. To go on with that store and all that it has done, add "
+                f"schema={found} to the URL's parameters. For a new, empty store, add schema={first}."
+            )
+
+    def _transact(self, work: Work[T], mode: Mode, deadline: float) -> T:
+        give_up = None
         pause = 0.0
         while True:
             try:
-                return self._try_once(work, mode)
+                return self._pool.use(lambda session: self._try_once(session, work, mode, deadline), deadline)
             except psycopg.Error as error:
                 # Before the store has opened, a failure is more likely a wrong address than a restart.
-                deadline = deadline or time.monotonic() + (_RECONNECT_SECONDS if self.store_id else 0)
-                if not _may_pass(error) or time.monotonic() >= deadline:
+                give_up = give_up or min(deadline, time.monotonic() + (_RECONNECT_SECONDS if self.store_id else 0))
+                if not _may_pass(error) or time.monotonic() >= give_up:
                     raise self._explain(error) from error
             time.sleep(pause)
             pause = min(2 * pause + 0.02, 0.5)
 
-    def _try_once(self, work: Work[T], mode: Mode) -> T:
-        session = self._pool.take()
-        try:
-            tx = PostgresTransaction(session, mode, self.actor, self._fixed_time())
-            result = work(tx)
-            if mode != "read" and (doubt := tx.commit()):
-                raise CommitInDoubt(
-                    f"{self.location} did not confirm a commit ({doubt}). Read the record back, or try again."
-                )
-            return result
-        finally:
-            clean = False
-            try:
-                clean = _roll_back(session.connection)
-            finally:
-                self._pool.give_back(session, broken=not clean)
+    def _try_once(self, session: _Session, work: Work[T], mode: Mode, deadline: float) -> T:
+        writing = _SILENT_WRITE_SECONDS if self.store_id else _SILENT_MIGRATION_SECONDS
+        session.patience = max(deadline - time.monotonic(), 0) + (_SILENT_READ_SECONDS if mode == "read" else writing)
+        tx = PostgresTransaction(session, mode, self.actor, self._fixed_time(), deadline)
+        result = work(tx)
+        if mode != "read" and (doubt := tx.commit()):
+            raise CommitInDoubt(
+                f"{self.location} did not confirm a commit ({doubt}). Read the record back, or try again."
+            )
+        return result
 
     def _explain(self, error: psycopg.Error) -> StoreUnavailable:
         cause = " ".join((error.diag.message_primary or str(error)).split())
@@ -254,22 +275,8 @@ class Postgres(Database):
         return StoreUnavailable(f"Cannot use the store at {self.location}: {cause.rstrip('.')}. {fix}")
 
 
-def _parse(url: str) -> dict[str, Any]:
-    # The driver's own message quotes the URL, and a stray "@" or "/" would put part of a password in the host.
-    try:
-        given = conninfo_to_dict(url)
-    except (psycopg.Error, UnicodeDecodeError):
-        given = None
-    if (
-        given is None
-        or "@" in f"{given.get('host', '')[1:]}{given.get('dbname', '')}"  # type: ignore[index]
-        or str(given.get("port", "")).strip("0123456789,")
-    ):
-        raise InvalidInput(
-            "The PostgreSQL URL cannot be read. Write postgresql://user:password@host:port/database, and "
-            "percent-encode any special characters in the password."
-        )
-    return given
+def _place(tx: Transaction) -> tuple[str, ...]:
+    return tx.all(_PLACE)[0]
 
 
 def _may_pass(error: psycopg.Error) -> bool:
@@ -277,13 +284,3 @@ def _may_pass(error: psycopg.Error) -> bool:
     if error.sqlstate is None:
         return isinstance(error, psycopg.OperationalError)
     return error.sqlstate.startswith(("08", "40", "57P", "25P03"))
-
-
-def _roll_back(connection: psycopg.Connection[Row]) -> bool:
-    """End any open transaction, and return whether the connection can be used again."""
-    try:
-        if connection.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
-            connection.rollback()
-    except psycopg.Error:
-        return False
-    return True

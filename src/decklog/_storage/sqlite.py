@@ -1,20 +1,23 @@
 """SQLite: one file in WAL mode, with one lock over all the writers of all processes."""
 
+import io
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from decklog._storage import locks
-from decklog._storage.database import LOCK_TIMEOUT, Column, Database, Mode, Obstacle, Work
+from decklog._storage import locks, turns
+from decklog._storage.database import Column, Database, Mode, Obstacle, Work
 from decklog._storage.pool import Pool
 from decklog._storage.transaction import Clock, Row, Transaction
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, NotFound, StoreUnavailable
 
 T = TypeVar("T")
 
+_OLDEST = (3, 35)  # The first with RETURNING.
 _READERS = 8
+_BUSY_SECONDS = 0.1  # SQLite's own wait knows no deadline and lets no signal in, so it is short and is repeated.
 _TYPES = {"INTEGER": int, "REAL": float, "TEXT": str, "BLOB": bytes}
 # Writers wait while a checkpoint waits for readers, so it tries often and briefly. Searches end well within the total.
 _CHECKPOINT_TRIES, _CHECKPOINT_SECONDS = 10, 0.1
@@ -31,10 +34,67 @@ _FIXES = {
 }
 
 
+_open_in_parent: set[tuple[str, ...]] = set()
+"""The files that this process inherited open. SQLite shares its record of a file's locks among all connections."""
+
+
+class _Connection:
+    """A connection and, if it is the one that writes, the lock that it holds while it does.
+
+    SQLite before 3.51.3 can lose a commit when a checkpoint races a writer. Checkpoints happen inside commits, so
+    under this lock they cannot. It also shares out turns more evenly than SQLite's own back-off.
+    """
+
+    def __init__(self, path: str, identity: tuple[str, ...]) -> None:
+        os.stat(path)  # If the file has been removed, SQLite would quietly make an empty one.
+        self.driver = sqlite3.connect(
+            path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=256
+        )
+        self.lock: io.FileIO | None = None
+        self.mode: Mode | None = None
+        self.streams: list[sqlite3.Cursor] = []
+        self._identity = identity
+        self._usable = True
+
+    def reset(self) -> bool:
+        if not self._usable:
+            return False
+        try:
+            self._close_streams()
+            self.driver.rollback()
+        except sqlite3.Error:
+            return False
+        if self.lock is not None:
+            locks.release(self.lock.fileno())
+        return True
+
+    def close(self) -> None:
+        self._usable = False
+        if self._identity not in _open_in_parent:
+            self._close_streams()
+            self.driver.close()
+        if self.lock is not None:
+            self.lock.close()
+
+    def disown(self) -> None:
+        import ctypes
+
+        _open_in_parent.add(self._identity)
+        # It must not be closed even at exit, since that would roll back in memory which the parent shares.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.driver))
+        self.close()
+
+    def _close_streams(self) -> None:
+        while self.streams:  # One that is half read would keep its snapshot, even after a rollback.
+            self.streams[-1].close()
+            self.streams.pop()
+
+
 class SQLiteTransaction(Transaction):
-    def __init__(self, connection: sqlite3.Connection, actor: str, fixed_time: int | None) -> None:
+    def __init__(self, connection: _Connection, actor: str, fixed_time: int | None) -> None:
         super().__init__(actor, fixed_time)
-        self._connection = connection
+        self._connection = connection.driver
+        self._streams = connection.streams
         self._began = time.time_ns() // 1000
 
     def lock(self, scope_id: str, kind: str, name: str = "") -> None:
@@ -50,7 +110,8 @@ class SQLiteTransaction(Transaction):
         return self._connection.execute(sql, params).fetchall()
 
     def stream(self, sql: str, *params: Any) -> Iterator[Row]:
-        return self._connection.execute(sql, params)
+        self._streams.append(self._connection.cursor())
+        return self._streams[-1].execute(sql, params)
 
     def insert(self, into: str, rows: Iterable[Sequence[Any]], conflict: str = "") -> None:
         marks = ", ".join("?" * (into.count(",") + 1))
@@ -60,43 +121,33 @@ class SQLiteTransaction(Transaction):
         return self._began
 
 
-class _Writer:
-    """The connection that writes, with the lock that it holds while it does.
-
-    SQLite before 3.51.3 can lose a commit when a checkpoint races a writer. Checkpoints happen inside commits, so
-    under this lock they cannot. It also shares out turns more evenly than SQLite's own back-off.
-    """
-
-    def __init__(self, connection: sqlite3.Connection, lock: int) -> None:
-        self.connection = connection
-        self.lock = lock
-        self.mode: Mode | None = None
-
-    def close(self) -> None:
-        self.connection.close()
-        os.close(self.lock)
-
-
 class SQLite(Database):
     column_types: ClassVar = {"SEQUENCE": "INTEGER PRIMARY KEY"}
 
     def __init__(self, path: str | None, actor: str, clock: Clock | None, *, create: bool) -> None:
         super().__init__(actor, clock)
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise StoreUnavailable(
+                f"This Python uses SQLite {sqlite3.sqlite_version}, and decklog needs {_OLDEST[0]}.{_OLDEST[1]} or "
+                "later. Use a Python with a newer SQLite, such as one from uv or conda-forge, or use PostgreSQL."
+            )
         # Every spelling of the path must lead to one lock, whatever the working directory is by then.
         self.location = os.path.realpath(os.path.expanduser(path or _default_path()))
         self._create = create
-        self._readers = Pool(self._connect, _READERS)
-        self._writers = Pool(self._connect_writer, 1)
+        self._readers = Pool(self._connect, _READERS, self.location)
+        self._writers = Pool(self._connect_writer, 1, self.location)
         try:
             if path is None and create:
                 os.makedirs(os.path.dirname(self.location), mode=0o700, exist_ok=True)
             if not os.path.exists(self.location):
                 self._create_file()
             self._refuse_other_files()
+            file = os.stat(self.location)
+            self._place = ("sqlite", str(file.st_dev), str(file.st_ino))
             self.read(self._refuse_other_databases)
         except BaseException as error:
             self.close()
-            if isinstance(error, OSError):
+            if _is_from_the_store(error):
                 raise self._explain(error) from error
             raise
 
@@ -118,7 +169,7 @@ class SQLite(Database):
         if not at_any_size and self.read(lambda tx: tx.value(_BYTES_IN_USE)) > _REWRITTEN_BYTES:
             return "size"
         time.sleep(_CHECKPOINT_SECONDS / 10)  # A turn for the writers that have waited.
-        self._maintain("VACUUM", LOCK_TIMEOUT)
+        self._maintain("VACUUM")
         return None if self._empty_log() else "reader"
 
     def holders_folder(self) -> str:
@@ -128,71 +179,56 @@ class SQLite(Database):
         self._readers.close()
         self._writers.close()
 
-    def _transact(self, work: Work[T], mode: Mode) -> T:
-        try:
-            return self._read(work) if mode == "read" else self._write(work, mode)
-        except (sqlite3.DatabaseError, OSError) as error:
-            if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):
-                raise  # A fault in decklog, which no advice about the disk would help with.
-            raise self._explain(error) from error
+    def _transact(self, work: Work[T], mode: Mode, deadline: float) -> T:
+        def read(reader: _Connection) -> T:
+            reader.driver.execute("BEGIN")
+            return work(SQLiteTransaction(reader, self.actor, self._fixed_time()))
 
-    def _read(self, work: Work[T]) -> T:
-        connection = self._readers.take()
-        try:
-            connection.execute("BEGIN")
-            return work(SQLiteTransaction(connection, self.actor, self._fixed_time()))
-        finally:
-            try:
-                connection.rollback()
-            finally:
-                self._readers.give_back(connection)
-
-    def _write(self, work: Work[T], mode: Mode) -> T:
-        writer = self._writers.take()
-        connection = writer.connection
-        try:
-            self._lock(writer.lock)
-            if writer.mode is None:
-                self._switch_to_wal(connection)
+        def write(writer: _Connection) -> T:
             if writer.mode != mode:
-                connection.execute(f"PRAGMA synchronous = {'FULL' if mode == 'synced' else 'NORMAL'}")
-                writer.mode = mode
-            connection.execute("BEGIN IMMEDIATE")
-            result = work(SQLiteTransaction(connection, self.actor, self._fixed_time()))
-            self._commit(connection)
+                self._set_mode(writer, mode)
+            writer.driver.execute("BEGIN IMMEDIATE")
+            result = work(SQLiteTransaction(writer, self.actor, self._fixed_time()))
+            self._commit(writer.driver)
             return result
-        finally:
+
+        return self._use(self._readers, read, deadline) if mode == "read" else self._use(self._writers, write, deadline)
+
+    def _use(self, pool: Pool[_Connection], work: Callable[[_Connection], T], deadline: float) -> T:
+        """Run `work`, under the lock if it writes, and again for as long as another program keeps the file busy."""
+
+        def locked(connection: _Connection) -> T:
+            if connection.lock is not None:
+                self._lock(connection.lock, deadline)
+            return work(connection)
+
+        while True:
             try:
-                connection.rollback()
-            finally:
-                locks.release(writer.lock)
-                self._writers.give_back(writer)
+                return pool.use(locked, deadline)
+            except (sqlite3.DatabaseError, OSError) as error:
+                if not _is_from_the_store(error):
+                    raise
+                if _primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() >= deadline:
+                    raise self._explain(error) from error
+            time.sleep(_BUSY_SECONDS / 10)
 
     def _empty_log(self) -> bool:
         for _ in range(_CHECKPOINT_TRIES):
-            if not self._maintain("PRAGMA wal_checkpoint(TRUNCATE)", _CHECKPOINT_SECONDS)[0][0]:
+            if not self._maintain("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
                 return True
             time.sleep(_CHECKPOINT_SECONDS)
         return False
 
-    def _maintain(self, statement: str, patience: float) -> list[Row]:
+    def _maintain(self, statement: str) -> list[Row]:
         """Run a statement that writes but cannot be in a transaction."""
-        try:
-            writer = self._writers.take()
-            try:
-                self._lock(writer.lock)
-                writer.connection.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
-                try:
-                    return writer.connection.execute(statement).fetchall()
-                finally:
-                    writer.connection.execute(f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000:.0f}")
-            finally:
-                locks.release(writer.lock)
-                self._writers.give_back(writer)
-        except (sqlite3.DatabaseError, OSError) as error:
-            raise self._explain(error) from error
+
+        def run(writer: _Connection) -> list[Row]:
+            return writer.driver.execute(statement).fetchall()
+
+        return self._as_writer(lambda deadline: self._use(self._writers, run, deadline))
 
     def _commit(self, connection: sqlite3.Connection) -> None:
+        self._refuse_inherited_file()
         try:
             connection.execute("COMMIT")
         except sqlite3.OperationalError as error:
@@ -202,10 +238,10 @@ class SQLite(Database):
                 f"The disk did not confirm a write to {self.location}. Check the disk, then read the record back."
             ) from error
 
-    def _lock(self, descriptor: int) -> None:
-        if not locks.acquire(descriptor, LOCK_TIMEOUT):
+    def _lock(self, lock: io.FileIO, deadline: float) -> None:
+        if not locks.acquire(lock.fileno(), deadline):
             raise StoreUnavailable(
-                f"Another process has been writing to {self.location} for {LOCK_TIMEOUT:.0f} seconds, and may be "
+                f"Another process has been writing to {self.location} for {turns.LOCK_TIMEOUT:.0f} seconds, and may be "
                 "frozen. Resume it or end it, then try again."
             )
 
@@ -215,48 +251,45 @@ class SQLite(Database):
         # A missing folder may be a volume that is not mounted, and a new store there would do everything again.
         if not os.path.isdir(folder := os.path.dirname(self.location)):
             raise StoreUnavailable(f"The store's folder {folder} does not exist. Create it, or choose another path.")
-        lock = self._open_lock()
-        try:
-            self._lock(lock)
+        with self._open_lock() as lock:
+            self._lock(lock, time.monotonic() + turns.LOCK_TIMEOUT)
             if not os.path.exists(self.location):
                 # Closing any descriptor of a database drops this process's SQLite locks on it, so the file gets its
                 # name only once it is closed.
                 draft = f"{self.location}-{os.urandom(6).hex()}"
                 os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
                 os.rename(draft, self.location)
-        finally:
-            locks.release(lock)
-            os.close(lock)
+            locks.release(lock.fileno())  # Closing is not enough if a child was forked meanwhile.
 
-    def _open_lock(self) -> int:
+    def _open_lock(self) -> io.FileIO:
         os.makedirs(self.holders_folder(), mode=0o700, exist_ok=True)
         return locks.open_lock(os.path.join(self.holders_folder(), "write"))
 
-    def _connect(self) -> sqlite3.Connection:
-        os.stat(self.location)  # If the file has been removed, SQLite would quietly make an empty one.
-        connection = sqlite3.connect(
-            self.location, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False, cached_statements=256
-        )
-        connection.execute("PRAGMA secure_delete = ON")
-        connection.execute("PRAGMA fullfsync = ON")
+    def _connect(self) -> _Connection:
+        self._refuse_inherited_file()
+        connection = _Connection(self.location, self.identity)
+        connection.driver.execute("PRAGMA secure_delete = ON")
+        connection.driver.execute("PRAGMA fullfsync = ON")
         return connection
 
-    def _connect_writer(self) -> _Writer:
-        return _Writer(self._connect(), self._open_lock())
+    def _connect_writer(self) -> _Connection:
+        writer = self._connect()
+        writer.lock = self._open_lock()
+        return writer
 
-    def _switch_to_wal(self, connection: sqlite3.Connection) -> None:
-        # The switch needs the file to itself, and does not wait for readers as other statements do.
-        deadline = time.monotonic() + LOCK_TIMEOUT
-        while True:
-            try:
-                journal = connection.execute("PRAGMA journal_mode = WAL").fetchone()[0]
-                break
-            except sqlite3.OperationalError as error:
-                if _primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-        if journal != "wal":
+    def _set_mode(self, writer: _Connection, mode: Mode) -> None:
+        if writer.mode is None and writer.driver.execute("PRAGMA journal_mode = WAL").fetchall() != [("wal",)]:
             raise StoreUnavailable(f"{self.location} cannot use a write-ahead log. Put it on a local disk.")
+        writer.mode = None  # An interruption here must not leave an unsynced connection that passes for a synced one.
+        writer.driver.execute(f"PRAGMA synchronous = {'FULL' if mode == 'synced' else 'NORMAL'}")
+        writer.mode = mode
+
+    def _refuse_inherited_file(self) -> None:
+        if _open_in_parent and self.identity in _open_in_parent:
+            raise StoreUnavailable(
+                f"This process was forked in the middle of a transaction on {self.location}, so it cannot use that "
+                "file safely. Fork outside signal handlers and long exports, or start the process with `spawn`."
+            )
 
     def _refuse_other_files(self) -> None:
         if not os.path.isfile(self.location):
@@ -274,7 +307,7 @@ class SQLite(Database):
                 f"{self.location} is another program's database, not a decklog store. Choose another path."
             )
 
-    def _explain(self, error: Exception) -> DecklogError:
+    def _explain(self, error: BaseException) -> DecklogError:
         code = _primary_code(error)
         if code == sqlite3.SQLITE_NOTADB:
             return self._not_a_database()
@@ -283,7 +316,15 @@ class SQLite(Database):
         return StoreUnavailable(f"Cannot use the store at {self.location}: {cause}. {fix}")
 
 
-def _primary_code(error: Exception) -> int:
+def _is_from_the_store(error: BaseException) -> bool:
+    """Not a fault in decklog, nor a signal handler's `TimeoutError`, which no advice about the disk would help with."""
+    if isinstance(error, OSError):
+        return error.errno is not None
+    faults = sqlite3.IntegrityError | sqlite3.ProgrammingError
+    return isinstance(error, sqlite3.DatabaseError) and not isinstance(error, faults)
+
+
+def _primary_code(error: BaseException) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
