@@ -227,7 +227,7 @@ def test_a_read_only_server_is_reported(postgres_url):
         "postgresql://decklog:a/{password}@/postgres?host={host}",
         "postgresql://decklog:a@b/{password}@/postgres?host={host}",
         "postgresql://decklog:{password}/postgres?host={host}",
-        "postgresql+psycopg://decklog:{password}@/postgres?host={host}",
+        "postgresql+psycopg://decklog:{password}@/absent?host={host}",
         "postgresql:/decklog:{password}@/postgres?host={host}",
         "host={host} password={password}",
     ],

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
 from decklog._storage import turns, values
 from decklog._storage.transaction import Clock, CommitThenRaise, Row, Transaction
+from decklog._storage.turns import LOCK_TIMEOUT as LOCK_TIMEOUT
 from decklog._storage.turns import Turn
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput
 

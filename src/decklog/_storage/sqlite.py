@@ -91,10 +91,12 @@ class _Connection:
 
 
 class SQLiteTransaction(Transaction):
-    def __init__(self, connection: _Connection, actor: str, fixed_time: int | None) -> None:
+    def __init__(
+        self, connection: sqlite3.Connection, streams: list[sqlite3.Cursor], actor: str, fixed_time: int | None
+    ) -> None:
         super().__init__(actor, fixed_time)
-        self._connection = connection.driver
-        self._streams = connection.streams
+        self._connection = connection
+        self._streams = streams
         self._began = time.time_ns() // 1000
 
     def lock(self, scope_id: str, kind: str, name: str = "") -> None:
@@ -182,13 +184,13 @@ class SQLite(Database):
     def _transact(self, work: Work[T], mode: Mode, deadline: float) -> T:
         def read(reader: _Connection) -> T:
             reader.driver.execute("BEGIN")
-            return work(SQLiteTransaction(reader, self.actor, self._fixed_time()))
+            return work(SQLiteTransaction(reader.driver, reader.streams, self.actor, self._fixed_time()))
 
         def write(writer: _Connection) -> T:
             if writer.mode != mode:
                 self._set_mode(writer, mode)
             writer.driver.execute("BEGIN IMMEDIATE")
-            result = work(SQLiteTransaction(writer, self.actor, self._fixed_time()))
+            result = work(SQLiteTransaction(writer.driver, writer.streams, self.actor, self._fixed_time()))
             self._commit(writer.driver)
             return result
 
