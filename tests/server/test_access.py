@@ -19,7 +19,8 @@ V1_PATHS = {
     "agent": """memory/remember history/append said/reserve said/record said/release state/set runs/create runs/begin
         runs/renew runs/brief runs/note runs/summarize runs/plan runs/drop runs/pause runs/finish effects/begin
         effects/renew effects/finish claims/begin claims/renew claims/finish""",
-    "operator": """effects/approve effects/deny effects/resolve runs/cancel runs/reopen runs/release claims/release
+    "operator": """effects/approve effects/deny effects/drop effects/resolve runs/cancel runs/reopen runs/release
+        claims/release
         memory/accept memory/correct memory/retire memory/erase history/erase said/dismiss scope/erase""",
 }
 RULES = {

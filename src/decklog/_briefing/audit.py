@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from decklog._briefing import conflicts, stalled, told
 from decklog._briefing.findings import Finding, about_scope, finding, first_few
 from decklog._memory import review
+from decklog._search import normalisation
 from decklog._storage import scopes, values
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
@@ -100,7 +101,7 @@ class _Inspection:
 
 
 def _folded(name: str) -> str:
-    visible = (char for char in unicodedata.normalize("NFKC", name) if unicodedata.category(char) != "Cf")
+    visible = (char for char in normalisation.nfkc(name) if unicodedata.category(char) != "Cf")
     return " ".join("".join(visible).casefold().split())
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from decklog._briefing import conflicts, files
 from decklog._briefing.files import Fingerprint
@@ -12,6 +13,9 @@ from decklog._storage.transaction import Transaction
 from decklog._work import unfinished
 from decklog._work.runs import StoredRun
 from decklog._work.unfinished import OpenEffect, OpenRun
+
+if TYPE_CHECKING:
+    from decklog._search.health import Trouble
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,15 @@ def stale(key: str) -> Gap:
 
 def omitted(key: str) -> Gap:
     return Gap("omitted", key, "Ask for a larger budget, or read it from memory or state.")
+
+
+def degraded(trouble: "Trouble") -> Gap:
+    return Gap(
+        "degraded",
+        trouble.about,
+        f"{trouble.problem} Tell the user, since only an operator can mend it.",
+        trouble.command,
+    )
 
 
 def too_many_files(root: str) -> Gap:

@@ -45,10 +45,13 @@ class Invocation:
         create = create or (self.store is None and not os.environ.get("DECKLOG_URL"))
         return click.get_current_context().with_resource(decklog.open(self.store, create=create))
 
-    def scope(self, store: decklog.Store) -> decklog.Scope:
-        """The scope that is named. Its name may be mistyped, so if the command creates it, it says so at its end."""
+    def scope(self, store: decklog.Store, *, quiet_if_first: bool = False) -> decklog.Scope:
+        """The scope that is named. Its name may be mistyped, so if the command creates it, it says so at its end.
+
+        With `quiet_if_first` it does not in an empty store, which has no scope that could have been meant instead.
+        """
         scope = self.named_scope(store)
-        if not is_listed(scope):
+        if not is_listed(scope) and not (quiet_if_first and _is_empty(store)):
             click.get_current_context().call_on_close(lambda: _say_if_created(scope))
         return scope
 
@@ -143,6 +146,10 @@ def is_listed(scope: decklog.Scope) -> bool:
     """Whether the scope holds anything."""
     query = "SELECT 1 FROM decklog_scopes WHERE scope = ?"
     return scope._core.database.read(lambda tx: tx.one(query, scope._address.id)) is not None
+
+
+def _is_empty(store: decklog.Store) -> bool:
+    return store._core.database.read(lambda tx: tx.one("SELECT 1 FROM decklog_scopes LIMIT 1")) is None
 
 
 def _say_if_created(scope: decklog.Scope) -> None:

@@ -72,7 +72,7 @@ def exec_once(
     elsewhere; and with 76 if an earlier attempt may or may not have happened.
     """
     recover = _recovery(repeat, probe, settle)
-    scope = call.scope(call.open(create=True))
+    scope = call.scope(call.open(create=True), quiet_if_first=True)  # Standard error is the command's own.
     with _holding(scope, claim, key), Process(argv) as process:
         attempt = _Attempt(scope, process, safe_exits, captures, output=_STDERR if call.json else _STDOUT)
         try:

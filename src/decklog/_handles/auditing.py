@@ -5,7 +5,7 @@ from functools import partial
 
 from decklog._briefing import audit as checks
 from decklog._briefing import stalled
-from decklog._briefing.findings import SEVERITIES, Finding, fault_and_fix
+from decklog._briefing.findings import SEVERITIES, Finding
 from decklog._handles.core import Core
 from decklog._handles.searching import corpora
 from decklog._search import health, index, upkeep
@@ -49,7 +49,8 @@ def _of_indexes(core: Core, scopes: list[Address]) -> Iterator[Finding]:
     embedder = core.searching.embedder
     for scope in scopes:
         for corpus, head, backlog in core.database.read(partial(_indexes, scope=scope)):
-            trouble = health.of_terms(corpus, scope, head)
+            damaged = core.database.read(partial(index.count_damaged, corpus=corpus, scope=scope))
+            trouble = health.of_damage(corpus, scope, damaged) or health.of_terms(corpus, scope, head)
             if trouble is None and embedder is not None and head.model is not None:
                 try:
                     trouble = health.of_vectors(corpus, scope, head, embedder.signature(), backlog)
@@ -74,4 +75,4 @@ def _indexes(tx: Transaction, scope: Address) -> list[tuple[Corpus, Head, int]]:
 
 def _finding(kind: str, scope: Address | None, trouble: Trouble) -> Finding:
     agent, subject = (None, None) if scope is None else (scope.agent, scope.subject)
-    return Finding("warning", kind, agent, subject, trouble.about, *fault_and_fix(trouble.message))
+    return Finding("warning", kind, agent, subject, trouble.about, trouble.problem, trouble.advice)

@@ -99,11 +99,16 @@ def retire(view: View, id: str, inbox: Inbox, reason: Typed = None) -> Response:
 
 @router.post("/memory/erase")
 def erase(
-    view: View, id: str | None = None, key: str | None = None, sure: Ticked = False, reason: Typed = None
+    view: View,
+    id: str | None = None,
+    key: str | None = None,
+    versions: bool = False,
+    sure: Ticked = False,
+    reason: Typed = None,
 ) -> Response:
     if not sure:
         raise InvalidInput("Nothing was erased. Tick the box to confirm that it cannot be brought back.")
-    view.call("memory.erase", id=id, key=key, reason=reason)
+    view.call("memory.erase", id=id, key=key, versions=versions, reason=reason)
     return done("erased", link("subject", view))
 
 

@@ -59,11 +59,13 @@ def trays(viewer: Viewer, only: str | None, start: int) -> dict[str, Tray]:
             return Tray(len(waiting), page.map(lambda row: load(Address(*row[:2]), *row[2:])))
 
         open_ = _open_effects(tx, viewer)
+        # Until it is overdue, a failed effect is the agent's to try again, and waits for nobody.
+        overdue = [name for name in _in_state(open_, "failed") if open_[name].is_overdue(tx.now, None)]
         return {
             "unknown": tray("unknown", _in_state(open_, "unknown"), partial(cases.get, tx)),
             "approvals": tray("approvals", _in_state(open_, "awaiting_approval"), partial(cases.get, tx)),
             "alerts": tray("alerts", _alerts(tx, viewer, open_), partial(_alert, tx)),
-            "failed": tray("failed", _in_state(open_, "failed"), partial(cases.get, tx)),
+            "failed": tray("failed", overdue, partial(cases.get, tx)),
             "review": tray("review", _due(tx, viewer), partial(_to_review, tx)),
         }
 
