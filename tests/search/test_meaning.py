@@ -85,7 +85,7 @@ def test_a_long_text_is_found_by_its_last_part(real_model, sqlite_url):
         agent.memory.remember(long)
         agent.history.append("minutes", [{"speaker": "ana", "text": long}])
 
-        assert found(agent, "medicine from the doctor") == [long]
+        assert found(agent, "the doctor gave me penicillin") == [long]
 
 
 def test_a_fetched_model_needs_no_network_and_can_come_from_a_folder(real_model, sqlite_url, tmp_path, children):
