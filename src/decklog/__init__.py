@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from decklog._work.effects import Effect
     from decklog._work.readings import Reading
     from decklog._work.recovery import Absent, Failed, Happened, Pending, Probe, Repeat, Token
-    from decklog._work.runs import RunRecord
+    from decklog._work.runs import RunError, RunRecord
 
 __all__ = [
     "Absent",
@@ -90,6 +90,7 @@ __all__ = [
     "Repeat",
     "Repeated",
     "Run",
+    "RunError",
     "RunRecord",
     "SaidEntry",
     "Say",
@@ -128,7 +129,7 @@ _NAMES_IN = {
     "_work.effects": ["Effect"],
     "_work.readings": ["Reading"],
     "_work.recovery": ["Absent", "Failed", "Happened", "Pending", "Probe", "Repeat", "Token"],
-    "_work.runs": ["RunRecord"],
+    "_work.runs": ["RunError", "RunRecord"],
 }
 _HOME_OF = {name: module for module, names in _NAMES_IN.items() for name in names}
 

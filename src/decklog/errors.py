@@ -90,7 +90,10 @@ class LeaseLost(DecklogError):
 
 
 class Unfinished(DecklogError):
-    """A run's block ended cleanly while one of its effects was planned, started or unknown."""
+    """A run's block ended cleanly while one of its effects was planned, started or unknown.
+
+    It is also raised if an effect that was planned or approved has failed, and was not dropped.
+    """
 
     code = "unfinished"
 

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from decklog._handles import blocks, flows, protocol, saying
 from decklog._handles.core import Core
-from decklog._handles.flows import Flow
-from decklog._handles.protocol import SafeErrors
+from decklog._handles.flows import Call, Flow
+from decklog._handles.protocol import MakeCall, SafeErrors
 from decklog._storage import values
 from decklog._storage.scopes import Address
 from decklog._work import arguments, claims, leases
@@ -53,27 +54,37 @@ class Acting:
         unknown: later calls raise `NeedsReview` unless `recover` can settle it. `says` reserves a text with
         the intent, or raises `Repeated`.
         """
-        run_ticket = self._run_ticket()
         flows.admit(fn, "An effect's `fn`")
-        safe, say = _safe_errors(safe_errors), saying.checked(says)
-        intent = intend(
-            self._core,
-            self._address,
+        acting = self._act(
             key,
-            self._core.bid(self._lease),
+            lambda kwargs: Call(fn, kwargs),
             args=args,
             may_vary=may_vary,
             recover=recover,
+            safe_errors=safe_errors,
             approval=approval,
             after=after,
             requires=requires,
             invalidates=invalidates,
             holds=holds,
-            says=say is not None,
+            says=says,
             reason=reason,
-            run_ticket=run_ticket,
         )
-        return (yield from protocol.carry_out(self._core, intent, say, fn, safe))
+        return (yield from acting)
+
+    def _act(
+        self,
+        key: str,
+        make_call: MakeCall,
+        *,
+        safe_errors: object = (),
+        says: "str | Say | None" = None,
+        **options: Any,
+    ) -> Flow[Any]:
+        ticket, safe, say = self._run_ticket(), _safe_errors(safe_errors), saying.checked(says)
+        bid = self._core.bid(self._lease)
+        intent = intend(self._core, self._address, key, bid, says=say is not None, run_ticket=ticket, **options)
+        return protocol.carry_out(self._core, intent, say, make_call, safe)
 
     def _run_ticket(self) -> str | None:
         return None
@@ -87,19 +98,22 @@ def intend(
     *,
     args: Mapping[str, Any] | None,
     may_vary: Iterable[str],
-    recover: Recovery | None,
-    approval: bool,
-    after: Iterable[str],
-    requires: Iterable[Reading],
-    invalidates: Iterable[str],
-    holds: str | None,
+    tolerance: arguments.Tolerance = arguments.EXACT,
+    recover: Recovery | None = None,
+    approval: bool = False,
+    after: Iterable[str] = (),
+    requires: Iterable[Reading] = (),
+    invalidates: Iterable[str] = (),
+    holds: str | None = None,
     says: bool,
-    reason: str | None,
+    reason: str | None = None,
     run_ticket: str | None,
     claim_tickets: Iterable[str] = (),
 ) -> Intent:
     encoded = arguments.encode(args)
     _check_recovery(recover, args or {})
+    if varying := [(name,) for name in values.names(may_vary, "may_vary")]:
+        tolerance = replace(tolerance, varying=(*tolerance.varying, *varying))
     held = (*_claims_around(core), *((scope, ticket) for ticket in claim_tickets))
     if holds is not None and (scope, values.name(holds, "claim's name")) in [(at, leases.name_on(t)) for at, t in held]:
         raise Refused(
@@ -111,7 +125,7 @@ def intend(
         scope=scope,
         key=values.name(key, "effect's key"),
         args=encoded,
-        may_vary=values.names(may_vary, "may_vary"),
+        tolerance=tolerance,
         recover=recover,
         approval=values.flag(approval, "approval"),
         after=values.names(after, "after"),

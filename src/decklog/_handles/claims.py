@@ -60,12 +60,12 @@ class Claims:
     def _block(self, name: str, lease: Duration, wait: Duration) -> Block[Claim]:
         patience, length = _patience(name, wait), values.duration(lease, "lease")
 
-        def take() -> Flow[Hold[Claim]]:
-            claim = yield from self._take(name, self._core.bid(length), patience)
+        def take(bid: Bid) -> Flow[Hold[Claim]]:
+            claim = yield from self._take(name, bid, patience)
             ticket = claim.ticket
             return Hold(self._core, self._scope, "claim", ticket, length, claim, lambda error: self.finish(ticket))
 
-        return Block(take)
+        return Block(self._core, self._scope, "claim", length, take, self.finish)
 
 
 def _patience(name: str, wait: Duration) -> float:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from decklog._handles import acting, flows, protocol, saying
 from decklog._handles.core import Core
 from decklog._handles.flows import Flow
-from decklog._storage import values
+from decklog._storage import plain, values
 from decklog._storage.listing import DEFAULT_LIMIT, Listing
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
@@ -155,7 +155,7 @@ class Effects:
             run_ticket=run,
             claim_tickets=claims,
         )
-        leave = yield from protocol.obtain_leave(self._core, intent, say)
+        leave = yield from protocol.begin(self._core, intent, say)
         if isinstance(leave, Go):
             return Begun(True, intent.bid.ticket(key), protocol.call_arguments(intent, leave), None)
         return Begun(False, None, None, protocol.answer_of(leave))
@@ -179,7 +179,7 @@ class Effects:
         if outcome in ("done", "accepted"):
             if error is not None:
                 raise InvalidInput("An `error` needs outcome='failed' if nothing happened, or else 'unknown'.")
-            report = Report(outcome, values.to_json(result, "result"))
+            report = Report(outcome, plain.to_json(result, "result"))
         else:
             report = Report(outcome, error=values.reason(error) or f"its caller reported it as {outcome}")
 

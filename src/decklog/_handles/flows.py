@@ -30,7 +30,9 @@ class Call:
     fn: Callable[..., Any]
     kwargs: dict[str, Any] = field(default_factory=dict)
     args: tuple[Any, ...] = ()
-    state: Literal["waiting", "running", "ended"] = "waiting"
+    state: Literal["waiting", "running", "ended", "returned"] = "waiting"
+    result: Any = None
+    """What it has `returned`, in case an interrupt keeps that from reaching the flow."""
     on_late_end: Callable[[Any, BaseException | None], object] | None = None
     """Gets the result or error of a call that went on after its caller was cancelled."""
 
@@ -43,19 +45,35 @@ class Sleep:
 Flow: TypeAlias = Generator[Call | Sleep, Any, T]
 
 
+class UnrunResult(InvalidInput):
+    """A function returned a coroutine or a generator. It may have acted before it did."""
+
+
 def drive(flow: Flow[T]) -> T:
     resume: Callable[[Any], Call | Sleep] = flow.send
+    request: Call | Sleep | None = None
     answer: Any = None
-    while True:
-        try:
-            request = resume(answer)
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
-        try:
-            resume, answer = flow.send, _perform(request)
-        except BaseException as error:
-            resume, answer = flow.throw, error
+    try:
+        while True:
+            try:
+                request = resume(answer)
+            except StopIteration as stop:
+                result: T = stop.value
+                return result
+            except RuntimeError as error:
+                if isinstance(answer, StopIteration) and error.__cause__ is answer:
+                    break  # Python renames the user's StopIteration when it passes through a generator.
+                raise
+            try:
+                resume, answer = flow.send, _perform(request)
+            except BaseException as error:
+                _note_end(request)
+                resume, answer = flow.throw, error
+        raise answer
+    finally:
+        # If a signal's handler has raised in this very function, the flow is still waiting, and must clean up now.
+        _note_end(request)
+        flow.close()
 
 
 def blocking(flow: Callable[P, Flow[T]]) -> Callable[P, T]:
@@ -90,7 +108,7 @@ def refuse_unrun(result: Any) -> Any:
         result.close()
     elif not (inspect.isawaitable(result) or inspect.isasyncgen(result)):
         return result
-    raise InvalidInput(
+    raise UnrunResult(
         f"The function returned a {type(result).__name__} instead of doing its work. Make it do the work before it "
         "returns, or use decklog.aio for async functions."
     )
@@ -120,7 +138,12 @@ def _perform(request: Call | Sleep) -> Any:
     if isinstance(request, Sleep):
         return time.sleep(request.seconds)
     request.state = "running"
-    try:
-        return refuse_unrun(request.fn(*request.args, **request.kwargs))
-    finally:
+    request.result = refuse_unrun(request.fn(*request.args, **request.kwargs))
+    request.state = "returned"
+    return request.result
+
+
+def _note_end(request: Call | Sleep | None) -> None:
+    """A plain call cannot go on once control is back with its driver."""
+    if isinstance(request, Call) and request.state == "running":
         request.state = "ended"

@@ -1,9 +1,15 @@
-"""One background thread that renews a store's leases, and stores outcomes that met an outage."""
+"""One background thread that renews a store's leases, and stores outcomes that met an outage.
+
+Callers share nothing with the thread but a set and a queue. They take no lock, so an exception from a signal's handler
+cannot leave one held.
+"""
 
 import math
+import queue
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from decklog._handles import forks, log
@@ -27,55 +33,60 @@ class Heartbeat:
         forks.watch(self)
 
     def reset_in_child(self) -> None:
-        self._changed = threading.Condition(threading.Lock())
         self._beats: set[Beat] = set()
-        self._running = False
-        self._wakes_at = 0.0
+        self._alarms: queue.SimpleQueue[float] = queue.SimpleQueue()  # Times at which the thread is asked to wake.
+        self._on_duty = threading.Lock()  # Only the thread takes it.
+        self._wakes_at = math.inf
 
     def start(self, lease: int, renew: Callable[[], bool]) -> Beat:
         """Call `renew` often enough for a lease of this length, until it returns `False` or is stopped."""
         interval = min(lease / values.SECOND / _BEATS_PER_LEASE, _IDLE_SECONDS)
         beat = Beat(renew, interval, time.monotonic() + interval)
-        with self._changed:
-            self._beats.add(beat)
-            if not self._running:
-                threading.Thread(target=self._run, name="decklog-heartbeat", daemon=True).start()
-                self._running = True
-            elif beat.due < self._wakes_at:
-                self._wakes_at = beat.due
-                self._changed.notify()
+        self._beats.add(beat)
+        if not self._on_duty.locked():
+            threading.Thread(target=self._run, name="decklog-heartbeat", daemon=True).start()
+        if beat.due < self._wakes_at:
+            self._alarms.put(beat.due)
         return beat
 
     def stop(self, beat: Beat) -> None:
-        with self._changed:
-            self._beats.discard(beat)
+        self._beats.discard(beat)
 
     def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify()
+        self._closed = True
+        self._alarms.put(0)
 
     def _run(self) -> None:
-        while (beat := self._next_due()) is not None:
-            beat.due = time.monotonic() + beat.interval
+        # A beat that is added just as the thread goes off duty starts no other, so it is looked for once more.
+        while self._on_duty.acquire(blocking=False):
             try:
-                if not beat.renew():
-                    self.stop(beat)
-            except Exception as error:
-                if not self._closed:
-                    log.warn("A background write failed, and will be tried again: %s", error)
+                while (beat := self._next_due()) is not None:
+                    self._renew(beat)
+            finally:
+                self._on_duty.release()
+            if self._closed or not self._beats:
+                return
+
+    def _renew(self, beat: Beat) -> None:
+        beat.due = time.monotonic() + beat.interval
+        try:
+            if not beat.renew():
+                self.stop(beat)
+        except Exception as error:
+            if not self._closed:
+                log.warn("A background write failed, and will be tried again: %s", error)
 
     def _next_due(self) -> Beat | None:
-        with self._changed:
-            give_up = time.monotonic() + _IDLE_SECONDS
-            while not self._closed and (self._beats or time.monotonic() < give_up):
-                first = min(self._beats, key=lambda beat: beat.due, default=None)
-                now = time.monotonic()
-                if first is not None and first.due <= now:
-                    return first
-                # A time that `start` asked for is kept though its beat is gone, or each short call would wake us.
-                asked = self._wakes_at if self._wakes_at > now else math.inf
-                self._wakes_at = min(give_up if first is None else first.due, asked)
-                self._changed.wait(self._wakes_at - now)
-            self._running = False
-            return None
+        give_up, asked = time.monotonic() + _IDLE_SECONDS, math.inf
+        while not self._closed and (self._beats or time.monotonic() < give_up):
+            self._wakes_at = math.inf  # A beat that is added from here on sets an alarm.
+            first = min(self._beats.copy(), key=lambda beat: beat.due, default=None)
+            now = time.monotonic()
+            if first is not None and first.due <= now:
+                return first
+            # A time that was asked for is kept though its beat is gone, or each short call would wake the thread.
+            asked = asked if asked > now else math.inf
+            self._wakes_at = min(give_up if first is None else first.due, asked)
+            with suppress(queue.Empty):
+                asked = min(asked, self._alarms.get(timeout=max(0, self._wakes_at - now)))
+        return None

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, SupportsFloat
 
-from decklog._handles import flows, protocol
+from decklog._handles import failures, flows
 from decklog._handles.flows import Call, Flow
 from decklog._storage import values
 
@@ -29,7 +29,7 @@ def ask(judge: Callable[[str, str], Any], earlier: str, new: str) -> Flow[float]
     except TimeoutError:
         raise JudgeFailed("it did not answer in time") from None
     except Exception as error:
-        raise JudgeFailed(f"it raised {protocol.describe(error)}") from error
+        raise JudgeFailed(f"it raised {failures.describe(error)}") from error
     try:
         if isinstance(answer, SupportsFloat) and 0 <= (probability := float(answer)) <= 1:
             return probability

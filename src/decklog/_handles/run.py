@@ -4,14 +4,15 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from decklog._handles import flows
+from decklog._handles import failures, flows
 from decklog._handles.acting import Acting
 from decklog._handles.core import Core
 from decklog._handles.flows import Call, Flow
-from decklog._storage import values
+from decklog._handles.protocol import MakeCall
+from decklog._storage import plain, values
 from decklog._storage.transaction import Transaction
 from decklog._work import arguments, loops, plans, runs, steps
-from decklog._work.runs import Entry, StoredRun
+from decklog._work.runs import Entry, Failure, StoredRun
 from decklog.errors import InvalidInput, Refused
 
 if TYPE_CHECKING:  # Memory and briefs are loaded on first use, as in `scope`.
@@ -44,6 +45,7 @@ class Run(Acting):
         self._result: Any = None
         self._pid = os.getpid()
         self._ended = False
+        self._last_raised: tuple[BaseException, str] | None = None
 
     def __repr__(self) -> str:
         return f"<Run {self.key!r} in {self._address}, attempt {self.attempt}>"
@@ -56,7 +58,7 @@ class Run(Acting):
     @result.setter
     def result(self, value: Any) -> None:
         self._run_ticket()
-        values.to_json(value, "run's result")
+        plain.to_json(value, "run's result")
         self._result = value
 
     @flows.blocking
@@ -71,7 +73,7 @@ class Run(Acting):
         digest = values.digest(values.canonical(encoded))
         saved = self._as_holder(lambda tx, run: steps.saved(tx, run, key, digest), synced=False)
         if saved is None:
-            result = values.to_json((yield Call(fn, values.from_json(encoded))), f"result of step {key!r}")
+            result = yield from self._noting(key, _called(fn, encoded, f"result of step {key!r}"))
             saved = self._as_holder(lambda tx, run: steps.save(tx, run, key, digest, result))
         return values.from_json(saved)
 
@@ -85,7 +87,7 @@ class Run(Acting):
         values.flag(poll, "poll")
         encoded = arguments.encode(args)
         self._as_holder(lambda tx, run: None, synced=False)
-        answer = values.to_json((yield Call(fn, values.from_json(encoded))), f"answer of query {name!r}")
+        answer = yield from self._noting(name, _called(fn, encoded, f"answer of query {name!r}"))
         self._as_holder(
             lambda tx, run: loops.count_answer(tx, run, name, encoded, answer, poll=poll),
             synced=False,
@@ -108,9 +110,9 @@ class Run(Acting):
         self._as_holder(lambda tx, run: plans.drop(tx, run.scope, key, reason, run=run.key))
 
     def pause(self, reason: str | None = None) -> None:
-        """Leave the run `waiting` when its block ends, with its notes intact."""
+        """Leave the run `waiting` when its block ends, with its notes intact. A signal's handler may call it."""
         ticket, why = self._run_ticket(), values.reason(reason)
-        self._core.database.write(lambda tx: runs.pause(tx, self._address, ticket, why), repeatable=True)
+        self._core.database.write_when_free(lambda tx: runs.pause(tx, self._address, ticket, why))
 
     def note(
         self, text: str, *, kind: str = "note", key: str | None = None, keep: bool = False, trusted: bool = True
@@ -161,6 +163,23 @@ class Run(Acting):
         self._run_ticket()
         return tracking.untrack(self._core, self._address, path, self._check_held)
 
+    def _act(self, key: str, make_call: MakeCall, **options: Any) -> Flow[Any]:
+        return self._noting(key, super()._act(key, make_call, **options))
+
+    def _noting(self, key: str, flow: Flow[T]) -> Flow[T]:
+        """Remember where an error came from, in case it ends the run."""
+        try:
+            return (yield from flow)
+        except Exception as error:
+            renamed = isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration)
+            self._last_raised = (error.__cause__ if renamed and error.__cause__ else error, key)
+            raise
+
+    def _failure(self, error: BaseException) -> Failure:
+        raised, self._last_raised = self._last_raised, None
+        step = raised[1] if raised is not None and failures.is_behind(raised[0], error) else None
+        return Failure(failures.describe(error), step)
+
     def _check_held(self, tx: Transaction) -> None:
         runs.check_held(tx, self._address, self.ticket)
 
@@ -178,3 +197,7 @@ class Run(Acting):
         if self._pid != os.getpid():
             raise Refused(f"Run {self.key!r} does not carry across a fork. Enter a run of its own in each process.")
         return self.ticket
+
+
+def _called(fn: Callable[..., Any], args: str, what: str) -> Flow[str]:
+    return plain.to_json((yield Call(fn, values.from_json(args))), what)

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from decklog._handles import flows, protocol
+from decklog._handles import flows
 from decklog._handles.blocks import Block, Hold
 from decklog._handles.core import Core
 from decklog._handles.flows import Flow
 from decklog._handles.run import Run
-from decklog._storage import values
+from decklog._storage import plain, values
 from decklog._storage.listing import DEFAULT_LIMIT, Listing
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
 from decklog._storage.values import Duration
 from decklog._work import leases, queue, runs, summaries
 from decklog._work.leases import Bid
-from decklog._work.runs import Entry, RunRecord
-from decklog.errors import InvalidInput
+from decklog._work.runs import Entry, Failure, RunRecord
+from decklog.errors import InvalidInput, NotFound, Refused
 
 if TYPE_CHECKING:
     from decklog._briefing.told import PastBrief
@@ -69,6 +69,7 @@ class Runs:
 
         A run that has failed `max_attempts` times is given up, with an alert. `retry_after` is the rest before a
         failed or paused run is taken again: by default none for a failed one, and a minute for a paused one.
+        `NotFound` means only that the queue is empty: one that escapes the block comes out as `Refused`.
         """
         rest = None if retry_after is None else values.duration(retry_after, "retry_after", zero=True)
         wanted = queue.Wanted(prefix, values.count(max_attempts, "max_attempts", least=1), rest)
@@ -78,7 +79,7 @@ class Runs:
                 lambda: self._core.database.write(lambda tx: queue.take_next(tx, self._scope, wanted, bid)), 0
             )
 
-        return self._block(take, lease)
+        return self._block(take, lease, queued=True)
 
     def cancel(self, key: str, reason: str | None = None) -> RunRecord:
         """Stop a run. Once this returns, it starts nothing more; an effect under way still records its outcome."""
@@ -115,12 +116,16 @@ class Runs:
 
     def finish(self, ticket: str, *, result: Any = None, error: str | None = None) -> RunRecord:
         """End the attempt, as leaving its block would; `error` stands for an exception. A repeat changes nothing."""
+        why = values.reason(error)
+        return self._finish(ticket, result, None if why is None else Failure(why))
+
+    def _finish(self, ticket: str, result: Any, failure: Failure | None) -> RunRecord:
         from decklog._memory import notes
 
-        encoded, why = values.to_json(result, "run's result"), values.reason(error)
+        encoded = plain.to_json(result, "run's result")
 
         def end(tx: Transaction) -> RunRecord:
-            run, succeeded = runs.finish(tx, self._scope, ticket, encoded, why)
+            run, succeeded = runs.finish(tx, self._scope, ticket, encoded, failure)
             if succeeded:
                 notes.conclude(tx, self._scope, run.key, summaries.describe(tx, run))
             return runs.record(tx, run)
@@ -146,22 +151,28 @@ class Runs:
 
         return lambda bid: flows.when_free(lambda: enter(bid), patience)
 
-    def _block(self, enter: Callable[[Bid], Flow[Entry]], lease: Duration) -> Block[Run]:
+    def _block(self, enter: Callable[[Bid], Flow[Entry]], lease: Duration, *, queued: bool = False) -> Block[Run]:
         length = values.duration(lease, "lease")
 
-        def take() -> Flow[Hold[Run]]:
-            run = Run(self._core, (yield from enter(self._core.bid(length))))
-            return Hold(self._core, self._scope, "run", run.ticket, length, run, lambda error: self._end(run, error))
+        def take(bid: Bid) -> Flow[Hold[Run]]:
+            run = Run(self._core, (yield from enter(bid)))
+            hold = Hold(self._core, self._scope, "run", run.ticket, length, run, lambda error: self._end(run, error))
+            if queued:
+                hold.translate = lambda error: _not_the_end_of_the_queue(run, error)
+            return hold
 
-        return Block(take)
+        def undo(ticket: str) -> None:
+            self._finish(ticket, None, Failure("its worker was interrupted while it entered the run"))
+
+        return Block(self._core, self._scope, "run", length, take, undo)
 
     def _end(self, run: Run, error: BaseException | None) -> None:
         run._ended = True
         if error is not None:
-            self.finish(run.ticket, error=protocol.describe(error))
+            self._finish(run.ticket, None, run._failure(error))
             return
         try:
-            self.finish(run.ticket, result=run.result)
+            self._finish(run.ticket, run.result, None)
         except InvalidInput as refusal:  # The result was changed in place into something that is not JSON.
             self._end(run, refusal)
             raise
@@ -172,3 +183,8 @@ class Runs:
         values.name(key, "run's key")
         values.reason(reason)
         return self._core.database.write(lambda tx: decision(tx, self._scope, key, reason))
+
+
+def _not_the_end_of_the_queue(run: Run, error: BaseException) -> None:
+    if isinstance(error, NotFound):
+        raise Refused(f"Run {run.key!r} could not go on. {error.problem}") from error

@@ -10,14 +10,14 @@ from decklog._storage.database import Work
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import CommitThenRaise, Transaction
 from decklog._work import effects, intents
-from decklog._work.intents import Ask, Go, Intent, Replay
+from decklog._work.intents import Decision, Go, Intent
 from decklog.errors import InvalidInput
 
 if TYPE_CHECKING:  # An effect that says nothing loads none of the guard.
     from decklog._memory.said import Say
 
 T = TypeVar("T")
-Decide: TypeAlias = Callable[[Transaction], Go | Replay | Ask]
+Decide: TypeAlias = Callable[[Transaction], Decision]
 
 
 def checked(says: "str | Say | None") -> "Say | None":
@@ -30,9 +30,7 @@ def checked(says: "str | Say | None") -> "Say | None":
     return Say(says) if isinstance(says, str) else says
 
 
-def decide(
-    core: Core, intent: Intent, say: "Say | None", commit: Callable[[Decide], Go | Replay | Ask]
-) -> Flow[Go | Replay | Ask]:
+def decide(core: Core, intent: Intent, say: "Say | None", commit: Callable[[Decide], Decision]) -> Flow[Decision]:
     """Decide the intent, and if it is to go, reserve its text in the same transaction.
 
     No model is asked for an effect that is done, or that has its reservation from an attempt still in doubt.
@@ -45,7 +43,7 @@ def decide(
 
     scope, guard = intent.scope, Guard(core, intent.scope, say)
 
-    def decide_and_reserve(tx: Transaction) -> Go | Replay | Ask:
+    def decide_and_reserve(tx: Transaction) -> Decision:
         decision = _decide(tx, intent)
         if isinstance(decision, Go) and not (decision.resent and said.owned_by(tx, scope, intent.key)):
             guard.reserve(tx, intent.key)
@@ -85,7 +83,7 @@ def _follow(tx: Transaction, scope: Address, key: str) -> None:
         said.follow(tx, scope, key, failed=("effect.failed", key) in tx.recorded)
 
 
-def _decide(tx: Transaction, intent: Intent) -> Go | Replay | Ask:
+def _decide(tx: Transaction, intent: Intent) -> Decision:
     decision = intents.decide(tx, intent)
     if isinstance(decision, Go) and decision.attempt > 1:
         from decklog._memory import said

@@ -1,5 +1,6 @@
 """`scope.state`: what is true now, and how fresh that knowledge is."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from decklog._handles import flows
 from decklog._handles.core import Core
 from decklog._handles.flows import Call, Flow, Sleep
-from decklog._storage import values
+from decklog._storage import plain, values
 from decklog._storage.listing import DEFAULT_LIMIT, Listing
 from decklog._storage.scopes import Address
 from decklog._storage.values import Duration
@@ -16,6 +17,7 @@ from decklog._work.readings import Observation, Reading
 from decklog.errors import DecklogError
 
 _LEASE = leases.DEFAULT_SECONDS * values.SECOND
+_PATIENCE = 30.0  # Seconds to wait for another caller's `fn`, as long as for a lock, before calling our own.
 
 
 class State:
@@ -45,17 +47,20 @@ class State:
 
     @flows.blocking
     def observe(self, key: str, fn: Callable[[], Any], *, max_age: Duration) -> Flow[Reading]:
-        """The value, fetched with `fn()` only if it is stale or older than `max_age`: once, however many ask."""
+        """The value, fetched with `fn()` only if it is stale or older than `max_age`: once, however many ask.
+
+        A caller that has waited 30 seconds for another's `fn` calls its own.
+        """
         values.name(key, "state key")
         flows.admit(fn, "The `fn` of observe")
         age = values.duration(max_age, "max_age", zero=True)
         waited_for = None
-        pauses = flows.pauses()
+        pauses, deadline = flows.pauses(), time.monotonic() + _PATIENCE
         while isinstance(found := self._begin(key, age, waited_for), Observation):
             waited_for = waited_for or found
-            if found.ticket is None:
+            if found.ticket is None and time.monotonic() < deadline:
                 yield Sleep(next(pauses))
-            elif (reading := (yield from self._fetch(key, fn, age, found, found.ticket))) is not None:
+            elif (reading := (yield from self._fetch(key, fn, age, found))) is not None:
                 return reading
         return found
 
@@ -67,21 +72,21 @@ class State:
             repeatable=True,
         )
 
-    def _fetch(
-        self, key: str, fn: Callable[[], Any], age: int, began: Observation, ticket: str
-    ) -> Flow[Reading | None]:
+    def _fetch(self, key: str, fn: Callable[[], Any], age: int, began: Observation) -> Flow[Reading | None]:
         def end(value: str | None) -> Reading | None:
             return self._core.database.write(
                 lambda tx: readings.end_observing(tx, self._scope, key, began, value, age), repeatable=True
             )
 
-        beat = self._core.keep_lease(self._scope, "observation", ticket, _LEASE)
+        beat = None
         try:
-            seen = values.to_json((yield Call(fn)), f"value observed for {key!r}")
+            if began.ticket is not None:
+                beat = self._core.keep_lease(self._scope, "observation", began.ticket, _LEASE)
+            return end(plain.to_json((yield Call(fn)), f"value observed for {key!r}"))
         except BaseException:
             with suppress(DecklogError):
                 end(None)
             raise
         finally:
-            self._core.heartbeat.stop(beat)
-        return end(seen)
+            if beat is not None:
+                self._core.heartbeat.stop(beat)

@@ -10,12 +10,10 @@ from decklog._storage.listing import Listing, Selection
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Row, Transaction
 
-_COLUMNS = "at, actor, kind, key, run, reason, detail, error"
-
 
 @dataclass(frozen=True)
 class Event:
-    """One change. It holds ids, the reason given and any error, but no arguments, results or memories."""
+    """One change. It holds ids and the reason given, never content."""
 
     at: datetime
     actor: str
@@ -27,8 +25,6 @@ class Event:
     reason: str | None
     detail: dict[str, Any]
     """Numbers, keys and fixed words, such as the attempt."""
-    error: str | None = None
-    """What went wrong, if the change ended an attempt that did not succeed."""
 
 
 def record(
@@ -39,21 +35,20 @@ def record(
     *,
     run: str | None = None,
     reason: str | None = None,
-    error: str | None = None,
     **detail: Any,
 ) -> None:
     tx.recorded.append((kind, key))
     tx.execute(
-        f"INSERT INTO decklog_events (scope, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(scope.id, tx.now, tx.actor, kind, key, run, reason, json.dumps(detail) if detail else None, error),
+        "INSERT INTO decklog_events (scope, at, actor, kind, key, run, reason, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        *(scope.id, tx.now, tx.actor, kind, key, run, reason, json.dumps(detail) if detail else None),
     )
 
 
 def listed(tx: Transaction, scope: Address, *, run: str | None, key: str | None, limit: int | None) -> Listing[Event]:
-    events = Selection(_COLUMNS, "decklog_events")
+    events = Selection("at, actor, kind, key, run, reason, detail", "decklog_events")
     return events.equal("scope", scope.id).equal("run", run).equal("key", key).newest(tx, _event, limit)
 
 
 def _event(row: Row) -> Event:
-    at, actor, kind, key, run, reason, detail, error = row
-    return Event(values.moment(at), actor, kind, key, run, reason, values.from_json(detail) or {}, error)
+    at, actor, kind, key, run, reason, detail = row
+    return Event(values.moment(at), actor, kind, key, run, reason, values.from_json(detail) or {})

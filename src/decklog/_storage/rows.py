@@ -1,5 +1,6 @@
 """Rows that are read, changed and written back within one transaction."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from operator import attrgetter, itemgetter
@@ -21,6 +22,10 @@ S = TypeVar("S", bound=Stored)
 Codec = tuple[Callable[[Any], Any], Callable[[Any], Any]]
 
 FLAG: Codec = (int, bool)
+OPTIONAL_LIST: Codec = (
+    lambda items: json.dumps(items, ensure_ascii=False) if items else None,
+    lambda encoded: json.loads(encoded) if encoded else [],
+)
 
 
 class Table(Generic[S]):

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeAlias, overload
 
@@ -24,6 +25,7 @@ MAX_DURATION = 1000 * 365 * DAY  # Any sum of a time and a duration still makes 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+_KEY_OF_ANOTHER_TYPE = re.compile(r'[{,]"(?:-?[0-9][0-9.e+-]*|true|false|null)":')
 
 
 def text(value: object, what: str, *, limit: int) -> str:
@@ -117,6 +119,8 @@ def to_json(value: object, what: str) -> str:
     """A user's value as JSON text."""
     try:
         encoded = _ENCODER.encode(value)
+        if _KEY_OF_ANOTHER_TYPE.search(encoded):
+            json.loads(encoded, object_pairs_hook=_refuse_equal_keys)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(
             f"The {what} cannot be stored as JSON ({error}). Use dicts, lists, strings, finite numbers, booleans "
@@ -151,6 +155,23 @@ def excerpt(value: str, limit: int = 200) -> str:
     """Any string, cut and cleaned so that it can be stored or quoted."""
     cut = value if len(value) <= limit else value[: limit - 1] + "…"
     return cut.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
+def message_of(value: object, spell: Callable[[object], str] = str) -> str:
+    """An error or a value of the user's as text, even if its `__str__` or `__repr__` is broken."""
+    try:
+        return spell(value)
+    except Exception:
+        return "(its text could not be read)"
+
+
+def _refuse_equal_keys(pairs: list[tuple[str, Any]]) -> None:
+    """JSON has only text keys, so of 1 and "1" one value would be lost."""
+    seen = set()
+    for key, _ in pairs:
+        if key in seen:
+            raise ValueError(f"two keys of one dict are both written as {excerpt(key, 50)!r}")
+        seen.add(key)
 
 
 def _check_encoded_size(value: str, what: str, limit: int) -> None:

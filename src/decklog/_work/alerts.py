@@ -9,9 +9,13 @@ from decklog._storage.listing import Listing, Selection
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Row, Transaction
 
-Kind: TypeAlias = Literal["unknown_effect", "duplicate_effect", "approval", "loop", "gave_up"]
+Kind: TypeAlias = Literal[
+    "unknown_effect", "unwatched_effect", "duplicate_effect", "approval", "arguments_changed", "loop", "gave_up"
+]
 
-OF_EFFECTS: tuple[Kind, ...] = ("unknown_effect", "duplicate_effect", "approval")
+OF_A_STATUS: tuple[Kind, ...] = ("unknown_effect", "unwatched_effect", "approval", "arguments_changed")
+"""These are settled as soon as their effect moves on."""
+OF_EFFECTS: tuple[Kind, ...] = (*OF_A_STATUS, "duplicate_effect")
 OF_RUNS: tuple[Kind, ...] = ("loop", "gave_up")
 
 

@@ -1,7 +1,5 @@
 """Approvals: a person's consent to one effect with one set of arguments."""
 
-from collections.abc import Collection
-
 from decklog._storage import scopes, values
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import CommitThenRaise, Transaction
@@ -12,25 +10,35 @@ from decklog.errors import ApprovalPending, Denied, Refused
 OPEN = ("awaiting_approval", "approved")
 
 
-def require(tx: Transaction, effect: StoredEffect, args: str, may_vary: Collection[str]) -> None:
+def require(tx: Transaction, effect: StoredEffect, args: str, tolerance: arguments.Tolerance) -> None:
     """Return only if these arguments are approved. Otherwise store the request, or repeat the denial."""
-    if effect.is_approved(tx.now) and arguments.same(effect.args, args, may_vary):
+    if effect.is_approved(tx.now) and arguments.same(effect.args, args, tolerance):
         return
     for denied, reason in effect.denials:
-        if arguments.same(denied, args, may_vary):
+        if arguments.same(denied, args, tolerance):
             because = f": {reason}" if reason else ""
             message = f"Effect {effect.key!r} was denied{because}. Do not try it again with these arguments."
             raise CommitThenRaise(Denied(message, reason=reason))
     if effect.status != "awaiting_approval":
         effect.args, effect.approval, effect.error = args, "required", None
         effects.move(tx, effect, "awaiting_approval")
-    command = scopes.command(effect.scope, "approve", effect.key, "--version", str(effect.version))
-    message = (
-        f"Effect {effect.key!r} waits for approval, with arguments {values.excerpt(str(effect.args), 1000)}. "
-        f"Call it again once a person has denied it, or has run: {command}"
+    pending = ApprovalPending(
+        f"Effect {effect.key!r} waits for approval, with arguments {values.excerpt(str(effect.args), 1000)}.",
+        advice="Call it again once a person has denied it, or has run",
+        command=scopes.command(effect.scope, "approve", effect.key, "--version", str(effect.version)),
     )
-    alerts.sound(tx, effect.scope, "approval", effect.key, message)
-    raise CommitThenRaise(ApprovalPending(message))
+    alerts.sound(tx, effect.scope, "approval", effect.key, str(pending))
+    raise CommitThenRaise(pending)
+
+
+def note_other_arguments(tx: Transaction, effect: StoredEffect) -> None:
+    """Tell a person that an approval is stranded. Code whose arguments have changed would retry for ever."""
+    command = scopes.command(effect.scope, "deny", effect.key, "--version", str(effect.version))
+    message = (
+        f"Effect {effect.key!r} was approved, but is now called with other arguments, so it cannot go ahead. To let "
+        f"the agent ask again with the new ones, take the approval back: {command}"
+    )
+    alerts.sound(tx, effect.scope, "arguments_changed", effect.key, message)
 
 
 def approve(tx: Transaction, scope: Address, key: str, version: int, ttl: int | None, reason: str | None) -> Effect:
@@ -40,7 +48,7 @@ def approve(tx: Transaction, scope: Address, key: str, version: int, ttl: int | 
     effect.approval, effect.approved_until = "granted", None if ttl is None else tx.now + ttl
     effect.denials = [denial for denial in effect.denials if denial[0] != effect.args]
     effect.error = None
-    effects.move(tx, effect, "approved", reason=reason)
+    effects.decide(tx, effect, "approved", reason)
     return effects.record(effect, tx.now)
 
 
@@ -51,7 +59,7 @@ def deny(tx: Transaction, scope: Address, key: str, version: int | None, reason:
         void(effect)
         effect.denials.append((str(effect.args), reason))
         effect.error = reason
-        effects.move(tx, effect, "denied", reason=reason)
+        effects.decide(tx, effect, "denied", reason)
     elif effect.status != "denied":
         raise _nothing_to_decide(tx, effect)
     return effects.record(effect, tx.now)
@@ -65,6 +73,7 @@ def void(effect: StoredEffect) -> None:
 
 def _nothing_to_decide(tx: Transaction, effect: StoredEffect) -> Refused:
     return Refused(
-        f"Effect {effect.key!r} is {effect.status_at(tx.now)}, so it has no request to approve or deny. "
-        "See what is waiting with: decklog status"
+        f"Effect {effect.key!r} is {effect.status_at(tx.now)}, so it has no request to approve or deny.",
+        advice="See what is waiting with",
+        command="decklog status",
     )

@@ -1,10 +1,31 @@
-"""The arguments of a call: how they are stored, and when two sets are the same."""
+"""The arguments of a call: how they are stored, and when two sets stand for the same call."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from decklog._storage import values
 from decklog.errors import ArgumentsChanged, InvalidInput
+
+Path: TypeAlias = tuple[str | int, ...]
+"""The name of an argument, and then the keys and indexes that lead to a part of its JSON."""
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Where a call's arguments may differ from the stored ones without being another call."""
+
+    varying: tuple[Path, ...] = ()
+    """Not compared: what a model rewords, and what is generated afresh for each call."""
+    defaulted: tuple[Path, ...] = ()
+    """At their default in this call, so stored arguments that lack them mean the same."""
+    decimals: tuple[Path, ...] = ()
+    """Compared as numbers, so that 12.50 is 12.5."""
+
+
+EXACT = Tolerance()
 
 
 def encode(args: object) -> str:
@@ -15,9 +36,18 @@ def encode(args: object) -> str:
     return values.to_json(dict(args), "value of `args`")
 
 
-def same(stored: str | None, given: str, may_vary: Collection[str] = ()) -> bool:
-    """Whether they agree, apart from `may_vary`. An effect recorded by hand has none stored, and agrees with any."""
-    return stored is None or stored == given or _compared(stored, may_vary) == _compared(given, may_vary)
+def same(stored: str | None, given: str, tolerance: Tolerance = EXACT) -> bool:
+    """Whether they are the same call. An effect that was recorded by hand has none stored, and agrees with any."""
+    if stored is None or stored == given:
+        return True
+    recorded = json.loads(stored)
+    added = [path for path in tolerance.defaulted if not any(_locate(recorded, [path]))]
+    return _compared(stored, tolerance, ()) == _compared(given, tolerance, added)
+
+
+def identity(given: str, tolerance: Tolerance) -> str:
+    """One spelling for all the arguments that `same` would take for these."""
+    return values.canonical(given) if tolerance == EXACT else _compared(given, tolerance, tolerance.defaulted)
 
 
 def changed(key: str, status: str, stored: str | None, given: str) -> ArgumentsChanged:
@@ -30,6 +60,36 @@ def changed(key: str, status: str, stored: str | None, given: str) -> ArgumentsC
     )
 
 
-def _compared(encoded: str, may_vary: Collection[str]) -> str:
-    fixed = {name: value for name, value in json.loads(encoded).items() if name not in may_vary}
-    return values.canonical(json.dumps(fixed))
+def _compared(encoded: str, tolerance: Tolerance, without: Iterable[Path]) -> str:
+    args = json.loads(encoded)
+    for parent, name in _locate(args, tolerance.decimals):
+        parent[name] = _as_number(parent[name])
+    for parent, name in _locate(args, [*tolerance.varying, *without]):
+        del parent[name]
+    return values.canonical(json.dumps(args))
+
+
+def _locate(args: Any, paths: Iterable[Path]) -> Iterator[tuple[Any, str | int]]:
+    """The container and the key at the end of each path that exists in `args`."""
+    for path in paths:
+        parent, value = None, args
+        for step in path:
+            if isinstance(step, int):
+                exists = isinstance(value, list) and step < len(value)
+            else:
+                exists = isinstance(value, dict) and step in value
+            if not exists:
+                break
+            parent, value = value, value[step]
+        else:
+            yield parent, path[-1]
+
+
+def _as_number(value: object) -> object:
+    import decimal
+
+    if isinstance(value, str | int | float):
+        with suppress(decimal.DecimalException):
+            exact = decimal.Context(prec=decimal.MAX_PREC, traps=[decimal.Inexact, decimal.InvalidOperation])
+            return str(decimal.Decimal(str(value)).normalize(exact))
+    return value

@@ -103,8 +103,10 @@ def _record(lease: Lease) -> ClaimRecord:
 def _busy(lease: Lease) -> Busy:
     if lease.effect is not None:
         holder = f"effect {lease.effect!r}"
-        fix = "Try again once that effect is settled"
-    else:
-        holder = str(lease.holder)
-        fix = f"Wait, or if it has hung, run: {scopes.command(lease.scope, 'release', lease.name, '--claim')}"
-    return Busy(f"Claim {lease.name!r} is held by {holder}. {fix}", holder=holder)
+        return Busy(f"Claim {lease.name!r} is held by {holder}. Try again once that effect is settled.", holder=holder)
+    return Busy(
+        f"Claim {lease.name!r} is held by {lease.holder}.",
+        holder=str(lease.holder),
+        advice="Wait, or if it has hung, run",
+        command=scopes.command(lease.scope, "release", lease.name, "--claim"),
+    )

@@ -10,28 +10,31 @@ from typing import Any
 
 from decklog._storage import events, remnants, scopes, values
 from decklog._storage.listing import Listing, Selection, newest_of
-from decklog._storage.rows import FLAG, Stored, Table
+from decklog._storage.rows import FLAG, OPTIONAL_LIST, Stored, Table
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Row, Transaction
-from decklog._work import alerts, attempts, claims
+from decklog._work import alerts, attempts, claims, readings, stopwatch
 from decklog._work.attempts import Attempt
 from decklog._work.holders import Holder
-from decklog.errors import NotFound, VersionConflict
+from decklog.errors import NeedsReview, NotFound, VersionConflict
 
 NEW = "new"  # The status of a key under which nothing is stored.
 
+# A probe that is always asked can find, in any status before sending, an attempt that the store has forgotten.
+_FOUND = ("done", "accepted", "unknown")
+
 # Every status, and where an effect can go from it. A person may say that any effect happened, and take that back.
 MOVES: dict[str, tuple[str, ...]] = {
-    NEW: ("planned", "awaiting_approval", "started", "done"),
-    "planned": ("planned", "awaiting_approval", "started", "dropped", "done"),
-    "dropped": ("planned", "awaiting_approval", "started", "done"),
-    "awaiting_approval": ("approved", "denied", "dropped", "done"),
-    "approved": ("approved", "awaiting_approval", "denied", "started", "dropped", "done"),
-    "denied": ("approved", "awaiting_approval", "done"),
+    NEW: ("planned", "awaiting_approval", "started", *_FOUND),
+    "planned": ("planned", "awaiting_approval", "started", "dropped", *_FOUND),
+    "dropped": ("planned", "awaiting_approval", "started", *_FOUND),
+    "awaiting_approval": ("approved", "denied", "dropped", *_FOUND),
+    "approved": ("approved", "awaiting_approval", "denied", "started", "dropped", *_FOUND),
+    "denied": ("approved", "awaiting_approval", *_FOUND),
     "started": ("done", "failed", "unknown", "accepted"),
     "accepted": ("done", "failed", "accepted"),
     "unknown": ("done", "failed", "unknown", "accepted", "started"),
-    "failed": ("planned", "awaiting_approval", "denied", "started", "dropped", "unknown", "accepted", "done"),
+    "failed": ("planned", "awaiting_approval", "denied", "started", "dropped", *_FOUND),
     "done": ("done", "failed"),
 }
 STATUSES = tuple(status for status in MOVES if status != NEW)
@@ -41,6 +44,11 @@ UNSENT = (NEW, "planned", "dropped", "failed")
 
 # The stored statuses that can read as another, once a holder has gone or an approval has run out.
 _MAY_READ_AS = {"unknown": "started", "awaiting_approval": "approved"}
+
+_LEFT_BY_ERASURE = (
+    "SELECT (SELECT status FROM decklog_remnants WHERE scope = ? AND digest = ?), "
+    "(SELECT last_version FROM decklog_erasures WHERE scope = ?)"
+)
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,21 @@ class StoredEffect(Stored):
     result: str | None = None
     sent_at: int | None = None
     """When the first attempt that is still in doubt began."""
+    planned: bool = False
+    """A run has planned it, and nobody has dropped it since."""
+    invalidates: list[tuple[str, str]] = field(default_factory=list)
+    """The scope's id and the key of each reading that stays stale until it is settled."""
+    refusals: int | None = None
+    """How many attempts with a token the callee has refused for certain."""
+    token_mark: str | None = None
+    """The stopwatch at `token_at`."""
+    over_mark: str | None = None
+    """The stopwatch when every attempt in doubt was first known to be over."""
+
+    @property
+    def is_promised(self) -> bool:
+        """Whether a plan or an approval says that it is to happen, so that its failure leaves work unfinished."""
+        return self.planned or self.approval == "granted"
 
     @property
     def since(self) -> int:
@@ -127,12 +150,14 @@ class _Effects(Table[StoredEffect]):
 
     def expect(self, tx: Transaction, scope: Address, *key: str) -> None:
         super().expect(tx, scope, *key)
-        remnants.expect(tx, scope, "effect", *key)
+        expect_remnant(tx, scope, *key)
 
     def get(self, tx: Transaction, scope: Address, *key: str) -> StoredEffect | None:
-        return super().get(tx, scope, *key) or revived(
-            scope, key[0], remnants.get(tx, scope, "effect", *key).status, tx.now
-        )
+        effect = super().get(tx, scope, *key) or _without_row(tx, scope, *key)
+        return effect if effect.status != NEW or isinstance(effect, _Erased) else None
+
+    def get_or_new(self, tx: Transaction, scope: Address, key: str) -> StoredEffect:
+        return super().get(tx, scope, key) or _without_row(tx, scope, key)
 
     def save(self, tx: Transaction, record: StoredEffect) -> None:
         if isinstance(record, _Erased) and record.as_read is None:
@@ -147,9 +172,29 @@ TABLE = _Effects(
     "decklog_effects",
     StoredEffect,
     "key status version run created_at updated_at attempts vouched token token_at approval approved_until denials "
-    "holds reason error handle args result sent_at",
-    codecs={"attempts": (attempts.encode, attempts.decode), "vouched": FLAG, "denials": (json.dumps, json.loads)},
+    "holds reason error handle args result sent_at planned invalidates refusals token_mark over_mark",
+    codecs={
+        "attempts": (attempts.encode, attempts.decode),
+        "vouched": FLAG,
+        "denials": (json.dumps, json.loads),
+        "planned": (lambda planned: int(planned) or None, bool),
+        "invalidates": OPTIONAL_LIST,
+    },
 )
+
+
+def expect_remnant(tx: Transaction, scope: Address, key: str) -> None:
+    """Have what an erasure left of the key fetched with the next query, so that it costs no round trip."""
+    tx.expect(_LEFT_BY_ERASURE, scope.id, remnants.digest(scope, "effect", key), scope.id)
+
+
+def _without_row(tx: Transaction, scope: Address, key: str) -> StoredEffect:
+    """Its versions count on from the erased ones, so that a decision about one of those cannot apply to it."""
+    ((status, last_version),) = tx.all(_LEFT_BY_ERASURE, scope.id, remnants.digest(scope, "effect", key), scope.id)
+    effect = revived(scope, key, status, tx.now) or StoredEffect(scope, key, created_at=tx.now)
+    if status != "done":
+        effect.version = last_version or 0
+    return effect
 
 
 def get(tx: Transaction, scope: Address, key: str) -> Effect | None:
@@ -232,7 +277,7 @@ def record(effect: StoredEffect, now: int) -> Effect:
 
 def lock(tx: Transaction, scope: Address, key: str) -> StoredEffect:
     tx.lock(scope.id, "effect", key)
-    return TABLE.get(tx, scope, key) or StoredEffect(scope, key, created_at=tx.now)
+    return TABLE.get_or_new(tx, scope, key)
 
 
 def lock_for_decision(tx: Transaction, scope: Address, key: str, version: int | None) -> StoredEffect:
@@ -240,7 +285,7 @@ def lock_for_decision(tx: Transaction, scope: Address, key: str, version: int | 
     effect = lock(tx, scope, key)
     if effect.status == NEW and version != 0:
         raise NotFound(f"There is no effect {key!r} in {scope}. Check the key, the agent and the subject.")
-    if version is not None and version != effect.version:
+    if version is not None and version != effect.version and not (version == 0 and effect.as_read is None):
         raise VersionConflict(
             f"Effect {key!r} is at version {effect.version}, not {version}: it has changed, and is now "
             f"{effect.status_at(tx.now)}. Look at it again before deciding."
@@ -250,44 +295,61 @@ def lock_for_decision(tx: Transaction, scope: Address, key: str, version: int | 
     return effect
 
 
-def move(tx: Transaction, effect: StoredEffect, status: str, *, reason: str | None = None, **detail: Any) -> None:
-    """Change the status, with all that follows from it. Every transition but `lapse` comes through here."""
+def move(tx: Transaction, effect: StoredEffect, status: str, **detail: Any) -> None:
+    """Change the status as part of the agent's work, so that the trail gives the agent's own reason."""
+    decide(tx, effect, status, effect.reason, **detail)
+
+
+def decide(tx: Transaction, effect: StoredEffect, status: str, reason: str | None, **detail: Any) -> None:
+    """Change the status for this reason, with all that follows. Every transition but `lapse` comes through here."""
     before = effect.status
     if status not in MOVES[before]:
         raise AssertionError(f"an effect cannot go from {before} to {status}")
     if before == NEW and effect.run is None:  # A run has listed its scope already.
         scopes.register(tx, effect.scope)
-    if before in ("unknown", "accepted", "awaiting_approval") and status != before:
-        alerts.settle(tx, effect.scope, effect.key, ("unknown_effect", "approval"))
+    if before in ("unknown", "accepted", "awaiting_approval", "approved") and status != before:
+        alerts.settle(tx, effect.scope, effect.key, alerts.OF_A_STATUS)
+    if effect.invalidates and (before in UNDER_WAY or status in (*UNDER_WAY, "done")):
+        readings.invalidate(tx, effect.scope, effect.key, effect.invalidates, starting=status == "started")
     if effect.holds is not None and status not in UNDER_WAY:
         claims.free_from_effect(tx, effect.scope, effect.holds, effect.key)
         effect.holds = None
+    if status in UNDER_WAY and before not in UNDER_WAY:
+        effect.sent_at = tx.now
     effect.status, effect.version, effect.updated_at = status, effect.version + 1, tx.now
     _store_change(tx, effect, reason, detail)
 
 
 def lapse(tx: Transaction, effect: StoredEffect) -> None:
-    """Store that a started effect has lost its holder. It already read as unknown, so its version stays."""
+    """Store that a started effect has lost its holder. It already read as unknown, so its version and time stay."""
     attempt = effect.attempts[-1]
-    effect.status, effect.updated_at = "unknown", tx.now
+    effect.status = "unknown"
     effect.error = f"its worker, {attempt.holder}, was lost before it reported back"
     attempt.over_since(tx.now)
     _store_change(tx, effect, None, {"attempt": attempt.number, "cause": "holder_lost"})
 
 
-def review_message(effect: StoredEffect, obstacle: str = "") -> str:
-    """What a person must do about an effect that may or may not have happened."""
-    command = scopes.command(effect.scope, "resolve", effect.key, "--happened", "--version", str(effect.version))
-    cause = effect.error or "it was accepted, and its end was never seen"
-    return (
-        f"Effect {effect.key!r} may or may not have happened: {cause}. {obstacle}{' ' if obstacle else ''}"
-        f"Check the outside system, then run this, or the same with --not-happened: {command}"
+def review_error(effect: StoredEffect, obstacle: str = "", *, opening: str = "", check: str = "Check") -> NeedsReview:
+    """The error for an effect that only a person can settle."""
+    if effect.status == "accepted":
+        state = f"Effect {effect.key!r} was accepted, and its end has not been seen."
+    else:
+        state = f"Effect {effect.key!r} may or may not have happened: {effect.error}."
+    return NeedsReview(
+        " ".join(filter(None, [opening, state, obstacle])),
+        advice=f"{check} the outside system, then run this, or the same with --not-happened",
+        command=scopes.command(effect.scope, "resolve", effect.key, "--happened", "--version", str(effect.version)),
     )
 
 
 def _store_change(tx: Transaction, effect: StoredEffect, reason: str | None, detail: dict[str, Any]) -> None:
+    in_doubt = effect.status in ("unknown", "accepted")
+    if not in_doubt or any(attempt.over_at is None for attempt in effect.doubtful):
+        effect.over_mark = None
+    elif effect.over_mark is None:
+        effect.over_mark = stopwatch.mark()
     TABLE.save(tx, effect)
     kind = f"effect.{effect.status}"
-    events.record(tx, effect.scope, kind, effect.key, run=effect.run, reason=reason or effect.reason, **detail)
+    events.record(tx, effect.scope, kind, effect.key, run=effect.run, reason=reason, **detail)
     if effect.status == "unknown" and not effect.can_recover:
-        alerts.sound(tx, effect.scope, "unknown_effect", effect.key, review_message(effect))
+        alerts.sound(tx, effect.scope, "unknown_effect", effect.key, str(review_error(effect)))

@@ -1,7 +1,6 @@
 """Outcomes: what a call, a probe or a person says became of an effect, and how far each is believed."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from decklog._storage import events, scopes
 from decklog._storage.scopes import Address
@@ -10,6 +9,7 @@ from decklog._work import alerts, effects, intents
 from decklog._work.attempts import Attempt, Outcome
 from decklog._work.effects import Effect, StoredEffect
 from decklog._work.intents import Ask
+from decklog._work.recovery import Finding
 from decklog.errors import EffectFailed, Refused
 
 
@@ -22,14 +22,8 @@ class Report:
     error: str | None = None
     over: bool = True
     """False if something that it started may still act."""
-
-
-@dataclass(frozen=True)
-class Finding:
-    """What a probe found. `value` is the result or the handle as JSON, or else the reason."""
-
-    answer: Literal["happened", "absent", "pending", "failed", "unclear"]
-    value: str | None = None
+    sent: bool = True
+    """False if it failed before the function was called."""
 
 
 def report(tx: Transaction, scope: Address, key: str, attempt_id: str, said: Report) -> StoredEffect | None:
@@ -39,7 +33,7 @@ def report(tx: Transaction, scope: Address, key: str, attempt_id: str, said: Rep
     if attempt is None:
         return None
     if attempt.outcome is None or (attempt.outcome == "accepted" and said.outcome in ("done", "failed")):
-        attempt.outcome = said.outcome
+        attempt.outcome, effect.over_mark = said.outcome, None
         if said.over and attempt.over_at is None:
             attempt.over_at = tx.now
         if said.outcome == "done":
@@ -84,7 +78,9 @@ def weigh(tx: Transaction, scope: Address, key: str, asked: Ask, found: Finding)
             tx, effect, "Its probe found nothing, but its worker is not known to have stopped, and may yet act."
         )
     reason = found.value or "its probe found no trace of it"
-    _clear(tx, effect, reason, None, by="probe")
+    if found.answer == "failed":
+        _count_refusal(effect)
+    _clear(tx, effect, reason, effect.reason, by="probe")
     if found.answer == "failed":
         raise CommitThenRaise(EffectFailed(f"Effect {key!r} failed: {reason}. It may be called again.", reason=reason))
     return effect
@@ -99,7 +95,7 @@ def say_happened(
         for attempt in effect.doubtful:
             attempt.over_since(tx.now)  # Notes a death while its proof is still on disk, in case this is taken back.
         effect.result, effect.vouched, effect.error = result, True, None
-        effects.move(tx, effect, "done", reason=reason, by="person")
+        effects.decide(tx, effect, "done", reason, by="person")
     else:
         events.record(tx, scope, "effect.acknowledged", key, run=effect.run, reason=reason)
     return effects.record(effect, tx.now)
@@ -117,8 +113,9 @@ def say_not_happened(
     if acting and not worker_stopped:  # Rule 3.
         options = ("--not-happened", "--worker-stopped", "--version", str(effect.version))
         raise Refused(
-            f"Effect {key!r} may yet happen: its worker, {acting[-1].holder}, is not known to have stopped. Stop "
-            f"it, check the outside system again, then run: {scopes.command(scope, 'resolve', key, *options)}"
+            f"Effect {key!r} may yet happen: its worker, {acting[-1].holder}, is not known to have stopped.",
+            advice="Stop it, check the outside system again, then run",
+            command=scopes.command(scope, "resolve", key, *options),
         )
     if effect.status != "failed":
         _clear(tx, effect, f"{tx.actor} said that it did not happen", reason, by="person", worker_stopped=bool(acting))
@@ -132,7 +129,8 @@ def _succeed(tx: Transaction, effect: StoredEffect, attempt: Attempt, said: Repo
         _confirm(tx, effect, said.value, attempt=attempt.number)
     # Someone vouched that this attempt was over when it was not, and another was sent on their word.
     later = [other for other in effect.attempts if other.number > attempt.number and other.outcome != "failed"]
-    same_token = effect.token is not None and all(other.recover == attempt.recover for other in later)
+    had_this_token = effect.token_at is not None and effect.token_at <= attempt.expires_at - attempt.duration
+    same_token = had_this_token and all(other.recover == attempt.recover for other in later)
     if attempt.cleared and later and not same_token:
         command = scopes.command(effect.scope, "resolve", effect.key, "--happened", "--version", str(effect.version))
         message = (
@@ -155,27 +153,34 @@ def _fall_short(tx: Transaction, effect: StoredEffect, attempt: Attempt, said: R
     status = "unknown" if said.outcome == "failed" and effect.doubtful else said.outcome  # Rule 4.
     if status == said.outcome:
         effect.error, effect.handle = said.error, said.value
+        if status == "failed" and said.sent:
+            _count_refusal(effect)
     else:
         effect.error = f"an earlier attempt is in doubt, though the last failed with {said.error}"
     effects.move(tx, effect, status, attempt=attempt.number)
 
 
+def _count_refusal(effect: StoredEffect) -> None:
+    if effect.token is not None:
+        effect.refusals = (effect.refusals or 0) + 1
+
+
 def _confirm(tx: Transaction, effect: StoredEffect, result: str | None, **detail: object) -> None:
     effect.result, effect.vouched, effect.error = result, False, None
-    effects.move(tx, effect, "done", reason=None, **detail)
+    effects.move(tx, effect, "done", **detail)
 
 
 def _clear(tx: Transaction, effect: StoredEffect, error: str, reason: str | None, **detail: object) -> None:
     for attempt in effect.attempts:
         attempt.cleared = True
     effect.result, effect.vouched, effect.handle, effect.error = None, False, None, error
-    effects.move(tx, effect, "failed", reason=reason, **detail)
+    effects.decide(tx, effect, "failed", reason, **detail)
 
 
 def _note_pending(tx: Transaction, effect: StoredEffect, handle: str | None) -> None:
     handle = handle or effect.handle
     if effect.status == "accepted" and handle == effect.handle:
-        alerts.settle(tx, effect.scope, effect.key, ("unknown_effect",))
+        alerts.settle(tx, effect.scope, effect.key, alerts.OF_A_STATUS)
     else:
         effect.handle, effect.error = handle, None
         effects.move(tx, effect, "accepted", by="probe")

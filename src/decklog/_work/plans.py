@@ -8,7 +8,7 @@ from decklog._work import approvals, arguments, effects
 from decklog._work.effects import Effect, StoredEffect
 from decklog.errors import Refused
 
-_UNBEGUN = ("planned", *approvals.OPEN)
+_DROPPABLE = ("planned", "failed", *approvals.OPEN)
 
 
 def plan(tx: Transaction, scope: Address, run: str, intended: Mapping[str, str], reason: str | None) -> None:
@@ -19,7 +19,7 @@ def plan(tx: Transaction, scope: Address, run: str, intended: Mapping[str, str],
         effect = effects.lock(tx, scope, key)
         same = arguments.same(effect.args, args)
         if effect.status_at(tx.now) not in ("done", "started"):
-            effect.run = run
+            effect.run, effect.planned = run, True
         if effect.status in effects.UNSENT and not (effect.status == "planned" and same):
             if not same:
                 approvals.void(effect)
@@ -35,7 +35,7 @@ def drop(
     effect = effects.lock_for_decision(tx, scope, key, version)
     if effect.status == "dropped":
         return effects.record(effect, tx.now)
-    if effect.status not in (*_UNBEGUN, "failed"):
+    if effect.status not in _DROPPABLE:
         raise Refused(
             f"Effect {key!r} is {effect.status_at(tx.now)}, so it cannot be dropped. Only a plan, a failure or a "
             "request for approval can be taken back."
@@ -46,12 +46,12 @@ def drop(
 
 
 def void_all(tx: Transaction, scope: Address, run: str, reason: str | None) -> None:
-    """Take back the plans and approvals of a run that is cancelled."""
+    """Take back the plans, failures and approvals of a run that is cancelled."""
     for found in effects.open_in(tx, scope, run):
         effect = effects.lock(tx, scope, found.key)
         if effect.run != run:
             continue
-        if effect.status in _UNBEGUN:
+        if effect.status in _DROPPABLE:
             _drop(tx, effect, reason)
         else:
             approvals.void(effect)
@@ -60,4 +60,5 @@ def void_all(tx: Transaction, scope: Address, run: str, reason: str | None) -> N
 
 def _drop(tx: Transaction, effect: StoredEffect, reason: str | None) -> None:
     approvals.void(effect)
-    effects.move(tx, effect, "dropped", reason=reason)
+    effect.planned = False
+    effects.decide(tx, effect, "dropped", reason)

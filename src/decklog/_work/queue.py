@@ -7,12 +7,16 @@ from decklog._storage import values
 from decklog._storage.listing import Selection
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import CommitThenRaise, Transaction
-from decklog._work import effects, leases, runs
+from decklog._work import leases, runs
 from decklog._work.leases import Bid
 from decklog._work.runs import Entry, StoredRun
 from decklog.errors import NotFound
 
 _PAGE = 32
+_IS_GIVEN_UP = (
+    "EXISTS (SELECT 1 FROM decklog_alerts "
+    "WHERE decklog_alerts.scope = decklog_runs.scope AND decklog_alerts.key = decklog_runs.key AND kind = 'gave_up')"
+)
 # A run that is paused or waits on the outside world needs a rest, or a fleet would spin on it and starve the others.
 _DEFAULT_REST = 60 * values.SECOND
 
@@ -27,7 +31,8 @@ class Wanted:
 def take_next(tx: Transaction, scope: Address, wanted: Wanted, bid: Bid) -> Entry:
     for seen in _candidates(tx, scope, wanted):
         # Looked at before it is locked, so that workers do not queue behind runs that none of them can take.
-        if not _is_ready(tx, seen, wanted):
+        is_spent = seen.failures >= wanted.max_attempts
+        if not (is_spent or _is_ready(tx, seen, wanted)):
             continue
         run, lease = runs.lock(tx, scope, seen.key)
         if run is None or lease.is_live(tx.now):
@@ -36,6 +41,8 @@ def take_next(tx: Transaction, scope: Address, wanted: Wanted, bid: Bid) -> Entr
         runs.reap(tx, run, lease)
         if _is_ready(tx, run, wanted):
             return runs.start(tx, run, lease, bid)
+        if run.failures >= wanted.max_attempts and run.status in ("failed", "waiting"):
+            runs.give_up(tx, run)  # Its attempts were used up outside the queue, or under a higher limit.
     raise CommitThenRaise(NotFound(f"No run in {scope} can be entered now. Create one, or try again later."))
 
 
@@ -43,7 +50,8 @@ def _candidates(tx: Transaction, scope: Address, wanted: Wanted) -> Iterator[Sto
     after = 0
     while True:
         page = Selection(f"seq, {runs.TABLE.columns}", runs.TABLE.name).equal("scope", scope.id).where(runs.IS_OPEN)
-        page.starting("key", wanted.prefix).where("seq > ? AND failures < ?", after, wanted.max_attempts)
+        page.starting("key", wanted.prefix).where("seq > ?", after)
+        page.where(f"(failures < ? OR NOT {_IS_GIVEN_UP})", wanted.max_attempts)
         rows = page.oldest(tx, _PAGE)
         yield from (runs.TABLE.build(scope, row[1:]) for row in rows)
         if len(rows) < _PAGE:
@@ -63,7 +71,9 @@ def _is_ready(tx: Transaction, run: StoredRun, wanted: Wanted) -> bool:
     if run.status == "failed":
         return has_rested(0) and not runs.needing_review(tx, run)
     if run.status == "waiting":
-        left = effects.open_in(tx, run.scope, run.key)
+        left = runs.open_effects(tx, run)
+        if any(effect.key in run.awaits and effect.status_at(tx.now) == "started" for effect in left):
+            return False  # Another run that waited for the same approval is carrying it out.
         if any(effect.status == "approved" and effect.updated_at >= (run.started_at or 0) for effect in left):
             return True
         statuses = {effect.status for effect in left}

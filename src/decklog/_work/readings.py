@@ -1,5 +1,7 @@
 """Current truth: values with a version and a time after which they are stale."""
 
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -117,10 +119,13 @@ def begin_observing(
 def end_observing(
     tx: Transaction, scope: Address, key: str, began: Observation, value: str | None, max_age: int
 ) -> Reading | None:
-    """Store what was seen, unless something newer is there. Returns `None` if another observer has taken over."""
+    """Store what was seen, unless something newer is there. Returns `None` if another observer has taken over.
+
+    A caller with no ticket has looked beside an observer that hangs, and has no lease to lose.
+    """
     stored = _lock(tx, scope, key)
-    ours = leases.lock(tx, scope, "observation", key).ticket == began.ticket
-    if ours:
+    ours = began.ticket is None or leases.lock(tx, scope, "observation", key).ticket == began.ticket
+    if ours and began.ticket is not None:
         leases.TABLE.delete(tx, scope, "observation", key)
     if stored.writes > began.writes:
         return stored.reading(tx.now)
@@ -131,25 +136,57 @@ def end_observing(
 
 def require(tx: Transaction, scope: Address, reading: Reading, effect: str) -> None:
     """Raise unless the reading still holds, and keep it so until the intent commits (rule 7)."""
-    if reading._scope not in (scope, Address(scope.agent)):
+    if reading._scope not in scope.lineage:
         raise InvalidInput(f"Reading {reading.key!r} is from another scope. Require only this scope's or its agent's.")
     stored = _lock(tx, reading._scope, reading.key)
-    if stored.version != reading.version:
-        problem = f"has changed, from version {reading.version} to {stored.version}"
     # What an earlier attempt of this very effect invalidated must not lock out its recovery.
-    elif stored.has_expired(tx.now) or stored.invalidated_by not in (None, effect if reading._scope == scope else None):
-        problem = "has gone stale"
+    own_mark = _mark(stored, scope.id, effect)
+    is_invalidated = stored.invalidated_by not in (None, own_mark)
+    if is_invalidated and (others := [each for each in _unsettled(tx, stored) if each != (scope.id, effect)]):
+        which = f"effect {others[0][1]!r}" if others[0][0] == scope.id else "an effect of another scope"
+        problem = f"is stale until {which}, which changes it, is settled. Then observe it"
+    elif stored.version != reading.version:
+        problem = f"has changed, from version {reading.version} to {stored.version}. Observe it"
+    elif stored.has_expired(tx.now) or is_invalidated:
+        problem = "has gone stale. Observe it"
     else:
         return
-    raise StaleState(f"Effect {effect!r} did not start: state {reading.key!r} {problem}. Observe it, and decide again.")
+    raise StaleState(f"Effect {effect!r} did not start: state {reading.key!r} {problem}, and decide again.")
 
 
-def invalidate(tx: Transaction, scope: Address, key: str, effect: str) -> None:
-    stored = _lock(tx, scope, key)
-    stored.invalidated_by = effect if stored.invalidated_by in (None, effect) else _SEVERAL
-    stored.invalidations += 1
-    TABLE.save(tx, stored)
-    events.record(tx, scope, "state.invalidated", key, version=stored.version)
+def targets(scope: Address, keys: Iterable[str], required: Iterable[Reading]) -> list[tuple[str, str]]:
+    """What `invalidates=keys` names: each key in the effect's scope, and the agent-wide one too if it is required."""
+    named = {(scope.id, key) for key in keys}
+    return sorted(named | {(each._scope.id, each.key) for each in required if (scope.id, each.key) in named})
+
+
+def invalidate(tx: Transaction, scope: Address, effect: str, keys: list[tuple[str, str]], *, starting: bool) -> None:
+    """Make readings stale as an effect starts, and again as it ends, so that nothing seen in between counts."""
+    owners = {owner.id: owner for owner in scope.lineage}
+    for owner, key in keys:
+        stored = _lock(tx, owners[owner], key)
+        mark, was_valid = _mark(stored, scope.id, effect), stored.invalidated_by is None
+        stored.invalidated_by = mark if stored.invalidated_by in (None, mark) else _SEVERAL
+        stored.invalidations += 1
+        TABLE.save(tx, stored)
+        if starting or was_valid:
+            events.record(tx, stored.scope, "state.invalidated", key, version=stored.version)
+
+
+def _mark(stored: StoredReading, scope_id: str, effect: str) -> str:
+    """How a reading names an effect. An agent-wide one must not keep a subject's key, which may be erased."""
+    return effect if scope_id == stored.scope.id else values.digest(scope_id, effect)
+
+
+def _unsettled(tx: Transaction, stored: StoredReading) -> list[tuple[str, str]]:
+    """The scope's id and the key of each effect that invalidates the reading, and is under way or unknown."""
+    query = (
+        "SELECT scope, key, invalidates FROM decklog_effects "
+        "WHERE invalidates IS NOT NULL AND status IN ('started', 'unknown', 'accepted')"
+    )
+    # Any subject's effect may invalidate an agent-wide reading. The index holds only those that are unsettled.
+    rows = tx.all(query) if stored.scope.subject is None else tx.all(query + " AND scope = ?", stored.scope.id)
+    return [(scope_id, key) for scope_id, key, keys in rows if [stored.scope.id, stored.key] in json.loads(keys)]
 
 
 def _lock(tx: Transaction, scope: Address, key: str) -> StoredReading:
@@ -165,6 +202,8 @@ def _write(tx: Transaction, stored: StoredReading, value: str, fresh_for: int | 
         events.record(tx, stored.scope, "state.changed", stored.key, version=stored.version)
     stored.observed_at, stored.fresh_until = tx.now, None if fresh_for is None else tx.now + fresh_for
     stored.writes += 1
-    stored.invalidated_by = _SEVERAL if invalidated else None
+    # An effect that is not settled may change the value at any moment, so nothing that is stored meanwhile is fresh.
+    marks = [] if stored.invalidated_by is None else [_mark(stored, *each) for each in _unsettled(tx, stored)]
+    stored.invalidated_by = _SEVERAL if invalidated or len(marks) > 1 else next(iter(marks), None)
     TABLE.save(tx, stored)
     return stored.reading(tx.now)

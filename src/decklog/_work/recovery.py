@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from decklog._storage import values
 from decklog._storage.values import Duration
@@ -19,12 +19,17 @@ class Token:
     """The callee removes duplicates: it gets a stable token as the argument `name`, and remembers it for `ttl`.
 
     An unknown effect is sent again only if its first attempt had the token, and within `ttl` of that attempt.
+    `new_after_failure` is for a callee that replays a refusal under its token: each safe error then leads to a new
+    one. A restore from backup forgets that count, so the token that finally succeeded may not be the one sent again.
     """
 
     name: str = "idempotency_key"
     ttl: Duration = 86_400
+    _: KW_ONLY
+    new_after_failure: bool = False
 
     def __post_init__(self) -> None:
+        values.flag(self.new_after_failure, "new_after_failure")
         values.name(self.name, "token's argument name")
         values.duration(self.ttl, "ttl")
 
@@ -35,7 +40,8 @@ class Probe:
 
     `settle` is the longest that a request can take to show there after its sender has gone. `poll(handle)` is asked
     instead once there is a handle. `over_after` vouches that no attempt goes on that long after its lease expired;
-    without it, an effect that is absent after its worker was lost on another host needs a person.
+    without it, an effect that is absent after its worker was lost on another host needs a person. `always` asks
+    before the first attempt too, so that an effect which a restore from backup has forgotten is found, not repeated.
     """
 
     fn: Callable[..., Any]
@@ -43,10 +49,12 @@ class Probe:
     settle: Duration = 5
     poll: Callable[[Any], Any] | None = None
     over_after: Duration | None = None
+    always: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.fn) or not (self.poll is None or callable(self.poll)):
             raise InvalidInput("A probe and its `poll` must be functions. Pass the function itself, not its result.")
+        values.flag(self.always, "always")
         values.duration(self.settle, "settle", zero=True)
         if self.over_after is not None:
             values.duration(self.over_after, "over_after", zero=True)
@@ -79,3 +87,11 @@ class Failed:
     """A probe's answer: the operation is over and did not take effect."""
 
     reason: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A probe's answer as it can be stored. `value` is the result or the handle as JSON, or else the reason."""
+
+    answer: Literal["happened", "absent", "pending", "failed", "unclear"]
+    value: str | None = None

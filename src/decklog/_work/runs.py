@@ -7,13 +7,13 @@ from typing import Any
 
 from decklog._storage import events, remnants, scopes, values
 from decklog._storage.listing import Listing, Selection, newest_of
-from decklog._storage.rows import FLAG, Stored, Table
+from decklog._storage.rows import FLAG, OPTIONAL_LIST, Stored, Table
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import CommitThenRaise, Row, Transaction
 from decklog._work import alerts, approvals, effects, leases, plans
 from decklog._work.effects import StoredEffect
 from decklog._work.leases import Bid, Lease
-from decklog.errors import AlreadyDone, Busy, Cancelled, LeaseLost, NeedsReview, NotFound, Refused, Unfinished
+from decklog.errors import AlreadyDone, Busy, Cancelled, LeaseLost, NotFound, Refused, Unfinished
 
 # Every stored status, and where a run can go from it.
 MOVES: dict[str, tuple[str, ...]] = {
@@ -31,6 +31,19 @@ IS_OPEN = "status <> 'success' AND status <> 'cancelled'"
 _KEEPS_WAITING = (*approvals.OPEN, "accepted")
 _UNFINISHED = ("planned", "started", "unknown")
 _KEYS_NAMED = 10
+_ERRORS_KEPT = 20
+
+
+@dataclass(frozen=True)
+class RunError:
+    """What went wrong in one attempt at a run."""
+
+    attempt: int
+    at: datetime
+    error: str
+    """The exception, followed by those that caused it."""
+    step: str | None
+    """The key of the step, query or effect that raised it, if one did."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +63,8 @@ class RunRecord:
     started_at: datetime | None
     """When the latest attempt began."""
     finished_at: datetime | None
+    errors: tuple[RunError, ...] = ()
+    """Of its first attempt that went wrong and the latest 19, oldest first. They stay after it has succeeded."""
 
 
 @dataclass
@@ -72,6 +87,19 @@ class StoredRun(Stored):
     """How often each answer to a query has come since the last progress."""
     started_at: int | None = None
     finished_at: int | None = None
+    awaits: list[str] = field(default_factory=list)
+    """The effects that its latest attempt may have to wait for. Another run that calls one becomes its owner."""
+    errors: list[tuple[int, int, str, str | None]] = field(default_factory=list)
+    """The attempt, the time, the error and the step of each `RunError`."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why an attempt failed."""
+
+    error: str
+    step: str | None = None
+    """The key of the step, query or effect that raised it, if one did."""
 
 
 @dataclass(frozen=True)
@@ -87,8 +115,8 @@ TABLE = Table(
     "decklog_runs",
     StoredRun,
     "key created_at status input result error reason attempts failures max_attempts paused interrupted repeats "
-    "started_at finished_at",
-    codecs={"paused": FLAG, "interrupted": FLAG, "repeats": (json.dumps, json.loads)},
+    "started_at finished_at awaits errors",
+    codecs={"paused": FLAG, "interrupted": FLAG, "repeats": (json.dumps, json.loads), "awaits": OPTIONAL_LIST, "errors": OPTIONAL_LIST},
 )
 
 
@@ -132,6 +160,7 @@ def record(tx: Transaction, run: StoredRun) -> RunRecord:
         created_at=values.moment(run.created_at),
         started_at=values.moment(run.started_at),
         finished_at=values.moment(run.finished_at),
+        errors=tuple(RunError(attempt, values.moment(at), text, step) for attempt, at, text, step in run.errors),
     )
 
 
@@ -139,6 +168,13 @@ def needing_review(tx: Transaction, run: StoredRun) -> list[StoredEffect]:
     """The run's unknown effects that were started without `recover`."""
     found = effects.open_in(tx, run.scope, run.key)
     return [effect for effect in found if effect.status_at(tx.now) == "unknown" and not effect.can_recover]
+
+
+def open_effects(tx: Transaction, run: StoredRun) -> list[StoredEffect]:
+    """The effects that the run owns and that are not done, and those of other runs that it waits for."""
+    owned = effects.open_in(tx, run.scope, run.key)
+    others = (effects.TABLE.get(tx, run.scope, key) for key in set(run.awaits) - {effect.key for effect in owned})
+    return owned + [effect for effect in others if effect is not None and effect.status != "done"]
 
 
 def lock(tx: Transaction, scope: Address, key: str) -> tuple[StoredRun | None, Lease]:
@@ -185,7 +221,8 @@ def start(tx: Transaction, run: StoredRun, lease: Lease, bid: Bid) -> Entry:
     if run.failures:
         alerts.settle(tx, run.scope, run.key, ("gave_up",))
     run.attempts, run.paused, run.started_at, run.finished_at = run.attempts + 1, False, tx.now, None
-    _move(tx, run, "in_progress", "run.started", attempt=run.attempts, fence=lease.fence)
+    run.awaits = []
+    _move(tx, run, "in_progress", "run.started", run.reason, attempt=run.attempts, fence=lease.fence)
     return Entry(run, lease, bid.ticket(run.key))
 
 
@@ -210,6 +247,12 @@ def note_progress(tx: Transaction, run: StoredRun) -> None:
         TABLE.save(tx, run)
 
 
+def note_wait(tx: Transaction, run: StoredRun, effect: str) -> None:
+    if effect not in run.awaits:
+        run.awaits = [*run.awaits, effect]
+        TABLE.save(tx, run)
+
+
 def pause(tx: Transaction, scope: Address, ticket: str, reason: str | None) -> None:
     run = check_held(tx, scope, ticket).run
     run.paused = True
@@ -217,14 +260,16 @@ def pause(tx: Transaction, scope: Address, ticket: str, reason: str | None) -> N
     events.record(tx, scope, "run.paused", run.key, run=run.key, reason=reason)
 
 
-def finish(tx: Transaction, scope: Address, ticket: str, result: str, error: str | None) -> tuple[StoredRun, bool]:
+def finish(
+    tx: Transaction, scope: Address, ticket: str, result: str, failure: Failure | None
+) -> tuple[StoredRun, bool]:
     """End the attempt as the stored state says, and return the run and whether this call made it a success."""
     run, lease = _lock_for_holder(tx, scope, ticket)
     succeeded = False
     if lease.holder is not None:
         leases.let_go(tx, lease)
-        succeeded = _conclude(tx, run, result, error)
-    if run.status == "failed" and error is None:
+        succeeded = _conclude(tx, run, result, failure)
+    if run.status == "failed" and failure is None:
         raise CommitThenRaise(Unfinished(f"Run {run.key!r} has failed: {run.error}"))
     return run, succeeded
 
@@ -239,7 +284,7 @@ def cancel(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
         plans.void_all(tx, scope, key, reason)
         alerts.settle(tx, scope, key, alerts.OF_RUNS)
         run.finished_at = tx.now
-        _move(tx, run, "cancelled", "run.cancelled", reason=reason)
+        _move(tx, run, "cancelled", "run.cancelled", reason)
     return record(tx, run)
 
 
@@ -255,7 +300,7 @@ def reopen(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
     leases.oust(tx, lease)
     alerts.settle(tx, scope, key, alerts.OF_RUNS)
     run.failures, run.repeats, run.result, run.finished_at = 0, {}, None, None
-    _move(tx, run, "failed" if run.status == "failed" else "pending", "run.reopened", reason=reason)
+    _move(tx, run, "failed" if run.status == "failed" else "pending", "run.reopened", reason)
     return record(tx, run)
 
 
@@ -266,24 +311,38 @@ def release(tx: Transaction, scope: Address, key: str, reason: str | None) -> Ru
     return record(tx, run)
 
 
-def _conclude(tx: Transaction, run: StoredRun, result: str, error: str | None) -> bool:
-    left = effects.open_in(tx, run.scope, run.key)
-    unfinished = [effect for effect in left if effect.status in _UNFINISHED]
-    run.interrupted, run.error, run.finished_at = False, error, tx.now
+def give_up(tx: Transaction, run: StoredRun) -> None:
+    message = (
+        f"Run {run.key!r} was given up after {run.failures} failed attempts"
+        f"{f', the last with: {run.error}' if run.error else ''}. Mend the cause, then cancel it or run: "
+        f"{scopes.command(run.scope, 'reopen', run.key)}"
+    )
+    alerts.sound(tx, run.scope, "gave_up", run.key, message)
+
+
+def _conclude(tx: Transaction, run: StoredRun, result: str, failure: Failure | None) -> bool:
+    left = open_effects(tx, run)
+    unfinished = [effect for effect in left if effect.run == run.key and _is_unfinished(effect)]
     awaited = [effect for effect in left if effect.status in _KEEPS_WAITING]
+    run.interrupted, run.error, run.finished_at = False, failure.error if failure else None, tx.now
+    run.awaits = [effect.key for effect in awaited]
     if run.paused or awaited:
         # With its approvals in hand it waits for nobody, so an error counts, or a fleet would try it for ever.
-        if error is not None and not run.paused and all(effect.status == "approved" for effect in awaited):
-            _count_failure(tx, run)
-        _move(tx, run, "waiting", "run.waiting")
-    elif error is not None or unfinished:
-        _fail(tx, run, "run.failed", error or _unfinished(unfinished, tx.now), None)
+        if failure is not None and not run.paused and all(effect.status == "approved" for effect in awaited):
+            _count_failure(tx, run, failure)
+        _move(tx, run, "waiting", "run.waiting", run.reason)
+    elif failure is not None or unfinished:
+        _fail(tx, run, "run.failed", failure or Failure(_unfinished(unfinished, tx.now)), run.reason)
     else:
         run.result, run.repeats = result, {}
         alerts.settle(tx, run.scope, run.key, alerts.OF_RUNS)
         tx.execute("DELETE FROM decklog_answers WHERE scope = ? AND run = ?", run.scope.id, run.key)
-        _move(tx, run, "success", "run.succeeded")
+        _move(tx, run, "success", "run.succeeded", run.reason)
     return run.status == "success"
+
+
+def _is_unfinished(effect: StoredEffect) -> bool:
+    return effect.status in _UNFINISHED or (effect.status == "failed" and effect.is_promised)
 
 
 def _oust(tx: Transaction, run: StoredRun, lease: Lease, event: str, error: str, reason: str | None) -> None:
@@ -294,31 +353,29 @@ def _oust(tx: Transaction, run: StoredRun, lease: Lease, event: str, error: str,
                 effects.lapse(tx, effect)
     leases.oust(tx, lease)
     run.interrupted, run.finished_at = True, tx.now
-    _fail(tx, run, event, error, reason)
+    _fail(tx, run, event, Failure(error), reason)
 
 
-def _fail(tx: Transaction, run: StoredRun, event: str, error: str, reason: str | None) -> None:
-    run.error = error
-    _count_failure(tx, run)
-    _move(tx, run, "failed", event, reason=reason, attempt=run.attempts)
+def _fail(tx: Transaction, run: StoredRun, event: str, failure: Failure, reason: str | None) -> None:
+    run.error = failure.error
+    _count_failure(tx, run, failure)
+    _move(tx, run, "failed", event, reason, attempt=run.attempts)
 
 
-def _count_failure(tx: Transaction, run: StoredRun) -> None:
+def _count_failure(tx: Transaction, run: StoredRun, failure: Failure) -> None:
     run.failures += 1
+    run.errors = [*run.errors, (run.attempts, tx.now, failure.error, failure.step)]
+    del run.errors[1 : -_ERRORS_KEPT + 1]  # The first error is often the cause of the rest.
     if run.max_attempts is not None and run.failures >= run.max_attempts:
-        message = (
-            f"Run {run.key!r} was given up after {run.failures} failed attempts, the last with: {run.error}. Mend "
-            f"the cause, then cancel it or run: {scopes.command(run.scope, 'reopen', run.key)}"
-        )
-        alerts.sound(tx, run.scope, "gave_up", run.key, message)
+        give_up(tx, run)
 
 
-def _move(tx: Transaction, run: StoredRun, status: str, event: str, reason: str | None = None, **detail: int) -> None:
+def _move(tx: Transaction, run: StoredRun, status: str, event: str, reason: str | None, **detail: Any) -> None:
     if status != run.status and status not in MOVES[run.status]:
         raise AssertionError(f"a run cannot go from {run.status} to {status}")
     run.status = status
     TABLE.save(tx, run)
-    events.record(tx, run.scope, event, run.key, run=run.key, reason=reason or run.reason, **detail)
+    events.record(tx, run.scope, event, run.key, run=run.key, reason=reason, **detail)
 
 
 def _lock_or_revive(tx: Transaction, scope: Address, key: str) -> tuple[StoredRun | None, Lease]:
@@ -364,31 +421,36 @@ def _refuse_if_closed_or_held(tx: Transaction, run: StoredRun, lease: Lease) -> 
 
 
 def _refuse_if_review_is_needed(tx: Transaction, run: StoredRun) -> None:
-    messages = []
+    unknown = []
     for found in needing_review(tx, run):
         effect = effects.lock(tx, run.scope, found.key)
         if effect.status_at(tx.now) == "unknown":
             if effect.status == "started":
                 effects.lapse(tx, effect)
-            messages.append(effects.review_message(effect))
-            alerts.sound(tx, run.scope, "unknown_effect", effect.key, messages[-1])
-    if messages:
-        more = f", and {len(messages) - 1} more" if len(messages) > 1 else ""
-        opening = f"Run {run.key!r} has an unknown effect{more}, so it resumes only with allow_unknown=True."
-        raise CommitThenRaise(NeedsReview(f"{opening} {messages[0]}"))
+            unknown.append(effect)
+            alerts.sound(tx, run.scope, "unknown_effect", effect.key, str(effects.review_error(effect)))
+    if unknown:
+        more = f", and {len(unknown) - 1} more" if len(unknown) > 1 else ""
+        opening = f"Run {run.key!r} has an unknown effect{more}, so it was not resumed."
+        advice = "Resume it with allow_unknown=True, or check"
+        raise CommitThenRaise(effects.review_error(unknown[0], opening=opening, check=advice))
 
 
 def _busy(run: StoredRun, lease: Lease) -> Busy:
     return Busy(
-        f"Run {run.key!r} is held by {lease.holder}. Wait, or if it has hung, run: "
-        f"{scopes.command(run.scope, 'release', run.key)}",
+        f"Run {run.key!r} is held by {lease.holder}.",
         holder=str(lease.holder),
+        advice="Wait, or if it has hung, run",
+        command=scopes.command(run.scope, "release", run.key),
     )
 
 
 def _cancelled(run: StoredRun) -> Cancelled:
-    command = scopes.command(run.scope, "reopen", run.key)
-    return Cancelled(f"Run {run.key!r} was cancelled. Stop work on it. To allow it again, a person can run: {command}")
+    return Cancelled(
+        f"Run {run.key!r} was cancelled. Stop work on it.",
+        advice="To allow it again, a person can run",
+        command=scopes.command(run.scope, "reopen", run.key),
+    )
 
 
 def _vanished(lease: Lease) -> str:

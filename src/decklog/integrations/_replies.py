@@ -9,10 +9,9 @@ from typing import Any
 from decklog._handles import flows
 from decklog._service import advice
 from decklog._service.toolbox import Reply, refusal
-from decklog._storage import values
+from decklog._storage import plain, values
 from decklog._work.recovery import Pending
 from decklog.errors import DecklogError, InvalidInput
-from decklog.integrations._signatures import plain
 
 
 class UnderWay(DecklogError):
@@ -78,7 +77,9 @@ def _parsed(tool: Callable[..., Any], arguments: object) -> Mapping[str, Any]:
 def _reply(result: Any) -> Reply:
     if isinstance(settled(flows.refuse_unrun(result)), str):
         return Reply(result)
-    return Reply(json.dumps(plain(result), ensure_ascii=False, separators=(",", ":"), default=str))
+    return Reply(
+        json.dumps(plain.convert(result, "tool's result"), ensure_ascii=False, separators=(",", ":"), default=str)
+    )
 
 
 def _under_way(pending: Pending) -> UnderWay:

@@ -1,28 +1,24 @@
-"""A tool's parameters: which carry the model's data, which the framework fills in, and how values become JSON."""
+"""A tool's parameters: which carry the model's data, and which the framework fills in."""
 
-import dataclasses
-import enum
 import functools
 import inspect
 import re
 import typing
 from collections.abc import Callable, Iterator, Mapping
-from datetime import date, time, timedelta
-from decimal import Decimal
 from inspect import Parameter
-from pathlib import PurePath
 from typing import Any
-from uuid import UUID
 
-from decklog._storage import values
+from decklog._handles.flows import Call
+from decklog._storage import plain
+from decklog._work.arguments import Path, Tolerance
 from decklog.errors import InvalidInput
+from decklog.integrations import _models
 
 # The types by which frameworks pass their own objects to a tool. They go by name, so that no framework is imported.
 _INJECTED = re.compile(
     r"\b(RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig|BaseCallbackManager"
     r"|Injected(ToolArg|ToolCallId|State|Store))\b"
 )
-_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Parameters:
@@ -42,9 +38,13 @@ class Parameters:
         self._shown = whole.replace(parameters=[each for name, each in whole.parameters.items() if name != token])
         self._hints = {name: each.annotation for name, each in whole.parameters.items()} | _resolved_hints(fn)
         self._injected = {name for name in _injected(whole, self._hints) if name not in data}
+        self._defaults = {
+            name: each.default for name, each in whole.parameters.items() if each.default is not each.empty
+        }
+        if self._rest is not None:
+            self._defaults[self._rest] = ()
         # Such as a client, or a marker for "not given". Left as it is, it is the function's own business.
-        defaults = {name: each.default for name, each in whole.parameters.items() if name not in data}
-        self._opaque = {name: default for name, default in defaults.items() if not is_json(plain(default))}
+        self._opaque = {name: each for name, each in self._defaults.items() if name not in data and not is_json(each)}
         self.names = [name for name in self._shown.parameters if name not in (*self._injected, self._extras)]
 
     def may_have(self, name: str, *parts: str) -> bool:
@@ -81,65 +81,52 @@ class Parameters:
         return given
 
     def data(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments that are stored."""
         return {
-            name: plain(value)
+            name: value
             for name, value in given.items()
             if name not in self._injected and not (name in self._opaque and value is self._opaque[name])
         }
 
-    def call(self, given: dict[str, Any]) -> Any:
-        leading = [given.pop(name) for name in self._leading]
-        return self._fn(*leading, *(given.pop(self._rest) if self._rest else ()), **given)
+    def tolerance(self, data: Mapping[str, Any]) -> Tolerance:
+        """Where stored arguments may differ from these, as after a deploy has added a parameter with a default."""
+        found = [each for name, value in data.items() for each in _models.leeways(value, (name,))]
+        found += [("defaulted", (name,)) for name in data if name in self._defaults and self._has_default(name, data)]
+
+        def paths(wanted: _models.Leeway) -> tuple[Path, ...]:
+            return tuple(path for leeway, path in found if leeway == wanted)
+
+        return Tolerance(varying=paths("varying"), defaulted=paths("defaulted"), decimals=paths("decimals"))
+
+    def in_place_of(self, name: str, value: Any, stored: Mapping[str, Any]) -> Any:
+        """What to send for an argument that this call has reworded: the stored value, or with none the default."""
+        if name in stored:
+            return _models.rebuilt(value, self._hints[name], stored[name])
+        if name not in self._defaults:
+            raise InvalidInput(
+                f"The stored arguments have no `{name}`, and {self.tool}() has no default for it. Give it one, or drop "
+                "the effect and call it again."
+            )
+        return self._defaults[name]
+
+    def call(self, given: Mapping[str, Any]) -> Call:
+        kwargs = dict(given)
+        leading = [kwargs.pop(name) for name in self._leading]
+        rest = kwargs.pop(self._rest) if self._rest else ()
+        return Call(self._fn, kwargs, (*leading, *rest))
+
+    def _has_default(self, name: str, data: Mapping[str, Any]) -> bool:
+        default = self._defaults[name]
+        is_field = plain.is_instance(default, "pydantic.fields", "FieldInfo")  # As in `currency: str = Field("EUR")`.
+        return _models.is_same(data[name], default.default if is_field else default)
 
 
 def is_json(value: Any) -> bool:
     try:
-        values.to_json([value], "value")
+        plain.to_json([value], "value")
     except InvalidInput:
         return False
     return True
-
-
-def plain(value: Any) -> Any:
-    """As JSON, the types that frameworks make of JSON. Anything else is left for the store to refuse."""
-    try:
-        return _plain(value)
-    except RecursionError:
-        return value
-
-
-def _plain(value: Any) -> Any:
-    if type(value) in _SCALARS:
-        return value
-    if isinstance(value, dict):
-        return {_plain(key) if isinstance(key, enum.Enum) else key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted(map(_plain, value), key=repr)  # Another process would go through it in another order.
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, enum.Enum):
-        return _plain(value.value)
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, Decimal):
-        return _without_trailing_zeros(value)
-    if isinstance(value, UUID | PurePath):
-        return str(value)
-    if isinstance(value, type) or type(value).__module__.startswith(("decklog.", "langgraph.")):
-        return value  # Such as Pending or Command, which mean more than their fields.
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if dataclasses.is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    return value
-
-
-def _without_trailing_zeros(number: Decimal) -> str:
-    """A model that wrote 12.50 may write 12.5 the next time."""
-    text = str(number)
-    return text.rstrip("0").rstrip(".") if "." in text and "E" not in text else text
 
 
 def _resolved_hints(fn: Callable[..., Any]) -> dict[str, Any]:

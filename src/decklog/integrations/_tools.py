@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,20 +9,19 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from decklog._handles import flows
-from decklog._handles.acting import Acting
 from decklog._handles.flows import Flow
 from decklog._handles.run import Run
 from decklog._handles.scope import Scope
-from decklog._storage import values
+from decklog._storage import plain, values
 from decklog._work.recovery import Pending
 from decklog.errors import DecklogError, InvalidInput
+from decklog.integrations import _models
 from decklog.integrations._options import Options
 from decklog.integrations._scopes import AnyScope, current_run, plain_scope
-from decklog.integrations._signatures import Parameters, is_json, plain
+from decklog.integrations._signatures import Parameters, is_json
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_effect: Callable[..., Flow[Any]] = inspect.unwrap(Acting.effect)
 _query: Callable[..., Flow[Any]] = inspect.unwrap(Run.query)
 
 
@@ -59,26 +57,35 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
     def decorate(fn: F) -> F:
         parameters = Parameters(_admitted(fn), token=options.token, data=options.fields)
         options.check(parameters)
-        is_async = _is_async(fn)
 
         def flow(given: dict[str, Any]) -> Flow[Any]:
-            arguments = parameters.data(given)
-            reworded = (name for name in options.reworded if name in arguments)
-            revivers = {name: _reviver(parameters.tool, name, given[name], arguments) for name in reworded}
+            data = parameters.data(given)
+            arguments = {name: plain.convert(value, f"argument `{name}`") for name, value in data.items()}
+            for name in options.reworded:
+                if name in data:
+                    _check_rebuildable(parameters.tool, name, data[name], arguments[name])
 
-            def send(stored: dict[str, Any]) -> Any:
+            def make_call(stored: dict[str, Any]) -> flows.Call:
                 # What was approved, or sent under a token, is what is sent, however it is worded this time.
-                earlier = {name: revivers[name](stored[name]) for name in revivers if name in stored}
-                token = {} if options.token is None else {options.token: stored[options.token]}
-                return parameters.call({**given, **earlier, **token})
+                sent = dict(given)
+                for name in {*data, *options.reworded}:
+                    if (name in stored) == (name in data) and _models.is_same(stored.get(name), arguments.get(name)):
+                        continue
+                    if name in options.reworded:
+                        sent[name] = parameters.in_place_of(name, given[name], stored)
+                    elif name in stored:
+                        sent[name] = _models.with_stored_ids(given[name], stored[name])
+                if options.token is not None:
+                    sent[options.token] = stored[options.token]
+                return parameters.call(sent)
 
             filled = options.key.fill(arguments)
             if setback := _watched.get():
                 setback.effect = (home, filled)
-            perform = _as_json(send, is_async)
-            return _effect(current_run(home) or home, filled, perform, args=arguments, **options.filled(arguments))
+            acting, tolerance = current_run(home) or home, parameters.tolerance(data)
+            return acting._act(filled, make_call, args=arguments, tolerance=tolerance, **options.filled(arguments))
 
-        wrapper: F = _wrapped(parameters, flow, is_async)
+        wrapper: F = _wrapped(parameters, flow, _is_async(fn))
         return wrapper
 
     return decorate
@@ -98,7 +105,9 @@ def read_only(scope: AnyScope, *, poll: bool = False) -> Callable[[F], F]:
 
         def flow(given: dict[str, Any]) -> Flow[Any]:
             arguments = {name: _comparable(value) for name, value in parameters.data(given).items()}
-            return guarded(home, parameters.tool, arguments, lambda: parameters.call(given), poll, _is_async(fn))
+            call = parameters.call(given)
+            ask = functools.partial(call.fn, *call.args, **call.kwargs)
+            return guarded(home, parameters.tool, arguments, ask, poll, _is_async(fn))
 
         wrapper: F = _wrapped(parameters, flow, _is_async(fn))
         return wrapper
@@ -150,34 +159,19 @@ def _wrapped(parameters: Parameters, flow: Callable[[dict[str, Any]], Flow[Any]]
     return parameters.dress(wrapper)
 
 
-def _as_json(send: Callable[[dict[str, Any]], Any], is_async: bool) -> Callable[..., Any]:
-    if not is_async:
-        return lambda **stored: plain(send(stored))
-
-    async def perform(**stored: Any) -> Any:
-        return plain(await send(stored))
-
-    return perform
-
-
-def _reviver(tool: str, name: str, value: Any, arguments: dict[str, Any]) -> Callable[[Any], Any]:
-    """How to make an argument like `value` of the one that is stored."""
-    if arguments[name] == value or isinstance(value, tuple):
-        return lambda stored: value if stored == arguments[name] else stored
-    if not hasattr(value, "model_validate_json"):
+def _check_rebuildable(tool: str, name: str, value: Any, as_json: Any) -> None:
+    if not (as_json == value or isinstance(value, tuple) or _models.is_model(value)):
         raise InvalidInput(
             f"`{name}` of {tool}() may vary, so a stored value may be sent in its place, but a "
             f"{type(value).__name__} cannot be rebuilt from JSON. Make it a JSON value or a pydantic model."
         )
-    rebuild = functools.partial(value.model_validate_json, by_name=True)
-    return lambda stored: value if stored == arguments[name] else rebuild(json.dumps(stored))
 
 
 def _comparable(value: Any) -> Any:
     """The guard only compares, so it never refuses a value."""
-    if is_json(converted := plain(value)):
-        return converted
-    shown = ascii(value)
+    if is_json(value):
+        return plain.convert(value, "value")
+    shown = values.message_of(value, ascii)
     return f"{values.excerpt(shown)} #{values.digest(shown)}"
 
 

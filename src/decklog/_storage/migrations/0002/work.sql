@@ -27,8 +27,8 @@ ALTER TABLE decklog_effects ADD COLUMN over_mark TEXT;
 -- The keys of the effects that the run's latest attempt waited for, as a JSON list. Another run may own them.
 ALTER TABLE decklog_runs ADD COLUMN awaits TEXT;
 
--- What went wrong, in the event that ends a failed attempt of a run or an effect.
-ALTER TABLE decklog_events ADD COLUMN error TEXT;
+-- What went wrong in the run's attempts, as a JSON list of [attempt, time, error, key of the step that raised it].
+ALTER TABLE decklog_runs ADD COLUMN errors TEXT;
 
 -- The highest version of any effect that was erased in the scope. New effects count on from it, so that a decision
 -- about an erased effect cannot match a new one under the same key.
