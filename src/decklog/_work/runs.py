@@ -116,7 +116,13 @@ TABLE = Table(
     StoredRun,
     "key created_at status input result error reason attempts failures max_attempts paused interrupted repeats "
     "started_at finished_at awaits errors",
-    codecs={"paused": FLAG, "interrupted": FLAG, "repeats": (json.dumps, json.loads), "awaits": OPTIONAL_LIST, "errors": OPTIONAL_LIST},
+    codecs={
+        "paused": FLAG,
+        "interrupted": FLAG,
+        "repeats": (json.dumps, json.loads),
+        "awaits": OPTIONAL_LIST,
+        "errors": OPTIONAL_LIST,
+    },
 )
 
 

@@ -20,7 +20,7 @@ def leeways(value: Any, path: Path) -> Iterator[tuple[Leeway, Path]]:
         yield "decimals", path
     elif len(path) <= values.MAX_DEPTH:
         for name, part in _parts(value):
-            inner = path if name == "root" and plain.is_instance(value, "pydantic", "RootModel") else (*path, name)
+            inner = path if _is_root(value, name) else (*path, name)
             if _is_generated(value, name):
                 yield "varying", inner
             elif _has_default(value, name, part):
@@ -31,13 +31,12 @@ def leeways(value: Any, path: Path) -> Iterator[tuple[Leeway, Path]]:
 def with_stored_ids(value: Any, stored: Any) -> Any:
     """The argument with each generated field as it is stored, since that is what was approved or sent before."""
     changes: dict[Any, Any] = {}
+    by_name = dict(_parts(stored))
     for name, part in _parts(value):
-        if name == "root" and plain.is_instance(value, "pydantic", "RootModel"):
+        if _is_root(value, name):
             earlier = stored
-        elif (isinstance(stored, dict) and name in stored) or (
-            isinstance(stored, list) and isinstance(name, int) and name < len(stored)
-        ):
-            earlier = stored[name]
+        elif name in by_name:
+            earlier = by_name[name]
         else:
             continue
         if _is_generated(value, name):
@@ -49,7 +48,7 @@ def with_stored_ids(value: Any, stored: Any) -> Any:
 
 def rebuilt(value: Any, hint: Any, stored: Any) -> Any:
     """A stored argument as the function expects it: a model if this call's value or the annotation is one."""
-    if is_model(value) and (stored is not None or plain.is_instance(value, "pydantic", "RootModel")):
+    if is_model(value) and (stored is not None or _is_root(value, "root")):
         return _validated(type(value), stored)
     if isinstance(stored, dict) and not isinstance(value, dict) and any(map(is_model, (hint, *typing.get_args(hint)))):
         return _validated(hint, stored)
@@ -80,6 +79,11 @@ def _parts(value: Any) -> Iterator[tuple[str | int, Any]]:
         yield from ((name, getattr(value, name)) for name in type(value).model_fields)
     elif dataclasses.is_dataclass(value):
         yield from ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
+
+
+def _is_root(owner: Any, name: str | int) -> bool:
+    """A `RootModel` is written as its one field, with nothing around it."""
+    return name == "root" and plain.is_instance(owner, "pydantic", "RootModel")
 
 
 def _is_generated(owner: Any, name: str | int) -> bool:
