@@ -3,6 +3,7 @@ import zlib
 import pytest
 
 import decklog
+from decklog._handles import auditing
 from support.stores import raw_connection
 
 TEXTS = ["Invoices are sent monthly. Reminders follow weekly.", "Bo owns a red Toyota"]
@@ -49,6 +50,10 @@ def fill_and_damage(url, statements):
             connection.execute(statement)
 
 
+def audited(store):
+    return [finding.kind for finding in auditing.audit(store._core, [scope._address for scope in store.scopes()])]
+
+
 def fixes(agent):
     return " ".join(gap.fix for gap in agent.brief("invoices").gaps if gap.kind == "degraded")
 
@@ -64,6 +69,7 @@ def test_a_damaged_index_is_searched_says_so_and_is_repaired_by_reindexing(url, 
         verdict = agent.said.check(TEXTS[0])
         assert (verdict.level, verdict.degraded) == ("repeat", True)
         assert "reindex" not in verdict.reason  # A model reads it.
+        assert audited(store) == ["index_outdated"] * 3
 
         store.reindex()
 
@@ -71,6 +77,7 @@ def test_a_damaged_index_is_searched_says_so_and_is_repaired_by_reindexing(url, 
         assert agent.memory.recall("invoices")[0].text == TEXTS[0]
         assert agent.history.search(TEXTS[0])[0].why[1] == "meaning: 1.00"
         assert not agent.said.check(TEXTS[0]).degraded
+        assert audited(store) == []
 
 
 def test_reindexing_removes_the_damaged_entry_of_a_memory_that_has_ended(url):

@@ -6,22 +6,23 @@ from decklog._search import index
 from decklog._search.index import Corpus, Head
 from decklog._search.lineage import Witnesses
 from decklog._search.snapshot import SEGMENT_ENTRIES, Segment, Snapshot
-from decklog._search.turns import Turns
 from decklog._storage.database import Database
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
+from decklog._storage.turns import Mutex
 
 MAX_BYTES = 128 * 1024 * 1024
 """The scopes of the latest search stay even if they are larger than this."""
 
 _OVERHEAD_BYTES = 4096  # The Python objects around the arrays of a snapshot.
+_PATIENCE = 120.0  # Seconds to wait for another thread, which may be reading a very large index.
 
 
 class Cache:
     def __init__(self) -> None:
         self._snapshots: dict[tuple[str, str], Snapshot] = {}  # The least recently used comes first.
         self._bytes = 0
-        self._turns = Turns()
+        self._mutex = Mutex("the search index", patience=_PATIENCE)
 
     def current(
         self, database: Database, corpus: Corpus, scopes: Sequence[Address]
@@ -39,8 +40,9 @@ class Cache:
             tx.expect(*snapshot.witnesses.query())
         heads = index.heads(tx, corpus, scopes)
         valid = {scope: each for scope, each in known.items() if each.is_continued_by(tx, heads.get(scope.id))}
-        found = {}
-        with self._turns():
+
+        def update() -> dict[Address, Snapshot]:
+            found = {}
             for scope in scopes:
                 latest, kept = self._take((scope.id, corpus.name)), valid.get(scope)
                 if (head := heads.get(scope.id)) is not None:
@@ -52,11 +54,15 @@ class Cache:
                     self._bytes += kept.bytes + _OVERHEAD_BYTES
             while self._bytes > MAX_BYTES and len(self._snapshots) > len(found):
                 self._take(next(iter(self._snapshots)))
-        return found
+            return found
+
+        return self._mutex.run(update)
 
     def clear(self) -> None:
-        with self._turns():
+        def forget() -> None:
             self._snapshots, self._bytes = {}, 0
+
+        self._mutex.run(forget)
 
     def _take(self, key: tuple[str, str]) -> Snapshot | None:
         taken = self._snapshots.pop(key, None)

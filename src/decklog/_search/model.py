@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, TypeAlias
 
-from decklog._search.turns import Turns
+from decklog._storage.turns import Mutex
 from decklog.errors import InvalidInput
 
 Function: TypeAlias = Callable[[list[str]], Any]
@@ -20,6 +20,7 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"  # A commit, so that a change upstream cannot change results.
 _WEIGHTS, _TOKENIZER = "onnx/model_quantized.onnx", "tokenizer.json"
 _WINDOW = 512  # Tokens. Callers cut text into pieces that fit.
+_DOWNLOAD_SECONDS = 600  # How long a thread waits for another that is loading the model.
 _RETRY_SECONDS = 300  # After a failed load, so that a machine with no network does not wait on it at every call.
 
 
@@ -28,7 +29,7 @@ class Model:
 
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
-        self._loading = Turns()
+        self._loading = Mutex("the embedding model", patience=_DOWNLOAD_SECONDS)
         self._parts: tuple[Any, Any] | None = None
         self._failure = ""
         self._retry_at = 0.0
@@ -36,7 +37,7 @@ class Model:
     def __call__(self, texts: list[str]) -> Sequence[Any]:
         import numpy as np
 
-        tokenizer, session = self._load()
+        tokenizer, session = self._parts or self._loading.run(self._load)
         vectors = []
         # One at a time: the model quantises by the batch, so a text's vector would depend on its neighbours.
         for text in texts:
@@ -46,16 +47,15 @@ class Model:
         return vectors
 
     def _load(self) -> tuple[Any, Any]:
-        with self._loading():
-            if self._parts is None and time.monotonic() >= self._retry_at:
-                try:
-                    self._parts = _open(self._folder or _default_folder())
-                except Exception as error:
-                    self._failure = f"{self._folder or REPOSITORY} could not be loaded: {error}"
-                    self._retry_at = time.monotonic() + _RETRY_SECONDS
-            if self._parts is None:
-                raise OSError(self._failure)
-            return self._parts
+        if self._parts is None and time.monotonic() >= self._retry_at:
+            try:
+                self._parts = _open(self._folder or _default_folder())
+            except Exception as error:
+                self._failure = f"{self._folder or REPOSITORY} could not be loaded: {error}"
+                self._retry_at = time.monotonic() + _RETRY_SECONDS
+        if self._parts is None:
+            raise OSError(self._failure)
+        return self._parts
 
 
 def choose(choice: Choice) -> Function | None:

@@ -5,8 +5,8 @@ import math
 import os
 
 from decklog._memory.repetition import points
-from decklog._search.turns import Turns
 from decklog._storage import values
+from decklog._storage.turns import Mutex
 from decklog.errors import InvalidInput, Refused
 
 REPOSITORY = "cross-encoder/nli-deberta-v3-xsmall"
@@ -42,11 +42,10 @@ class EntailmentJudge:
                 f"The judge's model {model} could not be loaded ({values.excerpt(repr(error), 300)}). Check the "
                 "network, or pass the folder of an entailment model."
             ) from error
-        self._turns = Turns()
+        self._mutex = Mutex("the judge's model")  # Its tokenizer cannot be used by two threads at once.
 
     def __call__(self, a: str, b: str) -> float:
         a, b = (" ".join(points.of(text)) for text in (a, b))
-        with self._turns():  # Its tokenizer cannot be used by two threads at once.
-            both_ways = self._model.predict([(a, b), (b, a)], show_progress_bar=False)
+        both_ways = self._mutex.run(lambda: self._model.predict([(a, b), (b, a)], show_progress_bar=False))
         each = [sum(float(logits[at]) * weight for at, weight in self._weights.items()) for logits in both_ways]
         return 1 / (1 + math.exp((_EVEN - sum(each) / 2) * _SLOPE))
