@@ -52,6 +52,9 @@ def test_no_error_reason_alert_or_brief_keeps_a_quotation(acme, url, erase):
             run.effect("pay", lambda: fail(TimeoutError(f"while sending {SECRET!r}")))
         run.brief("go on")
         raise KeyError(SECRET)
+    with acme.run("monday", allow_unknown=True) as run:
+        assert "KeyError" in run.brief("try again").text
+        run.pause()
     assert {f"decklog_{name}" for name in ("effects", "runs", "alerts", "said", "briefs", "events")} <= set(
         traces(url, "zanzibar")
     )

@@ -155,3 +155,22 @@ def test_the_highest_version_is_kept_from_the_batch_that_deletes_it(acme, url, m
     acme.erase(forget_effects=True)
 
     assert last_versions() == [highest]
+
+
+@pytest.mark.parametrize("forget", [False, True])
+@pytest.mark.parametrize("moved", [False, True], ids=["in place", "through an export"])
+def test_an_approval_from_before_an_erasure_matches_no_new_request(store, acme, tmp_path, forget, moved):
+    seen = []
+    for cents in (5, 6):
+        seen.append(ask(acme, cents))
+        acme.erase(force=True, forget_effects=forget)
+    with decklog.open(tmp_path / "other.db") as other:
+        if moved:
+            acme = other.agent("triage").subject("acme")
+            acme.erase()
+            restore(other, exported(store), tmp_path)
+
+        assert ask(acme, 5_000_000) > max(seen)
+        for version in seen:
+            with pytest.raises(decklog.VersionConflict):
+                acme.effects.approve("refund", version=version)

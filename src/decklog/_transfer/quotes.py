@@ -154,10 +154,11 @@ def _common_terms() -> frozenset[str]:
 
 
 def _spellings(text: str) -> set[str]:
-    """The text as it is, as a brief or a tool's answer spells it, and as an exception's message may."""
+    """The text as it is, as JSON or an exception's message spells it, and as a brief then quotes any of those."""
     text = text.strip().rstrip(".!?。！？")
-    escaped = (json.dumps(text, ensure_ascii=False), json.dumps(text), repr(text))
-    return {_folded(spelling) for spelling in (text, *(each[1:-1] for each in escaped)) if spelling}
+    first = {text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1], repr(text)[1:-1]}
+    quoted = {json.dumps(spelling, ensure_ascii=False)[1:-1] for spelling in first}
+    return {_folded(spelling) for spelling in first | quoted if spelling}
 
 
 def _folded(text: str) -> str:
