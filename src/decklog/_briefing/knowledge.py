@@ -97,7 +97,7 @@ class Knowledge:
 
         for memory in recall.best(self._tx, self._scope, found, _RELEVANT, is_wanted):
             yield self._line(Section.RELEVANT, Rank.RELEVANT, memory)
-        self.gaps += [Gap("degraded", trouble.about, trouble.message) for trouble in found.troubles]
+        self.gaps += [gaps.degraded(trouble) for trouble in found.troubles]
 
     def _unseen(self, found: Iterable[Memory]) -> list[Memory]:
         return [memory for memory in found if memory.id not in self._shown]
