@@ -75,7 +75,7 @@ def test_every_column_for_a_reason_or_an_error_is_searched(store, url, acme):
         (table, column)
         for table, rows in tables(url).items()
         for column in (rows[0] if rows else ())
-        if column.endswith(("reason", "error", "message", "denials"))
+        if column.endswith(("reason", "error", "errors", "message", "denials"))
     }
 
     assert len(free_text) >= 8

@@ -55,9 +55,9 @@ PLACES = (
     Place(_MEMORIES, "text", "kind <> 'summary' AND run IS NOT NULL"),  # These were made from notes.
     Place(_NOTES, "text", retold=True),
     Place("decklog_events", "reason"),
-    Place("decklog_events", "error"),
     Place("decklog_runs", "reason"),
     Place("decklog_runs", "error"),
+    Place("decklog_runs", "errors", apply=partial(_in_field, 2)),
     Place("decklog_effects", "reason"),
     Place("decklog_effects", "error"),
     Place("decklog_effects", "denials", "denials <> '[]'", apply=partial(_in_field, 1)),
@@ -171,11 +171,11 @@ def _rewrite(scrubber: _Scrubber, scope: Address, place: Place, seqs: list[int],
         elif text != row[1]:
             tx.execute(f"UPDATE {place.table} SET {place.column} = ? WHERE seq = ?", text, row[0])
             rewritten.append(row[0])
-    gone = f"seq IN ({index.numbers([row[0] for row in emptied])})"
+    gone = [row[0] for row in emptied]
     if place.table == _NOTES:
-        tx.execute(f"DELETE FROM {_NOTES} WHERE {gone}")
+        tx.execute(f"DELETE FROM {_NOTES} WHERE seq IN ({index.numbers(gone)})")
     elif place.table == _MEMORIES:
-        deleting.memories(tx, scope, gone)
+        deleting.memories(tx, scope, "TRUE", seqs=gone)
         for row in emptied:
             events.record(tx, scope, "memory.erased", row[2], cause="copy")
         _index_again(tx, scope, rewritten)

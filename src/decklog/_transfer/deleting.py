@@ -4,24 +4,24 @@ from collections.abc import Sized
 
 from decklog._memory import history, recall, sessions
 from decklog._search import index
-from decklog._storage import remnants
+from decklog._storage import batches, remnants
 from decklog._storage.remnants import Remnant
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
 
 
-def memories(tx: Transaction, scope: Address, condition: str, *params: object) -> int:
+def memories(tx: Transaction, scope: Address, condition: str, *params: object, seqs: list[int] | None = None) -> int:
     recall.lock_for_change(tx, scope)
-    gone = tx.all(f"DELETE FROM decklog_memories WHERE scope = ? AND {condition} RETURNING seq", scope.id, *params)
+    gone = tx.all(f"DELETE FROM decklog_memories WHERE {picking(condition, seqs)} RETURNING seq", scope.id, *params)
     if gone:
         index.erase(tx, recall.CORPUS, scope, [seq for (seq,) in gone])
     return len(gone)
 
 
-def messages(tx: Transaction, scope: Address, condition: str, *params: object) -> int:
+def messages(tx: Transaction, scope: Address, condition: str, *params: object, seqs: list[int] | None = None) -> int:
     """A conversation goes with its last message, and a framework's items with any message of their turn."""
     index.lock(tx, history.CORPUS, scope)
-    query = f"DELETE FROM decklog_messages WHERE scope = ? AND {condition} RETURNING seq, conversation, at"
+    query = f"DELETE FROM decklog_messages WHERE {picking(condition, seqs)} RETURNING seq, conversation, at"
     gone = tx.all(query, scope.id, *params)
     times: dict[str, list[int]] = {}
     for _, conversation, at in gone:
@@ -42,6 +42,12 @@ def finished_runs(tx: Transaction, scope: Address, statuses: dict[str, str]) -> 
     left = {remnants.digest(scope, "run", key): Remnant(statuses[key], fences.get(key, 0)) for key in keys}
     remnants.leave(tx, scope.id, left)
     tx.execute(f"DELETE FROM decklog_runs WHERE scope = ? AND key IN ({marks})", scope.id, *keys)
+
+
+def picking(condition: str, seqs: list[int] | None) -> str:
+    """The SQL for the rows of one scope that match, among `seqs` if those are given. The scope's id is bound first."""
+    in_scope = f"scope = ? AND {condition}"
+    return in_scope if seqs is None else batches.among(seqs, in_scope)
 
 
 def marks_for(items: Sized) -> str:

@@ -68,7 +68,7 @@ def history(database: Database, scope: Address, conversation: str, message_id: s
         _delete_trail_of(database, scope, conversation)
 
     def delete(seqs: list[int], tx: Transaction) -> None:
-        if count := deleting.messages(tx, scope, batches.among(seqs, condition), *params):
+        if count := deleting.messages(tx, scope, condition, *params, seqs=seqs):
             events.record(tx, scope, "history.erased", None, reason=reason, messages=count)
 
     if has_items:  # First, or each batch of messages would look through all the items.

@@ -22,15 +22,16 @@ class _Kind(NamedTuple):
     table: str
     condition: str
     """Picks the rows that are older than `{before}`."""
-    delete: Callable[[Transaction, Address, str], int]
+    delete: Callable[..., int]
+    """Takes the transaction, the scope, the condition, and `seqs` by name."""
 
 
-def _delete_events(tx: Transaction, scope: Address, condition: str) -> int:
-    return len(tx.all(f"DELETE FROM decklog_events WHERE scope = ? AND {condition} RETURNING 1", scope.id))
+def _delete_events(tx: Transaction, scope: Address, condition: str, *, seqs: list[int]) -> int:
+    return len(tx.all(f"DELETE FROM decklog_events WHERE {deleting.picking(condition, seqs)} RETURNING 1", scope.id))
 
 
-def _delete_runs(tx: Transaction, scope: Address, condition: str) -> int:
-    query = f"SELECT key, status FROM decklog_runs WHERE scope = ? AND {condition}"
+def _delete_runs(tx: Transaction, scope: Address, condition: str, *, seqs: list[int]) -> int:
+    query = f"SELECT key, status FROM decklog_runs WHERE {deleting.picking(condition, seqs)}"
     statuses: dict[str, str] = dict(tx.all(query, scope.id))
     deleting.finished_runs(tx, scope, statuses)
     return len(statuses)
@@ -80,10 +81,10 @@ def prune(
                     counts[name] += len({(kind.table, seq) for seq in seqs} - counted)
                     counted.update((kind.table, seq) for seq in seqs)
                     continue
-                picked = batches.among(seqs, condition)
+                picked = deleting.picking(condition, seqs)
                 while name == "runs" and not batches.write(database, partial(_delete_parts, scope, picked)):
                     pass
-                counts[name] += batches.write(database, partial(_delete, scope, name, picked, reason))
+                counts[name] += batches.write(database, partial(_delete, scope, name, condition, seqs, reason))
     return counts
 
 
@@ -92,9 +93,9 @@ def _due(database: Database, scope: Address, kind: _Kind, condition: str) -> Ite
     return batches.of(sorted(seq for (seq,) in database.read(lambda tx: tx.all(query, scope.id))))
 
 
-def _delete(scope: Address, name: str, picked: str, reason: str | None, tx: Transaction) -> int:
+def _delete(scope: Address, name: str, condition: str, seqs: list[int], reason: str | None, tx: Transaction) -> int:
     tx.lock_scope(scope.id)
-    if count := KINDS[name].delete(tx, scope, picked):
+    if count := KINDS[name].delete(tx, scope, condition, seqs=seqs):
         events.record(tx, scope, "scope.pruned", name, reason=reason, records=count)
     return count
 
@@ -102,7 +103,7 @@ def _delete(scope: Address, name: str, picked: str, reason: str | None, tx: Tran
 def _delete_parts(scope: Address, picked: str, tx: Transaction) -> bool:
     """Delete some of the parts of these runs, since one may have very many steps. True once all are gone."""
     tx.lock_scope(scope.id)
-    keys = [key for (key,) in tx.all(f"SELECT key FROM decklog_runs WHERE scope = ? AND {picked}", scope.id)]
+    keys = [key for (key,) in tx.all(f"SELECT key FROM decklog_runs WHERE {picked}", scope.id)]
     of_runs = f"scope = ? AND run IN ({deleting.marks_for(keys)})"
     room = 2 * batches.ROWS
     for table, column in _PARTS_OF_RUNS.items():
