@@ -34,7 +34,7 @@ def among(seqs: Iterable[int], condition: str) -> str:
 
     CASE hides the condition from the planner. SQLite would else walk an index of the whole scope for every batch.
     """
-    return f"seq IN ({', '.join(map(str, seqs))}) AND CASE WHEN {condition} THEN 1 END = 1"
+    return f"seq IN ({', '.join(map(str, seqs)) or 'NULL'}) AND CASE WHEN {condition} THEN 1 END = 1"
 
 
 def pages(database: Database, columns: str, table: str, condition: str, *params: Any) -> Iterator[list[Row]]:
