@@ -1,17 +1,19 @@
 import io
 import itertools
 import json
+import re
 import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from stocking import exported, leave_unknown, never, orphans, restore, stock
+from stocking import exported, leave_unknown, never, orphans, restore, stock, tables
 
 import decklog
 from decklog._handles import exporting
 from decklog._storage import batches
 from decklog._storage.tables import TABLES
+from support.workers import ask_approval
 
 
 @pytest.fixture
@@ -153,6 +155,71 @@ class TestMerging:
                     scope.effect("pay", never)
             else:
                 assert scope.effect("pay", lambda: "sent") == "sent"
+
+    @pytest.mark.parametrize("ours", ["absent", "failed", "unknown"])
+    def test_an_attempt_in_doubt_brings_its_age_and_keeps_our_reading_stale(self, url, tmp_path, clock, ours):
+        with decklog.open(tmp_path / "source.db", clock=clock) as source, decklog.open(url, clock=clock) as store:
+            leave_unknown(acme(source), "pay", invalidates=["balance"])
+            clock.advance(3600)
+            self.bring_to(ours, acme(store))
+            acme(store).state.set("balance", 100)
+
+            restore(store, exported(source), tmp_path)
+
+            effect = acme(store).effects.get("pay")
+            assert effect.since == acme(source).effects.get("pay").since
+            assert acme(store).state.get("balance").stale
+            assert acme(store).state.set("balance", 100).stale
+            acme(store).effects.resolve("pay", happened=True, version=effect.version)
+            assert not acme(store).state.set("balance", 60).stale
+
+    def test_a_token_ages_from_the_first_request_of_either_side(self, url, tmp_path, clock):
+        token = decklog.Token(ttl=100)
+        with decklog.open(tmp_path / "source.db", clock=clock) as source, decklog.open(url, clock=clock) as store:
+            restore(store, exported(source), tmp_path)  # Both now derive the same tokens.
+            for side in (source, store):
+                leave_unknown(acme(side), "pay", recover=token)
+                clock.advance(60)
+
+            restore(store, exported(source), tmp_path)
+
+            with pytest.raises(decklog.NeedsReview, match="token has expired"):
+                acme(store).effect("pay", never, recover=token)
+
+    def test_the_stopwatch_of_our_attempts_does_not_time_theirs(self, source, store, url, tmp_path):
+        for side in (source, store):
+            leave_unknown(acme(side), "pay", recover=decklog.Token())
+        (before,) = tables(url)["decklog_effects"]
+
+        restore(store, exported(source), tmp_path)
+
+        (after,) = tables(url)["decklog_effects"]
+        assert None not in (before["over_mark"], before["token_mark"])
+        assert (after["over_mark"], after["token_mark"]) == (None, None)
+
+    @pytest.mark.parametrize("erased_there", [True, False])
+    def test_an_approval_of_an_erased_effect_matches_no_later_one(self, source, store, tmp_path, erased_there):
+        erasing, other = (source, store) if erased_there else (store, source)
+        ask_approval(acme(erasing), "pay", amount=1)
+        seen = acme(erasing).effects.get("pay").version
+        acme(erasing).erase(forget_effects=True, force=True)
+        acme(other).memory.remember("Something to erase")
+        acme(other).erase()
+        if not erased_there:
+            ask_approval(acme(source), "pay", amount=1_000)
+
+        restore(store, exported(source), tmp_path)
+
+        ask_approval(acme(store), "pay", amount=1_000)
+        with pytest.raises(decklog.VersionConflict):
+            acme(store).effects.approve("pay", version=seen)
+
+    def test_an_effect_cannot_bring_a_hold_on_the_readings_of_another_scope(self, source, store, tmp_path):
+        leave_unknown(acme(source), "pay", invalidates=["balance"])
+        content = re.sub(rb'("invalidates":"\[\[\\")[^\\]+', rb"\1elsewhere", exported(source))
+
+        with pytest.raises(decklog.InvalidInput, match="invalidates a reading of another scope"):
+            restore(store, content, tmp_path)
 
     def test_importing_again_does_not_undo_a_decision(self, source, store, tmp_path):
         leave_unknown(acme(source), "pay")

@@ -24,7 +24,7 @@ Fields = dict[str, Any]
 
 _FIRST_MOMENT = values.instant("0001-01-01", "first moment")
 _TIME = re.compile(r"(^|_)(at|since|until)$")
-_NAMES = frozenset({"id", "key", "run", "name", "conversation", "digest", "slot", "kind", "effect"})
+_NAMES = frozenset({"id", "key", "run", "name", "conversation", "digest", "slot", "kind", "effect", "chain"})
 _SCOPE_ID, _STORE_ID = re.compile(r"[\w-]{16}", re.ASCII), re.compile(r"[0-9a-f]{24}")
 
 
@@ -78,6 +78,17 @@ def _is_denial(denial: Any) -> bool:
     return _json(dict)(args) and _all_are(str | None, reason)
 
 
+def _is_run_error(entry: Any) -> bool:
+    attempt, at, error, step = entry
+    is_in_time = _all_are(int, attempt, at) and _FIRST_MOMENT <= at <= memories.LAST_MOMENT
+    return is_in_time and _all_are(str, error) and _all_are(str | None, step)
+
+
+def _names_a_reading(pair: Any) -> bool:
+    scope_id, key = pair
+    return _all_are(str, scope_id, key) and "\0" not in key and len(key.encode()) <= values.MAX_NAME_BYTES
+
+
 # What the code that reads a row relies on, beyond the types of its columns. A check fails by raising, too.
 _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
     "erasure": {"parent": _SCOPE_ID.fullmatch, "last_version": lambda version: 0 <= version < 2**62},
@@ -89,7 +100,7 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "args": _json(dict),
         "result": _json(),
         "handle": _json(),
-        "invalidates": _list_of(lambda pair: isinstance(pair, list) and len(pair) == 2 and _all_are(str, *pair)),
+        "invalidates": _list_of(_names_a_reading),
         "refusals": lambda count: count >= 0,
     },
     "run": {
@@ -97,6 +108,7 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "repeats": _json(dict),
         "input": _json(),
         "result": _json(),
+        "errors": _list_of(_is_run_error),
         "awaits": _list_of(lambda key: _all_are(str, key)),
     },
     "step": {"result": _json()},
@@ -153,7 +165,7 @@ class Reader:
             ):
                 raise self._damaged(f"this {record} belongs to no scope")
             else:
-                yield owner, self._layouts[record], self._row(record, fields)
+                yield owner, self._layouts[record], self._row(owner, record, fields)
         raise self._damaged("it is cut short, without its last line")
 
     def _objects(self) -> Iterator[Fields]:
@@ -201,7 +213,7 @@ class Reader:
             raise self._damaged("the scope's id does not match its agent and subject")
         return Owner(scope_id, address)
 
-    def _row(self, record: str, fields: Fields) -> Fields:
+    def _row(self, owner: Owner, record: str, fields: Fields) -> Fields:
         row = {}
         table = self._layouts[record].table.name
         for column, check in self._checks[record]:
@@ -220,6 +232,10 @@ class Reader:
             raise self._damaged(f"the {record} has an unknown field, {next(iter(fields))!r:.50}")
         if record == "effect" and row["status"] in effects.UNDER_WAY and not json.loads(row["attempts"]):
             raise self._damaged(f"the effect is {row['status']}, but has no attempt")
+        if record == "effect" and row["invalidates"] is not None and owner.address is not None:
+            within_reach = {scope.id for scope in owner.address.lineage}
+            if any(scope_id not in within_reach for scope_id, _ in json.loads(row["invalidates"])):
+                raise self._damaged("the effect invalidates a reading of another scope")
         return row
 
     def _damaged(self, cause: str) -> InvalidInput:

@@ -12,8 +12,17 @@ from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
 from decklog._transfer.deleting import marks_for
 from decklog._transfer.export_reader import Fields, Owner
-from decklog._work import alerts, approvals, effects, runs
+from decklog._transfer.scope_erasure import note_erased
+from decklog._work import alerts, approvals, effects, readings, runs
+from decklog._work.attempts import Attempt
 from decklog._work.effects import StoredEffect
+
+_ALERTED_WHILE = {
+    "unknown_effect": effects.UNDER_WAY,
+    "unwatched_effect": ("accepted",),
+    "approval": approvals.OPEN,
+    "arguments_changed": ("approved",),
+}
 
 
 def as_they_are(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
@@ -27,11 +36,9 @@ def _conversations(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fi
 
 def _erasures(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
     """New effects count on from the highest version that either side has erased."""
-    if versions := [row["last_version"] for row in rows if row["last_version"] is not None]:
-        highest = max(versions)
-        raising = "UPDATE decklog_erasures SET last_version = ? WHERE scope = ? AND COALESCE(last_version, 0) < ?"
-        tx.execute(raising, highest, owner.id, highest)
-    return rows
+    for row in rows:
+        note_erased(tx, owner.id, row["parent"], row["last_version"])
+    return []
 
 
 def _remnants(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
@@ -51,6 +58,7 @@ def _effects(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
     query = f"SELECT key FROM decklog_effects WHERE scope = ? AND key IN ({marks_for(keys)})"
     taken = {key for (key,) in tx.all(query, scope.id, *keys)}
     erased = _remnants_of(tx, scope, "effect", keys)
+    last_erased = tx.value("SELECT last_version FROM decklog_erasures WHERE scope = ?", scope.id) or 0
     new = []
     for row in rows:
         if row["key"] in taken or (row["key"] in erased and row["status"] != "done"):
@@ -59,7 +67,11 @@ def _effects(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
         else:
             if row["key"] in erased:
                 remnants.drop(tx, scope, "effect", row["key"])
-            new.append(row)
+            if row["status"] in effects.UNDER_WAY and row["invalidates"] is not None:
+                _make_stale(tx, effects.TABLE.from_columns(scope, row))
+            # A decision about an effect that was erased here must not match this one.
+            reused = row["status"] != "done" and 0 < row["version"] <= last_erased
+            new.append({**row, "version": last_erased + 1} if reused else row)
     return new
 
 
@@ -69,26 +81,49 @@ def _absorb(tx: Transaction, ours: StoredEffect, theirs: StoredEffect) -> None:
         return
     if theirs.status == "done":
         ours.args, ours.result, ours.vouched, ours.error = theirs.args, theirs.result, theirs.vouched, None
+        ours.invalidates = _invalidated_by_either(ours, theirs)
         effects.move(tx, ours, "done", by="import")
         return
     ours.approval = ours.approval or (theirs.approval and "required")
     ours.denials += [denial for denial in theirs.denials if denial not in ours.denials and not ours.is_approved(tx.now)]
+    ours.planned = ours.planned or (theirs.planned and ours.status != "dropped")
+    ours.refusals = max(ours.refusals or 0, theirs.refusals or 0) or None
     known = {attempt.id for attempt in ours.attempts}
     if unheard := [attempt for attempt in theirs.doubtful if attempt.id not in known]:
-        if ours.status in effects.UNDER_WAY:
-            ours.attempts = unheard + ours.attempts
-            if ours.token != theirs.token:
-                ours.token_at = None  # No one token covers the attempts of both.
-        else:
-            approvals.void(ours)
-            ours.attempts += unheard
-            ours.status, ours.args, ours.token, ours.token_at = "unknown", theirs.args, theirs.token, theirs.token_at
-            ours.error = "an imported record says that it was sent"
-            alerts.settle(tx, ours.scope, ours.key, ("approval",))
-            events.record(tx, ours.scope, "effect.unknown", ours.key, run=ours.run, by="import")
-        ours.version, ours.updated_at = ours.version + 1, tx.now
+        _take_on_doubt(tx, ours, theirs, unheard)
     if ours.status != effects.NEW:
         effects.TABLE.save(tx, ours)
+
+
+def _take_on_doubt(tx: Transaction, ours: StoredEffect, theirs: StoredEffect, unheard: list[Attempt]) -> None:
+    ours.invalidates = _invalidated_by_either(ours, theirs)
+    ours.over_mark = ours.token_mark = None  # They timed our attempts alone.
+    if ours.status in effects.UNDER_WAY:
+        ours.attempts, ours.sent_at = unheard + ours.attempts, min(ours.since, theirs.since)
+        if ours.token != theirs.token or ours.token_at is None or theirs.token_at is None:
+            ours.token_at = None  # No one token covers the attempts of both.
+        else:
+            ours.token_at = min(ours.token_at, theirs.token_at)  # The callee counts from the first request.
+    else:
+        approvals.void(ours)
+        ours.attempts += unheard
+        ours.status, ours.args, ours.token, ours.token_at = "unknown", theirs.args, theirs.token, theirs.token_at
+        ours.error, ours.sent_at = "an imported record says that it was sent", theirs.since
+        alerts.settle(tx, ours.scope, ours.key, ("approval", "arguments_changed"))
+        events.record(tx, ours.scope, "effect.unknown", ours.key, run=ours.run, by="import")
+    ours.version, ours.updated_at = ours.version + 1, tx.now
+    _make_stale(tx, ours)
+
+
+def _invalidated_by_either(ours: StoredEffect, theirs: StoredEffect) -> list[tuple[str, str]]:
+    return sorted({(scope_id, key) for scope_id, key in ours.invalidates + theirs.invalidates})
+
+
+def _make_stale(tx: Transaction, effect: StoredEffect) -> None:
+    """Our readings did not know of this effect. One that we lack is left to come from the file, where it is stale."""
+    query = "SELECT 1 FROM decklog_readings WHERE scope = ? AND key = ? AND invalidated_by IS NULL"
+    fresh = [(scope_id, key) for scope_id, key in effect.invalidates if tx.one(query, scope_id, key)]
+    readings.invalidate(tx, effect.scope, effect.key, fresh, starting=True)
 
 
 def _runs(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
@@ -115,7 +150,7 @@ def _alerts(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
         if row["kind"] in alerts.OF_RUNS:
             run = runs.TABLE.get(tx, _address(owner), row["key"])
             return run is None or run.status in ("success", "cancelled")
-        awaited = {"unknown_effect": effects.UNDER_WAY, "approval": approvals.OPEN}.get(row["kind"])
+        awaited = _ALERTED_WHILE.get(row["kind"])
         effect = effects.TABLE.get(tx, _address(owner), row["key"])
         return awaited is not None and (effect is None or effect.status not in awaited)
 
