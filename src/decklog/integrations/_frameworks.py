@@ -7,10 +7,10 @@ from decklog.errors import Refused
 
 SUPPORTED = {
     "langgraph": ("langgraph", "1.2", "2"),
-    "openai-agents": ("openai-agents", "0.24", "1"),
-    "pydantic-ai": ("pydantic-ai-slim", "2.60", "3"),
+    "openai-agents": ("openai-agents", "0.21", "1"),
+    "pydantic-ai": ("pydantic-ai-slim", "2.30", "3"),
 }
-"""For each extra, the distribution, its oldest version that works, and its next major version."""
+"""For each extra, the distribution, its oldest version that is known to work, and its next major version."""
 
 
 class FrameworkMissing(Refused, ImportError):
