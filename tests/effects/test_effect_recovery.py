@@ -1,5 +1,7 @@
 """`Token`, `Probe` and `Repeat`."""
 
+import time
+
 import pytest
 
 import decklog
@@ -113,3 +115,30 @@ def test_other_arguments_are_taken_once_the_stored_ones_are_absent(scope, bank):
     leave_unknown(scope, bank.time_out)
     scope.effect(KEY, bank.pay, args={"order": 1}, recover=bank.probe())
     assert bank.requests == [scope.effects.get(KEY).args] == [{"order": 1}]
+
+
+def test_a_backward_step_of_the_clock_does_not_revive_a_token(scope, bank, clock):
+    leave_unknown(scope, bank.pay_then_time_out, recover=decklog.Token(ttl=0.05))
+    time.sleep(0.05)
+    clock.now -= 3600
+    with pytest.raises(decklog.NeedsReview, match="expired"):
+        scope.effect(KEY, bank.pay, args=ARGS, recover=decklog.Token(ttl=0.05))
+
+
+def test_a_retry_does_not_reset_how_long_an_effect_has_been_in_doubt(scope, bank, clock, frozen_worker):
+    frozen_worker(recover="repeat")
+    first = scope.effects.get(KEY)
+    with pytest.raises(decklog.NeedsReview):
+        scope.effect(KEY, bank.pay, args=ARGS)
+    assert (scope.effects.get(KEY).updated_at, first.since) == (first.updated_at, first.created_at)
+    leave_unknown(scope, bank.time_out, recover=decklog.Repeat())
+    assert scope.effects.get(KEY).since == first.since < scope.effects.get(KEY).updated_at
+
+
+def test_an_accepted_effect_with_no_probe_is_not_called_unknown(scope, bank, alerts):
+    scope.effect(KEY, lambda order: decklog.Pending("job-7"), args=ARGS)
+    with pytest.raises(decklog.NeedsReview, match="was accepted, and its end has not been seen"):
+        scope.effect(KEY, bank.pay, args=ARGS)
+    assert [alert.kind for alert in alerts] == ["unwatched_effect"]
+    scope.effects.resolve(KEY, happened=True, version=scope.effects.get(KEY).version)
+    assert scope.alerts() == []

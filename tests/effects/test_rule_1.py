@@ -1,5 +1,7 @@
 """An absence counts only once every attempt is over and has had time to land, and nothing has changed since."""
 
+import time
+
 import pytest
 
 import decklog
@@ -82,3 +84,21 @@ def test_rule_1_an_absence_seen_before_the_attempt_ended_does_not_count_after(sc
     with pytest.raises(decklog.NeedsReview):
         scope.effect(KEY, bank.pay, args=ARGS, recover=decklog.Probe(slow, settle=0))
     assert bank.paid == 1
+
+
+def test_rule_1_a_forward_step_of_the_clock_does_not_skip_settle(scope, bank, clock):
+    probe = bank.probe_with_a_request_in_flight(0.5)
+    leave_unknown(scope, bank.time_out)
+    clock.advance(3600)
+    assert scope.effect(KEY, bank.pay, args=ARGS, recover=probe) == {"found": 4711}
+    assert bank.paid == 1
+
+
+def test_rule_1_time_that_another_process_has_seen_pass_is_not_waited_again(
+    scope, bank, clock, start_worker, monkeypatch
+):
+    assert start_worker().finish("time_out") == "TimeoutError"
+    time.sleep(0.3)
+    clock.advance(3600)
+    monkeypatch.setattr(time, "sleep", lambda seconds: seconds < 0.1 or pytest.fail("It waited for settle."))
+    assert scope.effect(KEY, bank.pay, args=ARGS, recover=bank.probe(settle=0.3)) == {"receipt": 1}

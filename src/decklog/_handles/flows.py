@@ -50,30 +50,31 @@ class UnrunResult(InvalidInput):
 
 
 def drive(flow: Flow[T]) -> T:
-    resume: Callable[[Any], Call | Sleep] = flow.send
-    request: Call | Sleep | None = None
-    answer: Any = None
     try:
-        while True:
-            try:
-                request = resume(answer)
-            except StopIteration as stop:
-                result: T = stop.value
-                return result
-            except RuntimeError as error:
-                if isinstance(answer, StopIteration) and error.__cause__ is answer:
-                    break  # Python renames the user's StopIteration when it passes through a generator.
-                raise
-            try:
-                resume, answer = flow.send, _perform(request)
-            except BaseException as error:
-                _note_end(request)
-                resume, answer = flow.throw, error
-        raise answer
+        return _run_to_its_end(flow)
     finally:
-        # If a signal's handler has raised in this very function, the flow is still waiting, and must clean up now.
-        _note_end(request)
-        flow.close()
+        flow.close()  # If a signal's handler has raised in the driver, the flow is still waiting, and must clean up.
+
+
+def _run_to_its_end(flow: Flow[T]) -> T:
+    resume: Callable[[Any], Call | Sleep] = flow.send
+    answer: Any = None
+    while True:
+        try:
+            request = resume(answer)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+        except RuntimeError as error:
+            if isinstance(answer, StopIteration) and error.__cause__ is answer:
+                break  # Python renames the user's StopIteration when it passes through a generator.
+            raise
+        try:
+            resume, answer = flow.send, _perform(request)
+        except BaseException as error:
+            _note_end(request)  # Once more, in case this error kept `_perform` from doing it.
+            resume, answer = flow.throw, error
+    raise answer
 
 
 def blocking(flow: Callable[P, Flow[T]]) -> Callable[P, T]:
@@ -138,12 +139,15 @@ def _perform(request: Call | Sleep) -> Any:
     if isinstance(request, Sleep):
         return time.sleep(request.seconds)
     request.state = "running"
-    request.result = refuse_unrun(request.fn(*request.args, **request.kwargs))
-    request.state = "returned"
+    try:
+        request.result = refuse_unrun(request.fn(*request.args, **request.kwargs))
+        request.state = "returned"
+    finally:
+        _note_end(request)
     return request.result
 
 
-def _note_end(request: Call | Sleep | None) -> None:
+def _note_end(request: Call | Sleep) -> None:
     """A plain call cannot go on once control is back with its driver."""
     if isinstance(request, Call) and request.state == "running":
         request.state = "ended"

@@ -38,7 +38,7 @@ def carry_out(core: Core, intent: Intent, say: "Say | None", make_call: MakeCall
         leave = yield from attempt.obtain_leave(say)
         if not isinstance(leave, Go):
             return answer_of(leave)
-        return attempt.returned((yield attempt.watch(make_call(call_arguments(intent, leave)))))
+        return (yield from attempt.make(make_call(call_arguments(intent, leave))))
 
     return attempt.guard(act())
 
@@ -89,11 +89,10 @@ class _Attempt:
         the error arrives, on the way out, and at the next heartbeat.
         """
         try:
-            try:
-                return (yield from flow)
-            except BaseException as error:
-                self._conclude(error)
-                raise
+            return (yield from flow)
+        except BaseException as error:
+            self._conclude(error)
+            raise
         finally:
             self._caller_left = True
             self._conclude(None)
@@ -122,13 +121,18 @@ class _Attempt:
             raise refusal
         return decision
 
-    def watch(self, call: Call) -> Call:
-        """Keep the attempt's lease alive while this call is made."""
+    def make(self, call: Call) -> Flow[Any]:
+        """Make the call, while the heartbeat keeps the attempt's lease alive."""
         self._call, call.on_late_end = call, self._ended_late
         self._beat = self._core.heartbeat.start(self._intent.bid.duration, self._renew)
-        return call
+        try:
+            result = yield call
+        except BaseException as error:
+            self._conclude(error)
+            raise
+        return self._returned(result)
 
-    def returned(self, result: Any) -> Any:
+    def _returned(self, result: Any) -> Any:
         """Store the function's result, and give it as it is stored."""
         if os.getpid() != self._pid:
             return result  # The function forked, and this is the child: the outcome is the parent's to tell.

@@ -1,0 +1,173 @@
+"""A signal's handler can raise anywhere. The effect is then neither sent twice nor left busy."""
+
+import contextvars
+import itertools
+import signal
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import decklog
+
+SOURCE = str(Path(decklog.__file__).parent)
+
+
+class Interrupt(ValueError):
+    """An ordinary error, which the tests also list as safe."""
+
+
+def interrupted_at(line, action):
+    """Run the action with an error raised at its nth line of decklog's handles. Returns whether it had so many."""
+    seen = itertools.count()
+    reached = []
+
+    def trace(frame, event, argument):
+        if not frame.f_code.co_filename.startswith(SOURCE) or "_storage" in frame.f_code.co_filename:
+            return None
+        if event == "line" and next(seen) == line:
+            reached.append(frame)
+            raise Interrupt
+        return trace
+
+    sys.settrace(trace)
+    try:
+        with suppress(Interrupt, decklog.InvalidInput):
+            contextvars.copy_context().run(action)  # A block that is never left must not reach other tests.
+    finally:
+        sys.settrace(None)
+    return bool(reached)
+
+
+@pytest.mark.parametrize("ending", ["returns", "declines", "times out"])
+def test_an_error_at_any_line_leaves_an_effect_settled_or_unknown(url, ending):
+    with decklog.open(url) as store:
+        scope, sent = store.agent("billing"), []
+        scope.effect("first", dict)
+
+        def pay(key):
+            if ending == "declines":
+                raise ValueError
+            sent.append(key)
+            if ending == "times out":
+                raise TimeoutError
+
+        def call(key):
+            with suppress(ValueError, TimeoutError):
+                scope.effect(key, pay, args={"key": key}, safe_errors=[ValueError])
+
+        statuses = set()
+        for line in itertools.count():
+            key = f"refund:{line}"
+            if not interrupted_at(line, lambda: call(key)):  # noqa: B023
+                break
+            status = getattr(scope.effects.get(key), "status", None)
+            statuses.add(status)
+            assert status in (("done", "unknown") if key in sent else (None, "failed", "unknown")), line
+            with suppress(decklog.NeedsReview):
+                call(key)
+            assert sent.count(key) <= 1, line
+        assert {None, "failed", "unknown"} <= statuses
+
+
+@pytest.mark.parametrize("kind", ["run", "claim"])
+def test_an_error_while_entering_or_leaving_a_block_does_not_keep_others_out(sqlite_url, kind):
+    with decklog.open(sqlite_url) as store:
+        scope, held = store.agent("billing"), []
+
+        def enter(key):
+            with getattr(scope, kind)(key):
+                pass
+
+        enter("first")
+        for line in itertools.count():
+            if not interrupted_at(line, lambda: enter(f"key:{line}")):  # noqa: B023
+                break
+            try:
+                with suppress(decklog.AlreadyDone):
+                    enter(f"key:{line}")
+            except decklog.Busy:
+                held.append(line)
+        assert line > 50
+        assert len(held) <= 2, "Only an error before the `try` of `__exit__` may leave it held, as with any `with`."
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
+def test_what_a_handler_raises_inside_the_function_is_never_a_safe_error(scope, bank, error):
+    def handler(*received):
+        raise error
+
+    def pay():
+        bank.pay()
+        signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, handler)
+    try:
+        with pytest.raises(error):
+            scope.effect("refund", pay, safe_errors=[error])
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert scope.effects.get("refund").status == "unknown"
+
+
+def test_real_interrupts_at_random_moments_neither_hang_nor_repeat_nor_leave_an_effect_busy(children, url):
+    code = """
+        import random, signal, sys, time
+        import decklog
+
+        scope, sent, armed = decklog.open(sys.argv[1]).agent("billing"), [], False
+        chance = random.Random(1)
+
+        def handler(number, frame):
+            if armed:
+                raise chance.choice([KeyboardInterrupt, ValueError])
+
+        def call(key):
+            scope.effect(key, lambda: sent.append(key), safe_errors=[ValueError])
+
+        signal.signal(signal.SIGALRM, handler)
+        hits = 0
+        for number in range(100_000):
+            began = time.monotonic()
+            call(f"timed:{number}")
+            try:
+                armed = True
+                signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-6, time.monotonic() - began))
+                call(f"refund:{number}")
+                armed = False
+            except (KeyboardInterrupt, ValueError, decklog.InvalidInput):
+                armed = False
+                hits += 1
+            try:
+                call(f"refund:{number}")
+            except decklog.NeedsReview:
+                pass
+            if hits == 300:
+                break
+        print(len(sent) - len(set(sent)), len(scope.effects.all(status="started")))
+    """
+    assert children.python(code, url).output(120) == "0 0"
+
+
+def test_a_handler_can_pause_its_run_in_the_middle_of_a_write(children, url):
+    code = """
+        import signal, sys, time
+        import decklog
+
+        def clock():
+            if armed:
+                armed.pop()
+                signal.raise_signal(signal.SIGTERM)
+            return time.time()
+
+        armed = []
+        scope = decklog.open(sys.argv[1], clock=clock).agent("billing")
+        with scope.run("monday") as run:
+            signal.signal(signal.SIGTERM, lambda *received: run.pause("shutting down"))
+            armed.append(True)
+            run.effect("refund", dict)
+        print(scope.runs.get("monday").status, scope.effects.get("refund").status)
+    """
+    assert children.python(code, url).output() == "waiting done"
