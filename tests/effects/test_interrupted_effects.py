@@ -42,7 +42,7 @@ def interrupted_at(line, action):
 
 
 @pytest.mark.parametrize("ending", ["returns", "declines", "times out"])
-def test_an_error_at_any_line_leaves_an_effect_settled_or_unknown(url, ending):
+def test_rule_5_an_error_at_any_line_leaves_an_effect_settled_or_unknown(url, ending):
     with decklog.open(url) as store:
         scope, sent = store.agent("billing"), []
         scope.effect("first", dict)
@@ -95,7 +95,7 @@ def test_an_error_while_entering_or_leaving_a_block_does_not_keep_others_out(sql
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
-def test_what_a_handler_raises_inside_the_function_is_never_a_safe_error(scope, bank, error):
+def test_rule_4_what_a_handler_raises_inside_the_function_is_never_a_safe_error(scope, bank, error):
     def handler(*received):
         raise error
 

@@ -36,7 +36,7 @@ class Touchy:
 
 @pytest.mark.parametrize("result", [Receipt(raw=b"\xff"), Touchy(), [Touchy()], {1: "a", "1": "b"}])
 @pytest.mark.parametrize("is_async", [False, True])
-def test_a_result_that_cannot_be_stored_is_never_a_safe_error(desk, result, is_async):
+def test_rule_4_a_result_that_cannot_be_stored_is_never_a_safe_error(desk, result, is_async):
     paid = []
 
     def pay(order):
@@ -56,7 +56,7 @@ def test_a_result_that_cannot_be_stored_is_never_a_safe_error(desk, result, is_a
     assert (call(), call(), paid, desk.effects.get("pay:7").status) == (None, None, [7], "done")
 
 
-def test_work_that_comes_back_unrun_is_never_a_safe_error(desk):
+def test_rule_4_work_that_comes_back_unrun_is_never_a_safe_error(desk):
     tool = once(desk, "pay:{order}", safe_errors=[decklog.InvalidInput])(lambda order: (each for each in [order]))
     with pytest.raises(decklog.InvalidInput, match="generator"):
         tool(7)
@@ -67,7 +67,7 @@ def test_work_that_comes_back_unrun_is_never_a_safe_error(desk):
     ("approved", "called", "sent"),
     [((), ("other",), UNSET), (("seen",), (), "seen"), (("seen",), ("other",), "seen"), ((None,), ("other",), None)],
 )
-def test_only_what_the_approver_saw_is_sent(desk, approved, called, sent):
+def test_rule_8_only_what_the_approver_saw_is_sent(desk, approved, called, sent):
     got = []
     mail = once(desk, "mail:{to}", approval=True, may_vary=["body"])(lambda to, body=UNSET: got.append(body))
 
@@ -82,7 +82,7 @@ class Letter(pydantic.BaseModel):
 
 
 @pytest.mark.parametrize(("approved", "called"), [(Letter(text="seen"), None), (None, Letter(text="other"))])
-def test_an_optional_model_is_sent_as_it_was_approved(desk, approved, called):
+def test_rule_8_an_optional_model_is_sent_as_it_was_approved(desk, approved, called):
     got = []
 
     @once(desk, "mail:{to}", approval=True, may_vary=["letter"])
@@ -95,7 +95,7 @@ def test_an_optional_model_is_sent_as_it_was_approved(desk, approved, called):
     assert got == [approved]
 
 
-def test_a_reworded_parameter_that_a_deploy_added_is_not_sent_unseen(desk):
+def test_rule_8_a_reworded_parameter_that_a_deploy_added_is_not_sent_unseen(desk):
     got = []
     approve(desk, lambda: once(desk, "mail:{to}", approval=True)(lambda to: None)("bo"), "mail:bo")
     tool = once(desk, "mail:{to}", approval=True, may_vary=["body"])
@@ -156,7 +156,7 @@ class Basket:
     note: str = ""
 
 
-def test_a_model_is_sent_with_the_ids_that_were_approved(desk):
+def test_rule_8_a_model_is_sent_with_the_ids_that_were_approved(desk):
     got = []
     refund = once(desk, "refund:{number}", approval=True)(lambda number, basket: got.append(basket))
     first = Basket(Order(lines=[Line(amount=Decimal("12.50"))]))

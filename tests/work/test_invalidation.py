@@ -17,7 +17,7 @@ def time_out(**args):
 
 
 @pytest.mark.parametrize("look", ["observe", "set"])
-def test_a_value_seen_during_the_call_is_not_fresh(scope, look):
+def test_rule_7_a_value_seen_during_the_call_is_not_fresh(scope, look):
     def read(value):
         if look == "set":
             return scope.state.set("balance", value)
@@ -33,7 +33,7 @@ def test_a_value_seen_during_the_call_is_not_fresh(scope, look):
     assert not read(0).stale
 
 
-def test_an_observation_that_spans_the_end_of_the_call_is_not_fresh(scope):
+def test_rule_7_an_observation_that_spans_the_end_of_the_call_is_not_fresh(scope):
     begun = scope.effects.begin("first", invalidates=["balance"])
 
     def look():
@@ -44,7 +44,7 @@ def test_an_observation_that_spans_the_end_of_the_call_is_not_fresh(scope):
 
 
 @pytest.mark.parametrize("happened", [True, False])
-def test_an_unknown_effect_keeps_it_stale_until_it_is_resolved(scope, happened):
+def test_rule_7_an_unknown_effect_keeps_it_stale_until_it_is_resolved(scope, happened):
     with pytest.raises(TimeoutError):
         spend(scope, "first", scope.state.set("balance", 500), time_out)
     meanwhile = scope.state.set("balance", 500)
@@ -69,7 +69,7 @@ def test_an_effect_recovers_with_a_value_that_it_alone_keeps_stale(scope, subjec
     assert not scope.state.set("balance", 0).stale
 
 
-def test_two_subjects_cannot_spend_one_agent_wide_budget(scope):
+def test_rule_7_two_subjects_cannot_spend_one_agent_wide_budget(scope):
     budget = scope.state.set("budget", 500)
 
     def pay():

@@ -36,7 +36,7 @@ def drain(scope, work, most=20):
     return entered
 
 
-def test_a_planned_effect_that_failed_keeps_its_run_from_succeeding_until_it_is_dropped(scope):
+def test_rule_9_a_planned_effect_that_failed_keeps_its_run_from_succeeding_until_it_is_dropped(scope):
     with pytest.raises(decklog.Unfinished, match=r"'refund' \(failed\)"), scope.run("monday") as run:  # noqa: PT012
         run.plan({"refund": None})
         swallow_a_decline(run)
@@ -49,7 +49,7 @@ def test_a_planned_effect_that_failed_keeps_its_run_from_succeeding_until_it_is_
     assert scope.runs.get("monday").status == "success"
 
 
-def test_an_approved_effect_that_failed_keeps_its_run_from_succeeding(scope):
+def test_rule_9_an_approved_effect_that_failed_keeps_its_run_from_succeeding(scope):
     with scope.run("monday") as run:
         swallow_a_decline(run, approval=True)
     scope.effects.approve("refund", version=1)
@@ -184,7 +184,7 @@ def test_an_error_keeps_an_operators_command_apart_and_a_run_does_not_store_it(s
 
 
 @pytest.mark.parametrize("forget_effects", [True, False])
-def test_an_approval_of_an_erased_request_cannot_match_a_new_one(scope, forget_effects):
+def test_rule_8_an_approval_of_an_erased_request_cannot_match_a_new_one(scope, forget_effects):
     for amount in (5, 5000):
         scope.erase(forget_effects=forget_effects, force=True)
         with pytest.raises(decklog.ApprovalPending):
