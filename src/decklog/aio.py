@@ -7,8 +7,8 @@ import os
 from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar
 
-from decklog._handles import claims, effects, flows, history, memory, run, runs, said, scope, state, store
-from decklog._handles.awaiting import AlertRelay, AsyncBlock, awaited, awaited_as, off_loop, plain_as
+from decklog._handles import claims, effects, flows, history, lanes, memory, run, runs, said, scope, state, store
+from decklog._handles.awaiting import AlertRelay, awaited, awaited_as, block_as, off_loop, plain_as
 from decklog._search import model
 from decklog._storage.listing import Listing
 from decklog._work.alerts import Alert
@@ -63,7 +63,7 @@ class _Runs(_Async[runs.Runs]):
     all = awaited(runs.Runs.all)
     briefs = awaited(runs.Runs.briefs)
     create = awaited(runs.Runs.create)
-    next = plain_as(runs.Runs.next, lambda block: AsyncBlock(block, Run))
+    next = block_as(runs.Runs.next, Run)
     cancel = awaited(runs.Runs.cancel)
     reopen = awaited(runs.Runs.reopen)
     release = awaited(runs.Runs.release)
@@ -148,8 +148,8 @@ class Scope(_Async[scope.Scope]):
 
     subject = plain_as(scope.Scope.subject, _scope)
     subjects = awaited(scope.Scope.subjects)
-    run = plain_as(scope.Scope.run, lambda block: AsyncBlock(block, Run))
-    claim = plain_as(scope.Scope.claim, lambda block: AsyncBlock(block, lambda claim: claim))
+    run = block_as(scope.Scope.run, Run)
+    claim = block_as(scope.Scope.claim, lambda claim: claim)
     effect = awaited(scope.Scope.effect)
     brief = awaited(scope.Scope.brief)
     events = awaited(scope.Scope.events)
@@ -176,9 +176,16 @@ class Store(_Async[store.Store]):
 
     async def close(self) -> None:
         """Wait for calls of `on_alert` that are under way, and close the connections."""
-        if self._relay is not None:
-            await self._relay.drain()
-        await off_loop(self._handle.close)
+
+        def close() -> None:
+            self._handle.close()
+            self._handle._core.presence.let_go()
+
+        try:
+            if self._relay is not None:
+                await self._relay.drain()
+        finally:  # A task that is cancelled closes its store all the same.
+            await off_loop(close, core=self._handle._core, lane="outcomes")
 
 
 async def open(
@@ -197,6 +204,10 @@ async def open(
     def connect() -> store.Store:
         if on_alert is not None:
             flows.admit(on_alert, "`on_alert`")
-        return store.open(url, actor=actor, create=create, embedder=embedder, judge=judge, clock=clock, on_alert=relay)
+        chosen = model.choose(embedder)
+        if not (chosen is None or isinstance(chosen, model.Model)):  # More threads would not speed our own model.
+            chosen = lanes.aside()(chosen)
+        with lanes.aside():  # One store that is slow to open holds up no other.
+            return store.open(url, actor=actor, create=create, embedder=chosen, judge=judge, clock=clock, on_alert=relay)
 
     return Store(await off_loop(connect, undo=store.Store.close), relay)

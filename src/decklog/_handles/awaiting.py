@@ -4,39 +4,30 @@ import asyncio
 import contextvars
 import functools
 import inspect
+import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext, suppress
 from types import TracebackType
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, TypeVar
 
-from decklog._handles import flows, forks
+from decklog._handles import flows, lanes
 from decklog._handles.blocks import Block
+from decklog._handles.core import Core
 from decklog._handles.flows import Call, Flow, Sleep
+from decklog._handles.lanes import Lane, Lanes
+from decklog._storage import database, turns
 from decklog._work.alerts import Alert
 from decklog.errors import InvalidInput
 
 P = ParamSpec("P")
 T = TypeVar("T")
 W = TypeVar("W")
+LaneName: TypeAlias = Literal["outcomes", "knowledge", "work"]
+Outcome: TypeAlias = tuple[Any, BaseException | None]
 
-_TRANSACTION_THREADS = 16  # Twice a store's connections, so that writers who wait leave room for readers.
-_CALL_THREADS = 64
-
-
-class _Workers:
-    """Two pools, so that users' slow functions can never keep an outcome from being recorded."""
-
-    def __init__(self) -> None:
-        self.reset_in_child()
-        forks.watch(self)
-
-    def reset_in_child(self) -> None:
-        self.transactions = ThreadPoolExecutor(_TRANSACTION_THREADS, "decklog-transaction")
-        self.calls = ThreadPoolExecutor(_CALL_THREADS, "decklog-call")
-
-
-_workers = _Workers()
+_ENDINGS = {"finish", "renew", "release", "resolve", "record", "pause", "close"}
+_KNOWLEDGE = ("Memories.", "History.", "Said.", "Scope.brief", "Run.brief", "Store.reindex")
 
 
 def awaited(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
@@ -49,12 +40,16 @@ def awaited_as(
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, W]]:
     """The same, for a method whose result is itself a handle."""
     flow = inspect.unwrap(method)
+    lane: LaneName = "knowledge" if method.__qualname__.startswith(_KNOWLEDGE) else "work"
+    if method.__name__ in _ENDINGS:
+        lane = "outcomes"
 
     @functools.wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> W:
+        core = self._handle._core
         if inspect.isgeneratorfunction(flow):
-            return wrap(await drive(flow(self._handle, *args, **kwargs)))
-        return wrap(await off_loop(lambda: method(self._handle, *args, **kwargs)))
+            return wrap(await drive(flow(self._handle, *args, **kwargs), core=core, lane=lane))
+        return wrap(await off_loop(lambda: method(self._handle, *args, **kwargs), core=core, lane=lane))
 
     return call
 
@@ -69,58 +64,84 @@ def plain_as(method: Callable[Concatenate[Any, P], T], wrap: Callable[[T], W]) -
     return call
 
 
-async def off_loop(work: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:
+def block_as(
+    method: Callable[Concatenate[Any, P], Block[T]], wrap: Callable[[T], W]
+) -> "Callable[Concatenate[Any, P], AsyncBlock[W]]":
+    """The async form of a method that makes a block."""
+
+    @functools.wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> AsyncBlock[W]:
+        return AsyncBlock(method(self._handle, *args, **kwargs), wrap, self._handle._core)
+
+    return call
+
+
+async def off_loop(
+    work: Callable[[], T],
+    undo: Callable[[T], object] | None = None,
+    *,
+    core: Core | None = None,
+    lane: LaneName = "work",
+) -> T:
     """Run blocking work on a worker thread. A cancellation takes effect once it has ended, after `undo`."""
 
     def flow() -> Flow[T]:
         yield from ()
         return work()
 
-    return await drive(flow(), undo)
+    return await drive(flow(), undo, core=core, lane=lane)
 
 
-async def drive(flow: Flow[T], undo: Callable[[T], object] | None = None) -> T:
+async def drive(
+    flow: Flow[T], undo: Callable[[T], object] | None = None, *, core: Core | None = None, lane: LaneName = "work"
+) -> T:
     """Drive a flow. A transaction is never cut short: a cancellation reaches the flow at its next call or sleep."""
     context = contextvars.copy_context()
     context.run(flows.can_await.set, True)
+    ours = lanes.of(core)
+    first: Lane = getattr(ours, lane)
+    following = first
     resume: Callable[[Any], Call | Sleep] = flow.send
     answer: Any = None
     while True:
-        request, cancelled = await _to_its_end(_workers.transactions.submit(context.run, _advance, resume, answer))
+        step = functools.partial(context.run, _advance, resume, answer)
+        request, cancelled = await _to_its_end(following.submit(step))
         if isinstance(request, StopIteration):
             result: T = request.value
             if cancelled is None:
                 return result
             if undo is not None:
-                await _to_its_end(_workers.transactions.submit(undo, result))
+                await _to_its_end(ours.outcomes.submit(functools.partial(undo, result)))
         if isinstance(request, BaseException):
             raise cancelled or request
+        following = ours.outcomes if isinstance(request, Call) and lane != "knowledge" else first
         try:
-            resume, answer = (flow.throw, cancelled) if cancelled else (flow.send, await _perform(request))
+            answer, error = (None, cancelled) if cancelled else await _perform(request, ours)
         except GeneratorExit:  # The task is being collected, and may await nothing more.
-            with suppress(RuntimeError):
-                _workers.transactions.submit(flow.close)
+            ours.outcomes.submit(flow.close)
             raise
-        except BaseException as error:
-            resume, answer = flow.throw, error
+        except BaseException as raised:
+            error = raised
+        resume, answer = (flow.send, answer) if error is None else (flow.throw, error)
 
 
 class AsyncBlock(Generic[W]):
     """A block for `async with`."""
 
-    def __init__(self, block: Block[T], wrap: Callable[[T], W]) -> None:
+    def __init__(self, block: Block[T], wrap: Callable[[T], W], core: Core) -> None:
         self._block: Block[Any] = block
         self._wrap: Callable[[Any], W] = wrap
+        self._core = core
 
     async def __aenter__(self) -> W:
-        hold = await drive(self._block._taking(), undo=lambda taken: taken.leave(asyncio.CancelledError()))
+        hold = await drive(self._block._taking(), lambda taken: taken.leave(asyncio.CancelledError()), core=self._core)
         return self._wrap(self._block._entered(hold))
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         hold = self._block._leaving()
-        await off_loop(lambda: hold.leave(error))
+        await off_loop(lambda: hold.leave(error), core=self._core, lane="outcomes")
 
 
 class AlertRelay:
@@ -132,7 +153,8 @@ class AlertRelay:
         self._under_way: set[Future[object]] = set()
 
     def __call__(self, alert: Alert) -> object:
-        result = self._on_alert(alert)
+        with lanes.aside():
+            result = self._on_alert(alert)
         if not inspect.isawaitable(result):
             return result
         future = asyncio.run_coroutine_threadsafe(_await(result), self._loop)
@@ -143,7 +165,9 @@ class AlertRelay:
         return _ended_off_loop(future, recorded)
 
     async def drain(self) -> None:
-        await asyncio.gather(*map(asyncio.wrap_future, list(self._under_way)), return_exceptions=True)
+        """Wait for the deliveries under way. One that outlasts the wait is not noted, and so is made again."""
+        if under_way := list(self._under_way):
+            await asyncio.wait(map(asyncio.wrap_future, under_way), timeout=turns.LOCK_TIMEOUT)
 
 
 async def _await(awaitable: Awaitable[T]) -> T:
@@ -156,6 +180,7 @@ def _ended_off_loop(future: Future[object], recorded: Future[object]) -> Future[
     `recorded` ends once they have, so that the store is not closed before a delivery is noted.
     """
     relayed: Future[object] = Future()
+    lane = Lane(1)
 
     def relay() -> None:
         try:
@@ -165,7 +190,7 @@ def _ended_off_loop(future: Future[object], recorded: Future[object]) -> Future[
         finally:
             recorded.set_result(None)
 
-    future.add_done_callback(lambda _: _workers.transactions.submit(relay))
+    future.add_done_callback(lambda _: lane.submit(relay))
     return relayed
 
 
@@ -179,53 +204,62 @@ def _advance(resume: Callable[[Any], Call | Sleep], answer: Any) -> Call | Sleep
 async def _to_its_end(work: Future[T]) -> tuple[T, asyncio.CancelledError | None]:
     cancelled = None
     waiting = asyncio.wrap_future(work)
-    while not waiting.done():
-        try:
-            await asyncio.shield(waiting)
-        except asyncio.CancelledError as error:
-            cancelled = error
+    try:
+        await asyncio.shield(waiting)
+    except asyncio.CancelledError as error:
+        cancelled = error
+        with _shielded_from_anyio():
+            while not waiting.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.shield(waiting)
     return waiting.result(), cancelled
 
 
-async def _perform(request: Call | Sleep) -> Any:
+def _shielded_from_anyio() -> AbstractContextManager[object]:
+    """A cancel scope of anyio's cancels its tasks again at every turn of the loop, until they leave it."""
+    anyio = sys.modules.get("anyio")
+    return nullcontext() if anyio is None else anyio.CancelScope(shield=True)
+
+
+async def _perform(request: Call | Sleep, ours: Lanes) -> Outcome:
+    """An error is returned, since a StopIteration that left a coroutine would become a RuntimeError."""
     if isinstance(request, Sleep):
-        return await asyncio.sleep(request.seconds)
+        return await asyncio.sleep(request.seconds), None
     call = functools.partial(request.fn, *request.args, **request.kwargs)
     request.state = "running"
     try:
-        result = call() if inspect.iscoroutinefunction(request.fn) else await _call_on_thread(request, call)
+        is_async = inspect.iscoroutinefunction(request.fn)
+        result, error = (call(), None) if is_async else await _call_on_thread(request, call, ours)
         result = flows.refuse_unrun(await result if inspect.isawaitable(result) else result)
     except (asyncio.CancelledError, GeneratorExit):
         raise  # What it began may go on, so it has not ended.
-    except BaseException:
+    except BaseException as raised:
+        result, error = None, raised
+    if not isinstance(error, asyncio.CancelledError | GeneratorExit):
         request.state = "ended"
-        raise
-    request.state = "ended"
-    return result
+    return result, error
 
 
-async def _call_on_thread(request: Call, call: Callable[[], Any]) -> Any:
-    def outcome() -> tuple[Any, BaseException | None]:
+async def _call_on_thread(request: Call, call: Callable[[], Any], ours: Lanes) -> Outcome:
+    def outcome() -> Outcome:
+        database.this_thread.queued_at = None  # It waited for other functions, not for a store.
         try:
             return call(), None
         except BaseException as error:
             return None, error
 
-    future = _workers.calls.submit(contextvars.copy_context().run, outcome)
+    future = ours.calls.submit(functools.partial(contextvars.copy_context().run, outcome))
     try:
-        result, error = await asyncio.shield(asyncio.wrap_future(future))
+        return await asyncio.shield(asyncio.wrap_future(future))
     except asyncio.CancelledError:
         if future.cancel():
             request.state = "waiting"
         else:
-            future.add_done_callback(lambda _: _report_late_end(request, future))
+            future.add_done_callback(lambda _: _report_late_end(request, future, ours.outcomes))
         raise
-    if error is not None:
-        raise error
-    return result
 
 
-def _report_late_end(request: Call, future: Future[tuple[Any, BaseException | None]]) -> None:
+def _report_late_end(request: Call, future: Future[Outcome], lane: Lane) -> None:
     if (report := request.on_late_end) is None:
         return
     result, error = future.result()
@@ -233,7 +267,4 @@ def _report_late_end(request: Call, future: Future[tuple[Any, BaseException | No
         flows.refuse_unrun(result)
     except InvalidInput as unrun:
         result, error = None, unrun
-    try:
-        _workers.transactions.submit(report, result, error)
-    except RuntimeError:  # The interpreter is exiting, and is waiting for this very thread.
-        report(result, error)
+    lane.submit(lambda: report(result, error))

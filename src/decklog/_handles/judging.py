@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, SupportsFloat
 
-from decklog._handles import failures, flows
+from decklog._handles import failures, flows, lanes
 from decklog._handles.flows import Call, Flow
 from decklog._storage import values
 
@@ -54,7 +54,8 @@ def _answer(judge: Callable[[str, str], Any], earlier: str, new: str, can_await:
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=(call,), name="decklog-judge", daemon=True)
     thread.start()
-    thread.join(PATIENCE)
+    with lanes.aside():
+        thread.join(PATIENCE)
     if not answer.done():
         _hung[thread] = judge
         raise TimeoutError

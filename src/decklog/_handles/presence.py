@@ -1,5 +1,6 @@
 """This process's lock file, by which others on the host can tell that it has died."""
 
+import atexit
 import errno
 import io
 import os
@@ -17,9 +18,11 @@ from decklog._work.holders import Holder
 
 _SUFFIX = ".holder"
 _SWEEP_AFTER_SECONDS = 60  # A younger file that is not locked may be about to be.
+_LOOK_SECONDS = 0.1  # Far longer than another process holds the lock to see whether it is free.
 
 # A call that may be under way keeps its lock file locked, even if its store is closed or forgotten.
 _calls_under_way: dict[str, "Presence"] = {}
+_let_go: list[Holder] = []
 
 
 class _Appearance(NamedTuple):
@@ -83,6 +86,20 @@ class Presence:
         if self not in list(_calls_under_way.values()):
             self._close_files()
 
+    def let_go(self) -> None:
+        """After `close`, give back the descriptor that a cancelled call would keep for as long as the process lives.
+
+        The call may still be under way, so the file names this process's group, as it would a command's.
+        """
+        if self._descriptor is None or self._has_commands:
+            return
+        with suppress(OSError):
+            os.write(self._descriptor, holders.group_line(os.getpgrp()))
+            _let_go.append(self._appearances[0].holder)
+            self._close_files()
+            for attempt_id in [each for each, presence in _calls_under_way.copy().items() if presence is self]:
+                _calls_under_way.pop(attempt_id, None)
+
     def reset_in_child(self) -> None:
         self._close_files()  # Only the child's copies: the parent's keep the lock.
         self._appearances = []
@@ -127,6 +144,17 @@ class Presence:
                 if entry.name not in needed:
                     with suppress(OSError):
                         os.unlink(entry)
+
+
+@atexit.register
+def _lock_again() -> None:
+    """The group may outlive this process, so for its last moments the lock speaks for it again."""
+    for holder in _let_go:
+        if holder.pid == os.getpid() and holder.file is not None:
+            with suppress(OSError):
+                descriptor = os.open(holder.file, os.O_RDWR)
+                if locks.acquire(descriptor, time.monotonic() + _LOOK_SECONDS):
+                    os.ftruncate(descriptor, 0)
 
 
 def _is_abandoned(entry: os.DirEntry[str]) -> bool:
