@@ -208,6 +208,8 @@ async def open(
         if not (chosen is None or isinstance(chosen, model.Model)):  # More threads would not speed our own model.
             chosen = lanes.aside()(chosen)
         with lanes.aside():  # One store that is slow to open holds up no other.
-            return store.open(url, actor=actor, create=create, embedder=chosen, judge=judge, clock=clock, on_alert=relay)
+            return store.open(
+                url, actor=actor, create=create, embedder=chosen, judge=judge, clock=clock, on_alert=relay
+            )
 
     return Store(await off_loop(connect, undo=store.Store.close), relay)

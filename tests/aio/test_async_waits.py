@@ -20,7 +20,7 @@ CROWD = 80  # More than any lane has threads.
 
 async def until(condition):
     async with asyncio.timeout(PATIENCE):
-        while not condition():  # noqa: ASYNC110
+        while not condition():
             await asyncio.sleep(0.01)
 
 
@@ -45,14 +45,14 @@ def test_slow_functions_of_the_user_hold_up_no_effect(url, slow):
             scope = store.agent("support")
             await scope.said.record("Your parcel has left the depot in Leeds")
             call = {
-                "embedder": lambda n: scope.effect(f"mail:{n}", dict, says=f"Parcel {n} is late"),
+                "embedder": lambda n: scope.memory.remember(f"Parcel {n} is late"),
                 "on_alert": lambda n: scope.effect(f"mail:{n}", lambda: 1 / 0),
                 "judge": lambda n: scope.said.check(f"The depot in Leeds has sent parcel {n} on its way"),
             }[slow]
             go_on.clear()
             crowd = asyncio.gather(*map(call, range(CROWD)), return_exceptions=True)
             try:
-                await until(lambda: len(entered) >= 20)
+                await until(lambda: len(entered) >= CROWD)
                 await do_some_work(store)
             finally:
                 go_on.set()
@@ -64,13 +64,15 @@ def test_slow_functions_of_the_user_hold_up_no_effect(url, slow):
 def test_a_held_lock_holds_up_no_other_store_and_its_own_tasks_share_one_deadline(sqlite_url, tmp_path, monkeypatch):
     async def main():
         async with await decklog.aio.open(sqlite_url) as held, await decklog.aio.open(tmp_path / "free.db") as free:
-            with open(f"{sqlite_url}-locks/write") as lock:  # noqa: ASYNC230
+            with open(f"{sqlite_url}-locks/write") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 calls = (held.agent("a").state.set("k", 1) for _ in range(CROWD * 10))
                 crowd = asyncio.gather(*calls, return_exceptions=True)
                 await asyncio.sleep(0)
                 await do_some_work(free)
-                async with asyncio.timeout(PATIENCE):  # Sixteen at a time, each with its own deadline, would take 100 s.
+                async with asyncio.timeout(
+                    PATIENCE
+                ):  # Sixteen at a time, each with its own deadline, would take 100 s.
                     return await crowd
 
     monkeypatch.setattr(turns, "LOCK_TIMEOUT", 2.0)
@@ -90,7 +92,9 @@ def test_a_cancel_scope_of_anyio_does_not_spin_the_loop(sqlite_url, monkeypatch)
         call_soon = loop.call_soon
         async with await decklog.aio.open(sqlite_url, clock=clock) as store:
             slow.append(0.5)
-            monkeypatch.setattr(loop, "call_soon", lambda *args, **more: callbacks.append(1) or call_soon(*args, **more))
+            monkeypatch.setattr(
+                loop, "call_soon", lambda *args, **more: callbacks.append(1) or call_soon(*args, **more)
+            )
             with anyio.move_on_after(0.01) as scope:
                 await store.agent("a").effect("pay", pytest.fail)
             assert scope.cancelled_caught
@@ -119,14 +123,13 @@ async def cancel_an_effect(url, key):
 ABSENT = decklog.Probe(lambda: decklog.Absent(), settle=0)
 
 
-def test_a_store_closed_after_a_cancelled_effect_keeps_no_descriptor_and_does_not_pass_for_dead(store, url):
-    store.agent("a").effect("first", dict)
+def test_a_store_closed_after_a_cancelled_effect_keeps_no_descriptor_and_does_not_pass_for_dead(url):
     before = len(os.listdir("/dev/fd"))
 
     kept = [asyncio.run(cancel_an_effect(url, key)) for key in "abc"]
 
     assert len(os.listdir("/dev/fd")) <= before, kept
-    with pytest.raises(decklog.NeedsReview):
+    with decklog.open(url) as store, pytest.raises(decklog.NeedsReview):
         store.agent("a").effect("a", pytest.fail, recover=ABSENT)
 
 

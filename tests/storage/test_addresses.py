@@ -119,14 +119,15 @@ def test_a_copy_is_another_store_though_it_has_the_same_id(url, copy_of):
 
     with decklog.open(copy_of()) as copy, decklog.open(url) as source:
 
-        @once(source.agent("billing"))
+        @once(source.agent("billing"), "pay:{order}")
         def pay(order):
             paid.append(order)
 
         assert written(copy) == ["a"]
-        pay(1)
         with copy.agent("billing").run("monday"):
             pay(1)
+        pay(1)
+        assert source.agent("billing").effects.get("pay:1").status == "done"
         with copy.agent("billing").claim("bank"):
             source.agent("billing").effect("other", dict)
 
@@ -135,7 +136,7 @@ def test_a_copy_is_another_store_though_it_has_the_same_id(url, copy_of):
 
 def is_called_in_the_run(one, other):
     with one.agent("billing").run("monday"):
-        once(other.agent("billing"))(lambda: "paid")()
+        once(other.agent("billing"), "pay")(lambda: "paid")()
     return [effect.run for effect in one.agent("billing").effects.all()] == ["monday"]
 
 

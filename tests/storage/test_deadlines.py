@@ -127,7 +127,7 @@ def test_a_child_forked_during_another_threads_first_use_can_do_the_same(sqlite_
         importing = threading.Event()
 
         def slow_down(event, arguments):
-            if event == "exec" and getattr(arguments[0], "co_filename", "").endswith(ENDINGS) and not importing.is_set():
+            if event == "exec" and getattr(arguments[0], "co_filename", "").endswith(ENDINGS):
                 importing.set()
                 time.sleep(0.3)
                 logging.getLogger("a library that logs")

@@ -130,7 +130,7 @@ def _unlock_cached_properties() -> None:
     for kind in {value for module in modules for value in vars(module).values() if type(value) is type}:
         if _is_ours(kind.__module__):
             for member in vars(kind).values():
-                if isinstance(member, functools.cached_property):
+                if type(member) is functools.cached_property:
                     vars(member)["lock"] = threading.RLock()
 
 

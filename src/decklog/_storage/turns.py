@@ -4,11 +4,12 @@ A signal handler can raise between any two instructions, so no `finally` is sure
 must be given back. A place in line belongs to a call that is running, and is void once that call has ended.
 """
 
+import functools
 import os
 import threading
 import time
 from collections.abc import Callable, Generator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
 from decklog.errors import Refused, StoreUnavailable
@@ -126,6 +127,14 @@ class Mutex:
             return work()
 
         return turn.run(alone, lambda: line.leave(turn))
+
+
+class cached_property(functools.cached_property[T]):  # noqa: N801
+    """For a value that is slow to compute. In Python 3.11 the standard one makes all instances wait for one lock."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        super().__init__(compute)
+        vars(self)["lock"] = nullcontext()
 
 
 def interrupted(doing: str) -> Refused:
