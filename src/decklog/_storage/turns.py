@@ -129,7 +129,7 @@ class Mutex:
         return turn.run(alone, lambda: line.leave(turn))
 
 
-class cached_property(functools.cached_property[T]):  # noqa: N801
+class cached_property(functools.cached_property[T]):
     """For a value that is slow to compute. In Python 3.11 the standard one makes all instances wait for one lock."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
