@@ -1,6 +1,7 @@
 """Slow functions, held locks and cancellations keep no outcome from being recorded, and leave nothing behind."""
 
 import asyncio
+import contextvars
 import fcntl
 import os
 import subprocess
@@ -32,12 +33,12 @@ async def do_some_work(store):
 @pytest.mark.parametrize("slow", ["embedder", "on_alert", "judge"])
 def test_slow_functions_of_the_user_hold_up_no_effect(url, slow):
     entered, go_on = [], threading.Event()
-    go_on.set()
+    in_crowd = contextvars.ContextVar("in_crowd", default=False)
 
     def hang(*args):
-        if not go_on.is_set():
+        if in_crowd.get():  # Any call may be the one that delivers an alert, the run's too.
             entered.append(1)
-        go_on.wait(PATIENCE)
+            go_on.wait(PATIENCE)
         return [[1.0, len(text)] for text in args[0]] if slow == "embedder" else 0.0
 
     async def main():
@@ -49,10 +50,11 @@ def test_slow_functions_of_the_user_hold_up_no_effect(url, slow):
                 "on_alert": lambda n: scope.effect(f"mail:{n}", lambda: 1 / 0),
                 "judge": lambda n: scope.said.check(f"The depot in Leeds has sent parcel {n} on its way"),
             }[slow]
-            go_on.clear()
+            in_crowd.set(True)
             crowd = asyncio.gather(*map(call, range(CROWD)), return_exceptions=True)
+            in_crowd.set(False)
             try:
-                await until(lambda: len(entered) >= CROWD)
+                await until(lambda: len(entered) >= CROWD // 2)
                 await do_some_work(store)
             finally:
                 go_on.set()

@@ -224,7 +224,8 @@ def _shielded_from_anyio() -> AbstractContextManager[object]:
 async def _perform(request: Call | Sleep, ours: Lanes) -> Outcome:
     """An error is returned, since a StopIteration that left a coroutine would become a RuntimeError."""
     if isinstance(request, Sleep):
-        return await asyncio.sleep(request.seconds), None
+        await asyncio.sleep(request.seconds)
+        return None, None
     call = functools.partial(request.fn, *request.args, **request.kwargs)
     request.state = "running"
     try:
