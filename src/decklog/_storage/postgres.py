@@ -32,6 +32,7 @@ _FROZEN_SECONDS = 10  # The server ends a transaction left idle this long, so a 
 
 _LEAST_LOCK_WAIT = 0.25  # Even past its deadline, a transaction may wait for another that is about to commit.
 # A server can be silent with its connection alive: it is frozen, or a commit waits for a standby that has gone.
+# These limits also end a wait for several locks in a row, since `lock_timeout` is for each one.
 _SILENT_WRITE_SECONDS = 2.0  # Beyond the deadline, so that the server's own time-out, which says more, comes first.
 _SILENT_READ_SECONDS = 90.0  # Beyond the deadline, since an audit of a large store may take a while.
 _SILENT_MIGRATION_SECONDS = 3600.0
@@ -44,11 +45,6 @@ _BEGIN = {
     "synced": (_BEGIN_WRITE + "SET LOCAL synchronous_commit = on").encode(),
     "unsynced": (_BEGIN_WRITE + "SET LOCAL synchronous_commit = off").encode(),
 }
-# `lock_timeout` is for each lock, so what is left of the wait is worked out again after each one that was not free.
-_LOCK = (
-    "SELECT pg_advisory_{lock}, set_config('lock_timeout', greatest({least}, {patience} - "
-    "1000 * date_part('epoch', clock_timestamp() - now()))::int::text, true) WHERE NOT pg_try_advisory_{lock}"
-)
 _PLACE = (
     "SELECT oid::text, 'decklog_meta'::regclass::oid::text, extract(epoch FROM pg_postmaster_start_time())::text "
     "FROM pg_database WHERE datname = current_database()"
@@ -69,8 +65,8 @@ class PostgresTransaction(Transaction):
     def __init__(self, session: _Session, mode: Mode, actor: str, fixed_time: int | None, deadline: float) -> None:
         super().__init__(actor, fixed_time)
         self._session = session
-        self._patience = round(1000 * max(deadline - time.monotonic(), _LEAST_LOCK_WAIT))
-        self._waiting = [_BEGIN[mode], b"SET LOCAL lock_timeout = %d" % self._patience, *session.settings]
+        patience = round(1000 * max(deadline - time.monotonic(), _LEAST_LOCK_WAIT))
+        self._waiting = [_BEGIN[mode], b"SET LOCAL lock_timeout = %d" % patience, *session.settings]
         self._expected: list[Query] = []
         self._fetched: dict[Query, list[Row]] = {}  # Ahead of their turn. Any write or new lock makes them stale.
         self._locked: set[tuple[str, ...]] = set()
@@ -78,11 +74,11 @@ class PostgresTransaction(Transaction):
         self._began = False
 
     def lock(self, scope_id: str, kind: str, name: str = "") -> None:
-        self._lock("xact_lock_shared", scope_id)
-        self._lock("xact_lock", scope_id, kind, name)
+        self._lock("pg_advisory_xact_lock_shared", scope_id)
+        self._lock("pg_advisory_xact_lock", scope_id, kind, name)
 
     def lock_scope(self, scope_id: str) -> None:
-        self._lock("xact_lock", scope_id)
+        self._lock("pg_advisory_xact_lock", scope_id)
 
     def expect(self, sql: str, *params: Any) -> None:
         self._expected.append((sql, params))
@@ -135,8 +131,7 @@ class PostgresTransaction(Transaction):
         if (function, *name) not in self._locked:
             self._locked.add((function, *name))
             number = int.from_bytes(hashlib.sha256("\0".join(name).encode()).digest()[:8]) >> 1
-            lock = _LOCK.format(lock=f"{function}({number})", least=1000 * _LEAST_LOCK_WAIT, patience=self._patience)
-            self._waiting.append(lock.encode())
+            self._waiting.append(f"SELECT {function}({number})".encode())
             self._time = None  # The wait for the lock makes an earlier reading stale.
             self._fetched.clear()
 
@@ -253,7 +248,7 @@ class Postgres(Database):
 
     def _try_once(self, session: _Session, work: Work[T], mode: Mode, deadline: float) -> T:
         writing = _SILENT_WRITE_SECONDS if self.store_id else _SILENT_MIGRATION_SECONDS
-        session.patience = max(deadline - time.monotonic(), 0) + (_SILENT_READ_SECONDS if mode == "read" else writing)
+        session.deadline, session.grace = deadline, _SILENT_READ_SECONDS if mode == "read" else writing
         tx = PostgresTransaction(session, mode, self.actor, self._fixed_time(), deadline)
         result = work(tx)
         if mode != "read" and (doubt := tx.commit()):

@@ -36,8 +36,9 @@ class Session:
 
     def __init__(self, parameters: dict[str, Any], schema: str | None) -> None:
         self.connection = _Connection.connect(**parameters, autocommit=True, prepare_threshold=None)
-        self.patience = _ROLLBACK_SECONDS
-        """Seconds to wait for each answer."""
+        self.deadline = 0.0
+        self.grace = 0.0
+        """Seconds to wait for an answer beyond the deadline, or beyond the asking if that is later."""
         self.warnings: list[str] = []
         self.connection.add_notice_handler(self._noticed)
         self._cursor = self.connection.cursor()
@@ -57,7 +58,7 @@ class Session:
     def send(self, statements: list[bytes]) -> psycopg.Cursor[Row]:
         if self._half_used:
             raise psycopg.OperationalError("an exchange with the server was interrupted")
-        self.connection.answer_by = time.monotonic() + self.patience
+        self.connection.answer_by = max(self.deadline, time.monotonic()) + self.grace
         self._half_used = True
         try:
             self._cursor.execute(b";".join(statements))
