@@ -30,8 +30,10 @@ async def do_some_work(store):
         assert await run.effect("pay", lambda: "receipt") == "receipt"
 
 
-@pytest.mark.parametrize("slow", ["embedder", "on_alert", "judge"])
-def test_slow_functions_of_the_user_hold_up_no_effect(url, slow):
+@pytest.mark.parametrize(
+    ("slow", "crowd_calls"), [("embedder", "remember"), ("embedder", "says"), ("on_alert", "fail"), ("judge", "check")]
+)
+def test_slow_functions_of_the_user_hold_up_no_effect(url, slow, crowd_calls):
     entered, go_on = [], threading.Event()
     in_crowd = contextvars.ContextVar("in_crowd", default=False)
 
@@ -46,10 +48,11 @@ def test_slow_functions_of_the_user_hold_up_no_effect(url, slow):
             scope = store.agent("support")
             await scope.said.record("Your parcel has left the depot in Leeds")
             call = {
-                "embedder": lambda n: scope.memory.remember(f"Parcel {n} is late"),
-                "on_alert": lambda n: scope.effect(f"mail:{n}", lambda: 1 / 0),
-                "judge": lambda n: scope.said.check(f"The depot in Leeds has sent parcel {n} on its way"),
-            }[slow]
+                "remember": lambda n: scope.memory.remember(f"Parcel {n} is late"),
+                "says": lambda n: scope.effect(f"mail:{n}", dict, says=f"Parcel {n} is late"),
+                "fail": lambda n: scope.effect(f"mail:{n}", lambda: 1 / 0),
+                "check": lambda n: scope.said.check(f"The depot in Leeds has sent parcel {n} on its way"),
+            }[crowd_calls]
             in_crowd.set(True)
             crowd = asyncio.gather(*map(call, range(CROWD)), return_exceptions=True)
             in_crowd.set(False)

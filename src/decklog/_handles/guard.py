@@ -5,7 +5,6 @@ whatever has arrived meanwhile, by the stored vectors. Only the judge can make i
 """
 
 from collections.abc import Collection
-from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from decklog._search.health import Trouble
 from decklog._search.snapshot import Array, Snapshot
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Transaction
+from decklog._storage.turns import cached_property
 
 _JUDGED = 3  # Candidates in one look.
 _WORTH_JUDGING = 0.25  # The score below which only the very closest is.

@@ -85,7 +85,7 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
             acting, tolerance = current_run(home) or home, parameters.tolerance(data)
             return acting._act(filled, make_call, args=arguments, tolerance=tolerance, **options.filled(arguments))
 
-        wrapper: F = _wrapped(parameters, flow, _is_async(fn))
+        wrapper: F = _wrapped(home, parameters, flow, _is_async(fn))
         return wrapper
 
     return decorate
@@ -109,7 +109,7 @@ def read_only(scope: AnyScope, *, poll: bool = False) -> Callable[[F], F]:
             ask = functools.partial(call.fn, *call.args, **call.kwargs)
             return guarded(home, parameters.tool, arguments, ask, poll, _is_async(fn))
 
-        wrapper: F = _wrapped(parameters, flow, _is_async(fn))
+        wrapper: F = _wrapped(home, parameters, flow, _is_async(fn))
         return wrapper
 
     return decorate
@@ -138,7 +138,7 @@ def guarded(
     return answers[0]
 
 
-def _wrapped(parameters: Parameters, flow: Callable[[dict[str, Any]], Flow[Any]], is_async: bool) -> Any:
+def _wrapped(scope: Scope, parameters: Parameters, flow: Callable[[dict[str, Any]], Flow[Any]], is_async: bool) -> Any:
     def whole(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
         setback = _watched.get() or Setback()
         try:
@@ -154,7 +154,7 @@ def _wrapped(parameters: Parameters, flow: Callable[[dict[str, Any]], Flow[Any]]
     from decklog._handles import awaiting
 
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return await awaiting.drive(whole(args, kwargs))
+        return await awaiting.drive(whole(args, kwargs), core=scope._core)
 
     return parameters.dress(wrapper)
 
