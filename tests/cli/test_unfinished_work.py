@@ -101,6 +101,16 @@ def test_status_shows_every_kind_of_work_that_is_not_over(cli, billing, past):
     assert (billing.effects.get("planned").status, billing.runs.get("lost").status) == ("dropped", "cancelled")
 
 
+def test_the_trail_shows_the_error_and_step_of_each_failed_attempt(cli, billing):
+    for step in ("fetch", "charge"):
+        with suppress(ValueError), billing.run("monday") as run:
+            run.step(step, decline)
+
+    shown = cli("events", "--agent", "billing").stdout
+    assert "in fetch: ValueError: card declined" in shown
+    assert "in charge: ValueError: card declined" in shown
+
+
 def test_status_counts_what_it_leaves_out(cli, billing):
     for number in range(30):
         billing.subject(f"customer {number % 2}").runs.create(f"job {number}")

@@ -29,7 +29,7 @@ def test_a_failed_effect_is_in_the_audit_and_then_the_inbox_until_it_is_dropped(
 
     inbox = read(http, link())
     assert "card declined" in inbox.text
-    assert "card declined" in read(http, link("effect", **ACME, key="refund")).text.partition("Trail")[2]
+    assert "card declined" in read(http, link("run", **ACME, key="monday")).text.partition("Errors by attempt")[2]
     assert "Dropped" in http.post(dict(inbox.buttons)["Drop it"], data={"reason": "paid by hand"}).text
     assert acme.effects.get("refund").status == "dropped"
     assert "All quiet" in read(http, link()).text

@@ -61,7 +61,9 @@ class Progress:
         if self._run.input is not None:
             lines.append(f"its input: {quote_json(self._run.input, TEXT_LENGTH)}")
         if run.error is not None and not unfinished.was_interrupted(self._tx, self._run):
-            lines.append(f"the last attempt ended with: {quote(run.error, _VALUE_LENGTH)}")
+            step = run.errors[-1].step if run.errors and run.errors[-1].attempt >= run.attempts - 1 else None
+            where = "" if step is None else f" in {quote(step)}"
+            lines.append(f"the last attempt ended{where} with: {quote(run.error, _VALUE_LENGTH)}")
         return lines
 
     def _effect(self, effect: StoredEffect) -> str:

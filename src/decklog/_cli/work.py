@@ -1,12 +1,15 @@
 """The commands that look at one scope's work."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import click
 
 import decklog
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command, label
+
+_MAY_HAVE_FAILED = ("run.failed", "run.waiting", "run.interrupted", "run.released")
 
 _limit_option = click.option("--limit", type=int, default=50, show_default=True, metavar="N", help="Show the newest N.")
 
@@ -37,13 +40,25 @@ def events(call: Invocation, run: str | None, key: str | None, limit: int) -> No
     if call.json:
         render.as_json({"events": found, "omitted": found.omitted})
         return
-    rows = [(event.at, event.actor, event.kind, event.key, event.run, event.reason, _error(event)) for event in found]
+    errors = _errors(scope, found)
+    rows = [
+        (each.at, each.actor, each.kind, each.key, each.run, each.reason, errors.get(place))
+        for place, each in enumerate(found)
+    ]
     _show(scope, "events", ["AT", "ACTOR", "EVENT", "KEY", "RUN", "REASON", "ERROR"], rows, found.omitted)
 
 
-def _error(event: decklog.Event) -> str | None:
-    places = "".join(f"in {part} {event.detail[part]}: " for part in ("step", "effect") if part in event.detail)
-    return None if event.error is None else places + event.error
+def _errors(scope: decklog.Scope, found: Sequence[decklog.Event]) -> dict[int, str]:
+    """The error of each event that ended a failed attempt, by its place. Runs keep these, and the trail does not."""
+    endings = {place: event for place, event in enumerate(found) if event.kind in _MAY_HAVE_FAILED}
+    records = (scope.runs.get(key) for key in {event.run for event in endings.values() if event.run is not None})
+    kept: dict[tuple[str | None, datetime], str] = {
+        (run.key, each.at): each.error if each.step is None else f"in {each.step}: {each.error}"
+        for run in records
+        if run is not None
+        for each in run.errors
+    }
+    return {place: kept[event.run, event.at] for place, event in endings.items() if (event.run, event.at) in kept}
 
 
 def _show(scope: decklog.Scope, what: str, header: list[str], rows: Sequence[Sequence[object]], omitted: int) -> None:

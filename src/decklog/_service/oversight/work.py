@@ -18,7 +18,7 @@ from decklog.errors import NotFound
 
 EVENTS_SHOWN = 150
 
-_EVENT_COLUMNS = "seq, at, actor, kind, key, run, reason, detail, error"
+_EVENT_COLUMNS = "seq, at, actor, kind, key, run, reason, detail"
 _OPENING = 160  # Characters of a step's result.
 _HANDOVERS = [f"run.{how}" for how in "started succeeded failed waiting interrupted released cancelled".split()]
 
@@ -108,8 +108,8 @@ def _held(tx: Transaction, viewer: Viewer) -> str:
 
 
 def _event(row: Row) -> Event:
-    at, actor, kind, key, run, reason, detail, error = row
-    return Event(values.moment(at), actor, kind, key, run, reason, values.from_json(detail) or {}, error)
+    at, actor, kind, key, run, reason, detail = row
+    return Event(values.moment(at), actor, kind, key, run, reason, values.from_json(detail) or {})
 
 
 def _keys(events: list[Event], family: str) -> list[str]:
