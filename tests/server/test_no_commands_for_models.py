@@ -93,4 +93,4 @@ def test_an_outdated_index_gives_its_command_to_the_operator_alone(sqlite_url):
             brief = store.agent("desk").brief("invoices")
 
     assert [gap.command for gap in brief.gaps] == ["decklog reindex --agent desk"]
-    assert "reindex" not in brief.text
+    assert not re.search(r"decklog|reindex\(|--agent", brief.text)

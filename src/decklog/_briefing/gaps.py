@@ -44,12 +44,9 @@ def omitted(key: str) -> Gap:
 
 
 def degraded(trouble: "Trouble") -> Gap:
-    return Gap(
-        "degraded",
-        trouble.about,
-        f"{trouble.problem} Tell the user, since only an operator can mend it.",
-        trouble.command,
-    )
+    remedy = "mend" if trouble.command is None else "reindex"
+    fix = f"{trouble.problem} Tell the user, since only an operator can {remedy} it."
+    return Gap("degraded", trouble.about, fix, trouble.command)
 
 
 def too_many_files(root: str) -> Gap:
