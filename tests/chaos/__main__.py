@@ -18,8 +18,9 @@ def main() -> int:
     options = command.parse(parser)
 
     began = time.monotonic()
-    with harness.target(options.store, options.faults) as (url, outside):
-        report = harness.run(url, options.faults, options.seed, prefixes=[()] * options.workers, outside=outside)
+    with harness.target(options.store, options.faults) as (url, outside, backups):
+        prefixes = [()] * options.workers
+        report = harness.run(url, options.faults, options.seed, prefixes=prefixes, outside=outside, backups=backups)
     return command.conclude(report, time.monotonic() - began)
 
 

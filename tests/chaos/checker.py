@@ -1,72 +1,158 @@
-"""Judges what happened, from the service's ledger and decklog's public API alone."""
+"""Judges what happened, from the service's ledger, the operator's notes, and decklog's public API and CLI alone."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import decklog
 from chaos import jobs
-from chaos.service import Act
+from chaos.account import Account
+from chaos.person import Notes
+from chaos.service import Act, Ledger
+
+_OVER = ("done", "dropped", "success")
+_STRAYS_END_AS = {"swallowed": "success", "queued": "pending", "paused": "waiting", "given-up": "failed"}
 
 
-@dataclass(frozen=True)
-class Account:
-    """What the store says about the first `jobs` jobs."""
+def violations(ledger: Ledger, notes: Notes, account: Account) -> list[str]:
+    trails = [*(restore.trail for restore in notes.restores), account.trail]
+    found = [
+        *_done_twice(ledger, notes),
+        *_not_as_approved(ledger, notes),
+        *_overdrawn(ledger, notes),
+        *_against_the_ledger(ledger, account),
+        *(problem for trail in trails for problem in (*_forbidden_starts(trail), *_false_successes(trail))),
+        *_not_shown(account),
+        *(problem for problems in unfinished(ledger, account).values() for problem in problems),
+    ]
+    return list(dict.fromkeys(found))
 
-    jobs: int
-    effects: dict[str, decklog.Effect]
-    runs: dict[str, str]
-    trail: Sequence[decklog.Event]
 
-    def status(self, key: str) -> str:
-        return self.effects[key].status if key in self.effects else "not recorded"
-
-
-def read_account(scope: decklog.Scope, count: int, *, trail: bool = True) -> Account:
-    return Account(
-        count,
-        {effect.key: effect for effect in scope.effects.all(limit=None)},
-        {run.key: run.status for run in scope.runs.all(limit=None)},
-        scope.events(limit=None) if trail else (),
+def tally(ledger: Ledger, notes: Notes, account: Account) -> Counter[str]:
+    """How much the rules had to judge, and how much a restore had put outside them."""
+    forgotten = [act for act in ledger.acts if _was_forgotten(act, notes)]
+    protected = sum(_survives_a_restore(act.key) for act in forgotten)
+    return Counter(
+        {
+            "requests that needed an approval": sum(_needs_approval(request.key) for request in ledger.requests),
+            "pieces of work left undone": len(_undone(account)),
+            "budgets": len(_grouped(ledger, jobs.budget_of)),
+            "forgotten acts with a token or an always-probe": protected,
+            "forgotten acts with neither": len(forgotten) - protected,
+            "repeats of an act": len(ledger.acts) - len({act.key for act in ledger.acts}),
+            "budgets overdrawn": sum(len(acts) > 1 for acts in _grouped(ledger, jobs.budget_of).values()),
+        }
     )
 
 
-def violations(ledger: Sequence[Act], account: Account) -> list[str]:
-    return [
-        *_against_the_ledger(ledger, account),
-        *_in_the_trail(account.trail),
-        *(problem for job in range(account.jobs) for problem in unfinished(job, account)),
-    ]
+def unfinished(ledger: Ledger, account: Account) -> dict[int, list[str]]:
+    """What is left of each job that has not come to the end that is meant for it."""
+    acted = {act.key for act in ledger.acts}
+    left = {
+        job: [*_left_of_run(job, account), *_left_to_spend(job, acted, account), *_left_of_stray(job, account)]
+        for job in range(account.jobs)
+    }
+    return {job: problems for job, problems in left.items() if problems}
 
 
-def unfinished(job: int, account: Account) -> list[str]:
-    """What is left of a job. Only an unknown effect with no recovery may wait for a person, and its run must say so."""
-    keys = [*jobs.own_keys(job), jobs.shared_key(job)]
+def _left_of_run(job: int, account: Account) -> Iterator[str]:
+    """Only an unknown effect with no recovery may wait for a person, and its run must say so."""
+    keys = [*jobs.own_keys(job), *jobs.loose_keys(job)]
     for_a_person = [key for key in keys if jobs.kind_of(key) == "plain" and account.status(key) == "unknown"]
-    left = [key for key in keys if key not in for_a_person and account.status(key) != "done"]
-    problems = [f"{key} was left {account.status(key)}" for key in left]
-    expected = "failed_with_side_effects" if for_a_person else "success"
-    if (status := account.runs.get(jobs.run_key(job))) != expected:
-        problems.append(f"{jobs.run_key(job)} ended as {status}, not {expected}")
-    return problems
+    for key in keys:
+        if key not in for_a_person:
+            yield from _unless(account, key, "done")
+    yield from _unless(account, jobs.run_key(job), "failed_with_side_effects" if for_a_person else "success")
 
 
-def _against_the_ledger(ledger: Sequence[Act], account: Account) -> Iterator[str]:
-    times = Counter(act.key for act in ledger)
-    for key, count in times.items():
-        if count > 1:
-            yield f"{key} was acted on {count} times"
+def _left_to_spend(job: int, acted: set[str], account: Account) -> Iterator[str]:
+    keys = jobs.spend_keys(job)
+    for key in keys:
+        yield from _unless(account, key, "dropped" if key not in acted and acted.intersection(keys) else "done")
+
+
+def _left_of_stray(job: int, account: Account) -> Iterator[str]:
+    if (key := jobs.stray_key(job)) is None:
+        return
+    kind = jobs.kind_of(key)
+    yield from _unless(account, key, _STRAYS_END_AS[kind])
+    if kind == "swallowed":
+        yield from _unless(account, jobs.hopeless_key(job), "failed")
+    if kind == "given-up" and key in account.runs and account.runs[key].attempts != jobs.MAX_ATTEMPTS:
+        yield f"{key} was entered {account.runs[key].attempts} times, not {jobs.MAX_ATTEMPTS}"
+
+
+def _unless(account: Account, key: str, expected: str) -> Iterator[str]:
+    if account.status(key) != expected:
+        yield f"{key} was left {account.status(key)}, not {expected}"
+
+
+def _done_twice(ledger: Ledger, notes: Notes) -> Iterator[str]:
+    for key, acts in _grouped(ledger, lambda key: key).items():
+        for earlier, later in pairwise(acts):
+            if _survives_a_restore(key) or not _was_forgotten(earlier, notes, before=later):
+                yield f"{key} was acted on twice, with receipts {earlier.receipt} and {later.receipt}"
+
+
+def _overdrawn(ledger: Ledger, notes: Notes) -> Iterator[str]:
+    for budget, acts in _grouped(ledger, jobs.budget_of).items():
+        for place, act in enumerate(acts):
+            known = [earlier for earlier in acts[:place] if not _was_forgotten(earlier, notes, before=act)]
+            if (len(known) + 1) * jobs.COST > jobs.BUDGET:
+                yield f"{budget} was overdrawn by {act.key}"
+
+
+def _was_forgotten(act: Act, notes: Notes, before: Act | None = None) -> bool:
+    """Whether the act came after a backup that was then restored, and that backup had no word of its being sent."""
+    return any(
+        restore.acts_at_backup < act.receipt <= restore.acts_at_restore
+        and act.key not in restore.remembered
+        and (before is None or restore.acts_at_restore < before.receipt)
+        for restore in notes.restores
+    )
+
+
+def _not_as_approved(ledger: Ledger, notes: Notes) -> Iterator[str]:
+    approvals = defaultdict(list)
+    for approval in notes.approvals:
+        approvals[approval.key].append(approval)
+    for place, request in enumerate(ledger.requests):
+        # The service takes the key apart from the other arguments.
+        given = [
+            {name: value for name, value in approval.args.items() if name != "key"}
+            for approval in approvals[request.key]
+            if approval.requests_before <= place
+        ]
+        if _needs_approval(request.key) and request.args not in given:
+            yield f"{request.key} reached the service as {request.args}, which nobody had approved"
+
+
+def _not_shown(account: Account) -> Iterator[str]:
+    for key in _undone(account):
+        if (jobs.subject_of(key), key) not in account.shown:
+            yield f"{key} is {account.status(key)}, but `status` does not show it"
+
+
+def _against_the_ledger(ledger: Ledger, account: Account) -> Iterator[str]:
+    acts = _grouped(ledger, lambda key: key)
+    for key in acts:
         if account.status(key) not in ("done", "unknown"):
             yield f"{key} is in the ledger, but is {account.status(key)}"
-    acts = set(ledger)
     for key, effect in account.effects.items():
-        if effect.status == "done" and key not in times:
+        if effect.status == "done" and key not in acts:
             yield f"{key} is done, but is not in the ledger"
-        elif effect.status == "done" and Act(key, effect.result) not in acts:
-            yield f"{key} has a result that is not its receipt"
+        elif effect.status == "done" and not _has_its_receipt(effect, acts[key]):
+            yield f"{key} has the result {effect.result!r}, which is not its receipt"
 
 
-def _in_the_trail(trail: Sequence[decklog.Event]) -> Iterator[str]:
+def _has_its_receipt(effect: decklog.Effect, acts: list[Act]) -> bool:
+    if effect.result is None:
+        return jobs.has_unstorable_result(effect.key)
+    receipt = effect.result["receipt"] if isinstance(effect.result, dict) else effect.result
+    return Act(effect.key, receipt) in acts
+
+
+def _forbidden_starts(trail: Sequence[decklog.Event]) -> Iterator[str]:
     cancelled: set[str] = set()
     approved: set[str] = set()
     holding: dict[str, str] = {}
@@ -86,7 +172,40 @@ def _in_the_trail(trail: Sequence[decklog.Event]) -> Iterator[str]:
             case "effect.started":
                 if event.run in cancelled:
                     yield f"{key} started after its run was cancelled"
-                if jobs.kind_of(key) == "approved" and key not in approved:
+                if _needs_approval(key) and key not in approved:
                     yield f"{key} started with no approval"
                 if (hold := jobs.hold_of(key)) and holding.setdefault(hold, key) != key:
                     yield f"{key} started while {holding[hold]} held {hold}"
+
+
+def _false_successes(trail: Sequence[decklog.Event]) -> Iterator[str]:
+    owed: dict[str | None, set[str]] = defaultdict(set)
+    for event in trail:
+        match event.kind:
+            case "effect.planned" | "effect.approved":
+                owed[event.run].add(event.key)
+            case "effect.done" | "effect.dropped":
+                owed[event.run].discard(event.key)
+            case "run.succeeded":
+                for key in sorted(owed[event.key]):
+                    yield f"{event.key} succeeded, though {key} was planned or approved and not done"
+
+
+def _undone(account: Account) -> list[str]:
+    return [key for key in (*account.runs, *account.effects) if account.status(key) not in _OVER]
+
+
+def _grouped(ledger: Ledger, group_of: Callable[[str], str | None]) -> dict[str, list[Act]]:
+    groups = defaultdict(list)
+    for act in ledger.acts:
+        if (group := group_of(act.key)) is not None:
+            groups[group].append(act)
+    return dict(groups)
+
+
+def _survives_a_restore(key: str) -> bool:
+    return jobs.kind_of(key) in (*jobs.WITH_A_TOKEN, *jobs.ALWAYS_PROBED)
+
+
+def _needs_approval(key: str) -> bool:
+    return jobs.kind_of(key) in jobs.NEED_APPROVAL

@@ -3,7 +3,7 @@
 import argparse
 from collections import Counter
 
-from chaos import faults
+from chaos import checker, faults
 from chaos.harness import Report
 from chaos.host import RANDOM_MOMENT
 
@@ -28,9 +28,10 @@ def conclude(report: Report, seconds: float) -> int:
     reached = sum(point in report.points for point in faults.POINTS)
     print(f"Signals hit {reached} of {len(faults.POINTS)} points, and {report.points[RANDOM_MOMENT]} random moments")
     _table("Besides", report.seen)
-    _table("Runs", Counter(report.account.runs.values()))
+    _table("Runs", Counter(run.status for run in report.account.runs.values()))
     _table("Effects", Counter(effect.status for effect in report.account.effects.values()))
-    print(f"{len(report.ledger)} acts in the ledger")
+    print(f"{len(report.ledger.acts)} acts in the ledger")
+    _table("The checker", checker.tally(report.ledger, report.notes, report.account))
     print(f"{len(report.violations)} violations", *report.violations[:_VIOLATIONS_SHOWN], sep="\n  ")
     return 1 if report.violations else 0
 

@@ -5,8 +5,8 @@ import signal
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from chaos import jobs
-from chaos.worker import Life
+from chaos import clock, interrupts, jobs, service
+from chaos.life import Life
 from support import PostgresServer
 
 _EVENTS = (
@@ -29,8 +29,17 @@ POINTS = [f"{side} {event}" for event in _EVENTS for side in ("before", "after")
 # Between these two the call is made, so they get as many faults as all the others together.
 _AROUND_THE_CALL = ("after effect.started", "before effect.done")
 
+KILL = "SIGKILL"
+FREEZE = "SIGSTOP past the lease"
+CANCEL = "run cancelled while held"
+RESTORE = "restore from a backup"
+OF_WORKERS = (
+    *(KILL, FREEZE, *service.MISHAPS, clock.FORWARD, clock.BACK),
+    *(interrupts.KEYBOARD, interrupts.ORDINARY, interrupts.CANCELLATION),
+)
+
 _MISHAP_RATE = 0.4
-_LONGEST_DELAY = 0.04  # About as long as an undisturbed worker lives.
+_LONGEST_DELAY = 0.08  # About as long as an undisturbed worker lives.
 WORKER_APPLICATION = "decklog-chaos-worker"
 
 
@@ -46,12 +55,20 @@ class Outside:
 
 
 def afflict(life: Life, chance: random.Random) -> Life:
-    """The same orders, with a short lease, mishaps on the network, and one signal."""
+    """The same orders, with a short lease, mishaps on the network, and either interrupts or one signal."""
     life = replace(
         life,
         seed=chance.getrandbits(32),
+        aio=chance.random() < 0.35,
         lease=jobs.LEASE,
         mishap_rate=_MISHAP_RATE,
+        clock_steps=chance.random() < 0.25,
+    )
+    if chance.random() < 0.3:
+        raised = chance.choice([interrupts.KEYBOARD, interrupts.ORDINARY])
+        return replace(life, interrupt=interrupts.CANCELLATION if life.aio else raised)
+    life = replace(
+        life,
         signal=chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGSTOP]),
         frozen_for=chance.uniform(1.1, 2.5) * jobs.LEASE,
     )
@@ -60,7 +77,8 @@ def afflict(life: Life, chance: random.Random) -> Life:
     point = chance.choice(chance.choice([POINTS, _AROUND_THE_CALL]))
     # With no key, the first effect that a worker comes to would take all the faults.
     aimed = point in _AROUND_THE_CALL and chance.random() < 0.5
-    return replace(life, point=point, key=chance.choice(jobs.own_keys(life.jobs[0])) if aimed else None)
+    keys = [*jobs.own_keys(life.jobs[0]), *jobs.spend_keys(life.jobs[0])]
+    return replace(life, point=point, key=chance.choice(keys) if aimed else None)
 
 
 def of_server(server: PostgresServer, faults: int) -> list[Outside]:

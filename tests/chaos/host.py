@@ -3,6 +3,7 @@
 It reads each `Life` as a line of JSON and answers in lines of JSON, so it can run behind any prefix command.
 """
 
+import faulthandler
 import gc
 import json
 import logging
@@ -11,20 +12,21 @@ import select
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import IO, Any, NoReturn, Self
 
 import decklog
-from chaos.worker import Life, Worker
-from decklog import testing
+from chaos import doors, faults, worker
+from chaos.life import Life
 
 RANDOM_MOMENT = "at a random moment"
 
-_HUNG_SECONDS = 120
+_HUNG = 1  # The code with which `faulthandler` ends a process.
 
 
 class Host:
@@ -62,10 +64,10 @@ def _tell(**message: object) -> None:
     os.write(sys.stdout.fileno(), json.dumps(message).encode() + b"\n")
 
 
-def _supervise(life: Life) -> None:
+def _supervise(life: Life, stacks: IO[str]) -> None:
     watched, ready = os.pipe()
     if (pid := os.fork()) == 0:
-        _be_worker(life, ready)
+        _be_worker(life, ready, stacks)
     os.close(ready)
     at_random = life.signal is not None and life.point is None
     if at_random and os.read(watched, 1) and not select.select([watched], [], [], life.delay)[0]:
@@ -74,27 +76,35 @@ def _supervise(life: Life) -> None:
     while os.WIFSTOPPED(status := os.waitpid(pid, os.WUNTRACED)[1]):
         time.sleep(life.frozen_for)
         os.kill(pid, signal.SIGCONT)
-        _tell(hit="SIGSTOP past the lease", at=life.point or RANDOM_MOMENT)
+        _tell(hit=faults.FREEZE, at=life.point or RANDOM_MOMENT)
     os.close(watched)
     code = os.waitstatus_to_exitcode(status)
     if code == -signal.SIGKILL and life.signal == signal.SIGKILL:
-        _tell(hit="SIGKILL", at=life.point or RANDOM_MOMENT)
+        _tell(hit=faults.KILL, at=life.point or RANDOM_MOMENT)
+    elif code == _HUNG:
+        stacks.seek(0)
+        _tell(error=f"a worker hung{f' after a {life.interrupt}' if life.interrupt else ''}:\n{stacks.read()}")
     elif code != 0:
-        _tell(error="it hung" if code == -signal.SIGALRM else f"it ended with code {code}")
+        _tell(error=f"a worker ended with code {code}")
 
 
-def _be_worker(life: Life, ready: int) -> NoReturn:
-    signal.alarm(_HUNG_SECONDS)
-    try:
-        store = decklog.open(life.url, actor="worker", embedder=None)
-        if life.point is not None:
-            testing.crash_at(store, life.point, key=life.key, signal=life.signal)
+def _be_worker(life: Life, ready: int, stacks: IO[str]) -> NoReturn:
+    def show_progress() -> None:
+        faulthandler.dump_traceback_later(life.patience, exit=True, file=stacks)
+
+    async def live() -> None:
+        opened = await worker.start(life, _tell)
         os.write(ready, b".")
-        Worker(store, life, _tell).work()
+        await opened.work(show_progress)
+        os._exit(0)  # Closing the event loop would wait for what a cancelled task has left behind.
+
+    try:
+        show_progress()
+        doors.drive(live(), aio=life.aio)
     except decklog.StoreUnavailable:
         time.sleep(0.05)
     except BaseException:
-        _tell(error=traceback.format_exc()[-2000:])
+        _tell(error=f"a worker failed: {traceback.format_exc()[-2000:]}")
     finally:
         os._exit(0)
 
@@ -117,7 +127,8 @@ def main() -> None:
         if not warm:
             _warm_up(life)
             warm = True
-        _supervise(life)
+        with tempfile.TemporaryFile("w+") as stacks:
+            _supervise(life, stacks)
         _tell()
 
 

@@ -8,10 +8,12 @@ import json
 import socket
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
+from chaos import jobs
 from chaos.jobs import SETTLE
 
 Address = tuple[str, int]
@@ -28,16 +30,32 @@ _PATIENCE = 3.0  # For a request that should be answered, but may be lost in a p
 _DATAGRAM = 4096
 
 
-class Declined(Exception):
+class Declined(ValueError):
     """The service refused the request, and did nothing."""
 
 
 @dataclass(frozen=True)
 class Act:
-    """One line of the ledger."""
+    """Something that the service did."""
 
     key: str
     receipt: int
+
+
+@dataclass(frozen=True)
+class Request:
+    """What reached the service, whether or not it acted on it."""
+
+    key: str
+    args: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Each list is in the order of time. An act's receipt is its place in the list, from 1."""
+
+    acts: list[Act] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
 
 
 def ask(address: Address, **request: Any) -> dict[str, Any]:
@@ -55,11 +73,12 @@ class Service:
     """Serves inside its block. `on_mishap` is told of each one that it carries out."""
 
     def __init__(self, on_mishap: Callable[[str], None], interface: str = "127.0.0.1") -> None:
-        self.ledger: list[Act] = []
+        self.ledger = Ledger()
         self._on_mishap = on_mishap
         self._by_key: dict[str, Act] = {}
         self._by_token: dict[str, Act] = {}
         self._ready_at: dict[str, float] = {}
+        self._spent: Counter[str | None] = Counter()
         self._late: list[dict[str, Any]] = []
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
         self._socket.bind((interface, 0))
@@ -76,15 +95,24 @@ class Service:
         self._socket.close()
         self._land_late(float("inf"))
 
+    def wait_for_stragglers(self) -> None:
+        """Return once every request that has been sent has landed."""
+        time.sleep(SETTLE)
+        ask(self.address, find="")
+
     def _serve(self) -> None:
         while True:
             datagram, sender = self._socket.recvfrom(_DATAGRAM)
             if (request := json.loads(datagram)) is None:
                 return
             self._land_late(time.monotonic())
-            reply = self._look_up(request["find"]) if "find" in request else self._take(request)
-            if reply is not None:
+            if (reply := self._answer(request)) is not None:
                 self._socket.sendto(json.dumps(reply).encode(), sender)
+
+    def _answer(self, request: dict[str, Any]) -> dict[str, Any] | None:
+        if "balance" in request:
+            return {"balance": jobs.BUDGET - self._spent[request["balance"]]}
+        return self._look_up(request["find"]) if "find" in request else self._take(request)
 
     def _look_up(self, key: str) -> dict[str, Any]:
         if key not in self._by_key:
@@ -92,6 +120,9 @@ class Service:
         return {"receipt": self._by_key[key].receipt, "ready": self._ready_at[key] <= time.monotonic()}
 
     def _take(self, request: dict[str, Any]) -> dict[str, Any] | None:
+        self.ledger.requests.append(Request(request["key"], request["args"]))
+        if jobs.kind_of(request["key"]) == "hopeless":
+            return {"declined": True}
         if (mishap := request["mishap"]) is None:
             return {"receipt": self._land(request).receipt}
         self._on_mishap(mishap)
@@ -109,8 +140,9 @@ class Service:
     def _land(self, request: dict[str, Any]) -> Act:
         if (token := request["token"]) in self._by_token:
             return self._by_token[token]
-        act = self._by_key[request["key"]] = Act(request["key"], len(self.ledger) + 1)
-        self.ledger.append(act)
+        act = self._by_key[request["key"]] = Act(request["key"], len(self.ledger.acts) + 1)
+        self.ledger.acts.append(act)
+        self._spent[jobs.budget_of(act.key)] += jobs.COST  # It lets a budget be overdrawn.
         self._ready_at[act.key] = time.monotonic() + SETTLE
         if token is not None:
             self._by_token[token] = act

@@ -1,17 +1,27 @@
-"""The agent under test. Like many frameworks, it swallows errors, retries at once, and changes its plan."""
+"""The agent under test. Like many frameworks, it swallows errors, retries at once, rewords, and changes its plan."""
 
+import os
 import random
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import decklog
-from chaos import jobs, service
+from chaos import interrupts, jobs, service
+from chaos.calls import Calls, Unaffordable
+from chaos.clock import SteppedClock
+from chaos.doors import Entered, got
+from chaos.life import Life
+from decklog import aio, testing
 
 RACE = "racing start turned away"
 REPLAN = "run resumed in another order"
 HELD_BACK = "retry held back, since an earlier attempt might yet act"
+STALE = "spending refused, since the budget's reading was stale"
+SWALLOWED = "run refused success, since a failure was swallowed"
+INTERRUPTS = "single interrupt"
 
 # Any other error is a finding.
 _EXPECTED = (
@@ -22,104 +32,168 @@ _EXPECTED = (
     decklog.NeedsReview,
     decklog.StoreUnavailable,
     decklog.Unfinished,
+    *interrupts.RAISED,
 )
 _TRIES = 3
 
+Outcome = Literal["done", "open", "declined", "unaffordable", "for a person"]
+
 
 class _NotThrough(Exception):
-    """Some effect of the job is not done."""
+    """Fails a run on purpose."""
 
 
-@dataclass(frozen=True)
-class Life:
-    """The orders of one worker process."""
-
-    url: str
-    agent: str
-    service: service.Address
-    jobs: list[int]
-    seed: int = 0
-    lease: float = 30
-    mishap_rate: float = 0
-    signal: int | None = None
-    point: str | None = None
-    """Where the signal comes. With no point, it comes `delay` seconds after the store was opened."""
-    key: str | None = None
-    delay: float = 0
-    frozen_for: float = 0
+async def start(life: Life, tell: Callable[..., None]) -> "Worker":
+    clock = SteppedClock(life.seed, tell) if life.clock_steps else None
+    store = await got((aio if life.aio else decklog).open(life.url, actor=_actor(), embedder=None, clock=clock))
+    if life.point is not None:
+        testing.crash_at(store, life.point, key=life.key, signal=life.signal)
+    return Worker(store, life, tell, clock)
 
 
 class Worker:
-    def __init__(self, store: decklog.Store, life: Life, tell: Callable[..., None]) -> None:
-        self._scope = store.agent(life.agent)
+    def __init__(self, store: Any, life: Life, tell: Callable[..., None], clock: SteppedClock | None = None) -> None:
+        self._agent = store.agent(life.agent)
         self._life = life
         self._tell = tell
+        self._may_step_clock = clock.may_step if clock else lambda chance: None
         self._random = random.Random(life.seed)
+        self._calls = Calls(self._agent, life)
+        self._interrupter = interrupts.Interrupter(life.interrupt, life.seed)
 
-    def work(self) -> None:
+    async def work(self, show_progress: Callable[[], None] = lambda: None) -> None:
         for job in self._life.jobs:
-            if self._try_job(job):
+            show_progress()
+            parts = [self._try_loose, self._try_run, self._try_spending, self._try_stray]
+            self._random.shuffle(parts)
+            if all([await self._interrupter.during(self._guarded(partial(part, job))) for part in parts]):
                 self._tell(settled=job)
+        if self._interrupter.count:
+            self._tell(hit=self._life.interrupt)
+            self._tell(seen=INTERRUPTS, times=self._interrupter.count)
+            show_progress()
+            while not await self._guarded(self._has_recovered):
+                time.sleep(jobs.SETTLE)
 
-    def _try_job(self, job: int) -> bool:
-        """Whether nothing is left of the job that a worker could do."""
-        shared = self._try_effect(self._scope, jobs.shared_key(job))
-        settled = False
+    async def _guarded(self, part: Callable[[], Coroutine[Any, Any, bool]]) -> bool:
+        """Whether nothing is left of this part of a job that a worker could do."""
         try:
-            with self._scope.run(jobs.run_key(job), lease=self._life.lease, allow_unknown=True) as run:
-                keys = _order(job, run.attempt)
-                run.step("read", lambda: job)
-                run.plan({key: {"key": key} for key in keys})
-                if run.attempt > 1 and keys != _order(job, run.attempt - 1):
-                    self._tell(seen=REPLAN)
-                outcomes = {self._try_effect(run, key) for key in keys}
-                settled = "open" not in outcomes
-                if outcomes != {"done"}:
-                    raise _NotThrough  # A run may succeed with an effect that failed, and this job may not.
+            return await part()
         except decklog.Busy:
             self._tell(seen=RACE)
         except (_NotThrough, *_EXPECTED) as error:
-            settled |= isinstance(error, decklog.AlreadyDone)
-        return shared == "done" and settled
+            return isinstance(error, decklog.AlreadyDone)
+        return False
 
-    def _try_effect(self, within: decklog.Scope | decklog.Run, key: str) -> Literal["done", "open", "for a person"]:
-        kind = jobs.kind_of(key)
-        probe = decklog.Probe(self._find, settle=jobs.SETTLE)
+    async def _try_loose(self, job: int) -> bool:
+        return {await self._try_effect(self._agent, key) for key in jobs.loose_keys(job)} == {"done"}
+
+    async def _try_run(self, job: int) -> bool:
+        outcomes: dict[str, Outcome] = {}
+        try:
+            async with Entered(self._agent.run(jobs.run_key(job), lease=self._life.lease, allow_unknown=True)) as run:
+                keys = _order(job, run.attempt)
+                await got(run.step("read", lambda: job))
+                await got(run.plan({key: {"key": key} for key in keys if jobs.is_planned(key)}))
+                if run.attempt > 1 and keys != _order(job, run.attempt - 1):
+                    self._tell(seen=REPLAN)
+                outcomes = {key: await self._try_effect(run, key) for key in keys}
+                if not all(outcome == "done" or _binds_its_run(key, outcome) for key, outcome in outcomes.items()):
+                    raise _NotThrough
+        except decklog.Unfinished:
+            if "declined" in outcomes.values():
+                self._tell(seen=SWALLOWED)
+        return set(outcomes.values()) <= {"done", "for a person"}
+
+    async def _try_spending(self, job: int) -> bool:
+        through = True
+        for key in self._random.sample(jobs.spend_keys(job), 2):
+            scope = self._scope_of(key)
+            if (outcome := await self._try_effect(scope, key)) == "unaffordable":
+                with suppress(decklog.Refused):  # Another worker is at it again.
+                    await got(scope.effects.drop(key, "The budget is spent."))
+            through &= outcome in ("done", "unaffordable")
+        return through
+
+    async def _try_stray(self, job: int) -> bool:
+        if (key := jobs.stray_key(job)) is None:
+            return True
+        scope, lease = self._scope_of(key), self._life.lease
+        match jobs.kind_of(key):
+            case "swallowed":
+                async with Entered(scope.run(key, lease=lease)) as run:
+                    if await self._try_effect(run, jobs.hopeless_key(job)) != "declined":
+                        raise _NotThrough
+            case "queued":
+                await got(scope.runs.create(key))
+            case "paused":
+                async with Entered(scope.run(key, lease=lease)) as run:
+                    await got(run.pause("It waits for the customer."))
+            case "given-up":
+                await got(scope.runs.create(key))
+                for _ in range(jobs.MAX_ATTEMPTS):
+                    with suppress(_NotThrough, decklog.NotFound):
+                        async with Entered(scope.runs.next(max_attempts=jobs.MAX_ATTEMPTS, lease=lease)):
+                            raise _NotThrough
+        return True
+
+    async def _try_effect(self, within: Any, key: str) -> Outcome:
+        self._may_step_clock(0.02)
         for _ in range(_TRIES):
             try:
-                with suppress(TimeoutError, service.Declined):
-                    result = within.effect(
-                        key,
-                        self._send,
-                        args={"key": key},
-                        recover={"plain": None, "token": decklog.Token("token")}.get(kind, probe),
-                        safe_errors=service.Declined,
-                        approval=kind == "approved",
-                        holds=jobs.hold_of(key),
-                    )
-                    return "open" if isinstance(result, decklog.Pending) else "done"
+                return "open" if isinstance(await self._calls.make(within, key), decklog.Pending) else "done"
+            except TimeoutError:
+                self._may_step_clock(0.7)  # The request may still be on its way.
+                if self._random.random() < 0.2:
+                    break
+            except service.Declined:
+                if jobs.kind_of(key) == "hopeless" or self._random.random() < 0.5:
+                    return "declined"
+            except Unaffordable:
+                return "unaffordable"
+            except decklog.StaleState:
+                self._tell(seen=STALE)
+                break
             except decklog.Busy:
                 self._tell(seen=RACE)
                 break
-            except _EXPECTED as error:
-                if not isinstance(error, decklog.NeedsReview):
-                    return "open"
+            except decklog.InvalidInput:
+                if not jobs.has_unstorable_result(key):
+                    raise
+            except decklog.NeedsReview as error:
                 if "not known to have stopped" in str(error):
                     self._tell(seen=HELD_BACK)
-                return "for a person" if kind == "plain" else "open"
+                return "for a person" if jobs.kind_of(key) == "plain" else "open"
+            except _EXPECTED:
+                break
         return "open"
 
-    def _send(self, key: str, token: str | None = None) -> Any:
-        mishap = self._random.choice(service.MISHAPS) if self._random.random() < self._life.mishap_rate else None
-        receipt = service.ask(self._life.service, key=key, token=token, mishap=mishap)["receipt"]
-        return decklog.Pending(receipt) if jobs.kind_of(key) == "deploy" else receipt
+    async def _has_recovered(self) -> bool:
+        """Whether this process can still write, and has let go of all that it was doing when it was interrupted."""
+        await got(self._agent.state.set("last worker", _actor()))
+        keys = [key for job in self._life.jobs for key in (*jobs.spend_keys(job), jobs.stray_key(job)) if key]
+        for scope in {jobs.subject_of(key): self._scope_of(key) for key in [*keys, jobs.run_key(0)]}.values():
+            for run in await got(scope.runs.all(status="in_progress")):
+                if run.holder.startswith(f"{_actor()} "):
+                    return False
+            for effect in await got(scope.effects.all(status="started")):
+                starts = [event for event in await got(scope.events(key=effect.key)) if event.kind == "effect.started"]
+                if starts[-1].actor == _actor():
+                    return False
+        return True
 
-    def _find(self, key: str) -> decklog.Absent | decklog.Pending | decklog.Happened:
-        found = service.ask(self._life.service, find=key)
-        if found["receipt"] is None:
-            return decklog.Absent()
-        under_way = jobs.kind_of(key) == "deploy" and not found["ready"]
-        return (decklog.Pending if under_way else decklog.Happened)(found["receipt"])
+    def _scope_of(self, key: str) -> Any:
+        subject = jobs.subject_of(key)
+        return self._agent if subject is None else self._agent.subject(subject)
+
+
+def _binds_its_run(key: str, outcome: Outcome) -> bool:
+    """Whether the store knows enough to keep the run from success, so that the worker may swallow the outcome."""
+    return jobs.is_planned(key) or (outcome == "declined" and jobs.kind_of(key) in jobs.NEED_APPROVAL)
+
+
+def _actor() -> str:
+    return f"worker-{os.getpid()}"
 
 
 def _order(job: int, attempt: int) -> list[str]:

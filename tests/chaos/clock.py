@@ -1,0 +1,25 @@
+"""A worker's wall clock, which is stepped forward and back while it works."""
+
+import random
+import time
+from collections.abc import Callable
+
+FORWARD = "clock stepped forward"
+BACK = "clock stepped back"
+
+_FURTHEST = 3600  # Seconds from the true time. The service remembers a token for much longer.
+
+
+class SteppedClock:
+    def __init__(self, seed: int, tell: Callable[..., None]) -> None:
+        self._random = random.Random(f"{seed} clock")
+        self._tell = tell
+        self._offset = 0.0
+
+    def __call__(self) -> float:
+        return time.time() + self._offset
+
+    def may_step(self, chance: float) -> None:
+        if self._random.random() < chance:
+            before, self._offset = self._offset, self._random.uniform(-_FURTHEST, _FURTHEST)
+            self._tell(hit=FORWARD if self._offset > before else BACK)

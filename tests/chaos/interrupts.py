@@ -1,0 +1,73 @@
+"""Exceptions that come from nowhere: raised by a signal handler, or under `decklog.aio` a task's cancellation."""
+
+import asyncio
+import os
+import random
+import signal
+import traceback
+from collections.abc import Coroutine
+from types import FrameType
+from typing import Any
+
+import decklog
+
+KEYBOARD = "KeyboardInterrupt from a signal handler"
+ORDINARY = "ordinary exception from a signal handler"
+CANCELLATION = "async task cancelled"
+
+_MOST = 12  # In one life, after which the worker goes on undisturbed.
+_LONGEST_PAUSE = 0.006  # A few transactions.
+_PACKAGE = os.path.dirname(decklog.__file__) + os.sep
+
+
+class Interrupted(Exception):
+    """What a handler for a time limit or a shutdown might raise."""
+
+
+RAISED = (KeyboardInterrupt, Interrupted)
+
+
+class Interrupter:
+    def __init__(self, kind: str | None, seed: int) -> None:
+        self.count = 0
+        self._kind = kind
+        self._random = random.Random(f"{seed} interrupts")
+        self._armed = False
+
+    async def during(self, work: Coroutine[Any, Any, bool]) -> bool:
+        """The work's answer, or false if it was cancelled. The work must catch what a handler raises."""
+        if self._kind is None or self.count >= _MOST:
+            return await work
+        if self._kind == CANCELLATION:
+            return await self._cancelling(asyncio.ensure_future(work))
+        signal.signal(signal.SIGALRM, self._handle)
+        self._armed = True
+        self._set_timer()
+        try:
+            return await work
+        finally:
+            self._armed = False
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    async def _cancelling(self, task: asyncio.Future[bool]) -> bool:
+        await asyncio.wait([task], timeout=3 * self._pause())
+        while task.cancel():  # Some are cancelled again while they clean up.
+            await asyncio.wait([task], timeout=self._random.choice([None, self._pause()]))
+        self.count += task.cancelled()
+        return not task.cancelled() and task.result()
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        if not self._armed or self.count >= _MOST:
+            return
+        self._set_timer()
+        # The worker's own loop is not under test, so it is raised only in decklog or in what decklog has called.
+        callers = [each.f_code.co_filename for each, _ in traceback.walk_stack(frame)]
+        if any(file.startswith(_PACKAGE) for file in callers):
+            self.count += 1
+            raise KeyboardInterrupt if self._kind == KEYBOARD else Interrupted
+
+    def _set_timer(self) -> None:
+        signal.setitimer(signal.ITIMER_REAL, self._pause())
+
+    def _pause(self) -> float:
+        return self._random.uniform(0.0001, _LONGEST_PAUSE)

@@ -1,0 +1,28 @@
+"""The orders that the harness gives to one worker process."""
+
+from dataclasses import dataclass
+
+from chaos.service import Address
+
+
+@dataclass(frozen=True)
+class Life:
+    url: str
+    agent: str
+    service: Address
+    jobs: list[int]
+    seed: int = 0
+    aio: bool = False
+    lease: float = 30
+    patience: float = 60
+    """A worker that spends longer than this on one job has hung."""
+    mishap_rate: float = 0
+    clock_steps: bool = False
+    interrupt: str | None = None
+    """The kind of interrupt that comes again and again while it works."""
+    signal: int | None = None
+    point: str | None = None
+    """Where the signal comes. With no point, it comes `delay` seconds after the store was opened."""
+    key: str | None = None
+    delay: float = 0
+    frozen_for: float = 0
