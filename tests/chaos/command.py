@@ -1,13 +1,14 @@
 """The options and the report that the harness's commands share."""
 
 import argparse
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 
 from chaos import checker, faults
 from chaos.harness import Report
 from chaos.host import RANDOM_MOMENT
 
-_VIOLATIONS_SHOWN = 20
+_SHOWN_OF_A_KIND = 3
 
 
 def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
@@ -32,8 +33,15 @@ def conclude(report: Report, seconds: float) -> int:
     _table("Effects", Counter(effect.status for effect in report.account.effects.values()))
     print(f"{len(report.ledger.acts)} acts in the ledger")
     _table("The checker", checker.tally(report.ledger, report.notes, report.account))
-    print(f"{len(report.violations)} violations", *report.violations[:_VIOLATIONS_SHOWN], sep="\n  ")
+    print(f"{len(report.violations)} violations", *_some_of_each_kind(report.violations), sep="\n  ")
     return 1 if report.violations else 0
+
+
+def _some_of_each_kind(violations: list[str]) -> list[str]:
+    kinds = defaultdict(list)
+    for violation in violations:
+        kinds[re.sub(r"\d+", "", violation)].append(violation)
+    return [violation for alike in kinds.values() for violation in alike[:_SHOWN_OF_A_KIND]]
 
 
 def _table(title: str, counts: Counter[str]) -> None:

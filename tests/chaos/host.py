@@ -83,7 +83,9 @@ def _supervise(life: Life, stacks: IO[str]) -> None:
         _tell(hit=faults.KILL, at=life.point or RANDOM_MOMENT)
     elif code == _HUNG:
         stacks.seek(0)
-        _tell(error=f"a worker hung{f' after a {life.interrupt}' if life.interrupt else ''}:\n{stacks.read()}")
+        _tell(
+            error=f"a worker hung{f' after interrupts ({life.interrupt})' if life.interrupt else ''}:\n{stacks.read()}"
+        )
     elif code != 0:
         _tell(error=f"a worker ended with code {code}")
 

@@ -1,4 +1,4 @@
-"""Take each of the seven rules out of a copy of the source in turn, and show what then fails.
+"""Take each rule out of a copy of the source in turn, and show what then fails.
 
 Exits with 1 if the loss of a rule goes unnoticed.
 """
@@ -11,106 +11,15 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from chaos.command import positive
+from chaos.mutations import MUTATIONS, Mutation
 
 ROOT = Path(__file__).parents[2]
 SOURCE = ROOT / "src" / "decklog"
 
 _TESTS_FAILED = 1
-
-
-@dataclass(frozen=True)
-class Mutation:
-    rule: int
-    fault: str
-    file: str
-    old: str
-    new: str
-
-    def apply(self, source: str) -> str:
-        if source.count(self.old) != 1:
-            raise LookupError(f"{self.file} no longer has {self.old!r} exactly once. Bring this mutation up to date.")
-        return source.replace(self.old, self.new)
-
-
-MUTATIONS = [
-    Mutation(
-        1,
-        "An absence counts with no wait for `settle`",
-        "_handles/protocol.py",
-        "yield Sleep(asked.wait / values.SECOND)",
-        "pass",
-    ),
-    Mutation(
-        1, "An absence counts while an attempt is not over", "_work/outcomes.py", "if asked.wait is None:", "if False:"
-    ),
-    Mutation(
-        1,
-        "An absence counts though the effect has changed",
-        "_work/outcomes.py",
-        "if effect.version != asked.version:",
-        "if False:",
-    ),
-    Mutation(
-        2,
-        "An expired lease ends an attempt",
-        "_work/attempts.py",
-        "and self.holder.is_gone():",
-        "and (self.holder.is_gone() or self.expires_at <= now):",
-    ),
-    Mutation(
-        3,
-        "A person may write off an attempt that is not over",
-        "_work/outcomes.py",
-        "if acting and not worker_stopped:",
-        "if False:",
-    ),
-    Mutation(
-        3,
-        "A person's word counts for any version",
-        "_work/effects.py",
-        "if version is not None and version != effect.version:",
-        "if False:",
-    ),
-    Mutation(
-        4,
-        "A safe error clears an earlier doubt",
-        "_work/outcomes.py",
-        'if said.outcome == "failed" and effect.doubtful else',
-        "if False else",
-    ),
-    Mutation(
-        5,
-        "An earlier attempt's failure counts",
-        "_work/outcomes.py",
-        "if attempt is not effect.attempts[-1] or effect.status",
-        "if effect.status",
-    ),
-    Mutation(5, "An attempt may report twice", "_work/outcomes.py", "if attempt.outcome is None or (", "if True or ("),
-    Mutation(
-        6,
-        "A commit in doubt counts as made",
-        "_storage/postgres.py",
-        "(doubt := tx.commit()):",
-        "(doubt := tx.commit()) and False:",
-    ),
-    Mutation(
-        7,
-        "The intent does not lock its run",
-        "_work/runs.py",
-        "key = leases.name_on(ticket)\n    run, lease = lock(tx, scope, key)",
-        'key = leases.name_on(ticket)\n    run, lease = TABLE.get(tx, scope, key), leases.read(tx, scope, "run", key)',
-    ),
-    Mutation(
-        7,
-        "The intent does not lock its readings",
-        "_work/readings.py",
-        "stored = _lock(tx, reading._scope, reading.key)",
-        "tx.lock = lambda *name: None\n    stored = _lock(tx, reading._scope, reading.key)\n    del tx.lock",
-    ),
-    Mutation(7, "Reservations are not serialised", "_memory/said.py", "index.lock(tx, CORPUS, scope)", "pass"),
-]
 
 
 @contextmanager
@@ -124,9 +33,9 @@ def _copy() -> Iterator[Path]:
         yield Path(folder)
 
 
-def _command(judge: str, rule: int, copy: Path) -> list[str]:
+def _command(judge: str, rule: int | str, faults: int, copy: Path) -> list[str]:
     if judge == "checker":
-        return ["chaos", "--store", "postgres" if rule >= 6 else "sqlite", "--faults", "600"]
+        return ["chaos", "--store", "postgres" if rule in (6, 7) else "sqlite", "--faults", str(faults)]
     if judge == "model":
         return ["pytest", "--exitfirst", "--quiet", "tests/chaos/test_model.py"]
     prefix = f"test_rule_{rule}_"
@@ -134,7 +43,8 @@ def _command(judge: str, rule: int, copy: Path) -> list[str]:
     return ["pytest", "--exitfirst", "--quiet", "-k", prefix, *files]
 
 
-def _fails(command: list[str], copy: Path) -> bool:
+def _failure(command: list[str], copy: Path) -> str | None:
+    """What the command printed, if it failed."""
     ended = subprocess.run(
         [sys.executable, "-B", "-m", *command],
         cwd=copy,
@@ -145,38 +55,49 @@ def _fails(command: list[str], copy: Path) -> bool:
     gave_verdict = " failed" in ended.stdout or " violations" in ended.stdout
     if ended.returncode != 0 and not (ended.returncode == _TESTS_FAILED and gave_verdict):
         raise RuntimeError(f"{' '.join(command)} broke down:\n{ended.stdout}{ended.stderr}")
-    return ended.returncode != 0
+    return ended.stdout if ended.returncode != 0 else None
 
 
-def _notices(judge: str, mutation: Mutation, copy: Path, sound: set[tuple[str, ...]]) -> bool:
-    """Whether the judge passes the source as it is, and fails it with the mutation."""
-    command = _command(judge, mutation.rule, copy)
-    if tuple(command) not in sound and _fails(command, copy):
-        raise RuntimeError(f"{' '.join(command)} fails with every rule in place, so its failure would prove nothing.")
+def _notices(command: list[str], mutation: Mutation, copy: Path, sound: set[tuple[str, ...]]) -> bool:
+    """Whether the command passes the source as it is, and fails it with the mutation, for the right reason."""
+    if tuple(command) not in sound and (said := _failure(command, copy)):
+        raise RuntimeError(f"{' '.join(command)} fails with every rule in place, so it can prove nothing:\n{said}")
     sound.add(tuple(command))
     file = copy / "tests" / "decklog" / mutation.file
     original = file.read_text()
     file.write_text(mutation.apply(original))
     try:
-        return _fails(command, copy)
+        said = _failure(command, copy)
     finally:
         file.write_text(original)
+    return said is not None and mutation.finding in said
 
 
 def main() -> int:
+    rules = list(dict.fromkeys(str(mutation.rule) for mutation in MUTATIONS))
     parser = argparse.ArgumentParser(prog="python -m chaos.mutate", description=__doc__)
-    parser.add_argument("rules", type=int, nargs="*", metavar="RULE", help="from 1 to 7 (default: all)")
-    parser.add_argument("--judge", choices=["staged", "model", "checker"], default="staged")
+    parser.add_argument("rules", nargs="*", metavar="RULE", help=f"any of {', '.join(rules)} (default: all)")
+    parser.add_argument(
+        "--judge",
+        choices=["staged", "model", "checker"],
+        default="staged",
+        help="for the numbered rules; the checker judges the others (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--faults", type=positive, default=400, help="in each run of the checker (default: %(default)s)"
+    )
     options = parser.parse_args()
-    if not set(options.rules) <= {mutation.rule for mutation in MUTATIONS}:
-        parser.error("the rules are numbered from 1 to 7")
+    if not set(options.rules) <= set(rules):
+        parser.error(f"the rules are {', '.join(rules)}")
 
     missed = 0
     sound: set[tuple[str, ...]] = set()
     with _copy() as copy:
         for mutation in MUTATIONS:
-            if mutation.rule in (options.rules or [mutation.rule]):
-                noticed = _notices(options.judge, mutation, copy, sound)
+            if str(mutation.rule) in (options.rules or rules):
+                judge = options.judge if isinstance(mutation.rule, int) else "checker"
+                command = _command(judge, mutation.rule, options.faults, copy)
+                noticed = _notices(command, mutation, copy, sound)
                 missed += not noticed
                 print(f"{'caught' if noticed else 'MISSED'}  rule {mutation.rule}: {mutation.fault}", flush=True)
     return 1 if missed else 0

@@ -2,7 +2,10 @@
 
 import pytest
 
-from chaos.mutate import MUTATIONS, SOURCE
+from chaos.mutate import SOURCE
+from chaos.mutations import MUTATIONS
+
+NAMED = ("approval", "status", "budget", "success", "once", "clock", "restore", "interrupt")
 
 
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.fault)
@@ -16,4 +19,4 @@ def test_each_mutation_still_applies_to_the_source(mutation):
 
 
 def test_every_rule_has_a_mutation():
-    assert {mutation.rule for mutation in MUTATIONS} == set(range(1, 8))
+    assert {mutation.rule for mutation in MUTATIONS} == {*range(1, 8), *NAMED}
