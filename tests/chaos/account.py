@@ -39,7 +39,7 @@ def read(agent: decklog.Scope, count: int) -> Account:
 
 def shown_by_status(url: str, agent: str) -> frozenset[tuple[str | None, str]]:
     printed = subprocess.run(
-        [sys.executable, "-m", "decklog", "status", "--json", "--store", url, "--agent", agent],
+        [sys.executable, "-m", "decklog", "status", "--json", "--limit=1000000", "--store", url, "--agent", agent],
         env={**os.environ, "PYTHONPATH": str(Path(decklog.__file__).parents[1])},
         stdout=subprocess.PIPE,
         check=True,
