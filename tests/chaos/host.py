@@ -81,13 +81,11 @@ def _supervise(life: Life, stacks: IO[str]) -> None:
     code = os.waitstatus_to_exitcode(status)
     if code == -signal.SIGKILL and life.signal == signal.SIGKILL:
         _tell(hit=faults.KILL, at=life.point or RANDOM_MOMENT)
-    elif code == _HUNG:
-        stacks.seek(0)
-        _tell(
-            error=f"a worker hung{f' after interrupts ({life.interrupt})' if life.interrupt else ''}:\n{stacks.read()}"
-        )
     elif code != 0:
-        _tell(error=f"a worker ended with code {code}")
+        stacks.seek(0)
+        ending = "hung" if code == _HUNG else f"ended with code {code}"
+        after = f" after interrupts ({life.interrupt})" if life.interrupt else ""
+        _tell(error=f"a worker {ending}{after}:\n{stacks.read()}")
 
 
 def _be_worker(life: Life, ready: int, stacks: IO[str]) -> NoReturn:
@@ -101,6 +99,7 @@ def _be_worker(life: Life, ready: int, stacks: IO[str]) -> NoReturn:
         os._exit(0)  # Closing the event loop would wait for what a cancelled task has left behind.
 
     try:
+        faulthandler.enable(stacks)
         show_progress()
         doors.drive(live(), aio=life.aio)
     except decklog.StoreUnavailable:
