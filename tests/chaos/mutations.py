@@ -56,8 +56,8 @@ MUTATIONS = [
         3,
         "A person's word counts for any version",
         "_work/effects.py",
-        "if version is not None and version != effect.version:",
-        "if False:",
+        "if version is not None and version != effect.version and",
+        "if False and",
     ),
     Mutation(
         4,
@@ -175,5 +175,15 @@ MUTATIONS = [
         "and intent.recover.always:",
         "and False:",
         "was acted on twice",
+    ),
+    Mutation(
+        "interrupt",
+        "An attempt is not concluded after a KeyboardInterrupt",
+        "_handles/protocol.py",
+        "except BaseException as error:\n            self._conclude(error)\n            raise\n"
+        "        finally:\n            self._caller_left = True\n            self._conclude(None)",
+        "except Exception as error:\n            self._conclude(error)\n            raise\n"
+        "        finally:\n            if not self.owes_outcome:\n                self._conclude(None)",
+        "a worker hung after interrupts",
     ),
 ]
