@@ -5,6 +5,7 @@ import sys
 import time
 
 from chaos import command, harness
+from chaos.life import Life
 
 
 def main() -> int:
@@ -15,12 +16,26 @@ def main() -> int:
         help="'sqlite' or 'postgres' for a throwaway store, or the path or URL of a scratch store of your own",
     )
     parser.add_argument("--workers", type=command.positive, default=6, help="how many at a time (default: %(default)s)")
+    parser.add_argument(
+        "--patience",
+        type=command.positive,
+        default=Life.patience,
+        help="the seconds on one job after which a worker has hung (default: %(default)s)",
+    )
     options = command.parse(parser)
 
     began = time.monotonic()
     with harness.target(options.store, options.faults) as (url, outside, backups):
         prefixes = [()] * options.workers
-        report = harness.run(url, options.faults, options.seed, prefixes=prefixes, outside=outside, backups=backups)
+        report = harness.run(
+            url,
+            options.faults,
+            options.seed,
+            prefixes=prefixes,
+            outside=outside,
+            backups=backups,
+            patience=options.patience,
+        )
     return command.conclude(report, time.monotonic() - began)
 
 

@@ -13,7 +13,6 @@ from chaos import command, harness, network, servers
 
 _HOSTS = 3
 _WORKERS_PER_HOST = 2
-_PATIENCE = 120  # Seconds for one job, which may have to sit out a long partition.
 _PROGRAMS = {"ip": "iproute2", "nft": "nftables", "unshare": "util-linux", "nsenter": "util-linux"}
 
 _LAYOUTS = {
@@ -45,7 +44,6 @@ def main() -> int:
                 prefixes=[host.prefix for host in fleet.hosts] * _WORKERS_PER_HOST,
                 outside=[*outside, *fleet.partitions(options.faults, options.seed)],
                 interface=network.HUB[0],
-                patience=_PATIENCE,
             )
             report.seen["packet dropped"] = fleet.packets_dropped()
     except network.Unavailable as error:

@@ -14,8 +14,8 @@ class Life:
     seed: int = 0
     aio: bool = False
     lease: float = 30
-    patience: float = 60
-    """A worker that spends longer than this on one job has hung."""
+    patience: float = 120
+    """A worker that spends more seconds than this on one job has hung. It may have to sit out a long partition."""
     mishap_rate: float = 0
     clock_steps: bool = False
     interrupt: str | None = None

@@ -35,7 +35,7 @@ def _copy() -> Iterator[Path]:
 
 def _command(judge: str, rule: int | str, faults: int, copy: Path) -> list[str]:
     if judge == "checker":
-        return ["chaos", "--store", "postgres" if rule in (6, 7) else "sqlite", "--faults", str(faults)]
+        return ["chaos", "--store", "postgres" if rule in (6, 7) else "sqlite", f"--faults={faults}", "--patience=40"]
     if judge == "model":
         return ["pytest", "--exitfirst", "--quiet", "tests/chaos/test_model.py"]
     prefix = f"test_rule_{rule}_"

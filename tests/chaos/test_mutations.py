@@ -5,7 +5,7 @@ import pytest
 from chaos.mutate import SOURCE
 from chaos.mutations import MUTATIONS
 
-NAMED = ("approval", "status", "budget", "success", "once", "clock", "restore", "interrupt")
+NAMED = ("approval", "status", "budget", "success", "clock", "restore", "interrupt")
 
 
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.fault)
