@@ -191,3 +191,11 @@ def test_rule_8_an_approval_of_an_erased_request_cannot_match_a_new_one(scope, f
             scope.effect("transfer", dict, args={"amount": amount}, approval=True)
     with pytest.raises(decklog.VersionConflict):
         scope.effects.approve("transfer", version=1)
+
+
+def test_an_effect_that_fails_every_day_has_failed_since_the_first(scope, clock):
+    for _ in range(5):
+        swallow_a_decline(scope)
+        clock.advance(86_400)
+    effect = scope.effects.get("refund")
+    assert (effect.updated_at - effect.since).days == 4

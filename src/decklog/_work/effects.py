@@ -71,7 +71,7 @@ class Effect:
     created_at: datetime
     updated_at: datetime
     since: datetime | None = None
-    """When it came to its status or, while it is under way or unknown, when the first attempt in doubt began."""
+    """Since when it has waited as it is. Trying an unknown or a failed effect again does not reset this."""
 
 
 @dataclass
@@ -118,7 +118,9 @@ class StoredEffect(Stored):
 
     @property
     def since(self) -> int:
-        """How long it has waited as it is. Sending an unknown effect again does not reset that."""
+        """How long it has waited as it is. Trying an unknown or a failed effect again does not reset that."""
+        if self.status == "failed" and self.attempts and self.attempts[-1].number > 1:
+            return self.created_at
         return self.sent_at if self.sent_at is not None and self.status in UNDER_WAY else self.updated_at
 
     @property
