@@ -18,9 +18,6 @@ CANCELLATION = "async task cancelled"
 _MOST = 12  # In one life, after which the worker goes on undisturbed.
 _LONGEST_PAUSE = 0.006  # A few transactions.
 _PACKAGE = os.path.dirname(decklog.__file__) + os.sep
-# Two known faults. An interrupt can leave an observation's lease behind, which stalls other observers for 30 seconds.
-# One in Python's own start of a thread can turn into a KeyError.
-_SPARED = {"State.observe", "Thread.start"}
 
 
 class Interrupted(Exception):
@@ -65,8 +62,7 @@ class Interrupter:
         self._set_timer()
         # The worker's own loop is not under test, so it is raised only in decklog or in what decklog has called.
         callers = [each.f_code for each, _ in traceback.walk_stack(frame)]
-        is_spared = any(code.co_qualname in _SPARED for code in callers)
-        if not is_spared and any(code.co_filename.startswith(_PACKAGE) for code in callers):
+        if any(code.co_filename.startswith(_PACKAGE) for code in callers):
             self.count += 1
             raise KeyboardInterrupt if self._kind == KEYBOARD else Interrupted
 

@@ -100,8 +100,8 @@ MUTATIONS = [
         "approval",
         "An approved effect is sent in the caller's new wording",
         "_work/intents.py",
-        "effect.status in approvals.OPEN or effect.is_approved(tx.now) or _is_token_remembered(",
-        "_is_token_remembered(",
+        "is_known = effect.status in approvals.OPEN or effect.is_approved(tx.now)",
+        "is_known = False",
         "which nobody had approved",
     ),
     Mutation(
@@ -164,8 +164,8 @@ MUTATIONS = [
         "restore",
         "A token depends on arguments that may vary",
         "_work/arguments.py",
-        "values.canonical(given) if tolerance == EXACT else",
-        "values.canonical(given) if True else",
+        "if tolerance == EXACT:",
+        "if True:",
         "was acted on twice",
     ),
     Mutation(

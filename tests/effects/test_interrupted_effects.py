@@ -1,10 +1,12 @@
 """A signal's handler can raise anywhere. The effect is then neither sent twice nor left busy."""
 
+import ast
 import contextvars
 import itertools
 import signal
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -95,8 +97,13 @@ def test_an_error_while_entering_or_leaving_a_block_does_not_keep_others_out(sql
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
-def test_rule_4_what_a_handler_raises_inside_the_function_is_never_a_safe_error(scope, bank, error):
+@pytest.mark.parametrize("style", ["plain", "deletes its arguments", "uninstalls itself"])
+def test_rule_4_what_a_handler_raises_inside_the_function_is_never_a_safe_error(scope, bank, error, style):
     def handler(*received):
+        if style == "deletes its arguments":
+            del received
+        if style == "uninstalls itself":
+            signal.signal(signal.SIGUSR1, signal.SIG_IGN)
         raise error
 
     def pay():
@@ -171,3 +178,36 @@ def test_a_handler_can_pause_its_run_in_the_middle_of_a_write(children, url):
         print(scope.runs.get("monday").status, scope.effects.get("refund").status)
     """
     assert children.python(code, url).output() == "waiting done"
+
+
+def test_a_handler_that_comes_too_late_to_pause_changes_nothing(scope):
+    with scope.run("monday") as run:
+        pass
+    before = signal.signal(signal.SIGUSR1, lambda *received: run.pause())
+    try:
+        signal.raise_signal(signal.SIGUSR1)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert scope.runs.get("monday").status == "success"
+
+
+def test_an_error_at_any_line_of_an_observation_keeps_no_other_observer_waiting(sqlite_url, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda seconds: pytest.fail("It waited for an observer that had gone."))
+    with decklog.open(sqlite_url) as store:
+        state = store.agent("billing").state
+        state.observe("first", dict, max_age=0)
+        for line in itertools.count():
+            if not interrupted_at(line, lambda: state.observe("balance", dict, max_age=0)):
+                break
+            state.observe("balance", dict, max_age=0)
+        assert line > 30
+
+
+def test_no_flow_is_subscripted_at_every_call():
+    """An interrupt inside the subscript of a generic alias can crash CPython 3.11."""
+    for file in Path(SOURCE).rglob("*.py"):
+        text = file.read_text()
+        outer = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+        nested = (node for each in outer for part in each.body for node in ast.walk(part))
+        returns = [ast.unparse(node.returns) for node in nested if getattr(node, "returns", None)]
+        assert "import annotations" in text or not any(each.startswith(("Flow[", "Work[")) for each in returns), file

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing, suppress
+from decimal import Decimal
 
 import pytest
 
@@ -153,3 +154,19 @@ def test_a_first_absence_is_void_if_the_effect_changed_while_the_probe_ran(scope
 
     assert scope.effect(KEY, bank.pay, args=ARGS, recover=decklog.Probe(overtaken, always=True)) == {"found": 4711}
     assert bank.paid == 1
+
+
+def test_a_plain_tool_has_the_token_of_a_plain_effect_as_in_the_first_release(twins, bank):
+    twins[0].effect("refund:7", bank.pay, args={"order": 7, "amount": "100"}, recover=decklog.Token())
+    tool = once(twins[1], "refund:{order}", recover=decklog.Token())
+    tool(lambda order, amount, idempotency_key: bank.pay(idempotency_key=idempotency_key))(7, Decimal("100.0"))
+    assert (len(bank.requests), bank.paid) == (2, 1)
+
+
+def test_dropping_a_failed_effect_lets_its_wording_change(scope, bank):
+    options = {"may_vary": ["note"], "recover": decklog.Token(), "safe_errors": Declined}
+    with pytest.raises(Declined):
+        scope.effect(KEY, bank.decline, args={"note": "Far too long"}, **options)
+    scope.effects.drop(KEY)
+    scope.effect(KEY, bank.pay, args={"note": "Short"}, **options)
+    assert bank.requests[0]["note"] == "Short"

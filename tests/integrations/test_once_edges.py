@@ -9,7 +9,7 @@ import pydantic
 import pytest
 
 import decklog
-from decklog.integrations import once
+from decklog.integrations import call_tool, once
 
 UNSET = object()
 
@@ -152,7 +152,7 @@ class OrderAfterTheDeploy(Order):
 
 @dataclasses.dataclass
 class Basket:
-    order: Order
+    order: object  # Before the deploy an `Order`, and after it the other.
     note: str = ""
 
 
@@ -180,3 +180,67 @@ def test_long_decimals_are_compared_to_their_last_digit(desk):
     assert pay(7, Decimal("1" * 40 + ".10")) == pay(7, Decimal("1" * 40 + ".1")) == "paid"
     with pytest.raises(decklog.ArgumentsChanged):
         pay(7, Decimal("1" * 40 + ".2"))
+
+
+class Payout(pydantic.BaseModel):
+    payees: list[str] = pydantic.Field(default_factory=list)
+    copies: list[str] = []
+    letter: Letter = Letter(text="Hello")
+
+
+@pytest.mark.parametrize(
+    "fill_in",
+    [lambda it: it.payees.append("eve"), lambda it: it.copies.append("eve"), lambda it: setattr(it.letter, "text", "")],
+)
+@pytest.mark.parametrize("approved", [{}, Payout()])
+def test_rule_8_a_field_that_was_filled_in_place_is_compared(desk, approved, fill_in):
+    pay = once(desk, "pay:{order}", approval=True)(lambda order, payout: "paid")
+    approve(desk, lambda: pay(7, approved), "pay:7")
+    payout = Payout()
+    fill_in(payout)
+
+    with pytest.raises(decklog.ArgumentsChanged):
+        pay(7, payout)
+    assert pay(7, Payout()) == "paid"
+
+
+class LetterThatCloses(Letter):
+    close_account: bool = True
+
+
+@pytest.mark.parametrize("hint", [Letter, Letter | LetterThatCloses, list[Letter] | Letter | LetterThatCloses])
+def test_rule_8_another_class_is_not_a_deploy(desk, hint):
+    @once(desk, "mail:{to}", approval=True)
+    def mail(to: str, letter: hint):
+        pytest.fail("It was sent.")
+
+    approve(desk, lambda: mail("bo", Letter(text="Hello")), "mail:bo")
+    with pytest.raises(decklog.ArgumentsChanged):
+        mail("bo", LetterThatCloses(text="Hello"))
+
+
+class Account(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(serialize_by_alias=True)
+
+    request_id: uuid.UUID = pydantic.Field(default_factory=uuid.uuid4, alias="requestId")
+    password: pydantic.SecretStr = pydantic.Field(default_factory=lambda: pydantic.SecretStr("hunter2"))
+    owners: list[object] = pydantic.Field(default_factory=list, exclude=True)
+
+
+def test_aliased_masked_and_hidden_fields_neither_strand_an_approval_nor_are_mangled(desk):
+    got, first, second = [], Account(), Account()
+    second.owners += [second, second]
+    create = once(desk, "create:{name}", approval=True)(lambda name, account: got.append(account))
+    approve(desk, lambda: create("bo", first), "create:bo")
+    create("bo", second)
+    assert (got[0].request_id, got[0].password.get_secret_value()) == (first.request_id, "hunter2")
+
+
+@pytest.mark.parametrize("spelling", ["04711", "#4711", "4,711", "4711.0"])
+def test_a_model_cannot_respell_a_number_into_a_key_of_its_own(desk, spelling):
+    @once(desk, "refund:{order}")
+    def refund(order: int):
+        return "paid"
+
+    assert call_tool(refund, {"order": "4711"}).text == "paid"
+    assert (call_tool(refund, {"order": spelling}).error, len(desk.effects.all())) == ("invalid_input", 1)

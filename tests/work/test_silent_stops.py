@@ -199,3 +199,25 @@ def test_an_effect_that_fails_every_day_has_failed_since_the_first(scope, clock)
         clock.advance(86_400)
     effect = scope.effects.get("refund")
     assert (effect.updated_at - effect.since).days == 4
+
+
+def test_rule_9_a_run_answers_for_an_approved_effect_that_another_has_called_since(scope):
+    swallow_a_decline(scope, approval=True)
+    scope.effects.approve("refund", version=1)
+    with suppress(decklog.Unfinished), scope.run("first") as first:
+        swallow_a_decline(first, approval=True)
+        with suppress(decklog.Unfinished), scope.run("second") as second:
+            swallow_a_decline(second, approval=True)
+    assert [run.status for run in scope.runs.all()] == ["failed", "failed"]
+
+
+def test_an_approval_that_comes_before_the_block_has_ended_uses_up_no_attempt(scope):
+    scope.runs.create("monday")
+    for _ in range(2):
+        with suppress(decklog.ApprovalPending), scope.runs.next(max_attempts=1) as run:
+            try:
+                run.effect("transfer", dict, approval=True)
+            except decklog.ApprovalPending:
+                scope.effects.approve("transfer", version=1)
+                raise
+    assert scope.runs.get("monday").status == "success"

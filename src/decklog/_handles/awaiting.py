@@ -1,5 +1,7 @@
 """The async driver: transactions run on worker threads, and the user's coroutines on the event loop."""
 
+from __future__ import annotations
+
 import asyncio
 import contextvars
 import functools
@@ -66,7 +68,7 @@ def plain_as(method: Callable[Concatenate[Any, P], T], wrap: Callable[[T], W]) -
 
 def block_as(
     method: Callable[Concatenate[Any, P], Block[T]], wrap: Callable[[T], W]
-) -> "Callable[Concatenate[Any, P], AsyncBlock[W]]":
+) -> Callable[Concatenate[Any, P], AsyncBlock[W]]:
     """The async form of a method that makes a block."""
 
     @functools.wraps(method)

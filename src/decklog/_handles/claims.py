@@ -1,5 +1,7 @@
 """`scope.claims`: taking, looking at and freeing claims."""
 
+from __future__ import annotations
+
 from decklog._handles import flows
 from decklog._handles.blocks import Block, Hold
 from decklog._handles.core import Core

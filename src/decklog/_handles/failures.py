@@ -3,6 +3,7 @@
 import inspect
 import traceback
 from itertools import pairwise
+from types import FrameType
 
 from decklog._storage import values
 from decklog.errors import DecklogError
@@ -29,16 +30,26 @@ def is_behind(origin: BaseException, error: BaseException) -> bool:
 
 
 def is_interruption(error: BaseException | None) -> bool:
-    """Whether the error came from outside the code that it stopped, and so says nothing about what that code did.
-
-    A signal's handler is known by its arguments: it is called from the frame that it interrupts, and is given it.
-    """
+    """Whether the error came from outside the code that it stopped, and so says nothing about what that code did."""
     if error is None or isinstance(error, KeyboardInterrupt | GeneratorExit):
         return error is not None
-    for (caller, _), (frame, _) in pairwise(traceback.walk_tb(error.__traceback__)):
+    return _has_handler([frame for frame, _ in traceback.walk_tb(error.__traceback__)])
+
+
+def is_in_signal_handler() -> bool:
+    return _has_handler([frame for frame, _ in traceback.walk_stack(inspect.currentframe())][::-1])
+
+
+def _has_handler(frames: list[FrameType]) -> bool:
+    """A handler is one that is installed now, or a function that was given the very frame that it is called from."""
+    import signal
+
+    installed = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
+    for caller, frame in pairwise(frames):
         names, rest, _, given = inspect.getargvalues(frame)
         extras = given.get(rest or "")
-        if any(each is caller for each in (*map(given.get, names), *(extras if type(extras) is tuple else ()))):
+        received = (*map(given.get, names), *(extras if type(extras) is tuple else ()))
+        if frame.f_code in installed or any(each is caller for each in received):
             return True
     return False
 

@@ -42,6 +42,8 @@ class Sleep:
     seconds: float
 
 
+# An interrupt while `Flow[...]` is evaluated can crash CPython 3.11. A module with a nested flow, whose annotations
+# would be evaluated at every call, therefore imports `annotations` from `__future__`.
 Flow: TypeAlias = Generator[Call | Sleep, Any, T]
 
 

@@ -4,6 +4,7 @@ Callers share nothing with the thread but a set and a queue. They take no lock, 
 cannot leave one held.
 """
 
+import _thread
 import math
 import queue
 import threading
@@ -44,7 +45,7 @@ class Heartbeat:
         beat = Beat(renew, interval, time.monotonic() + interval)
         self._beats.add(beat)
         if not self._on_duty.locked():
-            threading.Thread(target=self._run, name="decklog-heartbeat", daemon=True).start()
+            _thread.start_new_thread(self._run, ())  # Unlike `Thread.start`, one step that no interrupt can divide.
         if beat.due < self._wakes_at:
             self._alarms.put(beat.due)
         return beat

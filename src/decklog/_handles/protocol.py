@@ -1,5 +1,7 @@
 """The effect protocol: record the intent, call, record the outcome; and after a doubt, ask before calling again."""
 
+from __future__ import annotations
+
 import inspect
 import os
 from collections.abc import Callable
@@ -30,7 +32,7 @@ MakeCall: TypeAlias = Callable[[dict[str, Any]], Call]
 _OUTAGE_LEASE = 3 * values.SECOND  # Makes the heartbeat try an outcome again every second.
 
 
-def carry_out(core: Core, intent: Intent, say: "Say | None", make_call: MakeCall, safe_errors: SafeErrors) -> Flow[Any]:
+def carry_out(core: Core, intent: Intent, say: Say | None, make_call: MakeCall, safe_errors: SafeErrors) -> Flow[Any]:
     attempt = _Attempt(core, intent, safe_errors)
 
     def act() -> Flow[Any]:
@@ -43,7 +45,7 @@ def carry_out(core: Core, intent: Intent, say: "Say | None", make_call: MakeCall
     return attempt.guard(act())
 
 
-def begin(core: Core, intent: Intent, say: "Say | None") -> Flow[Go | Replay | Pending]:
+def begin(core: Core, intent: Intent, say: Say | None) -> Flow[Go | Replay | Pending]:
     """Record the intent for a caller that acts itself, and reports the outcome with its ticket."""
     attempt = _Attempt(core, intent, ())
 
@@ -97,7 +99,7 @@ class _Attempt:
             self._caller_left = True
             self._conclude(None)
 
-    def obtain_leave(self, say: "Say | None") -> Flow[Go | Replay | Pending]:
+    def obtain_leave(self, say: Say | None) -> Flow[Go | Replay | Pending]:
         """Record a new attempt, unless the effect is done or under way. Any doubt is settled first."""
         intent, refusal = self._intent, None
         while isinstance(decision := (yield from saying.decide(self._core, intent, say, self._commit)), Ask):

@@ -13,7 +13,7 @@ from decklog._storage import plain, values
 from decklog._storage.transaction import Transaction
 from decklog._work import arguments, loops, plans, runs, steps
 from decklog._work.runs import Entry, Failure, StoredRun
-from decklog.errors import InvalidInput, Refused
+from decklog.errors import ApprovalPending, InvalidInput, Refused
 
 if TYPE_CHECKING:  # Memory and briefs are loaded on first use, as in `scope`.
     from decklog._briefing.brief import Brief
@@ -111,6 +111,8 @@ class Run(Acting):
 
     def pause(self, reason: str | None = None) -> None:
         """Leave the run `waiting` when its block ends, with its notes intact. A signal's handler may call it."""
+        if self._ended and failures.is_in_signal_handler():
+            return  # A signal cannot choose its moment, and there is nothing left to pause.
         ticket, why = self._run_ticket(), values.reason(reason)
         self._core.database.write_when_free(lambda tx: runs.pause(tx, self._address, ticket, why))
 
@@ -178,7 +180,7 @@ class Run(Acting):
     def _failure(self, error: BaseException) -> Failure:
         raised, self._last_raised = self._last_raised, None
         step = raised[1] if raised is not None and failures.is_behind(raised[0], error) else None
-        return Failure(failures.describe(error), step)
+        return Failure(failures.describe(error), step, is_wait=isinstance(error, ApprovalPending))
 
     def _check_held(self, tx: Transaction) -> None:
         runs.check_held(tx, self._address, self.ticket)

@@ -1,5 +1,7 @@
 """`scope.runs`: looking at runs, queueing and stopping them, and the ways to enter and end one."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +46,7 @@ class Runs:
             lambda tx: runs.listed(tx, self._scope, status=status, prefix=prefix, limit=limit)
         )
 
-    def briefs(self, key: str) -> "Listing[PastBrief]":
+    def briefs(self, key: str) -> Listing[PastBrief]:
         """What the run was told by `run.brief`, and which gaps it had: its first brief and its latest, oldest first."""
         from decklog._briefing import told
 

@@ -3,18 +3,23 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from decklog._handles import flows
 from decklog._handles.core import Core
 from decklog._handles.flows import Call, Flow, Sleep
 from decklog._storage import plain, values
+from decklog._storage.database import Work
 from decklog._storage.listing import DEFAULT_LIMIT, Listing
 from decklog._storage.scopes import Address
+from decklog._storage.transaction import Transaction
 from decklog._storage.values import Duration
 from decklog._work import leases, readings
+from decklog._work.leases import Bid
 from decklog._work.readings import Observation, Reading
 from decklog.errors import DecklogError
+
+T = TypeVar("T")
 
 _LEASE = leases.DEFAULT_SECONDS * values.SECOND
 _PATIENCE = 30.0  # Seconds to wait for another caller's `fn`, as long as for a lock, before calling our own.
@@ -54,9 +59,22 @@ class State:
         values.name(key, "state key")
         flows.admit(fn, "The `fn` of observe")
         age = values.duration(max_age, "max_age", zero=True)
+        bid = self._core.bid(_LEASE)
+        try:
+            return (yield from self._observe(key, fn, age, bid))
+        except BaseException:
+            with suppress(DecklogError):  # The lease then runs out by itself.
+                self._write(lambda tx: readings.cancel_observing(tx, self._scope, key, bid.ticket(key)))
+            raise
+
+    def _observe(self, key: str, fn: Callable[[], Any], age: int, bid: Bid) -> Flow[Reading]:
         waited_for = None
         pauses, deadline = flows.pauses(), time.monotonic() + _PATIENCE
-        while isinstance(found := self._begin(key, age, waited_for), Observation):
+
+        def begin(tx: Transaction) -> Reading | Observation:
+            return readings.begin_observing(tx, self._scope, key, age, bid, waited_for)
+
+        while isinstance(found := self._write(begin), Observation):
             waited_for = waited_for or found
             if found.ticket is None and time.monotonic() < deadline:
                 yield Sleep(next(pauses))
@@ -64,29 +82,14 @@ class State:
                 return reading
         return found
 
-    def _begin(self, key: str, age: int, waited_for: Observation | None) -> Reading | Observation:
-        bid = self._core.bid(_LEASE)
-        return self._core.database.write(
-            lambda tx: readings.begin_observing(tx, self._scope, key, age, bid, waited_for),
-            synced=False,
-            repeatable=True,
-        )
-
     def _fetch(self, key: str, fn: Callable[[], Any], age: int, began: Observation) -> Flow[Reading | None]:
-        def end(value: str | None) -> Reading | None:
-            return self._core.database.write(
-                lambda tx: readings.end_observing(tx, self._scope, key, began, value, age), repeatable=True
-            )
-
-        beat = None
+        beat = None if began.ticket is None else self._core.keep_lease(self._scope, "observation", began.ticket, _LEASE)
         try:
-            if began.ticket is not None:
-                beat = self._core.keep_lease(self._scope, "observation", began.ticket, _LEASE)
-            return end(plain.to_json((yield Call(fn)), f"value observed for {key!r}"))
-        except BaseException:
-            with suppress(DecklogError):
-                end(None)
-            raise
+            seen = plain.to_json((yield Call(fn)), f"value observed for {key!r}")
         finally:
             if beat is not None:
                 self._core.heartbeat.stop(beat)
+        return self._write(lambda tx: readings.end_observing(tx, self._scope, key, began, seen, age), synced=True)
+
+    def _write(self, work: Work[T], *, synced: bool = False) -> T:
+        return self._core.database.write(work, synced=synced, repeatable=True)

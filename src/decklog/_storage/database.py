@@ -1,5 +1,7 @@
 """What the two databases have in common: how one is chosen, and how a transaction is run."""
 
+from __future__ import annotations
+
 import os
 import re
 import threading

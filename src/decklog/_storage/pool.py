@@ -1,5 +1,7 @@
 """A bounded pool of connections, which heals after an interruption and carries no connection across a fork."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar

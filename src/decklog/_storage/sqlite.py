@@ -1,5 +1,7 @@
 """SQLite: one file in WAL mode, with one lock over all the writers of all processes."""
 
+from __future__ import annotations
+
 import io
 import os
 import sqlite3

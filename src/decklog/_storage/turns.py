@@ -4,6 +4,8 @@ A signal handler can raise between any two instructions, so no `finally` is sure
 must be given back. A place in line belongs to a call that is running, and is void once that call has ended.
 """
 
+from __future__ import annotations
+
 import functools
 import os
 import threading

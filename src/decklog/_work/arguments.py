@@ -23,9 +23,13 @@ class Tolerance:
     """At their default in this call, so stored arguments that lack them mean the same."""
     decimals: tuple[Path, ...] = ()
     """Compared as numbers, so that 12.50 is 12.5."""
+    in_key: tuple[tuple[str, Any], ...] = ()
+    """The varying arguments that the effect's key is made of, each in one spelling. They stay part of its identity."""
 
 
 EXACT = Tolerance()
+
+_PLAIN_DIGITS = 100  # A number is spelt with an exponent only beyond this, so that 100 stays "100".
 
 
 def encode(args: object) -> str:
@@ -47,7 +51,10 @@ def same(stored: str | None, given: str, tolerance: Tolerance = EXACT) -> bool:
 
 def identity(given: str, tolerance: Tolerance) -> str:
     """One spelling for all the arguments that `same` would take for these."""
-    return values.canonical(given) if tolerance == EXACT else _compared(given, tolerance, tolerance.defaulted)
+    if tolerance == EXACT:
+        return values.canonical(given)
+    fixed = json.loads(_compared(given, tolerance, tolerance.defaulted))
+    return values.canonical(json.dumps({**fixed, **dict(tolerance.in_key)}))
 
 
 def changed(key: str, status: str, stored: str | None, given: str) -> ArgumentsChanged:
@@ -91,5 +98,6 @@ def _as_number(value: object) -> object:
     if isinstance(value, str | int | float):
         with suppress(decimal.DecimalException):
             exact = decimal.Context(prec=decimal.MAX_PREC, traps=[decimal.Inexact, decimal.InvalidOperation])
-            return str(decimal.Decimal(str(value)).normalize(exact))
+            number = decimal.Decimal(str(value)).normalize(exact)
+            return f"{number:f}" if abs(number.adjusted()) < _PLAIN_DIGITS else str(number)
     return value

@@ -178,7 +178,8 @@ def _record_forgotten(tx: Transaction, effect: StoredEffect, intent: Intent, fou
 
 def _args_to_send(tx: Transaction, effect: StoredEffect, intent: Intent) -> str:
     """What a person has seen, or a callee knows under the token, is sent as it is, however this call words it."""
-    is_known = effect.status in approvals.OPEN or effect.is_approved(tx.now) or _is_token_remembered(tx, effect, intent)
+    is_known = effect.status in approvals.OPEN or effect.is_approved(tx.now)
+    is_known |= effect.status != "dropped" and _is_token_remembered(tx, effect, intent)
     if effect.args is not None and is_known and arguments.same(effect.args, intent.args, intent.tolerance):
         return effect.args
     return intent.args
@@ -232,10 +233,11 @@ def _pass_gates(tx: Transaction, effect: StoredEffect, intent: Intent) -> None:
     for key in intent.after:
         if (error := _not_done(tx, intent, key)) is not None:
             raise error
-    for reading in intent.requires:
-        readings.require(tx, intent.scope, reading, effect.key)
     earlier = [(owner, key) for owner, key in effect.invalidates if effect.status == "unknown"]
     effect.invalidates = sorted({*earlier, *readings.targets(intent.scope, intent.invalidates, intent.requires)})
+    readings.lock_in_order(tx, intent.requires, effect.invalidates)
+    for reading in intent.requires:
+        readings.require(tx, intent.scope, reading, effect.key)
     _take_claim(tx, effect, intent)
 
 

@@ -13,10 +13,7 @@ from decklog._work.runs import Entry, StoredRun
 from decklog.errors import NotFound
 
 _PAGE = 32
-_IS_GIVEN_UP = (
-    "EXISTS (SELECT 1 FROM decklog_alerts "
-    "WHERE decklog_alerts.scope = decklog_runs.scope AND decklog_alerts.key = decklog_runs.key AND kind = 'gave_up')"
-)
+_GIVEN_UP = "SELECT key FROM decklog_alerts WHERE scope = ? AND kind = 'gave_up'"
 # A run that is paused or waits on the outside world needs a rest, or a fleet would spin on it and starve the others.
 _DEFAULT_REST = 60 * values.SECOND
 
@@ -51,7 +48,7 @@ def _candidates(tx: Transaction, scope: Address, wanted: Wanted) -> Iterator[Sto
     while True:
         page = Selection(f"seq, {runs.TABLE.columns}", runs.TABLE.name).equal("scope", scope.id).where(runs.IS_OPEN)
         page.starting("key", wanted.prefix).where("seq > ?", after)
-        page.where(f"(failures < ? OR NOT {_IS_GIVEN_UP})", wanted.max_attempts)
+        page.where(f"(failures < ? OR key NOT IN ({_GIVEN_UP}))", wanted.max_attempts, scope.id)
         rows = page.oldest(tx, _PAGE)
         yield from (runs.TABLE.build(scope, row[1:]) for row in rows)
         if len(rows) < _PAGE:

@@ -117,7 +117,7 @@ def begin_observing(
 
 
 def end_observing(
-    tx: Transaction, scope: Address, key: str, began: Observation, value: str | None, max_age: int
+    tx: Transaction, scope: Address, key: str, began: Observation, value: str, max_age: int
 ) -> Reading | None:
     """Store what was seen, unless something newer is there. Returns `None` if another observer has taken over.
 
@@ -129,9 +129,15 @@ def end_observing(
         leases.TABLE.delete(tx, scope, "observation", key)
     if stored.writes > began.writes:
         return stored.reading(tx.now)
-    if value is None or not ours:
+    if not ours:
         return None
     return _write(tx, stored, value, max_age, invalidated=stored.invalidations > began.invalidations)
+
+
+def cancel_observing(tx: Transaction, scope: Address, key: str, ticket: str) -> None:
+    """Let the next caller look, if this one holds the observation."""
+    if leases.lock(tx, scope, "observation", key).ticket == ticket:
+        leases.TABLE.delete(tx, scope, "observation", key)
 
 
 def require(tx: Transaction, scope: Address, reading: Reading, effect: str) -> None:
@@ -152,6 +158,12 @@ def require(tx: Transaction, scope: Address, reading: Reading, effect: str) -> N
     else:
         return
     raise StaleState(f"Effect {effect!r} did not start: state {reading.key!r} {problem}, and decide again.")
+
+
+def lock_in_order(tx: Transaction, required: Iterable[Reading], invalidated: Iterable[tuple[str, str]]) -> None:
+    """Lock all the readings of an intent in one order, so that two intents cannot deadlock."""
+    for owner, key in sorted({*invalidated, *((each._scope.id, each.key) for each in required)}):
+        tx.lock(owner, "state", key)
 
 
 def targets(scope: Address, keys: Iterable[str], required: Iterable[Reading]) -> list[tuple[str, str]]:

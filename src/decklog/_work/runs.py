@@ -100,6 +100,8 @@ class Failure:
     error: str
     step: str | None = None
     """The key of the step, query or effect that raised it, if one did."""
+    is_wait: bool = False
+    """It only stopped for an approval, which a quick person may have given already."""
 
 
 @dataclass(frozen=True)
@@ -328,13 +330,14 @@ def give_up(tx: Transaction, run: StoredRun) -> None:
 
 def _conclude(tx: Transaction, run: StoredRun, result: str, failure: Failure | None) -> bool:
     left = open_effects(tx, run)
-    unfinished = [effect for effect in left if effect.run == run.key and _is_unfinished(effect)]
+    unfinished = [effect for effect in left if _is_unfinished(effect)]
     awaited = [effect for effect in left if effect.status in _KEEPS_WAITING]
     run.interrupted, run.error, run.finished_at = False, failure.error if failure else None, tx.now
     run.awaits = [effect.key for effect in awaited]
     if run.paused or awaited:
         # With its approvals in hand it waits for nobody, so an error counts, or a fleet would try it for ever.
-        if failure is not None and not run.paused and all(effect.status == "approved" for effect in awaited):
+        is_free_to_go = not run.paused and all(effect.status == "approved" for effect in awaited)
+        if failure is not None and not failure.is_wait and is_free_to_go:
             _count_failure(tx, run, failure)
         _move(tx, run, "waiting", "run.waiting", run.reason)
     elif failure is not None or unfinished:

@@ -4,7 +4,9 @@ import dataclasses
 import json
 import typing
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from datetime import date, time
+from typing import Any, Literal, NamedTuple, TypeAlias
+from uuid import UUID
 
 from decklog._storage import plain, values
 from decklog._work.arguments import Path
@@ -13,45 +15,59 @@ from decklog.errors import InvalidInput
 Leeway: TypeAlias = Literal["varying", "defaulted", "decimals"]
 """The part of a `Tolerance` in which a path belongs."""
 
+# A list or a model may have been filled in place since its factory made it, so only these count as generated.
+_IMMUTABLE = (UUID, str, int, float, date, time)
 
-def leeways(value: Any, path: Path) -> Iterator[tuple[Leeway, Path]]:
+
+class _Part(NamedTuple):
+    """An item of a container, or a field of a model or dataclass, that the JSON has."""
+
+    name: Any
+    value: Any
+    steps: Path
+    """From its owner's JSON to its own. A `RootModel` is written as its one field, with no step between."""
+    as_json: Any
+
+
+def leeways(value: Any, as_json: Any, hint: Any, path: Path) -> Iterator[tuple[Leeway, Path]]:
     """The parts of an argument that are decimals, are at their defaults, or were generated for this call."""
     if plain.is_instance(value, "decimal", "Decimal"):
         yield "decimals", path
-    elif len(path) <= values.MAX_DEPTH:
-        for name, part in _parts(value):
-            inner = path if _is_root(value, name) else (*path, name)
-            if _is_generated(value, name):
+    # Where several classes are allowed, a field that the stored one lacks may mean that this is another class.
+    is_the_only_class = set(_classes_in(hint)) <= {type(value)}
+    for part in _parts(value, as_json):
+        inner, field = (*path, *part.steps), _field(value, part.name)
+        if field is not None and is_the_only_class and part.steps:
+            if _is_generated(value, part):
                 yield "varying", inner
-            elif _has_default(value, name, part):
+            elif _is_default(field, part.value):
                 yield "defaulted", inner
-            yield from leeways(part, inner)
+        inner_hint = hint if field is None else getattr(field, "annotation", None) or getattr(field, "type", None)
+        yield from leeways(part.value, part.as_json, inner_hint, inner)
 
 
-def with_stored_ids(value: Any, stored: Any) -> Any:
+def with_stored_ids(value: Any, as_json: Any, stored: Any) -> Any:
     """The argument with each generated field as it is stored, since that is what was approved or sent before."""
-    changes: dict[Any, Any] = {}
-    by_name = dict(_parts(stored))
-    for name, part in _parts(value):
-        if _is_root(value, name):
-            earlier = stored
-        elif name in by_name:
-            earlier = by_name[name]
-        else:
+    changes = {}
+    for part in _parts(value, as_json):
+        if part.steps and not _has(stored, part.steps[0]):
             continue
-        if _is_generated(value, name):
-            changes[name] = _validated(type(value).model_fields[name].annotation, earlier)
-        elif (replaced := with_stored_ids(part, earlier)) is not part:
-            changes[name] = replaced
+        earlier = stored[part.steps[0]] if part.steps else stored
+        if earlier == part.as_json:
+            continue
+        if _is_generated(value, part):
+            changes[part.name] = _validated(_field(value, part.name).annotation, earlier)
+        elif (replaced := with_stored_ids(part.value, part.as_json, earlier)) is not part.value:
+            changes[part.name] = replaced
     return _replaced(value, changes) if changes else value
 
 
 def rebuilt(value: Any, hint: Any, stored: Any) -> Any:
-    """A stored argument as the function expects it: a model if this call's value or the annotation is one."""
-    if is_model(value) and (stored is not None or _is_root(value, "root")):
+    """A stored argument as the function expects it: a model if the annotation or this call's value is one."""
+    if any(map(is_model, _classes_in(hint))) and not isinstance(value, dict) and not isinstance(stored, str | None):
+        return _validated(hint if len(set(_classes_in(hint))) > 1 or not is_model(value) else type(value), stored)
+    if is_model(value) and (isinstance(stored, dict) or plain.is_instance(value, "pydantic", "RootModel")):
         return _validated(type(value), stored)
-    if isinstance(stored, dict) and not isinstance(value, dict) and any(map(is_model, (hint, *typing.get_args(hint)))):
-        return _validated(hint, stored)
     return stored
 
 
@@ -59,52 +75,66 @@ def is_model(value_or_class: Any) -> bool:
     return hasattr(value_or_class, "model_validate_json")
 
 
-def is_same(value: Any, default: Any) -> bool:
+def is_same(value: Any, other: Any) -> bool:
     try:
-        return (
-            value is default or len({values.canonical(plain.to_json(each, "value")) for each in (value, default)}) == 1
-        )
+        return value is other or len({values.canonical(plain.to_json(each, "value")) for each in (value, other)}) == 1
     except InvalidInput:
         return False
 
 
-def _parts(value: Any) -> Iterator[tuple[str | int, Any]]:
-    if isinstance(value, dict):
-        yield from ((key, item) for key, item in value.items() if isinstance(key, str))
-    elif isinstance(value, list | tuple):
-        yield from enumerate(value)
-    elif isinstance(value, type):
-        return
-    elif is_model(value):
-        yield from ((name, getattr(value, name)) for name in type(value).model_fields)
-    elif dataclasses.is_dataclass(value):
-        yield from ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
-
-
-def _is_root(owner: Any, name: str | int) -> bool:
-    """A `RootModel` is written as its one field, with nothing around it."""
-    return name == "root" and plain.is_instance(owner, "pydantic", "RootModel")
-
-
-def _is_generated(owner: Any, name: str | int) -> bool:
-    """Whether a model's `default_factory` made the field, as with a fresh id. An empty list is only a default."""
-    if not is_model(owner) or name in owner.model_fields_set:
-        return False
-    return type(owner).model_fields[name].default_factory is not None and bool(getattr(owner, str(name)))
-
-
-def _has_default(owner: Any, name: str | int, part: Any) -> bool:
-    if is_model(owner):
-        field = type(owner).model_fields[name]
-        if name not in owner.model_fields_set:
-            return True
-    elif dataclasses.is_dataclass(owner):
-        field = owner.__dataclass_fields__[str(name)]
+def _parts(value: Any, as_json: Any) -> Iterator[_Part]:
+    """Following the JSON keeps the walk out of hidden fields, which may lead back to their owner."""
+    if plain.is_instance(value, "pydantic", "RootModel"):
+        yield _Part("root", value.root, (), as_json)
+    elif isinstance(value, dict | list | tuple):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if _has(as_json, name):
+                yield _Part(name, item, (name,), as_json[name])
     else:
+        for name, field in _fields(value).items():
+            key = name if _has(as_json, name) else getattr(field, "serialization_alias", None)
+            if key is not None and _has(as_json, key):
+                yield _Part(name, getattr(value, name), (key,), as_json[key])
+
+
+def _has(as_json: Any, key: object) -> bool:
+    if isinstance(key, str):
+        return isinstance(as_json, dict) and key in as_json
+    return isinstance(as_json, list) and isinstance(key, int) and key < len(as_json)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    kind = type(value)
+    return dict(kind.model_fields if is_model(kind) else getattr(kind, "__dataclass_fields__", {}))
+
+
+def _field(owner: Any, name: Any) -> Any:
+    return None if isinstance(owner, dict | list | tuple) else _fields(owner)[name]
+
+
+def _classes_in(hint: Any) -> Iterator[type]:
+    """The models and dataclasses that an annotation names."""
+    if isinstance(hint, type) and (is_model(hint) or dataclasses.is_dataclass(hint)):
+        yield hint
+    for part in typing.get_args(hint):
+        yield from _classes_in(part)
+
+
+def _is_generated(owner: Any, part: _Part) -> bool:
+    """Whether a model's `default_factory` made the field, as with a fresh id. A dataclass does not record that."""
+    if not is_model(owner) or part.name in owner.model_fields_set or not isinstance(part.value, _IMMUTABLE):
         return False
-    if field.default_factory in (list, dict, set, tuple):
-        return not part
-    return is_same(part, field.default)
+    return _field(owner, part.name).default_factory is not None
+
+
+def _is_default(field: Any, value: Any) -> bool:
+    """Only a factory that is a class, such as `list`, is called to see what it gives. A function may have effects."""
+    if isinstance(field.default_factory, type):
+        try:
+            return is_same(value, field.default_factory())
+        except (TypeError, ValueError):
+            return False
+    return is_same(value, field.default)
 
 
 def _validated(hint: Any, stored: Any) -> Any:

@@ -12,6 +12,7 @@ from decklog._service.toolbox import Reply, refusal
 from decklog._storage import plain, values
 from decklog._work.recovery import Pending
 from decklog.errors import DecklogError, InvalidInput
+from decklog.integrations._signatures import WHOLE_NUMBER
 
 
 class UnderWay(DecklogError):
@@ -65,7 +66,12 @@ def _parsed(tool: Callable[..., Any], arguments: object) -> Mapping[str, Any]:
         given = json.loads(arguments or "{}") if isinstance(arguments, str | None) else arguments
         if not isinstance(given, Mapping):
             raise TypeError("they must be one JSON object")
-        inspect.signature(tool).bind(**given)
+        signature = inspect.signature(tool)
+        signature.bind(**given)
+        for name, value in given.items():  # Else "04711" and "#4711" would fill a key of their own, and act again.
+            is_number = name in signature.parameters and signature.parameters[name].annotation in (int, "int")
+            if is_number and isinstance(value, str) and not WHOLE_NUMBER.fullmatch(value):
+                raise ValueError(f"`{name}` must be a whole number, such as 4711")
     except (ValueError, TypeError, RecursionError) as error:
         raise InvalidInput(
             f"The tool was not called, since its arguments cannot be used: {values.excerpt(str(error))}. Mend them, "

@@ -4,7 +4,7 @@ import functools
 import inspect
 import re
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from inspect import Parameter
 from typing import Any
 
@@ -19,6 +19,7 @@ _INJECTED = re.compile(
     r"\b(RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig|BaseCallbackManager"
     r"|Injected(ToolArg|ToolCallId|State|Store))\b"
 )
+WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 
 
 class Parameters:
@@ -88,15 +89,21 @@ class Parameters:
             if name not in self._injected and not (name in self._opaque and value is self._opaque[name])
         }
 
-    def tolerance(self, data: Mapping[str, Any]) -> Tolerance:
+    def tolerance(self, data: Mapping[str, Any], as_json: Mapping[str, Any], in_key: Iterable[str]) -> Tolerance:
         """Where stored arguments may differ from these, as after a deploy has added a parameter with a default."""
-        found = [each for name, value in data.items() for each in _models.leeways(value, (name,))]
+        found = [
+            each for name in data for each in _models.leeways(data[name], as_json[name], self._hints.get(name), (name,))
+        ]
         found += [("defaulted", (name,)) for name in data if name in self._defaults and self._has_default(name, data)]
+
+        spelled = tuple((name, self._one_spelling(name, as_json[name])) for name in in_key)
 
         def paths(wanted: _models.Leeway) -> tuple[Path, ...]:
             return tuple(path for leeway, path in found if leeway == wanted)
 
-        return Tolerance(varying=paths("varying"), defaulted=paths("defaulted"), decimals=paths("decimals"))
+        return Tolerance(
+            varying=paths("varying"), defaulted=paths("defaulted"), decimals=paths("decimals"), in_key=spelled
+        )
 
     def in_place_of(self, name: str, value: Any, stored: Mapping[str, Any]) -> Any:
         """What to send for an argument that this call has reworded: the stored value, or with none the default."""
@@ -114,6 +121,12 @@ class Parameters:
         leading = [kwargs.pop(name) for name in self._leading]
         rest = kwargs.pop(self._rest) if self._rest else ()
         return Call(self._fn, kwargs, (*leading, *rest))
+
+    def _one_spelling(self, name: str, value: Any) -> Any:
+        """Of 7 and "7", which fill a key alike, the one that the annotation asks for."""
+        if self._hints[name] is str:
+            return str(int(value)) if isinstance(value, int | float) else value
+        return int(value) if isinstance(value, str) and WHOLE_NUMBER.fullmatch(value) else value
 
     def _has_default(self, name: str, data: Mapping[str, Any]) -> bool:
         default = self._defaults[name]

@@ -1,5 +1,7 @@
 """The decorators that make a function an effect, or put it under the loop guard."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 from collections.abc import Callable, Iterator
@@ -74,7 +76,7 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
                     if name in options.reworded:
                         sent[name] = parameters.in_place_of(name, given[name], stored)
                     elif name in stored:
-                        sent[name] = _models.with_stored_ids(given[name], stored[name])
+                        sent[name] = _models.with_stored_ids(given[name], arguments[name], stored[name])
                 if options.token is not None:
                     sent[options.token] = stored[options.token]
                 return parameters.call(sent)
@@ -82,7 +84,7 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
             filled = options.key.fill(arguments)
             if setback := _watched.get():
                 setback.effect = (home, filled)
-            acting, tolerance = current_run(home) or home, parameters.tolerance(data)
+            acting, tolerance = current_run(home) or home, parameters.tolerance(data, arguments, options.key.whole)
             return acting._act(filled, make_call, args=arguments, tolerance=tolerance, **options.filled(arguments))
 
         wrapper: F = _wrapped(home, parameters, flow, _is_async(fn))
