@@ -131,7 +131,11 @@ class PostgresTransaction(Transaction):
         if (function, *name) not in self._locked:
             self._locked.add((function, *name))
             number = int.from_bytes(hashlib.sha256("\0".join(name).encode()).digest()[:8]) >> 1
-            self._waiting.append(f"SELECT {function}({number})".encode())
+            call = f"{function}({number})".encode()
+            if self._waiting and self._waiting[-1].startswith(b"SELECT pg_advisory"):
+                self._waiting[-1] += b", " + call  # The server calls them in order, and plans one statement less.
+            else:
+                self._waiting.append(b"SELECT " + call)
             self._time = None  # The wait for the lock makes an earlier reading stale.
             self._fetched.clear()
 

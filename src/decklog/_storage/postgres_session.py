@@ -53,6 +53,8 @@ class Session:
         return first + b"".join([self.literal(param) + piece for param, piece in zip(params, rest, strict=True)])
 
     def literal(self, value: Any) -> bytes:
+        if type(value) is int and value >= 0:
+            return b"%d" % value
         return b"NULL" if value is None else self._quote(value)
 
     def send(self, statements: list[bytes]) -> psycopg.Cursor[Row]:

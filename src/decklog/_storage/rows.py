@@ -22,6 +22,14 @@ S = TypeVar("S", bound=Stored)
 Codec = tuple[Callable[[Any], Any], Callable[[Any], Any]]
 
 FLAG: Codec = (int, bool)
+LIST: Codec = (
+    lambda items: json.dumps(items) if items else "[]",
+    lambda text: [] if text == "[]" else json.loads(text),
+)
+DICT: Codec = (
+    lambda items: json.dumps(items) if items else "{}",
+    lambda text: {} if text == "{}" else json.loads(text),
+)
 OPTIONAL_LIST: Codec = (
     lambda items: json.dumps(items, ensure_ascii=False) if items else None,
     lambda encoded: json.loads(encoded) if encoded else [],
@@ -87,8 +95,9 @@ class Table(Generic[S]):
         for index, encode, _ in self._codecs:
             row[index] = encode(row[index])
         if record.as_read is None:
-            marks = ", ?" * len(row)
-            tx.execute(f"INSERT INTO {self.name} (scope, {self.columns}) VALUES (?{marks})", record.scope.id, *row)
+            given = {name: value for name, value in zip(self._names, row, strict=True) if value is not None}
+            sql = f"INSERT INTO {self.name} (scope, {', '.join(given)}) VALUES (?{', ?' * len(given)})"
+            tx.execute(sql, record.scope.id, *given.values())
         elif changed := {
             name: new for name, old, new in zip(self._names, record.as_read, row, strict=True) if old != new
         }:

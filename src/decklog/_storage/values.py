@@ -47,6 +47,8 @@ def name(value: object, what: str) -> str:
 
 def names(value: object, what: str) -> tuple[str, ...]:
     """A list of names. A bare string is refused, since it would be read letter by letter."""
+    if type(value) is tuple and not value:
+        return ()
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
         raise InvalidInput(f"`{what}` must be a list of names, not {type(value).__name__}. Write {what}=[...].")
     return tuple(name(item, f"name in `{what}`") for item in value)

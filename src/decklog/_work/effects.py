@@ -3,14 +3,13 @@
 `intents` decides whether to call, `outcomes` records what came of it, and `approvals` and `plans` come before both.
 """
 
-import json
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from decklog._storage import events, remnants, scopes, values
 from decklog._storage.listing import Listing, Selection, newest_of
-from decklog._storage.rows import FLAG, OPTIONAL_LIST, Stored, Table
+from decklog._storage.rows import FLAG, LIST, OPTIONAL_LIST, Stored, Table
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import Row, Transaction
 from decklog._work import alerts, attempts, claims, readings, stopwatch
@@ -178,7 +177,7 @@ TABLE = _Effects(
     codecs={
         "attempts": (attempts.encode, attempts.decode),
         "vouched": FLAG,
-        "denials": (json.dumps, json.loads),
+        "denials": LIST,
         "planned": (lambda planned: int(planned) or None, bool),
         "invalidates": OPTIONAL_LIST,
     },

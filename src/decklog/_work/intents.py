@@ -233,12 +233,17 @@ def _pass_gates(tx: Transaction, effect: StoredEffect, intent: Intent) -> None:
     for key in intent.after:
         if (error := _not_done(tx, intent, key)) is not None:
             raise error
+    if intent.requires or intent.invalidates or effect.invalidates:
+        _check_readings(tx, effect, intent)
+    _take_claim(tx, effect, intent)
+
+
+def _check_readings(tx: Transaction, effect: StoredEffect, intent: Intent) -> None:
     earlier = [(owner, key) for owner, key in effect.invalidates if effect.status == "unknown"]
     effect.invalidates = sorted({*earlier, *readings.targets(intent.scope, intent.invalidates, intent.requires)})
     readings.lock_in_order(tx, intent.requires, effect.invalidates)
     for reading in intent.requires:
         readings.require(tx, intent.scope, reading, effect.key)
-    _take_claim(tx, effect, intent)
 
 
 def _take_claim(tx: Transaction, effect: StoredEffect, intent: Intent) -> None:

@@ -1,13 +1,12 @@
 """Runs: the record of one piece of work, and how it is entered, ended and stopped."""
 
-import json
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from decklog._storage import events, remnants, scopes, values
 from decklog._storage.listing import Listing, Selection, newest_of
-from decklog._storage.rows import FLAG, OPTIONAL_LIST, Stored, Table
+from decklog._storage.rows import DICT, FLAG, OPTIONAL_LIST, Stored, Table
 from decklog._storage.scopes import Address
 from decklog._storage.transaction import CommitThenRaise, Row, Transaction
 from decklog._work import alerts, approvals, effects, leases, plans
@@ -121,7 +120,7 @@ TABLE = Table(
     codecs={
         "paused": FLAG,
         "interrupted": FLAG,
-        "repeats": (json.dumps, json.loads),
+        "repeats": DICT,
         "awaits": OPTIONAL_LIST,
         "errors": OPTIONAL_LIST,
     },
