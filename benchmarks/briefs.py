@@ -19,10 +19,10 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import decklog
-from decklog._memory import changes, recall
+from decklog._memory import recall, writes
 from decklog._memory.memories import TABLE
 from decklog._search import index
-from decklog._storage.transaction import Transaction
+from decklog._storage.database import Transaction
 
 DAY = 86_400
 MEMORIES, EMBEDDED, FILES, ROUNDS = 100_000, 2000, 10_000, 41
@@ -94,15 +94,15 @@ def fill(path: str) -> None:
     wordings = sorted({fact(dice) for _ in range(EMBEDDED)})
     with decklog.open(path) as store:
         scope, core = store.agent("triage"), store._core
-        embedded = core.searching.embed(recall.CORPUS, wordings)
+        embedded = core.search.embed(recall.CORPUS, wordings)
         assert embedded is not None, "This needs the default model."
 
         def remember(tx: Transaction, first: int) -> None:
             entries = {}
             for number in range(first, first + 1000):
                 place = dice.randrange(len(wordings))
-                said = changes.Statement(f"{wordings[place]} (case {number})", "fact", f"k{number}")
-                memory = changes._draft(tx, scope._address, said)
+                said = writes.NewMemory(f"{wordings[place]} (case {number})", "fact", f"k{number}")
+                memory = writes._draft(tx, scope._address, said)
                 TABLE.save(tx, memory)
                 entries[number + 1] = index.prepare(recall._document(memory), embedded.vectors[place])
             index.add(tx, recall.CORPUS, scope._address, entries, embedded.signature)

@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 
 import decklog
-from decklog._memory import said as entries
+from decklog._repetition import said as entries
 from decklog._search import index, model
 
 LEVELS = {"new": 0, "similar": 1, "repeat": 2}
@@ -155,7 +155,7 @@ def fill(url, texts):
     vectors, chance = np.array(embed(texts)), random.Random(0)
     with decklog.open(url) as store:
         scope, core = store.agent("scale")._address, store._core
-        signature = core.searching.embedder.signature()
+        signature = core.search.embedder.signature()
 
         def add(tx):
             for _ in range(5000):
@@ -167,7 +167,7 @@ def fill(url, texts):
 
         for _ in range(ENTRIES // 5000):
             core.database.write(add)
-        assert core.database.read(lambda tx: index.head(tx, entries.CORPUS, scope)).changes == ENTRIES
+        assert core.database.read(lambda tx: index.read_header(tx, entries.CORPUS, scope)).changes == ENTRIES
 
 
 def peak_bytes():

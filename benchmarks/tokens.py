@@ -20,7 +20,7 @@ from pydoc_data.topics import topics
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
-from decklog._briefing.tokens import estimate
+from decklog._brief.token_count import estimate
 
 MODELS = ["openai-community/gpt2", "google-bert/bert-base-uncased", "google-bert/bert-base-cased"]
 PASSAGE = 1000  # In characters: about the smallest brief that is of use.

@@ -29,25 +29,26 @@ from decklog.errors import (
 
 if TYPE_CHECKING:
     from decklog import aio, integrations, testing
-    from decklog._briefing.brief import Brief, Gap
-    from decklog._briefing.told import PastBrief
-    from decklog._handles.effects import Begun
-    from decklog._handles.run import Run
-    from decklog._handles.scope import Scope
-    from decklog._handles.store import Store, open
-    from decklog._memory.history import Conversation, Hit, Message
+    from decklog._brief.brief import Brief
+    from decklog._brief.gaps import Gap
+    from decklog._brief.past_briefs import PastBrief
+    from decklog._effects.handle import Begun
+    from decklog._effects.options import Absent, Failed, Happened, Pending, Probe, Repeat, Token
+    from decklog._effects.records import Effect
+    from decklog._history.messages import Conversation, Hit, Message
+    from decklog._leases.claims import Claim, ClaimRecord
     from decklog._memory.memories import Memory
-    from decklog._memory.repetition.entailment import EntailmentJudge
-    from decklog._memory.repetition.verdicts import Match, Verdict
-    from decklog._memory.said import SaidEntry, Say
-    from decklog._storage.events import Event
+    from decklog._repetition.entailment import EntailmentJudge
+    from decklog._repetition.said import SaidEntry, Say
+    from decklog._repetition.verdicts import Match, Verdict
+    from decklog._runs.records import RunError, RunRecord
+    from decklog._state.readings import Reading
     from decklog._storage.listing import Listing
-    from decklog._work.alerts import Alert
-    from decklog._work.claims import Claim, ClaimRecord
-    from decklog._work.effects import Effect
-    from decklog._work.readings import Reading
-    from decklog._work.recovery import Absent, Failed, Happened, Pending, Probe, Repeat, Token
-    from decklog._work.runs import RunError, RunRecord
+    from decklog._store.run import Run
+    from decklog._store.scope import Scope
+    from decklog._store.store import Store, open
+    from decklog._trail.alerts import Alert
+    from decklog._trail.events import Event
 
 __all__ = [
     "Absent",
@@ -111,25 +112,26 @@ __all__ = [
 
 # Loaded on first use, since a hook or a cron job pays for every module at every start.
 _NAMES_IN = {
-    "_briefing.brief": ["Brief", "Gap"],
-    "_briefing.told": ["PastBrief"],
-    "_handles.effects": ["Begun"],
-    "_handles.run": ["Run"],
-    "_handles.scope": ["Scope"],
-    "_handles.store": ["Store", "open"],
-    "_memory.history": ["Conversation", "Hit", "Message"],
+    "_brief.brief": ["Brief"],
+    "_brief.gaps": ["Gap"],
+    "_brief.past_briefs": ["PastBrief"],
+    "_effects.handle": ["Begun"],
+    "_effects.options": ["Absent", "Failed", "Happened", "Pending", "Probe", "Repeat", "Token"],
+    "_effects.records": ["Effect"],
+    "_history.messages": ["Conversation", "Hit", "Message"],
+    "_leases.claims": ["Claim", "ClaimRecord"],
     "_memory.memories": ["Memory"],
-    "_memory.repetition.entailment": ["EntailmentJudge"],
-    "_memory.repetition.verdicts": ["Match", "Verdict"],
-    "_memory.said": ["SaidEntry", "Say"],
-    "_storage.events": ["Event"],
+    "_repetition.entailment": ["EntailmentJudge"],
+    "_repetition.said": ["SaidEntry", "Say"],
+    "_repetition.verdicts": ["Match", "Verdict"],
+    "_runs.records": ["RunError", "RunRecord"],
+    "_state.readings": ["Reading"],
     "_storage.listing": ["Listing"],
-    "_work.alerts": ["Alert"],
-    "_work.claims": ["Claim", "ClaimRecord"],
-    "_work.effects": ["Effect"],
-    "_work.readings": ["Reading"],
-    "_work.recovery": ["Absent", "Failed", "Happened", "Pending", "Probe", "Repeat", "Token"],
-    "_work.runs": ["RunError", "RunRecord"],
+    "_store.run": ["Run"],
+    "_store.scope": ["Scope"],
+    "_store.store": ["Store", "open"],
+    "_trail.alerts": ["Alert"],
+    "_trail.events": ["Event"],
 }
 _HOME_OF = {name: module for module, names in _NAMES_IN.items() for name in names}
 

@@ -7,11 +7,20 @@ import os
 from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar
 
-from decklog._handles import claims, effects, flows, history, lanes, memory, run, runs, said, scope, state, store
-from decklog._handles.awaiting import AlertRelay, awaited, awaited_as, block_as, off_loop, plain_as
+from decklog._effects.handle import Effects
+from decklog._history.handle import History
+from decklog._leases import claims
+from decklog._memory.handle import Memories
+from decklog._repetition.handle import Said
+from decklog._runtime import flows, thread_pools
+from decklog._runtime.async_driver import run_in_thread
 from decklog._search import model
+from decklog._state.handle import State
 from decklog._storage.listing import Listing
-from decklog._work.alerts import Alert
+from decklog._store import run, scope, store
+from decklog._store.async_methods import awaited, awaited_as, awaited_keyed_call, awaited_saved_call, block_as, plain_as
+from decklog._trail.alerts import Alert
+from decklog._trail.async_alerts import AlertRelay
 
 __all__ = ["Run", "Scope", "Store", "open"]
 
@@ -45,8 +54,8 @@ class Run(_Async[run.Run]):
     def result(self, value: Any) -> None:
         self._handle.result = value
 
-    effect = awaited(run.Run.effect)
-    step = awaited(run.Run.step)
+    effect = awaited_saved_call(run.Run.effect)
+    step = awaited_saved_call(run.Run.step)
     query = awaited(run.Run.query)
     plan = awaited(run.Run.plan)
     drop = awaited(run.Run.drop)
@@ -58,30 +67,30 @@ class Run(_Async[run.Run]):
     untrack = awaited(run.Run.untrack)
 
 
-class _Runs(_Async[runs.Runs]):
-    get = awaited(runs.Runs.get)
-    all = awaited(runs.Runs.all)
-    briefs = awaited(runs.Runs.briefs)
-    create = awaited(runs.Runs.create)
-    next = block_as(runs.Runs.next, Run)
-    cancel = awaited(runs.Runs.cancel)
-    reopen = awaited(runs.Runs.reopen)
-    release = awaited(runs.Runs.release)
-    begin = awaited_as(runs.Runs.begin, Run)
-    resume = awaited_as(runs.Runs.resume, Run)
-    finish = awaited(runs.Runs.finish)
+class _Runs(_Async[run.Runs]):
+    get = awaited(run.Runs.get)
+    all = awaited(run.Runs.all)
+    briefs = awaited(run.Runs.briefs)
+    create = awaited(run.Runs.create)
+    next = block_as(run.Runs.next, Run)
+    cancel = awaited(run.Runs.cancel)
+    reopen = awaited(run.Runs.reopen)
+    release = awaited(run.Runs.release)
+    begin = awaited_as(run.Runs.begin, Run)
+    resume = awaited_as(run.Runs.resume, Run)
+    finish = awaited(run.Runs.finish)
 
 
-class _Effects(_Async[effects.Effects]):
-    get = awaited(effects.Effects.get)
-    all = awaited(effects.Effects.all)
-    approve = awaited(effects.Effects.approve)
-    deny = awaited(effects.Effects.deny)
-    drop = awaited(effects.Effects.drop)
-    resolve = awaited(effects.Effects.resolve)
-    begin = awaited(effects.Effects.begin)
-    renew = awaited(effects.Effects.renew)
-    finish = awaited(effects.Effects.finish)
+class _Effects(_Async[Effects]):
+    get = awaited(Effects.get)
+    all = awaited(Effects.all)
+    approve = awaited(Effects.approve)
+    deny = awaited(Effects.deny)
+    drop = awaited(Effects.drop)
+    resolve = awaited(Effects.resolve)
+    begin = awaited_keyed_call(Effects.begin)
+    renew = awaited(Effects.renew)
+    finish = awaited(Effects.finish)
 
 
 class _Claims(_Async[claims.Claims]):
@@ -93,38 +102,38 @@ class _Claims(_Async[claims.Claims]):
     finish = awaited(claims.Claims.finish)
 
 
-class _State(_Async[state.State]):
-    get = awaited(state.State.get)
-    all = awaited(state.State.all)
-    set = awaited(state.State.set)
-    observe = awaited(state.State.observe)
+class _State(_Async[State]):
+    get = awaited(State.get)
+    all = awaited(State.all)
+    set = awaited(State.set)
+    observe = awaited(State.observe)
 
 
-class _Memories(_Async[memory.Memories]):
-    remember = awaited(memory.Memories.remember)
-    recall = awaited(memory.Memories.recall)
-    all = awaited(memory.Memories.all)
-    versions = awaited(memory.Memories.versions)
-    accept = awaited(memory.Memories.accept)
-    retire = awaited(memory.Memories.retire)
-    erase = awaited(memory.Memories.erase)
+class _Memories(_Async[Memories]):
+    remember = awaited(Memories.remember)
+    recall = awaited(Memories.recall)
+    all = awaited(Memories.all)
+    versions = awaited(Memories.versions)
+    accept = awaited(Memories.accept)
+    retire = awaited(Memories.retire)
+    erase = awaited(Memories.erase)
 
 
-class _History(_Async[history.History]):
-    append = awaited(history.History.append)
-    search = awaited(history.History.search)
-    read = awaited(history.History.read)
-    conversations = awaited(history.History.conversations)
-    erase = awaited(history.History.erase)
+class _History(_Async[History]):
+    append = awaited(History.append)
+    search = awaited(History.search)
+    read = awaited(History.read)
+    conversations = awaited(History.conversations)
+    erase = awaited(History.erase)
 
 
-class _Said(_Async[said.Said]):
-    check = awaited(said.Said.check)
-    reserve = awaited(said.Said.reserve)
-    record = awaited(said.Said.record)
-    all = awaited(said.Said.all)
-    release = awaited(said.Said.release)
-    dismiss = awaited(said.Said.dismiss)
+class _Said(_Async[Said]):
+    check = awaited(Said.check)
+    reserve = awaited(Said.reserve)
+    record = awaited(Said.record)
+    all = awaited(Said.all)
+    release = awaited(Said.release)
+    dismiss = awaited(Said.dismiss)
 
 
 def _scope(handle: scope.Scope) -> "Scope":
@@ -150,7 +159,7 @@ class Scope(_Async[scope.Scope]):
     subjects = awaited(scope.Scope.subjects)
     run = block_as(scope.Scope.run, Run)
     claim = block_as(scope.Scope.claim, lambda claim: claim)
-    effect = awaited(scope.Scope.effect)
+    effect = awaited_saved_call(scope.Scope.effect)
     brief = awaited(scope.Scope.brief)
     events = awaited(scope.Scope.events)
     alerts = awaited(scope.Scope.alerts)
@@ -179,13 +188,13 @@ class Store(_Async[store.Store]):
 
         def close() -> None:
             self._handle.close()
-            self._handle._core.presence.let_go()
+            self._handle._core.process_lock.let_go()
 
         try:
             if self._relay is not None:
                 await self._relay.drain()
         finally:  # A task that is cancelled closes its store all the same.
-            await off_loop(close, core=self._handle._core, lane="outcomes")
+            await run_in_thread(close, core=self._handle._core, lane="outcomes")
 
 
 async def open(
@@ -203,13 +212,13 @@ async def open(
 
     def connect() -> store.Store:
         if on_alert is not None:
-            flows.admit(on_alert, "`on_alert`")
+            flows.check_callable(on_alert, "`on_alert`")
         chosen = model.choose(embedder)
         if not (chosen is None or isinstance(chosen, model.Model)):  # More threads would not speed our own model.
-            chosen = lanes.aside()(chosen)
-        with lanes.aside():  # One store that is slow to open holds up no other.
+            chosen = thread_pools.outside_pool_limit()(chosen)
+        with thread_pools.outside_pool_limit():  # One store that is slow to open holds up no other.
             return store.open(
                 url, actor=actor, create=create, embedder=chosen, judge=judge, clock=clock, on_alert=relay
             )
 
-    return Store(await off_loop(connect, undo=store.Store.close), relay)
+    return Store(await run_in_thread(connect, undo=store.Store.close), relay)

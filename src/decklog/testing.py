@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import decklog
-from decklog._handles.core import Core
+from decklog._core import Core
 from decklog._storage import values
-from decklog._storage.database import Work
-from decklog._storage.transaction import CommitThenRaise, Transaction
+from decklog._storage.database import CommitThenRaise, Transaction, Work
 from decklog._storage.values import Duration
+from decklog._store.store import Store
+from decklog._store.store import open as open_store
 from decklog.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Clock", "Crash", "Crashed", "crash_at", "crashes", "store"]
 
-_S = TypeVar("_S", "decklog.Store", "aio.Store")
+_S = TypeVar("_S", Store, "aio.Store")
 
 
 class Clock:
@@ -37,10 +37,10 @@ class Clock:
 
 
 @contextmanager
-def store(**options: Any) -> Iterator[decklog.Store]:
+def store(**options: Any) -> Iterator[Store]:
     """An empty store that is removed afterwards. The options are those of `decklog.open`; models are off by default."""
     options.setdefault("embedder", None)
-    with _throwaway_path() as path, decklog.open(path, **options) as opened:
+    with _throwaway_path() as path, open_store(path, **options) as opened:
         yield opened
 
 
@@ -71,12 +71,12 @@ class Crash:
         """Where it crashed, once it has."""
         self._skip = skip
         self._options: dict[str, Any] = {"embedder": None, **options}
-        self._opened: list[decklog.Store] = []
+        self._opened: list[Store] = []
 
     def __repr__(self) -> str:
         return f"<Crash {self.point or 'not reached'}>"
 
-    def __enter__(self) -> decklog.Store:
+    def __enter__(self) -> Store:
         return self.arm(self.restart())
 
     def __exit__(self, *exception: object) -> bool:
@@ -87,9 +87,9 @@ class Crash:
         _Trap(_core_of(store), self._is_due, None)
         return store
 
-    def restart(self) -> decklog.Store:
+    def restart(self) -> Store:
         """The store as the next process finds it."""
-        self._opened.append(decklog.open(self.url, **self._options))
+        self._opened.append(open_store(self.url, **self._options))
         return self._opened[-1]
 
     def _is_due(self, point: str, key: str | None) -> bool:
@@ -171,7 +171,7 @@ class _Trap:
             return
         self._core.heartbeat.close()
         self._core.database.close()
-        self._core.presence.reset_in_child()  # Lets go of the lock file, as death would.
+        self._core.process_lock.reset_in_child()  # Lets go of the lock file, as death would.
         vars(self._core.database).update(write=_crashed, read=_crashed)
         vars(self._core)["close"] = lambda: None
         raise Crashed
@@ -181,8 +181,8 @@ def _crashed(*args: object, **options: object) -> None:
     raise Crashed
 
 
-def _core_of(store: "decklog.Store | aio.Store") -> Core:
-    return store._core if isinstance(store, decklog.Store) else store._handle._core
+def _core_of(store: "Store | aio.Store") -> Core:
+    return store._core if isinstance(store, Store) else store._handle._core
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def assert_mirrors(sync, mirror):
             assert parameters(getattr(mirror, name)) == parameters(member), name
             makes_a_handle = name in ("agent", "subject", "run", "claim", "next")
             assert inspect.iscoroutinefunction(getattr(mirror, name)) != makes_a_handle, name
-        elif type(member).__module__.startswith("decklog._handles"):
+        elif hasattr(member, "_core"):
             assert_mirrors(member, getattr(mirror, name))
 
 

@@ -13,7 +13,7 @@ import anyio
 import pytest
 
 import decklog
-from decklog._storage import turns
+from decklog._storage import locks
 from support.waiting import PATIENCE
 
 CROWD = 80  # More than any lane has threads.
@@ -80,7 +80,7 @@ def test_a_held_lock_holds_up_no_other_store_and_its_own_tasks_share_one_deadlin
                 ):  # Sixteen at a time, each with its own deadline, would take 100 s.
                     return await crowd
 
-    monkeypatch.setattr(turns, "LOCK_TIMEOUT", 2.0)
+    monkeypatch.setattr(locks, "LOCK_TIMEOUT", 2.0)
 
     assert {type(outcome) for outcome in asyncio.run(main())} == {decklog.StoreUnavailable}
 

@@ -36,12 +36,12 @@ class Effect:
     attempts: list[Attempt] = field(default_factory=list)
 
     @property
-    def doubtful(self) -> list[Attempt]:
+    def attempts_in_doubt(self) -> list[Attempt]:
         return [one for one in self.attempts if not one.written_off and one.outcome in (None, "unknown")]
 
     @property
     def may_yet_act(self) -> bool:
-        return any(one.outcome is None for one in self.doubtful)
+        return any(one.outcome is None for one in self.attempts_in_doubt)
 
     def succeed(self, result: object, *, confirmed: bool) -> None:
         if not self.confirmed:
@@ -82,7 +82,7 @@ class Model:
         run = self.runs[key]
         status = "failed" if run.status == "in_progress" and not run.is_live else run.status
         unknown = [effect for effect in self._owned_by(key) if effect.status == "unknown"]
-        needs_a_person = any(effect.doubtful[-1].recover is None for effect in unknown)
+        needs_a_person = any(effect.attempts_in_doubt[-1].recover is None for effect in unknown)
         return "failed_with_side_effects" if status == "failed" and needs_a_person else status
 
     def enter(self, key: str, allow_unknown: bool) -> Entry | str:
@@ -160,7 +160,7 @@ class Model:
                 effect.succeed(result, confirmed=True)
             elif attempt is effect.attempts[-1] and effect.status != "done":
                 attempt.written_off = False
-                effect.status = "unknown" if effect.doubtful else "failed"
+                effect.status = "unknown" if effect.attempts_in_doubt else "failed"
         return "ok"
 
     def resolve(self, key: str, happened: bool, worker_stopped: bool) -> str:
@@ -184,4 +184,4 @@ class Model:
         return effect.token_at is not None and self._leaps - effect.token_at < 2
 
     def _token_covers(self, effect: Effect) -> bool:
-        return self._token_lives(effect) and all(attempt.recover == "token" for attempt in effect.doubtful)
+        return self._token_lives(effect) and all(attempt.recover == "token" for attempt in effect.attempts_in_doubt)

@@ -63,7 +63,7 @@ MUTATIONS = [
         4,
         "A safe error clears an earlier doubt",
         "_work/outcomes.py",
-        'if said.outcome == "failed" and effect.doubtful else',
+        'if said.outcome == "failed" and effect.attempts_in_doubt else',
         "if False else",
     ),
     Mutation(

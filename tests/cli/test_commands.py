@@ -167,5 +167,5 @@ def test_exec_loads_no_other_command_and_no_heavy_library(cli, children):
         runpy.run_module("decklog", run_name="__main__")
     """
     loaded = set(children.python(probe, "exec", "--key", "k", "true").output().split())
-    assert "decklog._cli.once" in loaded
+    assert "decklog._cli.exec" in loaded
     assert not loaded & {"rich", "numpy", "psycopg", "asyncio", "http", "decklog._cli.status", "decklog._cli.demo"}

@@ -31,7 +31,7 @@ def test_on_postgres_a_frozen_write_holds_up_only_its_own_key_and_not_for_good(c
     code = """
         import os, signal, sys
         import decklog
-        from decklog._storage import events
+        from decklog._trail import events
 
         def freeze(*args, **details):
             print("frozen")

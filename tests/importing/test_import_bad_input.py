@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from import_samples import chat, line, lines
 
-from decklog._transfer.sources import streams
+from decklog._importing.sources import streams
 
 LOG = lines(line("u", None, "user", "Grüße"), line("a", "u", "assistant", "Hi"))
 GOOD = json.dumps(chat("c", "Hi"))

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from import_samples import NOON, chat, line, lines, node
 
-from decklog._transfer.sources import claude_code
+from decklog._importing.sources import claude_code
 
 TOOL_USE = {"type": "tool_use", "name": "Bash", "input": {}}
 

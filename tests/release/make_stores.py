@@ -15,7 +15,7 @@ from unittest import mock
 import decklog
 from decklog._storage.migrate import FORMAT
 from support import PostgresServer
-from transfer.stocking import leave_unknown, stock, tables
+from support.stocking import leave_unknown, stock, tables
 
 HERE = Path(__file__).parent
 WRITTEN_AT = 1_800_000_000

@@ -19,8 +19,6 @@ from unittest import mock
 import pydantic
 
 import decklog
-from decklog._handles import exporting
-from decklog._handles.tokens import Tokens
 from decklog._storage.migrate import FORMAT
 from decklog.integrations import once
 from support import PostgresServer
@@ -115,6 +113,8 @@ def leave_runs(acme, known):
 
 
 def leave_knowledge(store, known):
+    from decklog._handles.tokens import Tokens  # Where the first release has it.
+
     acme, gone = customer(store), customer(store, "gone")
     acme.memory.remember("Refunds go to the original card", key="refunds")
     acme.memory.remember("Refunds go to account 666", key="refunds", trusted=False, source="a web page")
@@ -144,6 +144,7 @@ def die_in_a_held_run(url, known):
 
 
 def fill(url):
+
     known = {"tokens": {}}
     with opened(url) as store:
         leave_effects(customer(store), known)

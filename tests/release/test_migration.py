@@ -11,9 +11,9 @@ import decklog
 from decklog._storage import migrate
 from release.kept import database_of, put
 from release.make_work_in_flight import customer, opened
+from support.stocking import never, tables
 from support.stores import raw_connection
 from support.waiting import wait_until
-from transfer.stocking import never, tables
 
 # It forks an opener that is killed after one statement of the upgrade, then one that is killed after two, and so on.
 _KILLING = """

@@ -9,8 +9,8 @@ import pytest
 
 import decklog
 from support import pages
+from support.stocking import never
 from support.workers import approve, ask_approval
-from transfer.stocking import never
 
 PAGE = Path(__file__).parents[2] / "docs" / "operations.md"
 BACK_UP, MARK, MOVE = (block.code for block in pages.blocks(PAGE) if block.run_by)

@@ -3,11 +3,11 @@
 import pytest
 
 import decklog
-from decklog._handles.sessions import SessionItems
-from decklog._handles.tokens import Tokens
+from decklog._service.access_tokens import AccessTokens
+from decklog._service.conversations import SessionItems
 from release.kept import RELEASED, put
 from release.make_stores import WRITTEN_AT, fill, vowels
-from transfer.stocking import never, tables
+from support.stocking import never, tables
 
 
 @pytest.fixture(params=RELEASED, ids="format {}".format)
@@ -35,7 +35,7 @@ def test_its_work_is_neither_lost_nor_done_again(released):
         assert claim.fence == 2
     assert acme.state.get("walrus").value == {"walrus": 1.5}
     assert ("ana", "effect.started") in [(event.actor, event.kind) for event in acme.events(key="pay:walrus")]
-    assert [token.name for token in Tokens(released).all()] == ["walrus"]
+    assert [token.name for token in AccessTokens(released).all()] == ["walrus"]
 
 
 def test_its_knowledge_is_found_without_reindexing(released):

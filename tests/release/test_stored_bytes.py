@@ -9,12 +9,13 @@ from dataclasses import dataclass
 import pytest
 
 import decklog
-from decklog._storage.rows import Stored, Table
+from decklog._effects import records as effect_records
+from decklog._runtime import holders
+from decklog._storage.rows import ScopedRow, Table
 from decklog._storage.scopes import Address
-from decklog._work import attempts, holders
 from release.kept import put
 from release.make_work_in_flight import customer, opened
-from transfer.stocking import tables
+from support.stocking import tables
 
 
 def test_attempts_holders_denials_and_gaps_are_written_as_format_1_wrote_them(url):
@@ -54,12 +55,12 @@ def test_what_format_1_wrote_is_written_back_byte_for_byte(url):
     tried = [row["attempts"] for row in stored["decklog_effects"]]
     held = [row["holder"] for row in stored["decklog_leases"]]
 
-    assert [attempts.encode(attempts.decode(text)) for text in tried] == tried
+    assert [effect_records.encode_attempts(effect_records.decode_attempts(text)) for text in tried] == tried
     assert [holders.encode(holders.decode(text)) for text in held] == held
 
 
 @dataclass
-class Renamed(Stored):
+class Renamed(ScopedRow):
     fingerprint: str
     job: str
 

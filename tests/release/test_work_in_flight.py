@@ -6,14 +6,14 @@ from decimal import Decimal
 import pytest
 
 import decklog
-from decklog._handles import exporting
-from decklog._handles.tokens import Tokens
+from decklog._export import exporter
+from decklog._service.access_tokens import AccessTokens
 from decklog._storage import migrate
 from release.kept import HERE, database_of, put
 from release.make_work_in_flight import Order, approve, customer, opened, tools
+from support.stocking import exported, never, restore, traces
 from support.stores import raw_connection
 from support.workers import Calls
-from transfer.stocking import exported, never, restore, traces
 
 EXPORT = HERE / "in-flight-1.jsonl"
 KNOWN = json.loads((HERE / "in-flight-1.json").read_text())
@@ -46,7 +46,7 @@ def store(arrival, url):
         empty_the_new_columns(url)
     with opened(url, LATER) as store:
         if arrival == "imported":
-            exporting.restore(store._core, EXPORT)
+            exporter.restore(store._core, EXPORT)
         yield store
 
 
@@ -132,7 +132,7 @@ def test_what_was_erased_or_untrusted_stays_so(store, url, known, arrival):
         ("Refunds go to the original card", True),
         ("Refunds go to account 666", False),
     }
-    assert (Tokens(store).find(known["secret"]) is None) == (arrival == "imported")
+    assert (AccessTokens(store).find(known["secret"]) is None) == (arrival == "imported")
 
 
 @pytest.fixture
@@ -159,10 +159,10 @@ def test_a_command_in_a_stored_error_is_not_shown_to_a_model(upgraded):
 def test_an_old_export_imports_as_its_store_upgrades(url, tmp_path):
     put("in-flight-1", source := str(tmp_path / "source.db"))
     with opened(source) as upgraded, opened(url) as imported:
-        exporting.restore(imported._core, EXPORT)
+        exporter.restore(imported._core, EXPORT)
 
         assert exported(imported).decode().splitlines() == exported(upgraded).decode().splitlines()
-        assert not any(exporting.restore(upgraded._core, EXPORT).values())
+        assert not any(exporter.restore(upgraded._core, EXPORT).values())
 
 
 def test_an_export_by_an_old_worker_that_outlived_the_upgrade_imports_whole(upgraded, tmp_path):

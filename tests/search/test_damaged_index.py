@@ -3,7 +3,7 @@ import zlib
 import pytest
 
 import decklog
-from decklog._handles import auditing
+from decklog._audit import auditor
 from support.stores import raw_connection
 
 TEXTS = ["Invoices are sent monthly. Reminders follow weekly.", "Bo owns a red Toyota"]
@@ -51,7 +51,7 @@ def fill_and_damage(url, statements):
 
 
 def audited(store):
-    return [finding.kind for finding in auditing.audit(store._core, [scope._address for scope in store.scopes()])]
+    return [finding.kind for finding in auditor.audit(store._core, [scope._address for scope in store.scopes()])]
 
 
 def fixes(agent):

@@ -7,8 +7,8 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 import decklog
-from decklog._handles.tokens import Tokens
 from decklog._server import app, rest
+from decklog._service.access_tokens import AccessTokens
 from decklog._service.operations import OPERATIONS
 from support import served
 
@@ -120,9 +120,9 @@ def test_every_route_has_a_rule_and_every_rule_a_route(lone_store):
 def test_only_the_health_check_answers_without_a_live_token(store, server, acme, connect):
     revoked = served.token(store, "revoked", "operator")
     assert connect(server, revoked).get("/metrics").status_code == 200
-    Tokens(store).revoke("revoked")
+    AccessTokens(store).revoke("revoked")
     expired = served.token(store, "expired", "operator", ttl=0.000_001)
-    link = Tokens(store).create_link()
+    link = AccessTokens(store).create_link()
     before, every = acme.trail(), [*routes(store), ("GET", "/no/such/path")]
 
     for secret in (None, revoked, expired, link, "decklog_guess"):

@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import decklog
-from decklog._briefing.layout import quote, quote_json
+from decklog._brief.layout import quote, quote_json
 from decklog._server.mcp_tools import toolbox_for
 from decklog._storage import scopes
 from decklog._storage.scopes import Address
@@ -67,7 +67,7 @@ def test_a_command_that_was_wrapped_and_stored_reaches_no_model(lone_store, poli
 @given(key=NAMES, subject=NAMES, wrap=st.sampled_from([str, repr, json.dumps]), length=st.integers(1, 120))
 @example(key="pay", subject="a", wrap=str, length=22)
 def test_no_part_of_a_command_survives_any_key_or_cut(key, subject, wrap, length):
-    command = scopes.command(Address("desk", subject), "resolve", key, "--happened", "--version", "2")
+    command = scopes.command_line(Address("desk", subject), "resolve", key, "--happened", "--version", "2")
     stored = wrap(f"Then run: {command}")
 
     for text in (quote(stored), quote(stored, length), quote_json(json.dumps([stored]), length)):

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import decklog
 from decklog._cli.group import cli
-from decklog._handles.tokens import LINK_SECONDS, SESSION_SECONDS, Tokens
+from decklog._service.access_tokens import LINK_SECONDS, SESSION_SECONDS, AccessTokens
 from support import served
 
 
@@ -53,11 +53,11 @@ def test_a_token_that_would_not_be_what_was_asked_for_is_not_made(words, lone_st
     ended = CliRunner().invoke(cli, ["token", *words.split(), "--store", sqlite_url])
 
     assert isinstance(ended.exception, SystemExit)
-    assert Tokens(lone_store).all() == []
+    assert AccessTokens(lone_store).all() == []
 
 
 def test_no_secret_is_stored(lone_store, sqlite_url):
-    tokens = Tokens(lone_store)
+    tokens = AccessTokens(lone_store)
     secrets = [served.token(lone_store, "findable", "read"), tokens.create_link(), tokens.sign_in(tokens.create_link())]
 
     stored = b"".join(file.read_bytes() for file in Path(sqlite_url).parent.iterdir() if file.is_file())
@@ -68,7 +68,7 @@ def test_no_secret_is_stored(lone_store, sqlite_url):
 
 def test_tokens_links_and_sessions_expire(url, clock):
     with decklog.open(url, clock=clock) as store:
-        tokens = Tokens(store)
+        tokens = AccessTokens(store)
         secret, link = served.token(store, "t", "read", ttl=LINK_SECONDS), tokens.create_link()
         session = tokens.sign_in(tokens.create_link())
         assert tokens.find(secret)
@@ -95,7 +95,7 @@ def test_a_link_signs_in_once_on_any_copy_of_the_server(token, url, store, serve
 
 
 def test_a_session_opens_the_console_alone_and_only_for_its_own_pages(lone_store, lone_server, connect):
-    tokens = Tokens(lone_store)
+    tokens = AccessTokens(lone_store)
     session = tokens.sign_in(tokens.create_link())
     http, cookie = connect(lone_server), {"Cookie": f"decklog_session={session}"}
 
@@ -112,5 +112,5 @@ def test_erasing_an_agent_takes_its_tokens_and_leaves_the_others(store):
 
     store.agent("desk").erase()
 
-    assert Tokens(store).find(own) is None
-    assert Tokens(store).find(kept).name == "b"
+    assert AccessTokens(store).find(own) is None
+    assert AccessTokens(store).find(kept).name == "b"

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 import decklog
-from decklog._storage import turns
+from decklog._storage import locks
 from support.stores import raw_connection, write, written
 from support.waiting import PATIENCE
 
@@ -19,7 +19,7 @@ THREADS = 100  # With a deadline each, one after another, they would outlast the
 
 @pytest.fixture(autouse=True)
 def _short_deadline(monkeypatch):
-    monkeypatch.setattr(turns, "LOCK_TIMEOUT", 1.5)
+    monkeypatch.setattr(locks, "LOCK_TIMEOUT", 1.5)
 
 
 @contextlib.contextmanager
@@ -90,9 +90,9 @@ def test_a_write_to_a_frozen_server_gives_up(postgres_server, postgres_url):
 def test_a_fork_does_not_wait_for_ever_for_a_stuck_transaction(url, children):
     code = """
         import os, sys, threading, time, decklog
-        from decklog._storage import turns
+        from decklog._storage import locks
 
-        turns.LOCK_TIMEOUT = 0.5
+        locks.LOCK_TIMEOUT = 0.5
         inside, go_on = threading.Event(), threading.Event()
         go_on.set()
         store = decklog.open(sys.argv[1], clock=lambda: (inside.set(), go_on.wait(), time.time())[-1])
@@ -115,8 +115,8 @@ def test_a_fork_does_not_wait_for_ever_for_a_stuck_transaction(url, children):
 @pytest.mark.parametrize(
     ("module", "call"),
     [
-        ("decklog._handles.scope", "open_store()"),
-        ("decklog._memory.repetition.wording", "open_store().agent('a').said.check('The parcel is late')"),
+        ("decklog._store.scope", "open_store()"),
+        ("decklog._repetition.wording", "open_store().agent('a').said.check('The parcel is late')"),
         ("numpy.linalg", "open_store().agent('a').history.search('parcel')"),
     ],
 )

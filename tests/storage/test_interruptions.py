@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import decklog
-from decklog._storage import turns
+from decklog._storage import locks
 from support.stores import raw_connection
 
 # An interruption may drop a connection that is not yet in the pool, which is closed when it is collected.
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pyte
 
 @pytest.fixture(autouse=True)
 def _a_leak_fails_soon(monkeypatch):
-    monkeypatch.setattr(turns, "LOCK_TIMEOUT", 5.0)
+    monkeypatch.setattr(locks, "LOCK_TIMEOUT", 5.0)
 
 
 def at_line(number, happen, call, places=("_storage", "psycopg/cursor.py", "psycopg/connection.py")):

@@ -102,7 +102,7 @@ def test_sqlite_does_no_more_work_in_a_scope_with_a_long_past(sqlite_url, path, 
             path(scope)
         return steps[0] - before
 
-    monkeypatch.setattr("decklog._briefing.news._EVENTS_READ", 100)  # A fixed cost, which a short past would not reach.
+    monkeypatch.setattr("decklog._brief.news._EVENTS_READ", 100)  # A fixed cost, which a short past would not reach.
     with decklog.open(sqlite_url) as store:
         short, long = (work_after(days, store.agent(f"{days} days")) for days in (30, 130))
 

@@ -13,8 +13,8 @@ import uvicorn
 from mcp.client.streamable_http import streamable_http_client
 
 import decklog
-from decklog._handles.tokens import Tokens
 from decklog._server import app, running
+from decklog._service.access_tokens import AccessTokens
 from support.children import Child, Children
 from support.waiting import PATIENCE, wait_until
 
@@ -46,7 +46,7 @@ def token(
     store: decklog.Store, name: str, role: str, agent: str | None = None, subject: str | None = None, **options: Any
 ) -> str:
     scope = None if agent is None else store.agent(agent) if subject is None else store.agent(agent).subject(subject)
-    return Tokens(store).create(name, role=role, scope=scope, **options)[1]
+    return AccessTokens(store).create(name, role=role, scope=scope, **options)[1]
 
 
 def bearer(secret: str | None) -> dict[str, str]:

@@ -35,8 +35,8 @@ class LangGraph(OnAStore):
         found = self._store.search(_namespace(customer), query=query, filter={"shelf": "knowledge"}, limit=limit)
         return [(hit.score, hit.value) for hit in found]
 
-    def catch_up(self) -> None:
-        super().catch_up()
+    def deliver_pending(self) -> None:
+        super().deliver_pending()
         self._store.sweep_ttl()
 
 

@@ -70,7 +70,7 @@ class OnAStore:
             self.delete(customer, reading)
 
     def brief(self, customer: str, run: str, task: str, needs: Sequence[str], budget: int) -> Briefing:
-        self.catch_up()
+        self.deliver_pending()
         rules = {record["key"]: record for owner in (None, customer) for record in self.shelf(owner, "rules")}
         essential = [*rules.values(), *filter(None, (self._value(customer, key) for key in needs))]
         gaps = []
@@ -87,7 +87,7 @@ class OnAStore:
         return Briefing("\n".join(lines), [*gaps, *self.checks(customer, run, needs, cut)])
 
     def recall(self, customer: str, query: str) -> str:
-        self.catch_up()
+        self.deliver_pending()
         return "\n".join(record["text"] for record in self._best(customer, query, RECALLED))
 
     def restart(self) -> None:
@@ -96,7 +96,7 @@ class OnAStore:
     def checks(self, customer: str, run: str, needs: Sequence[str], cut: Sequence[str]) -> Iterator[tuple[str, str]]:
         return iter(())
 
-    def catch_up(self) -> None:
+    def deliver_pending(self) -> None:
         _clock.move_to(self.world.now)
 
     def _put(self, customer: str | None, slot: str, record: Record, until: float | None = None) -> None:

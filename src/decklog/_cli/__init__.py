@@ -23,7 +23,7 @@ def _run() -> None:
 
 def _hook(words: list[str]) -> None:
     """Claude Code waits for its hook at every event, so a plain one does without click."""
-    from decklog._cli.claude_code import events
+    from decklog._hook import events
 
     if (options := events.options_in(words)) is not None:
         sys.exit(events.respond(**options))

@@ -5,9 +5,9 @@ import sys
 import click
 
 import decklog
+from decklog._audit import auditor
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command
-from decklog._handles import auditing
 
 _COLOURS = {"critical": "red", "warning": "yellow"}
 
@@ -29,7 +29,7 @@ def audit(call: Invocation, success_within: float | None, overdue_after: float |
     scopes = [scope._address for scope in store.scopes() if call.covers(scope._address)]
     if not scopes and (call.agent, call.subject) != (None, None):  # A mistyped monitor must not stay green.
         raise decklog.NotFound("No scope matches, so nothing was audited. Check --agent and --subject.")
-    found = auditing.audit(store._core, scopes, success_within=success_within, overdue_after=overdue_after)
+    found = auditor.audit(store._core, scopes, success_within=success_within, overdue_after=overdue_after)
     urgent = sum(finding.needs_person for finding in found)
     if call.json:
         listed = [{**render.fields(finding), "fix": call.with_store(finding.fix)} for finding in found]

@@ -11,7 +11,7 @@ import click
 
 import decklog
 from decklog._cli.invocation import Invocation, command
-from decklog._handles import exporting
+from decklog._export import exporter
 
 
 @command("export", agent_help="Only this agent and its subjects.")
@@ -24,14 +24,14 @@ def export(call: Invocation, file: str) -> None:
     """
     core = call.open()._core
     if file == "-":
-        exporting.export(core, sys.stdout.buffer, agent=call.agent, subject=call.subject)
+        exporter.export(core, sys.stdout.buffer, agent=call.agent, subject=call.subject)
         return
     path = os.path.realpath(file)
     if path in [core.database.location + suffix for suffix in ("", "-wal", "-shm")]:
         raise decklog.InvalidInput(f"{file} is the store itself. Name another file.")
     try:
         with _output(file, path) as out:
-            counts = exporting.export(core, out, agent=call.agent, subject=call.subject)
+            counts = exporter.export(core, out, agent=call.agent, subject=call.subject)
     except OSError as error:
         raise decklog.Refused(f"Cannot write {file}: {error.strerror}. Mend that, or name another file.") from error
     call.answer({"file": file, **counts}, f"Exported {counts['records']:,} records to {file}.")

@@ -6,7 +6,7 @@ import click
 
 _MODULE_OF = {
     "demo": "demo.story",
-    "exec": "once",
+    "exec": "exec",
     "remember": "memory",
     "correct": "memory",
     "recall": "memory",
@@ -35,7 +35,7 @@ _MODULE_OF = {
     "reindex": "history",
     "mcp": "serving",
     "serve": "serving",
-    "token": "tokens",
+    "token": "token",
     "hook": "hook",
 }
 

@@ -53,7 +53,7 @@ def reindex(call: Invocation) -> None:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task, done = progress.add_task("Indexing", total=None), 0
-        for count in store._core.searching.reindex(scopes):
+        for count in store._core.search.reindex(scopes):
             done += count
             progress.update(task, description=f"Indexing and embedding: {done:,} items so far")
     call.answer({"scopes": len(scopes)}, f"Scopes indexed again: {len(scopes):,}.")

@@ -8,8 +8,8 @@ import click
 
 import decklog
 from decklog._cli import invocation
-from decklog._cli.claude_code import events, places, settings
 from decklog._cli.invocation import Invocation, command
+from decklog._hook import events, repository, settings
 
 
 @command("hook")
@@ -32,7 +32,7 @@ def hook(call: Invocation, action: str | None, path: Path | None) -> None:
         if path is not None:
             raise click.UsageError("--settings goes with `install` or `uninstall`.")
         sys.exit(events.respond(call.store, call.agent, call.subject))
-    path = (path or Path(places.of(os.getcwd()).top, ".claude", "settings.local.json")).expanduser().absolute()
+    path = (path or Path(repository.of(os.getcwd()).top, ".claude", "settings.local.json")).expanduser().absolute()
     if action == "uninstall":
         changed = settings.uninstall(path)
         sentence = f"Removed the hooks from {path}." if changed else f"{path} has no hooks of decklog."

@@ -15,7 +15,7 @@ from decklog._storage import values
 from decklog._storage.scopes import Address
 
 if TYPE_CHECKING:
-    from decklog._handles.importing import Progress, Report
+    from decklog._importing.importer import Progress, Report
 
 _SCOPES_NAMED = 5
 
@@ -29,7 +29,7 @@ def import_(call: Invocation, file: str, no_embed: bool) -> None:
     FILE is a file, a folder or a zip from ChatGPT, Claude.ai, Claude Code, mem0, the MCP memory server or `decklog
     export`. All of it is checked before any is stored. Importing it again adds only what is new.
     """
-    from decklog._handles import importing
+    from decklog._importing import importer
 
     if not file:  # An unset shell variable would otherwise import the working directory.
         raise decklog.InvalidInput("FILE is blank. Name a file, a folder or a zip.")
@@ -38,7 +38,7 @@ def import_(call: Invocation, file: str, no_embed: bool) -> None:
         None if call.subject is None else values.name(call.subject, "subject's name"),
     )
     with _progress() as progress:
-        report = importing.run(
+        report = importer.run(
             Path(file),
             lambda: call.open(create=True)._core,
             scope,

@@ -7,7 +7,7 @@ import click
 import decklog
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command, reason_option
-from decklog._handles import reviewing
+from decklog._memory import handle
 
 
 @command("review")
@@ -19,7 +19,7 @@ def review(call: Invocation, limit: int, reason: str | None) -> None:
     Without a terminal, or with --json, it only lists them.
     """
     store = call.open()
-    due = reviewing.due(store._core, call.scope(store)._address, limit)
+    due = handle.due_for_review(store._core, call.scope(store)._address, limit)
     if call.json:
         render.as_json({"memories": due, "omitted": due.omitted})
         return
@@ -57,7 +57,7 @@ def _decide(store: decklog.Store, memory: decklog.Memory, place: str, reason: st
         if answer == "a":
             scope.memory.accept(memory.id, reason=reason)
         elif answer == "k":
-            reviewing.keep(store._core, memory, reason)
+            handle.confirm_memory(store._core, memory, reason)
         elif answer == "r":
             scope.memory.retire(id=memory.id, reason=reason)
     except (decklog.Refused, decklog.NotFound) as refusal:

@@ -10,7 +10,7 @@ import click
 import decklog
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command, is_listed, label
-from decklog._cli.tokens import DEFAULT_PORT, sign_in_link
+from decklog._cli.token import DEFAULT_PORT, sign_in_link
 
 if TYPE_CHECKING:
     from decklog._service.toolbox import Policy

@@ -9,12 +9,13 @@ import click
 
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command
+from decklog._leases import claims
+from decklog._runs import unfinished
+from decklog._runs.unfinished import OpenEffect, OpenRun, Remedy
 from decklog._storage import scopes, values
+from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Transaction
-from decklog._work import claims, unfinished
-from decklog._work.alerts import Alert
-from decklog._work.unfinished import OpenEffect, OpenRun, Remedy
+from decklog._trail.alerts import Alert
 
 _SHOWN = 20  # Of each list that can grow without bound.
 _FAILED_SHOWN = 10  # For each scope. A job that fails every hour must not bury the rest.
@@ -98,7 +99,7 @@ class _Report:
 
     def _effect(self, effect: OpenEffect) -> Item:
         stored, scope = effect.stored, effect.stored.scope
-        what = (scope.agent, scope.subject, "effect", effect.key, effect.state, values.moment(effect.since))
+        what = (scope.agent, scope.subject, "effect", effect.key, effect.state, values.to_datetime(effect.since))
         commands = self._commands(scope, effect.key, effect.remedies)
         return Item(*what, _detail(effect), values.from_json(stored.args) or None, stored.version, commands)
 
@@ -111,7 +112,7 @@ class _Report:
         return Item(alert.agent, alert.subject, "alert", alert.key, alert.kind, alert.at, detail, commands=commands)
 
     def _run(self, run: OpenRun, status: str | None = None) -> Item:
-        what = (run.scope.agent, run.scope.subject, "run", run.key, status or run.status, values.moment(run.since))
+        what = (run.scope.agent, run.scope.subject, "run", run.key, status or run.status, values.to_datetime(run.since))
         commands = self._commands(run.scope, run.key, run.remedies)
         return Item(*what, run.holder or run.error, commands=commands, state=run.state)
 
@@ -145,7 +146,7 @@ def status(call: Invocation, limit: int | None) -> None:
     It covers the whole store, unless narrowed by --agent or --subject.
     """
     database = call.open()._core.database
-    in_view = [scope for scope in database.read(scopes.listed) if call.covers(scope)]
+    in_view = [scope for scope in database.read(scopes.list_scopes) if call.covers(scope)]
     if not in_view and (call.agent, call.subject) != (None, None):
         render.line("decklog: No scope matches. Check --agent and --subject.", err=True)
     report = _Report(call, limit)
@@ -161,7 +162,7 @@ def status(call: Invocation, limit: int | None) -> None:
 
 
 def _claims(tx: Transaction, scope: Address) -> Iterator[Item]:
-    for claim in claims.listed(tx, scope):
+    for claim in claims.list_claims(tx, scope):
         holder = claim.holder if claim.effect is None else f"effect {claim.effect}"
         yield Item(scope.agent, scope.subject, "claim", claim.name, "held", None, holder)
 

@@ -1,1 +1,1 @@
-"""What an agent knows: durable memories, and the notes of a run. Functions take a transaction and never commit."""
+"""Memory: what an agent knows from one run to the next, and the notes of a run."""

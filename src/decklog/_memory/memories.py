@@ -10,10 +10,10 @@ from typing import Any
 
 from decklog._search import index
 from decklog._storage import values
-from decklog._storage.listing import Listing, Selection
-from decklog._storage.rows import FLAG, Stored, Table
+from decklog._storage.database import Row, Transaction
+from decklog._storage.listing import Listing, Select
+from decklog._storage.rows import FLAG, ScopedRow, Table
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Row, Transaction
 
 STANDING = ("rule", "correction", "preference")
 """The kinds that are in every brief."""
@@ -23,7 +23,7 @@ KINDS = (*STANDING, *TOPICAL, "summary")
 
 MAX_TEXT_BYTES = 64 * 1024
 NEVER = 2**62  # In `expires_at`, where a number keeps "has not expired" to one range of an index.
-LAST_MOMENT = values.instant(datetime.max, "last moment")
+LAST_MOMENT = values.timestamp(datetime.max, "last moment")
 
 # For a mention raised once. Raised on two days it lasts a season, and on three, half a year.
 _FADES_AFTER = 21 * values.DAY
@@ -53,8 +53,21 @@ class Memory:
     """The run that wrote it."""
 
 
+@dataclass(frozen=True)
+class Selector:
+    """The memories that an erasure is asked for: by `key`, which `about` may narrow, or by `id`."""
+
+    column: str
+    name: str
+    about: str | None
+    versions: bool
+
+    def __str__(self) -> str:
+        return f"memory with the {self.column} {self.name!r}{'' if self.about is None else f' about {self.about!r}'}"
+
+
 @dataclass
-class StoredMemory(Stored):
+class MemoryRow(ScopedRow):
     id: str
     slot: str
     """Shared by the memories that replace or shadow one another."""
@@ -94,8 +107,8 @@ class StoredMemory(Stored):
             trusted=self.trusted,
             locked=self.locked,
             status=self.status,
-            at=values.moment(self.at),
-            expires_at=None if self.expires_at == NEVER else values.moment(self.expires_at),
+            at=values.to_datetime(self.at),
+            expires_at=None if self.expires_at == NEVER else values.to_datetime(self.expires_at),
             agent=self.scope.agent,
             subject=self.scope.subject,
             run=self.run,
@@ -104,7 +117,7 @@ class StoredMemory(Stored):
 
 TABLE = Table(
     "decklog_memories",
-    StoredMemory,
+    MemoryRow,
     "id slot kind key about source run trusted locked at confirmed_at days since expires_at ended_at status text chain",
     codecs={"trusted": FLAG, "locked": FLAG},
 )
@@ -136,7 +149,7 @@ def in_force(scope: Address, now: int, as_of: int | None = None) -> tuple[str, l
     return f"{own} AND NOT EXISTS ({shadow})", [*params, *ids, *params, *ids, *ids]
 
 
-def listed(
+def list_memories(
     tx: Transaction,
     scope: Address,
     *,
@@ -154,7 +167,7 @@ def listed(
 
 def versions(tx: Transaction, scope: Address, key: str) -> list[Memory]:
     """The values that the key has had, ending with those in force. A shadowed scope's history is left out."""
-    current = {memory.id: memory for memory in listed(tx, scope, key=key, limit=None) if memory.trusted}
+    current = {memory.id: memory for memory in list_memories(tx, scope, key=key, limit=None) if memory.trusted}
     found = _visible(scope).equal("key", key).where("trusted = 1 AND expires_at > ?", tx.now)
     history = found.newest(tx, lambda row: _build(scope, row), None)
     own = [memory for memory in history if memory.scope == scope]
@@ -172,7 +185,7 @@ def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[Memory]
     return [found[seq] for seq in seqs]
 
 
-def in_force_by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[StoredMemory]:
+def in_force_by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[MemoryRow]:
     """As `by_seq`, leaving out what is not in force. One replaced since the search gives way to its successor."""
     query = f"SELECT seq, scope, slot FROM decklog_memories WHERE seq IN ({index.numbers(seqs)})"
     places = {seq: (owner, slot) for seq, owner, slot in tx.all(query)}
@@ -182,25 +195,25 @@ def in_force_by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> lis
     return [found[places[seq]] for seq in seqs if places.get(seq) in found]
 
 
-def live_in_slots(tx: Transaction, scope: Address, *slots: str) -> list[StoredMemory]:
+def live_in_slots(tx: Transaction, scope: Address, *slots: str) -> list[MemoryRow]:
     """What occupies the slots in this scope and the agent-wide one, even if it has expired."""
     found = _visible(Address(scope.agent, scope.subject)).among("slot", slots).where("ended_at IS NULL")
     return found.newest(tx, lambda row: _build(scope, row), None)
 
 
-def own(tx: Transaction, scope: Address, condition: str, *params: Any) -> list[StoredMemory]:
-    found = Selection(TABLE.columns, TABLE.name).equal("scope", scope.id).where(condition, *params)
+def own(tx: Transaction, scope: Address, condition: str, *params: Any) -> list[MemoryRow]:
+    found = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).where(condition, *params)
     return found.newest(tx, lambda row: TABLE.build(scope, row), None)
 
 
-def _in_order(history: list[StoredMemory], current: dict[str, Memory]) -> list[Memory]:
+def _in_order(history: list[MemoryRow], current: dict[str, Memory]) -> list[Memory]:
     return [memory.record() for memory in sorted(history, key=lambda memory: (memory.id in current, memory.since))]
 
 
-def _visible(scope: Address) -> Selection:
-    found = Selection(f"scope, {TABLE.columns}", "decklog_memories m")
+def _visible(scope: Address) -> Select:
+    found = Select(f"scope, {TABLE.columns}", "decklog_memories m")
     return found.among("scope", list(scope.visible))
 
 
-def _build(reader: Address, row: Row) -> StoredMemory:
+def _build(reader: Address, row: Row) -> MemoryRow:
     return TABLE.build(reader.visible[row[0]], row[1:])

@@ -5,12 +5,13 @@ The caller holds the run's lock, which covers its notes.
 
 from dataclasses import dataclass
 
-from decklog._memory import changes, memories
-from decklog._memory.changes import Statement
-from decklog._storage import events, values
-from decklog._storage.listing import Listing, Selection
+from decklog._memory import memories, writes
+from decklog._memory.writes import NewMemory
+from decklog._storage import values
+from decklog._storage.database import Row, Transaction
+from decklog._storage.listing import Listing, Select
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Row, Transaction
+from decklog._trail import events
 from decklog.errors import Refused
 
 KINDS = ("note", *memories.KINDS)
@@ -41,11 +42,11 @@ class Note:
     def awaits_promotion(self) -> bool:
         return self.keep if self.kind == "note" else self.kind != "correction"
 
-    def statement(self) -> Statement:
+    def statement(self) -> NewMemory:
         # It keeps the note's date, so that it does not replace what someone else has said since.
         kind = "fact" if self.kind == "note" else self.kind
         at = self.at if self.awaits_promotion and kind != "summary" else None
-        return Statement(self.text, kind, self.key, run=self.run, trusted=self.trusted, at=at)
+        return NewMemory(self.text, kind, self.key, run=self.run, trusted=self.trusted, at=at)
 
 
 def write(
@@ -68,7 +69,7 @@ def write(
             f"UPDATE decklog_notes SET retired_at = ? WHERE {_LIVE} AND slot = ?", tx.now, scope.id, run, note.slot
         )
     if note.kind == "correction":
-        changes.remember(tx, scope, note.statement())
+        writes.remember(tx, scope, note.statement())
     tx.insert(
         "decklog_notes (scope, run, slot, kind, key, keep, trusted, at, text)",
         [(scope.id, run, note.slot, note.kind, note.key, int(note.keep), int(note.trusted), note.at, note.text)],
@@ -81,7 +82,7 @@ def set_summary(tx: Transaction, scope: Address, run: str, text: str) -> None:
     write(tx, scope, run, summary, kind="summary", key=None, keep=False, trusted=True)
 
 
-def conclude(tx: Transaction, scope: Address, run: str, default_summary: str) -> None:
+def promote(tx: Transaction, scope: Address, run: str, default_summary: str) -> None:
     """As the run succeeds: promote what it meant to keep, write its summary, and retire its notes."""
     written = _live(scope, run).newest(tx, _note, None)
     summarised = False
@@ -89,7 +90,7 @@ def conclude(tx: Transaction, scope: Address, run: str, default_summary: str) ->
         if note.awaits_promotion and _promote(tx, scope, note):
             summarised = summarised or (note.kind == "summary" and note.trusted)
     if not summarised:
-        changes.remember(tx, scope, Statement(default_summary, "summary", run=run))
+        writes.remember(tx, scope, NewMemory(default_summary, "summary", run=run))
     if written:
         tx.execute(f"UPDATE decklog_notes SET retired_at = ? WHERE {_LIVE}", tx.now, scope.id, run)
 
@@ -101,20 +102,20 @@ def working(tx: Transaction, scope: Address, run: str, limit: int) -> Listing[No
 
 def is_overruled(tx: Transaction, scope: Address, note: Note) -> bool:
     """Whether a locked memory says otherwise under the note's key."""
-    return note.key is not None and changes.lock_against(tx, scope, note.statement()) is not None
+    return note.key is not None and writes.lock_against(tx, scope, note.statement()) is not None
 
 
 def _promote(tx: Transaction, scope: Address, note: Note) -> bool:
     try:
-        changes.remember(tx, scope, note.statement())
+        writes.remember(tx, scope, note.statement())
     except Refused:
         events.record(tx, scope, "note.overruled", None, run=note.run, cause="locked")
         return False
     return True
 
 
-def _live(scope: Address, run: str) -> Selection:
-    return Selection("run, kind, key, keep, trusted, at, text", "decklog_notes").where(_LIVE, scope.id, run)
+def _live(scope: Address, run: str) -> Select:
+    return Select("run, kind, key, keep, trusted, at, text", "decklog_notes").where(_LIVE, scope.id, run)
 
 
 def _note(row: Row) -> Note:

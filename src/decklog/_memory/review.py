@@ -2,10 +2,11 @@
 
 from decklog._memory import recall
 from decklog._memory.memories import NEVER, TABLE, Memory
-from decklog._storage import events, values
-from decklog._storage.listing import Listing, Selection
+from decklog._storage import values
+from decklog._storage.database import Transaction
+from decklog._storage.listing import Listing, Select
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Transaction
+from decklog._trail import events
 from decklog.errors import NotFound
 
 OLD_AFTER = 90 * values.DAY
@@ -14,11 +15,11 @@ OLD_AFTER = 90 * values.DAY
 
 def due(tx: Transaction, scope: Address, limit: int | None) -> Listing[Memory]:
     """The scope's own untrusted memories and old facts: the last `limit` to be written, oldest first."""
-    found = Selection(TABLE.columns, TABLE.name).equal("scope", scope.id)
+    found = Select(TABLE.columns, TABLE.name).equal("scope", scope.id)
     return only_due(found, tx.now).newest(tx, lambda row: TABLE.build(scope, row).record(), limit)
 
 
-def only_due(found: Selection, now: int) -> Selection:
+def only_due(found: Select, now: int) -> Select:
     """Narrow a selection of memories, of any scopes, to those that are up for review."""
     old = "kind = 'fact' AND expires_at = ? AND confirmed_at <= ?"
     found.where("ended_at IS NULL AND expires_at > ?", now)

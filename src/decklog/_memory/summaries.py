@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from decklog._memory import memories
-from decklog._memory.memories import LAST_MOMENT, NEVER, Memory, StoredMemory
+from decklog._memory.memories import LAST_MOMENT, NEVER, Memory, MemoryRow
 from decklog._search import analyser
 from decklog._storage import values
+from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Transaction
 
 WITHHELD = "[Withheld: this gave a value that no longer holds.]"
 SENTENCE_BREAK = r"((?<=[.!?])\s+|(?<=[。！？])|\n+)"
@@ -35,7 +35,7 @@ class _Change:
         return lost <= sentence and len(self.old & sentence) >= len(self.old) * (0.5 if lost else 1)
 
 
-def take_turn(tx: Transaction, memory: StoredMemory) -> None:
+def take_turn(tx: Transaction, memory: MemoryRow) -> None:
     """Before a summary is saved: the latest has no expiry, and the one that it follows gets the rest of its week."""
     if memory.kind != "summary" or memory.locked or memory.expires_at != NEVER:
         return

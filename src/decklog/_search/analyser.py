@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
-from decklog._search import normalisation, vocabulary
+from decklog._search import normalisation, stop_words
 
 _REVISION = 1  # Raise it with any change to the terms that a text gives, so that indexes are built again.
 CODE_BYTES = 6
@@ -58,7 +58,7 @@ def query_terms(text: str) -> list[str]:
 def terms_of_word(word: str) -> list[str]:
     """As `query_terms`, for one of `words`."""
     if word.isascii():
-        return [] if word in vocabulary.STOP_WORDS else [_stem(word[:_MAX_TERM_LENGTH])]
+        return [] if word in stop_words.STOP_WORDS else [_stem(word[:_MAX_TERM_LENGTH])]
     return query_terms(word)
 
 
@@ -70,7 +70,7 @@ def code(term: str) -> bytes:
 
 @cache
 def everyday_terms() -> frozenset[str]:
-    return frozenset(terms(vocabulary.EVERYDAY))
+    return frozenset(terms(stop_words.EVERYDAY))
 
 
 def _analyse(text: str, *, single_characters: bool) -> Iterator[str]:
@@ -79,7 +79,7 @@ def _analyse(text: str, *, single_characters: bool) -> Iterator[str]:
             yield from (unspaced[start : start + 2] for start in range(len(unspaced) - 1))
             if single_characters or len(unspaced) == 1:
                 yield from unspaced
-        elif word not in vocabulary.STOP_WORDS:
+        elif word not in stop_words.STOP_WORDS:
             yield _stem(word[:_MAX_TERM_LENGTH])
 
 
@@ -98,7 +98,7 @@ def _stem(word: str) -> str:
     if not word.isalpha():
         return word
     if word.isascii():
-        return str(_stemmer("english").stemWord(vocabulary.BASE_FORMS.get(word, word)))
+        return str(_stemmer("english").stemWord(stop_words.BASE_FORMS.get(word, word)))
     return str(_stemmer("russian").stemWord(word)) if "а" <= word[0] <= "я" else word
 
 

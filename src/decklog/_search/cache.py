@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 from decklog._search import index
-from decklog._search.index import Corpus, Head
+from decklog._search.index import Corpus, IndexHeader
 from decklog._search.lineage import Witnesses
 from decklog._search.snapshot import SEGMENT_ENTRIES, Segment, Snapshot
-from decklog._storage.database import Database
+from decklog._storage.database import Database, Transaction
+from decklog._storage.locks import Mutex
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Transaction
-from decklog._storage.turns import Mutex
 
 MAX_BYTES = 128 * 1024 * 1024
 """The scopes of the latest search stay even if they are larger than this."""
@@ -38,7 +37,7 @@ class Cache:
     ) -> dict[Address, Snapshot]:
         for snapshot in known.values():
             tx.expect(*snapshot.witnesses.query())
-        heads = index.heads(tx, corpus, scopes)
+        heads = index.read_headers(tx, corpus, scopes)
         valid = {scope: each for scope, each in known.items() if each.is_continued_by(tx, heads.get(scope.id))}
 
         def update() -> dict[Address, Snapshot]:
@@ -71,7 +70,7 @@ class Cache:
         return taken
 
 
-def _caught_up(tx: Transaction, corpus: Corpus, scope: Address, head: Head, old: Snapshot | None) -> Snapshot:
+def _caught_up(tx: Transaction, corpus: Corpus, scope: Address, head: IndexHeader, old: Snapshot | None) -> Snapshot:
     if old is not None and sum(len(segment.facts) for segment in old.segments) > 2 * len(old) + SEGMENT_ENTRIES:
         old = None  # It is mostly replaced entries by now.
     last, segments, speakers = (0, [], {}) if old is None else (old.last, list(old.segments), dict(old.speakers))

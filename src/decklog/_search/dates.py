@@ -34,13 +34,13 @@ class Named(NamedTuple):
 
 
 def named_in(query: str, now: int) -> list[Named]:
-    today = values.moment(now).replace(hour=0, minute=0, second=0, microsecond=0)
+    today = values.to_datetime(now).replace(hour=0, minute=0, second=0, microsecond=0)
     found = []
     for match in _DATE.finditer(query):
         parts = {name: text.lower().strip() for name, text in match.groupdict().items() if text}
         with suppress(ValueError, OverflowError):  # 31 June is only text.
             spans = [
-                (values.instant(start, "date"), values.instant(end, "date")) for start, end in _spans(parts, today)
+                (values.timestamp(start, "date"), values.timestamp(end, "date")) for start, end in _spans(parts, today)
             ]
             if spans:
                 found.append(Named(match[0], spans))

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decklog._search import embedding, health, index, query, ranking, relevance, upkeep
+from decklog._search import embedding, health, index, query, ranking, reindexing, relevance
 from decklog._search.cache import Cache
+from decklog._search.collection import Collection
 from decklog._search.embedding import Embedded, Embedder, ModelFailed
-from decklog._search.field import Field
-from decklog._search.health import Trouble
+from decklog._search.health import Problem
 from decklog._search.index import Corpus
 from decklog._search.ranking import Scored
 from decklog._search.snapshot import Array, Snapshot
@@ -23,7 +23,7 @@ _GIST_CHARACTERS = 2000  # Of a longer query, the rest counts by its words only.
 
 
 @dataclass(frozen=True)
-class Request:
+class SearchRequest:
     text: str
     conversational: bool = False
     """Whether documents with one label are the turns of a conversation."""
@@ -43,10 +43,10 @@ class Match(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Found:
+class Results:
     """The documents that match, and whatever kept the search from being whole."""
 
-    troubles: list[Trouble] = field(default_factory=list)
+    troubles: list[Problem] = field(default_factory=list)
     _scored: Scored | None = None
     _places: Array = field(default_factory=lambda: np.empty(0, dtype=np.int64))
 
@@ -79,11 +79,11 @@ class Finder:
         self._embedder = embedder
         self.cache = Cache()
 
-    def find(self, corpus: Corpus, scopes: Sequence[Address], request: Request) -> Found:
+    def find(self, corpus: Corpus, scopes: Sequence[Address], request: SearchRequest) -> Results:
         now, snapshots = self.cache.current(self._database, corpus, scopes)
-        troubles = troubles_of(corpus, snapshots)
+        troubles = problems_of(corpus, snapshots)
         if not request.text or not _has_candidates(snapshots, request):
-            return Found(troubles)
+            return Results(troubles)
         asked = query.parse(request.text, {name for each in snapshots.values() for name in each.speakers if name}, now)
         gist = (asked.gist if request.conversational else request.text)[:_GIST_CHARACTERS]
         embedded = None
@@ -95,31 +95,31 @@ class Finder:
             except ModelFailed as failure:
                 troubles.append(health.of_model(failure))
         if not (filled := [each for each in snapshots.values() if len(each)]):
-            return Found(troubles)
-        documents = Field(filled, request.conversational)
+            return Results(troubles)
+        documents = Collection(filled, request.conversational)
         scored = ranking.score(documents, asked, None if embedded is None else _cosines(filled, embedded))
         allowed = _allowed(documents, request)
         if not request.conversational:
             allowed &= relevance.of_memories(scored, unasked=request.unasked)
         elif request.abstain:
             allowed = relevance.of_messages(scored, allowed)
-        return Found(troubles, scored, np.flatnonzero(allowed))
+        return Results(troubles, scored, np.flatnonzero(allowed))
 
     def with_vectors(
-        self, corpus: Corpus, snapshots: dict[Address, Snapshot], troubles: list[Trouble]
+        self, corpus: Corpus, snapshots: dict[Address, Snapshot], troubles: list[Problem]
     ) -> dict[Address, Snapshot]:
         """Embed a batch of what has no vectors yet, and add to `troubles` what remains. Raises `ModelFailed`."""
         assert self._embedder is not None
         signature = self._embedder.signature()
         missing = {
-            scope: each.unembedded[-upkeep.BATCH :].tolist()
+            scope: each.unembedded[-reindexing.BATCH :].tolist()
             for scope, each in snapshots.items()
             if len(each.unembedded) and signature.matches(each.head.model)
         }
         if missing:
             with suppress(StoreUnavailable):  # A store that can only be read can still be searched.
                 for scope, docs in missing.items():
-                    upkeep.embed(self._database, self._embedder, corpus, scope, docs)
+                    reindexing.embed(self._database, self._embedder, corpus, scope, docs)
             _, snapshots = self.cache.current(self._database, corpus, list(snapshots))
         for scope, each in snapshots.items():
             # What another process has stored since is no trouble: the next search embeds it.
@@ -129,7 +129,7 @@ class Finder:
         return snapshots
 
 
-def troubles_of(corpus: Corpus, snapshots: dict[Address, Snapshot]) -> list[Trouble]:
+def problems_of(corpus: Corpus, snapshots: dict[Address, Snapshot]) -> list[Problem]:
     """What is wrong with these indexes, whichever embedder is used."""
     troubles = (
         health.of_damage(corpus, scope, each.damaged) or health.of_terms(corpus, scope, each.head)
@@ -138,13 +138,13 @@ def troubles_of(corpus: Corpus, snapshots: dict[Address, Snapshot]) -> list[Trou
     return list(filter(None, troubles))
 
 
-def _has_candidates(snapshots: dict[Address, Snapshot], request: Request) -> bool:
+def _has_candidates(snapshots: dict[Address, Snapshot], request: SearchRequest) -> bool:
     """Whether there is anything to rank. If not, no model is loaded."""
     filled = [each for each in snapshots.values() if len(each)]
-    return bool(filled) and (request.labels is None or bool(_allowed(Field(filled, False), request).any()))
+    return bool(filled) and (request.labels is None or bool(_allowed(Collection(filled, False), request).any()))
 
 
-def _allowed(documents: Field, request: Request) -> Array:
+def _allowed(documents: Collection, request: SearchRequest) -> Array:
     allowed = np.ones(len(documents), dtype=bool)
     if request.labels is not None:
         allowed &= np.isin(documents.label, [index.label_code(label) for label in request.labels])

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from decklog._search import analyser
 from decklog._search.embedding import ModelFailed, Signature
-from decklog._search.index import Corpus, Head
+from decklog._search.index import Corpus, IndexHeader
 from decklog._storage.scopes import Address
 
 
-class Trouble(NamedTuple):
+class Problem(NamedTuple):
     about: str
     problem: str
     """What is wrong. A model may read it."""
@@ -23,25 +23,27 @@ class Trouble(NamedTuple):
         return f"{self.problem} {self.advice}".strip()
 
 
-def of_model(failure: ModelFailed) -> Trouble:
-    return Trouble(
+def of_model(failure: ModelFailed) -> Problem:
+    return Problem(
         "embedder",
         f"The embedding model is not working ({failure}), so text is compared by its words alone.",
         "Mend the model, or turn it off with embedder=None or DECKLOG_MODEL=off.",
     )
 
 
-def of_terms(corpus: Corpus, scope: Address, head: Head) -> Trouble | None:
+def of_terms(corpus: Corpus, scope: Address, head: IndexHeader) -> Problem | None:
     if head.analyser == analyser.version():
         return None
     return _mended_by_reindex(corpus, scope, "is unfinished or from another release, so some words may be missed")
 
 
-def of_damage(corpus: Corpus, scope: Address, damaged: int) -> Trouble | None:
+def of_damage(corpus: Corpus, scope: Address, damaged: int) -> Problem | None:
     return _mended_by_reindex(corpus, scope, "has damaged entries, so some items may be missed") if damaged else None
 
 
-def of_vectors(corpus: Corpus, scope: Address, head: Head, signature: Signature, unembedded: int) -> Trouble | None:
+def of_vectors(
+    corpus: Corpus, scope: Address, head: IndexHeader, signature: Signature, unembedded: int
+) -> Problem | None:
     if not signature.matches(head.model):
         return _mended_by_reindex(corpus, scope, "was built with another embedder, so only words are compared")
     if unembedded:
@@ -49,9 +51,9 @@ def of_vectors(corpus: Corpus, scope: Address, head: Head, signature: Signature,
     return None
 
 
-def _mended_by_reindex(corpus: Corpus, scope: Address, fault: str) -> Trouble:
+def _mended_by_reindex(corpus: Corpus, scope: Address, fault: str) -> Problem:
     command = shlex.join(["decklog", "reindex", "--agent", scope.agent])
-    return Trouble(
+    return Problem(
         f"{corpus.name} index",
         f"The {corpus.name} index of {scope} {fault}.",
         f"Call store.reindex(), or run: {command}",

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from enum import IntFlag
 from typing import NamedTuple
 
-from decklog._search import analyser, damage, embedding, lineage, vocabulary
+from decklog._search import analyser, damage, embedding, lineage, stop_words
 from decklog._search.damage import CheckedEntry
 from decklog._search.embedding import Signature
 from decklog._storage import values
+from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Transaction
 
 UNFINISHED = ""
 """In place of an analyser's version, while entries are missing or come from several."""
@@ -62,7 +62,7 @@ class Entry(NamedTuple):
     vectors: bytes | None
 
 
-class Head(NamedTuple):
+class IndexHeader(NamedTuple):
     analyser: str
     model: bytes | None
     """The signature of the embedder that made its vectors."""
@@ -83,7 +83,7 @@ def prepare(document: Document, vectors: bytes | None = None) -> Entry:
     words = Counter(analyser.words(document.text))
     has = {
         Trait.ASKS: any(mark in document.text for mark in "?？؟"),
-        Trait.TELLS_TIME: not vocabulary.TIME_WORDS.isdisjoint(words),
+        Trait.TELLS_TIME: not stop_words.TIME_WORDS.isdisjoint(words),
         Trait.NAMES_SOMETHING: _NAME_OR_NUMBER.search(document.text) is not None,
         Trait.ABOUT_THE_LISTENER: words["you"] + words["your"] > words["i"] + words["my"] + words["me"] + words["we"],
     }
@@ -92,26 +92,28 @@ def prepare(document: Document, vectors: bytes | None = None) -> Entry:
     return Entry(label_code(document.label), document.speaker, document.at, traits, terms, vectors)
 
 
-def head(tx: Transaction, corpus: Corpus, scope: Address) -> Head | None:
-    return heads(tx, corpus, [scope]).get(scope.id)
+def read_header(tx: Transaction, corpus: Corpus, scope: Address) -> IndexHeader | None:
+    return read_headers(tx, corpus, [scope]).get(scope.id)
 
 
-def heads(tx: Transaction, corpus: Corpus, scopes: Sequence[Address]) -> dict[str, Head]:
+def read_headers(tx: Transaction, corpus: Corpus, scopes: Sequence[Address]) -> dict[str, IndexHeader]:
     marks = ", ".join("?" * len(scopes))
     query = (
         f"SELECT scope, analyser, {damage.blob('model')}, generation, changes FROM decklog_indexes "
         f"WHERE scope IN ({marks}) AND corpus = ?"
     )
     rows = tx.all(query, *damage.BLOB_PARAMETERS, *(scope.id for scope in scopes), corpus.name)
-    return {row[0]: Head(*row[1:]) for row in rows}
+    return {row[0]: IndexHeader(*row[1:]) for row in rows}
 
 
-def entries_of(tx: Transaction, corpus: Corpus, scope: Address, head: Head, docs: Sequence[int]) -> list[CheckedEntry]:
+def entries_of(
+    tx: Transaction, corpus: Corpus, scope: Address, head: IndexHeader, docs: Sequence[int]
+) -> list[CheckedEntry]:
     return _checked(tx, corpus, scope, head, f"doc IN ({numbers(docs)})")
 
 
 def entries_after(
-    tx: Transaction, corpus: Corpus, scope: Address, head: Head, last: int, batch: int
+    tx: Transaction, corpus: Corpus, scope: Address, head: IndexHeader, last: int, batch: int
 ) -> Iterator[list[CheckedEntry]]:
     """The entries whose `seq` is above `last`, in order and in batches."""
     while entries := _checked(tx, corpus, scope, head, f"seq > {last} ORDER BY seq LIMIT {batch}"):
@@ -123,20 +125,20 @@ def entries_after(
 
 def count_damaged(tx: Transaction, corpus: Corpus, scope: Address) -> int:
     """Reads the whole index."""
-    stored = head(tx, corpus, scope)
+    stored = read_header(tx, corpus, scope)
     batches = entries_after(tx, corpus, scope, stored, 0, _ENTRIES_PER_CHECK) if stored else ()
     return sum(entry.damaged for entries in batches for entry in entries)
 
 
-def _checked(tx: Transaction, corpus: Corpus, scope: Address, head: Head, picked: str) -> list[CheckedEntry]:
+def _checked(tx: Transaction, corpus: Corpus, scope: Address, head: IndexHeader, picked: str) -> list[CheckedEntry]:
     query = f"SELECT {damage.COLUMNS} FROM decklog_entries WHERE {_OF_INDEX} AND {picked}"
     return [damage.checked(row, head.model) for row in tx.all(query, *damage.PARAMETERS, scope.id, corpus.name)]
 
 
-def save_head(tx: Transaction, corpus: Corpus, scope: Address, new: Head) -> None:
-    updates = ", ".join(f"{name} = excluded.{name}" for name in Head._fields)
+def save_header(tx: Transaction, corpus: Corpus, scope: Address, new: IndexHeader) -> None:
+    updates = ", ".join(f"{name} = excluded.{name}" for name in IndexHeader._fields)
     tx.insert(
-        f"decklog_indexes (scope, corpus, {', '.join(Head._fields)})",
+        f"decklog_indexes (scope, corpus, {', '.join(IndexHeader._fields)})",
         [(scope.id, corpus.name, *new)],
         f"ON CONFLICT (scope, corpus) DO UPDATE SET {updates}",
     )
@@ -158,7 +160,7 @@ def _insert(
     replaced_stamps: Mapping[int, bytes | None],
 ) -> None:
     version = analyser.version()
-    old = head(tx, corpus, scope) or Head(version, None, values.new_id(), 0)
+    old = read_header(tx, corpus, scope) or IndexHeader(version, None, values.new_id(), 0)
     model = old.model
     if signature is not None and signature.matches(model):
         model = model or signature.vector
@@ -176,7 +178,7 @@ def _insert(
         ],
     )
     built_by = version if old.analyser == version else UNFINISHED
-    save_head(tx, corpus, scope, Head(built_by, model, old.generation, old.changes + 1))
+    save_header(tx, corpus, scope, IndexHeader(built_by, model, old.generation, old.changes + 1))
 
 
 def replace(

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, TypeAlias
 
-from decklog._storage.turns import Mutex
+from decklog._storage.locks import Mutex
 from decklog.errors import InvalidInput
 
 Function: TypeAlias = Callable[[list[str]], Any]

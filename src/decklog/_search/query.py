@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from decklog._search import analyser, dates, vocabulary
+from decklog._search import analyser, dates, stop_words
 from decklog._storage import values
 
 MAX_BYTES = 1024 * 1024
@@ -58,5 +58,5 @@ def parse(text: str, speakers: Iterable[str], now: int) -> Query:
 @lru_cache(maxsize=16_384)
 def _name(speaker: str) -> tuple[str, ...]:
     words = analyser.words(speaker)
-    ordinary = words and (words[0] in vocabulary.ROLES or words[0] in vocabulary.STOP_WORDS)
+    ordinary = words and (words[0] in stop_words.ROLES or words[0] in stop_words.STOP_WORDS)
     return () if ordinary else tuple(words)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decklog._search.field import Field
+from decklog._search.collection import Collection
 from decklog._search.index import Trait
 from decklog._search.query import Query
 from decklog._search.snapshot import Array
@@ -41,7 +41,7 @@ _WORTH_TELLING = 0.25  # A cosine.
 class Words:
     """What the terms of a query find, for each document. All terms go together, since NumPy costs by the call."""
 
-    def __init__(self, field: Field, query: Query) -> None:
+    def __init__(self, field: Collection, query: Query) -> None:
         # In a talk, a speaker's name is in the turns of those who address them, so it is no sign of their own.
         aside = query.names if field.conversational and query.topic else frozenset()
         uses = field.uses(sorted(term for term in query.terms if term not in aside))
@@ -71,7 +71,7 @@ class Words:
 
 @dataclass(frozen=True)
 class Scored:
-    field: Field
+    field: Collection
     query: Query
     score: Array
     words: Words
@@ -95,7 +95,7 @@ class Scored:
         return tuple(reasons) or ("weak match",)
 
 
-def score(field: Field, query: Query, cosine: Array | None) -> Scored:
+def score(field: Collection, query: Query, cosine: Array | None) -> Scored:
     words = Words(field, query)
     by_speaker = field.spoken_by(query.speakers[0]) if query.speakers else np.zeros(len(field), dtype=bool)
     dated = _dated(field, query)
@@ -128,14 +128,14 @@ def _has(places: Array, place: int) -> bool:
     return bool(at < len(places) and places[at] == place)
 
 
-def _shares(field: Field, places: Array | slice) -> dict[int, Array | float]:
+def _shares(field: Collection, places: Array | slice) -> dict[int, Array | float]:
     """How much of a turn counts for the turn that is so many steps later."""
     near = WEIGHTS["neighbours"]
     asks = field.traits[places] & Trait.ASKS.value > 0
     return {1: near + WEIGHTS["question"] * asks, 2: near, -1: near, -2: near * 2 / 3}
 
 
-def _around(field: Field, pairs: Array, places: Array, amounts: Array) -> tuple[Array, Array]:
+def _around(field: Collection, pairs: Array, places: Array, amounts: Array) -> tuple[Array, Array]:
     """Pairs of a term and a place with their amounts, and the shares that count for the turns on either side."""
     all_pairs, all_amounts, groups = [pairs], [amounts], field.group[places]
     for step, share in _shares(field, places).items():
@@ -152,7 +152,7 @@ def _summed(pairs: Array, amounts: Array, size: int) -> tuple[Array, Array, Arra
     return distinct // size, distinct % size, np.bincount(slots, amounts)
 
 
-def _meaning(field: Field, cosine: Array) -> Array:
+def _meaning(field: Collection, cosine: Array) -> Array:
     own = above_typical(cosine).clip(min=0)
     total = own.copy()
     if field.conversational:
@@ -163,7 +163,7 @@ def _meaning(field: Field, cosine: Array) -> Array:
     return np.asarray(total)
 
 
-def _dated(field: Field, query: Query) -> Array:
+def _dated(field: Collection, query: Query) -> Array:
     found = np.zeros(len(field))
     for start, end in (span for date in query.dates for span in date.spans):
         found[(field.at >= end) & (field.at < end + _TOLD_WITHIN) & (found == 0)] = _TOLD_LATER
@@ -171,7 +171,7 @@ def _dated(field: Field, query: Query) -> Array:
     return found
 
 
-def _likely_to_inform(field: Field, query: Query) -> Array:
+def _likely_to_inform(field: Collection, query: Query) -> Array:
     longer = np.log((field.length + 1) / (field.length.mean() + 1), dtype=np.float32).clip(-2, 1)
     prior: Array = WEIGHTS["length"] * longer + WEIGHTS["specifics"] * field.has(Trait.NAMES_SOMETHING)
     prior -= WEIGHTS["listener"] * field.has(Trait.ABOUT_THE_LISTENER)
@@ -180,7 +180,7 @@ def _likely_to_inform(field: Field, query: Query) -> Array:
     return prior
 
 
-def _vary(field: Field, total: Array) -> None:
+def _vary(field: Collection, total: Array) -> None:
     """A question often needs turns from several conversations, and a turn's neighbours are one `read` away."""
     least = np.partition(total, -_VARIED)[-_VARIED] if len(total) > _VARIED else -np.inf
     best = np.flatnonzero(total > least)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from decklog._search.analyser import CODE_BYTES
 from decklog._search.damage import CheckedEntry
-from decklog._search.index import Head
+from decklog._search.index import IndexHeader
 from decklog._search.lineage import Witnesses
-from decklog._storage.transaction import Transaction
+from decklog._storage.database import Transaction
 
 Array: TypeAlias = NDArray[Any]
 
@@ -92,7 +92,12 @@ class Snapshot:
     """Each array has a place for each live document, in order of label and then of arrival."""
 
     def __init__(
-        self, head: Head, last: int, witnesses: Witnesses, segments: Sequence[Segment], speakers: dict[str | None, int]
+        self,
+        head: IndexHeader,
+        last: int,
+        witnesses: Witnesses,
+        segments: Sequence[Segment],
+        speakers: dict[str | None, int],
     ) -> None:
         self.head = head
         self.last = last
@@ -127,7 +132,7 @@ class Snapshot:
     def __len__(self) -> int:
         return len(self.doc)
 
-    def is_continued_by(self, tx: Transaction, head: Head | None) -> bool:
+    def is_continued_by(self, tx: Transaction, head: IndexHeader | None) -> bool:
         """Whether the stored index is this one, with at most some entries added or replaced since."""
         return (
             head is not None

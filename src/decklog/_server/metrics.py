@@ -11,10 +11,11 @@ from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import decklog
+from decklog._runs import unfinished
 from decklog._server import gate
+from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Transaction
-from decklog._work import alerts, unfinished
+from decklog._trail import alerts
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10)
 _GAUGES = {
@@ -88,5 +89,5 @@ def _counts(tx: Transaction, scope: Address) -> dict[str, int]:
         "unknown_effects": states["unknown"],
         "pending_approvals": states["awaiting_approval"],
         "failed_effects": states["failed"],
-        "open_alerts": len(alerts.listed(tx, scope, None)),
+        "open_alerts": len(alerts.list_alerts(tx, scope, None)),
     }

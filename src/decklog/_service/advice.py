@@ -2,7 +2,7 @@
 
 import json
 
-from decklog._briefing import redaction
+from decklog._brief import redaction
 from decklog._storage import values
 from decklog.errors import AlreadyDone, ArgumentsChanged, DecklogError
 

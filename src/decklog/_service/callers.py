@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from decklog._storage.tokens import ROLES
+from decklog._service.access_tokens import ROLES
 from decklog.errors import InvalidInput, Refused
 
 

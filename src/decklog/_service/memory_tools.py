@@ -3,12 +3,12 @@
 from functools import partial
 from typing import Any
 
-from decklog._handles.scope import Scope
-from decklog._memory.history import Message
+from decklog._history.messages import Message
 from decklog._memory.memories import STANDING, TOPICAL, Memory
 from decklog._service import documents
 from decklog._service.schemas import FLAG, TEXT, described, fields, list_of, one_of
 from decklog._service.toolbox import Tool
+from decklog._store.scope import Scope
 
 SOURCE = "model"
 

@@ -4,26 +4,27 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from decklog._briefing.brief import Gap
-from decklog._handles.effects import Begun
-from decklog._handles.run import Run
-from decklog._handles.scope import Scope
+from decklog._brief.gaps import Gap
+from decklog._effects import transitions as effect_transitions
+from decklog._effects.handle import Begun
+from decklog._effects.options import Repeat, Token
+from decklog._effects.records import Effect
+from decklog._history.messages import Conversation, Hit, Message
+from decklog._leases.claims import Claim, ClaimRecord
 from decklog._memory import memories, notes
-from decklog._memory.history import Conversation, Hit, Message
 from decklog._memory.memories import Memory
-from decklog._memory.repetition.verdicts import Verdict
-from decklog._memory.said import SaidEntry
+from decklog._repetition.said import SaidEntry
+from decklog._repetition.verdicts import Verdict
+from decklog._runs import transitions as run_transitions
+from decklog._runs.records import RunRecord
 from decklog._service import documents
 from decklog._service.schemas import ANY, COUNT, FLAG, MAPPING, SECONDS, TEXT, TIME, Schema, fields, list_of, one_of
-from decklog._storage.events import Event
+from decklog._state.readings import Reading
 from decklog._storage.listing import DEFAULT_LIMIT
-from decklog._work import effects, runs
-from decklog._work.alerts import Alert
-from decklog._work.claims import Claim, ClaimRecord
-from decklog._work.effects import Effect
-from decklog._work.readings import Reading
-from decklog._work.recovery import Repeat, Token
-from decklog._work.runs import RunRecord
+from decklog._store.run import Run
+from decklog._store.scope import Scope
+from decklog._trail.alerts import Alert
+from decklog._trail.events import Event
 from decklog.errors import InvalidInput, NotFound
 
 T = TypeVar("T")
@@ -138,12 +139,12 @@ _READING = [
     Operation("runs.get", "read", "One run",
         fields(_KEY), RunRecord, lambda s, key: _found(s.runs.get(key), f"run {key!r}")),
     Operation("runs.all", "read", "The runs",
-        fields(status=one_of(runs.STATUSES), prefix=TEXT, limit=_LIMIT),
+        fields(status=one_of(run_transitions.STATUSES), prefix=TEXT, limit=_LIMIT),
         list[RunRecord], lambda s, **a: s.runs.all(**a)),
     Operation("effects.get", "read", "One effect",
         fields(_KEY), Effect, lambda s, key: _found(s.effects.get(key), f"effect {key!r}")),
     Operation("effects.all", "read", "The effects",
-        fields(status=one_of(effects.STATUSES), prefix=TEXT, run=TEXT, limit=_LIMIT),
+        fields(status=one_of(effect_transitions.STATUSES), prefix=TEXT, run=TEXT, limit=_LIMIT),
         list[Effect], lambda s, **a: s.effects.all(**a)),
     Operation("claims.all", "read", "The claims that are held",
         fields(limit=_LIMIT), list[ClaimRecord], lambda s, **a: s.claims.all(**a)),

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from decklog._handles.scope import Scope
-from decklog._handles.store import Store
-from decklog._handles.tokens import Tokens
 from decklog._service import documents, schemas
+from decklog._service.access_tokens import AccessTokens, Kind
 from decklog._service.callers import Caller
 from decklog._service.operations import OPERATIONS
-from decklog._storage.tokens import Kind
-from decklog._storage.transaction import acting_as
+from decklog._storage.database import acting_as
+from decklog._store.scope import Scope
+from decklog._store.store import Store
 
 
 class Service:
@@ -19,7 +18,7 @@ class Service:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.tokens = Tokens(store)
+        self.tokens = AccessTokens(store)
 
     def identify(self, secret: str, kind: Kind = "bearer") -> Caller | None:
         """Whose secret it is, if it is live."""

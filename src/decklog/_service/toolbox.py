@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from decklog._briefing import redaction
-from decklog._handles.scope import Scope
+from decklog._brief import redaction
 from decklog._service import advice, schemas
 from decklog._service.callers import Forbidden
 from decklog._service.schemas import Schema
 from decklog._service.templates import KeyTemplate
 from decklog._storage import values
+from decklog._store.scope import Scope
 from decklog.errors import DecklogError, InvalidInput
 
 # A model must pass these on exactly as they are.

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from decklog._handles.scope import Scope
+from decklog._effects.records import OutcomeKind
 from decklog._service import documents
 from decklog._service.schemas import ANY, COUNT, MAPPING, SECONDS, TEXT, described, fields, one_of
 from decklog._service.templates import KeyTemplate
 from decklog._service.toolbox import Tool
-from decklog._work.attempts import Outcome
+from decklog._store.scope import Scope
 from decklog.errors import InvalidInput, Refused
 
 _AFTER_REPORT = {"done": "Do not repeat it.", "failed": "Call begin_effect before any other try."}
@@ -88,7 +88,7 @@ def _begin_effect(
     return {"go": False, "key": key, "result": documents.plain(begun.result), "next": "Already done. Do not repeat it."}
 
 
-def _finish_effect(scope: Scope, ticket: str, outcome: Outcome, **report: Any) -> dict[str, Any]:
+def _finish_effect(scope: Scope, ticket: str, outcome: OutcomeKind, **report: Any) -> dict[str, Any]:
     effect = scope.effects.finish(ticket, outcome=outcome, **report)
     if outcome == "done" and effect.status != "done":
         raise Refused(

@@ -1,12 +1,11 @@
 """Long jobs as short transactions, with a pause between them, so that no other writer waits long."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from itertools import islice
 from typing import Any, TypeVar
 
-from decklog._storage.database import Database, Work
-from decklog._storage.transaction import Row
+from decklog._storage.database import Database, Row, Work
 
 T = TypeVar("T")
 
@@ -23,7 +22,7 @@ def write(database: Database, work: Work[T], *, repeatable: bool = True) -> T:
     return result
 
 
-def of(items: Iterable[T]) -> Iterator[list[T]]:
+def in_batches(items: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, ROWS)):
         yield batch
@@ -40,8 +39,12 @@ def among(seqs: Iterable[int], condition: str) -> str:
 def pages(database: Database, columns: str, table: str, condition: str, *params: Any) -> Iterator[list[Row]]:
     """The `seq` and the columns of the rows that match, a page at a time, with no transaction open in between."""
     seqs = database.read(lambda tx: tx.all(f"SELECT seq FROM {table} WHERE {condition}", *params))
-    for batch in of(sorted(seq for (seq,) in seqs)):
+    for batch in in_batches(sorted(seq for (seq,) in seqs)):
         # The condition is repeated since SQLite may have given a deleted row's number to another.
         query = f"SELECT seq, {columns} FROM {table} WHERE {among(batch, condition)}"
         if rows := database.read(lambda tx: tx.all(query, *params)):  # noqa: B023
             yield rows
+
+
+def placeholders(items: Sized) -> str:
+    return ", ".join("?" * len(items)) or "NULL"

@@ -1,29 +1,107 @@
-"""What the two databases have in common: how one is chosen, and how a transaction is run."""
+"""What the two databases have in common: a transaction, and how one is run."""
 
 from __future__ import annotations
 
-import os
-import re
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
-from decklog._storage import turns, values
-from decklog._storage.transaction import Clock, CommitThenRaise, Row, Transaction
-from decklog._storage.turns import LOCK_TIMEOUT as LOCK_TIMEOUT
-from decklog._storage.turns import Turn
-from decklog.errors import CommitInDoubt, DecklogError, InvalidInput
+from decklog._storage import locks, values
+from decklog._storage.locks import LOCK_TIMEOUT as LOCK_TIMEOUT
+from decklog._storage.locks import Waiter
+from decklog.errors import CommitInDoubt, DecklogError
+
+Row: TypeAlias = tuple[Any, ...]
+
+_acting: ContextVar[str | None] = ContextVar("acting_as", default=None)
+
+
+@contextmanager
+def acting_as(actor: str) -> Iterator[None]:
+    """Name another actor in the trail, in this thread or task, so that one open store can serve many callers."""
+    outside = _acting.set(actor)
+    try:
+        yield
+    finally:
+        _acting.reset(outside)
+
+
+def current_actor(default: str) -> str:
+    return _acting.get() or default
+
+
+class CommitThenRaise(Exception):
+    """Raised inside a transaction to refuse a call but keep what was written, such as an alert or a request."""
+
+    def __init__(self, error: DecklogError) -> None:
+        self.error = error
+
+
+class Transaction(ABC):
+    """Runs SQL that both databases understand, with `?` for each parameter and nowhere else."""
+
+    def __init__(self, actor: str, fixed_time: int | None) -> None:
+        self.actor = current_actor(actor)
+        self.notices: list[object] = []
+        """What the store is told once this transaction has committed."""
+        self.recorded: list[tuple[str, str | None]] = []
+        """The kind and key of each event that it has added to the trail."""
+        self._fixed_time = fixed_time
+
+    @property
+    def now(self) -> int:
+        """The database's clock, in microseconds."""
+        return self._database_time() if self._fixed_time is None else self._fixed_time
+
+    @abstractmethod
+    def lock(self, scope_id: str, kind: str, name: str = "") -> None:
+        """Keep out other transactions that lock the same name, until this one ends. The row need not exist.
+
+        Lock before reading whatever a write depends on. SQLite has one writer anyway; PostgreSQL needs this.
+        """
+
+    @abstractmethod
+    def lock_scope(self, scope_id: str) -> None:
+        """Keep out every transaction that locks any name in the scope."""
+
+    @abstractmethod
+    def execute(self, sql: str, *params: Any) -> None:
+        """Run a statement that returns nothing. An error in it may surface at a later call, or at the commit."""
+
+    @abstractmethod
+    def all(self, sql: str, *params: Any) -> list[Row]:
+        """Run a statement, and return its rows."""
+
+    @abstractmethod
+    def insert(self, into: str, rows: Iterable[Sequence[Any]], conflict: str = "") -> None:
+        """Add many rows to `into`, written as "table (column, ...)", with an optional ON CONFLICT clause."""
+
+    def expect(self, sql: str, *params: Any) -> None:  # noqa: B027
+        """Say that this query will follow the next one, so that they can share a round trip. It changes no result."""
+
+    def one(self, sql: str, *params: Any) -> Row | None:
+        rows = self.all(sql, *params)
+        return rows[0] if rows else None
+
+    def value(self, sql: str, *params: Any) -> Any:
+        """The first column of the first row, or `None`."""
+        row = self.one(sql, *params)
+        return None if row is None else row[0]
+
+    @abstractmethod
+    def _database_time(self) -> int: ...
+
+
+Clock: TypeAlias = Callable[[], float]
 
 T = TypeVar("T")
 Work: TypeAlias = Callable[[Transaction], T]
 Mode: TypeAlias = Literal["read", "synced", "unsynced"]
 Obstacle: TypeAlias = Literal["reader", "size"]
-
-_POSTGRES = re.compile(r"^postgres(ql)?(\+\w+)?://")  # SQLAlchemy names a driver after the plus.
-# A mistyped URL must not become the name of a new, empty store.
-_NOT_A_PATH = re.compile(r"^:memory:$|://|^\W?(postgres(ql)?|sqlite|file):|(^|\s)(host|dbname|password)=")
 
 
 class Column(NamedTuple):
@@ -33,7 +111,7 @@ class Column(NamedTuple):
 
 
 class _ThisThread(threading.local):
-    writes: tuple[tuple[Turn, tuple[str, ...]], ...] = ()
+    writes: tuple[tuple[Waiter, tuple[str, ...]], ...] = ()
     """Its latest writes, each with the identity of its store."""
     queued_at: float | None = None
     """When its job was handed in, if that had to wait for a thread. The job's first write counts that wait."""
@@ -64,7 +142,7 @@ class Database(ABC):
 
     def read(self, work: Work[T]) -> T:
         """Run `work` on one snapshot. It blocks no writer."""
-        return self._transact(work, "read", time.monotonic() + turns.LOCK_TIMEOUT)
+        return self._transact(work, "read", time.monotonic() + locks.LOCK_TIMEOUT)
 
     def write(self, work: Work[T], *, synced: bool = True, repeatable: bool = False) -> T:
         """Run `work` and commit.
@@ -139,14 +217,14 @@ class Database(ABC):
     def _as_writer(self, write: Callable[[float], T]) -> T:
         """Call `write` with its deadline, unless it would have to wait for a write that its own thread has begun."""
         if self._is_writing():
-            raise turns.interrupted(f"was writing to {self.location}")
+            raise locks.reentry_error(f"was writing to {self.location}")
         queued_at, this_thread.queued_at = this_thread.queued_at, None
         # A queue that moves is not a held lock, however long it is.
         began = time.monotonic() if queued_at is None else max(queued_at, self._wrote_at)
-        turn = Turn()
+        turn = Waiter()
         this_thread.writes = (*[each for each in this_thread.writes if each[0].under_way], (turn, self.identity))
         try:
-            result = turn.run(lambda: write(began + turns.LOCK_TIMEOUT))
+            result = turn.run(lambda: write(began + locks.LOCK_TIMEOUT))
             self._wrote_at = time.monotonic()
             return result
         finally:
@@ -169,41 +247,3 @@ def _write_what_was_put_off() -> None:
             import logging
 
             logging.getLogger("decklog").warning("A write that a signal handler asked for has failed: %s", error)
-
-
-def connect(url: str | os.PathLike[str] | None, *, actor: str, create: bool, clock: Clock | None) -> Database:
-    """Open the store at `url`, else at `$DECKLOG_URL`, else in the user's data folder."""
-    from decklog._storage import migrate
-
-    database = _choose(_locate(url), actor, create, clock)
-    try:
-        migrate.prepare(database, create=create)
-        database.identify()
-    except BaseException:
-        database.close()
-        raise
-    return database
-
-
-def _locate(url: str | os.PathLike[str] | None) -> str | None:
-    if url is None:
-        return os.environ.get("DECKLOG_URL") or None
-    location = os.fspath(url) if isinstance(url, os.PathLike) else url
-    return values.text(location, "store's location", limit=4096)
-
-
-def _choose(location: str | None, actor: str, create: bool, clock: Clock | None) -> Database:
-    if location is not None and _POSTGRES.match(location):
-        try:
-            from decklog._storage.postgres import Postgres
-        except ImportError as error:
-            raise InvalidInput(
-                f"PostgreSQL needs its driver ({error}). Install decklog with its extra: pip install '.[postgres]'"
-            ) from None
-        return Postgres(_POSTGRES.sub("postgresql://", location), actor, clock)
-    # The location is not quoted, since it may hold a password.
-    if location is not None and _NOT_A_PATH.search(location):
-        raise InvalidInput("The store's location must be a file path or a postgresql://… URL. Pass one of those.")
-    from decklog._storage.sqlite import SQLite
-
-    return SQLite(location, actor, clock, create=create)

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Protocol
 
-from decklog._storage import turns
+from decklog._storage import locks
 
 _PAUSE_SECONDS = 0.002
 _HANDLER_SECONDS = 0.5  # Other threads may be waiting for the transaction that the forking thread has interrupted.
@@ -32,17 +32,17 @@ class Connections(Protocol):
 
 
 _pools: "set[weakref.ref[Connections]]" = set()  # Unlike a WeakSet, it can be copied while other threads add to it.
-_forks_under_way: list[None] = []
+forks_under_way: list[None] = []
 _this_thread = threading.local()
 
 
-def watch(pool: Connections) -> None:
+def watch_pool(pool: Connections) -> None:
     _pools.add(weakref.ref(pool, _pools.discard))
 
 
 def must_pause() -> bool:
     """Whether a new transaction must wait for a fork, which it need not if the fork is waiting for this thread."""
-    if not _forks_under_way or getattr(_this_thread, "forking", False):
+    if getattr(_this_thread, "forking", False):
         return False
     return sum(pool.serves_this_thread() for pool in _watched()) < 2  # One of them is the pool that asks.
 
@@ -53,11 +53,11 @@ def _watched() -> list[Connections]:
 
 def _wait_for_quiet() -> None:
     began = time.monotonic()
-    patience = _HANDLER_SECONDS if any(pool.serves_this_thread() for pool in _watched()) else turns.LOCK_TIMEOUT
+    patience = _HANDLER_SECONDS if any(pool.serves_this_thread() for pool in _watched()) else locks.LOCK_TIMEOUT
     _this_thread.forking = True
     try:
         with _logging_unlocked():
-            while time.monotonic() < began + turns.LOCK_TIMEOUT:
+            while time.monotonic() < began + locks.LOCK_TIMEOUT:
                 busy = [pool for pool in _watched() if not pool.close_idle()]
                 if (not busy or time.monotonic() > began + patience) and not _another_thread_imports():
                     return
@@ -81,7 +81,7 @@ def _logging_unlocked() -> Iterator[None]:
         yield
     finally:
         if owed and lock() is not None:
-            lock().acquire(timeout=turns.LOCK_TIMEOUT)
+            lock().acquire(timeout=locks.LOCK_TIMEOUT)
 
 
 def _another_thread_imports() -> bool:
@@ -105,7 +105,7 @@ def _is_ours(module: str) -> bool:
 
 
 def _reset_in_child() -> None:
-    _forks_under_way.clear()
+    forks_under_way.clear()
     _forget_broken_imports()
     for pool in _watched():
         pool.reset_in_child()
@@ -136,4 +136,23 @@ def _unlock_cached_properties() -> None:
 
 # Hooks run before a fork in the reverse of this order. The count is kept by built-ins, which no signal can cut short.
 os.register_at_fork(before=_wait_for_quiet, after_in_child=_reset_in_child)
-os.register_at_fork(before=functools.partial(_forks_under_way.append, None), after_in_parent=_forks_under_way.pop)
+os.register_at_fork(before=functools.partial(forks_under_way.append, None), after_in_parent=forks_under_way.pop)
+
+
+class Resettable(Protocol):
+    def reset_in_child(self) -> None: ...
+
+
+_resettable: "weakref.WeakSet[Resettable]" = weakref.WeakSet()
+
+
+def reset_after_fork(thing: Resettable) -> None:
+    _resettable.add(thing)
+
+
+def _reset_all() -> None:
+    for thing in _resettable:
+        thing.reset_in_child()
+
+
+os.register_at_fork(after_in_child=_reset_all)

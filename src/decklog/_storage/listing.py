@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from decklog._storage import values
-from decklog._storage.transaction import Row, Transaction
+from decklog._storage.database import Row, Transaction
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ def newest_of(items: Sequence[T], limit: int | None) -> Listing[T]:
     return Listing(items[omitted:], omitted)
 
 
-class Selection:
+class Select:
     """A query over a table that has a `seq` column, built one condition at a time."""
 
     def __init__(self, columns: str, source: str) -> None:
@@ -35,19 +35,19 @@ class Selection:
         self._conditions = ["TRUE"]
         self._params: list[Any] = []
 
-    def where(self, condition: str, *params: Any) -> "Selection":
+    def where(self, condition: str, *params: Any) -> "Select":
         self._conditions.append(condition)
         self._params.extend(params)
         return self
 
-    def equal(self, column: str, value: str | None) -> "Selection":
+    def equal(self, column: str, value: str | None) -> "Select":
         """Keep rows with this value. `None` keeps all."""
         return self if value is None else self.where(f"{column} = ?", value)
 
-    def among(self, column: str, allowed: Sequence[str]) -> "Selection":
+    def among(self, column: str, allowed: Sequence[str]) -> "Select":
         return self.where(f"{column} IN ({', '.join('?' * len(allowed)) or 'NULL'})", *allowed)
 
-    def starting(self, column: str, prefix: str | None) -> "Selection":
+    def starting(self, column: str, prefix: str | None) -> "Select":
         """Keep rows that start with `prefix`, which unlike in LIKE has no special characters."""
         if prefix is None or prefix == "":
             return self

@@ -9,8 +9,7 @@ import re
 import time
 
 from decklog._storage import values
-from decklog._storage.database import LOCK_TIMEOUT, Database
-from decklog._storage.transaction import Transaction
+from decklog._storage.database import LOCK_TIMEOUT, Database, Transaction
 from decklog.errors import NotFound, Refused, StoreUnavailable
 
 FORMAT = 2

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
-from decklog._storage import forking, turns
-from decklog._storage.turns import Line, Turn
+from decklog._storage import forking, locks
+from decklog._storage.locks import Waiter, WaitQueue
 from decklog.errors import Refused, StoreUnavailable
 
 
@@ -32,7 +32,7 @@ class _Slot(Generic[C]):
     """The place of one connection. Only the turn that is first in its line may touch it."""
 
     def __init__(self) -> None:
-        self.line = Line()
+        self.line = WaitQueue()
         self.connection: C | None = None
         self.used = False  # True from before a use until the connection is known to be clean.
 
@@ -48,15 +48,15 @@ class Pool(Generic[C]):
     def __init__(self, connect: Callable[[], C], size: int, location: str) -> None:
         self._connect = connect
         self._location = location
-        self._line = Line(size)
+        self._line = WaitQueue(size)
         self._slots: list[_Slot[C]] = [_Slot() for _ in range(size)]
         self._spares: list[_Slot[C]] = []
         self.closed = False
-        forking.watch(self)
+        forking.watch_pool(self)
 
     def use(self, work: Callable[[C], T], deadline: float) -> T:
         """Run `work` on a connection. However it ends, no transaction is left open and no lock held."""
-        turn = Turn()
+        turn = Waiter()
         taken: list[_Slot[C]] = []
 
         def borrow() -> T:
@@ -87,10 +87,10 @@ class Pool(Generic[C]):
         for slot in (*self._slots, *self._spares):
             if slot.connection is not None:
                 slot.connection.disown()
-        self._line = Line(len(self._slots))
+        self._line = WaitQueue(len(self._slots))
         self._slots, self._spares = [_Slot() for _ in self._slots], []
 
-    def _take(self, turn: Turn, taken: list[_Slot[C]], deadline: float) -> _Slot[C]:
+    def _take(self, turn: Waiter, taken: list[_Slot[C]], deadline: float) -> _Slot[C]:
         self._refuse_if_closed()
         if self.serves_this_thread():  # A signal handler must not wait behind the call that it has interrupted.
             taken.append(_Slot())
@@ -108,18 +108,18 @@ class Pool(Generic[C]):
                 if slot.line.enter_if_free(turn):
                     # Asked only now, so that a fork or a close either sees this turn or is seen by it.
                     self._refuse_if_closed()
-                    if not forking.must_pause():
+                    if not (forking.forks_under_way and forking.must_pause()):
                         return slot
                     slot.line.leave(turn)
                     break
             time.sleep(_PAUSE_SECONDS)
             admitted = time.monotonic() < deadline
         raise StoreUnavailable(
-            f"No connection to {self._location} came free in {turns.LOCK_TIMEOUT:.0f} seconds: other threads are using "
+            f"No connection to {self._location} came free in {locks.LOCK_TIMEOUT:.0f} seconds: other threads are using "
             "them, or are waiting for a writer that may be frozen. Resume it or end it, then try again."
         )
 
-    def _give_back(self, turn: Turn, taken: list[_Slot[C]]) -> None:
+    def _give_back(self, turn: Waiter, taken: list[_Slot[C]]) -> None:
         broken = False
         for slot in taken:
             if slot in self._spares:
@@ -136,7 +136,7 @@ class Pool(Generic[C]):
             self.close_idle()
 
     def _empty_if_free(self, slot: _Slot[C]) -> bool:
-        turn = Turn()
+        turn = Waiter()
 
         def empty() -> bool:
             if free := slot.line.enter_if_free(turn):

@@ -13,10 +13,9 @@ import platformdirs
 import psycopg
 
 from decklog._storage import postgres_urls
-from decklog._storage.database import Column, Database, Mode, Work
+from decklog._storage.database import Clock, Column, Database, Mode, Row, Transaction, Work
 from decklog._storage.pool import Pool
 from decklog._storage.postgres_session import Session as _Session
-from decklog._storage.transaction import Clock, Row, Transaction
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, StoreUnavailable
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from typing import Any
 import psycopg
 from psycopg.adapt import Transformer
 
-from decklog._storage.transaction import Row
+from decklog._storage.database import Row
 
 _ROLLBACK_SECONDS = 2.0  # Closing the connection rolls back too.
 

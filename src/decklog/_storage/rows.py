@@ -6,19 +6,19 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter, itemgetter
 from typing import Any, Generic, TypeVar
 
+from decklog._storage.database import Row, Transaction
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Row, Transaction
 
 
 @dataclass
-class Stored:
+class ScopedRow:
     """A row of one scope. Every field that a subclass adds is kept in a column."""
 
     scope: Address
     as_read: Row | None = field(default=None, init=False, repr=False)
 
 
-S = TypeVar("S", bound=Stored)
+S = TypeVar("S", bound=ScopedRow)
 Codec = tuple[Callable[[Any], Any], Callable[[Any], Any]]
 
 FLAG: Codec = (int, bool)
@@ -56,7 +56,7 @@ class Table(Generic[S]):
         self._record = record
         self._names = [entry.partition("=")[0] for entry in columns.split()]
         attributes = [entry.rpartition("=")[2] for entry in columns.split()]
-        declared = [each.name for each in fields(record)][len(fields(Stored)) :]
+        declared = [each.name for each in fields(record)][len(fields(ScopedRow)) :]
         if unmatched := set(attributes) ^ set(declared):
             raise TypeError(
                 f"The columns of {name} and the fields of {record.__name__} differ in {', '.join(sorted(unmatched))}. "

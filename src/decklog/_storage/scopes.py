@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from decklog._storage.transaction import Transaction
+from decklog._storage.database import Transaction
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Address:
         return self.agent if self.subject is None else f"{self.agent}/{self.subject}"
 
 
-def command(scope: Address, verb: str, key: str, *options: str) -> str:
+def command_line(scope: Address, verb: str, key: str, *options: str) -> str:
     """A command line about `key` in this scope, safe to paste into a shell."""
     flags = [*options, "--agent", scope.agent]
     if scope.subject is not None:
@@ -58,8 +58,20 @@ def register(tx: Transaction, scope: Address) -> None:
     )
 
 
-def listed(tx: Transaction, agent: str | None = None) -> list[Address]:
+def list_scopes(tx: Transaction, agent: str | None = None) -> list[Address]:
     """Every scope of the store or of one agent, by name. An agent-wide scope comes before its subjects."""
     query = "SELECT agent, subject FROM decklog_scopes"
     rows = tx.all(query) if agent is None else tx.all(query + " WHERE agent = ?", agent)
     return sorted((Address(*row) for row in rows), key=lambda scope: (scope.agent, scope.subject or ""))
+
+
+def covered_scopes(tx: Transaction, roots: list[Address] | None) -> dict[str, Address | None]:
+    """The scopes of the store, or those at and below the roots, by id. One that was erased has no address left."""
+    named = list_scopes(tx)
+    erased = tx.all("SELECT scope, parent FROM decklog_erasures")
+    if roots is not None:
+        ids = {root.id for root in roots}
+        named = [scope for scope in named if any(above.id in ids for above in scope.lineage)]
+        erased = [row for row in erased if not ids.isdisjoint(row)]
+    found: dict[str, Address | None] = {scope.id: scope for scope in named}
+    return found | {scope_id: None for scope_id, _ in sorted(erased) if scope_id not in found}

@@ -9,10 +9,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from decklog._storage import locks, turns
-from decklog._storage.database import Column, Database, Mode, Obstacle, Work
+from decklog._storage import locks
+from decklog._storage.database import Clock, Column, Database, Mode, Obstacle, Row, Transaction, Work
 from decklog._storage.pool import Pool
-from decklog._storage.transaction import Clock, Row, Transaction
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, NotFound, StoreUnavailable
 
 T = TypeVar("T")
@@ -67,7 +66,7 @@ class _Connection:
         except sqlite3.Error:
             return False
         if self.lock is not None:
-            locks.release(self.lock.fileno())
+            locks.unlock_file(self.lock.fileno())
         return True
 
     def close(self) -> None:
@@ -243,9 +242,9 @@ class SQLite(Database):
             ) from error
 
     def _lock(self, lock: io.FileIO, deadline: float) -> None:
-        if not locks.acquire(lock.fileno(), deadline):
+        if not locks.lock_file(lock.fileno(), deadline):
             raise StoreUnavailable(
-                f"Another process has been writing to {self.location} for {turns.LOCK_TIMEOUT:.0f} seconds, and may be "
+                f"Another process has been writing to {self.location} for {locks.LOCK_TIMEOUT:.0f} seconds, and may be "
                 "frozen. Resume it or end it, then try again."
             )
 
@@ -256,18 +255,18 @@ class SQLite(Database):
         if not os.path.isdir(folder := os.path.dirname(self.location)):
             raise StoreUnavailable(f"The store's folder {folder} does not exist. Create it, or choose another path.")
         with self._open_lock() as lock:
-            self._lock(lock, time.monotonic() + turns.LOCK_TIMEOUT)
+            self._lock(lock, time.monotonic() + locks.LOCK_TIMEOUT)
             if not os.path.exists(self.location):
                 # Closing any descriptor of a database drops this process's SQLite locks on it, so the file gets its
                 # name only once it is closed.
                 draft = f"{self.location}-{os.urandom(6).hex()}"
                 os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
                 os.rename(draft, self.location)
-            locks.release(lock.fileno())  # Closing is not enough if a child was forked meanwhile.
+            locks.unlock_file(lock.fileno())  # Closing is not enough if a child was forked meanwhile.
 
     def _open_lock(self) -> io.FileIO:
         os.makedirs(self.holders_folder(), mode=0o700, exist_ok=True)
-        return locks.open_lock(os.path.join(self.holders_folder(), "write"))
+        return locks.open_lock_file(os.path.join(self.holders_folder(), "write"))
 
     def _connect(self) -> _Connection:
         self._refuse_inherited_file()

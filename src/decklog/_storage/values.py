@@ -1,11 +1,14 @@
 """What may be stored: names, text, JSON values, durations and times. Each check raises `InvalidInput`."""
 
+import dataclasses
+import enum
 import hashlib
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Collection, Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, TypeAlias, overload
 
 from decklog.errors import InvalidInput
@@ -89,7 +92,7 @@ def duration(value: object, what: str, *, zero: bool = False) -> int:
     return round(seconds * SECOND)
 
 
-def instant(value: object, what: str) -> int:
+def timestamp(value: object, what: str) -> int:
     """A datetime or ISO 8601 text, in microseconds since 1970. A naive one is UTC."""
     try:
         parsed = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
@@ -104,17 +107,17 @@ def instant(value: object, what: str) -> int:
 
 
 @overload
-def moment(micros: int) -> datetime: ...
+def to_datetime(micros: int) -> datetime: ...
 @overload
-def moment(micros: int | None) -> datetime | None: ...
-def moment(micros: int | None) -> datetime | None:
+def to_datetime(micros: int | None) -> datetime | None: ...
+def to_datetime(micros: int | None) -> datetime | None:
     """A stored time as an aware UTC datetime."""
     return None if micros is None else _EPOCH + timedelta(microseconds=micros)
 
 
-def clock_time(micros: int) -> str:
+def format_time(micros: int) -> str:
     """A stored time as it reads in a message."""
-    return f"{moment(micros):%Y-%m-%d %H:%M:%S} UTC"
+    return f"{to_datetime(micros):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def to_json(value: object, what: str) -> str:
@@ -138,7 +141,7 @@ def from_json(encoded: str | None) -> Any:
     return None if encoded is None else json.loads(encoded)
 
 
-def canonical(encoded: str) -> str:
+def canonical_json(encoded: str) -> str:
     """One spelling for equal JSON values: key order does not count, 1 is 1.0, and neither is `true`."""
     return json.dumps(json.loads(encoded, parse_float=_whole_if_possible), sort_keys=True)
 
@@ -159,7 +162,7 @@ def excerpt(value: str, limit: int = 200) -> str:
     return cut.replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
-def message_of(value: object, spell: Callable[[object], str] = str) -> str:
+def safe_text(value: object, spell: Callable[[object], str] = str) -> str:
     """An error or a value of the user's as text, even if its `__str__` or `__repr__` is broken."""
     try:
         return spell(value)
@@ -204,3 +207,62 @@ def _is_too_deep(value: object) -> bool:
 def _whole_if_possible(spelling: str) -> float:
     number = float(spelling)
     return int(number) if number.is_integer() else number
+
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+def result_to_json(value: object, what: str) -> str:
+    """The value as JSON text, after `convert`. Whatever goes wrong in the conversion is raised as `InvalidInput`."""
+    return to_json(to_plain_data(value, what), what)
+
+
+def to_plain_data(value: object, what: str) -> Any:
+    """The value with its models, dataclasses, dates and the like as JSON has them. Other types are left as they are."""
+    try:
+        return _to_plain_data(value)
+    except RecursionError:
+        return value  # Storing it reports how deep it is.
+    except Exception as error:
+        cause = excerpt(f"{type(error).__name__}: {safe_text(error)}")
+        raise InvalidInput(f"The {what} cannot be converted to JSON ({cause}). Use plain data instead.") from error
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """As `isinstance`, without loading the class's module. If nobody has loaded it, nothing is an instance."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _to_plain_data(value: Any) -> Any:
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, dict):
+        converted = {
+            _to_plain_data(key) if isinstance(key, enum.Enum) else key: _to_plain_data(item)
+            for key, item in value.items()
+        }
+        if len(converted) < len(value):
+            raise ValueError("two keys of a dict have the same value")
+        return converted
+    if isinstance(value, list | tuple):
+        return [_to_plain_data(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(_to_plain_data, value), key=repr)  # Another process would go through it in another order.
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, enum.Enum):
+        return _to_plain_data(value.value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if is_instance(value, "decimal", "Decimal"):
+        text = str(value)
+        return text.rstrip("0").rstrip(".") if "." in text and "E" not in text else text
+    if is_instance(value, "uuid", "UUID") or is_instance(value, "pathlib", "PurePath"):
+        return str(value)
+    if isinstance(value, type) or type(value).__module__.startswith(("decklog.", "langgraph.")):
+        return value  # Such as Pending or Command, which mean more than their fields.
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value):
+        return {field.name: _to_plain_data(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return value

@@ -3,12 +3,12 @@
 import copy
 from typing import Any
 
-from decklog._handles import flows
-from decklog._handles.scope import Scope
+from decklog._runtime import flows
 from decklog._service import memory_tools as offered
 from decklog._service import schemas
 from decklog._service.toolbox import Tool
 from decklog._storage import values
+from decklog._store.scope import Scope
 from decklog.integrations._scopes import AnyScope, current_run, plain_scope
 from decklog.integrations._tools import guarded
 

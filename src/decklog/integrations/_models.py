@@ -8,8 +8,8 @@ from datetime import date, time
 from typing import Any, Literal, NamedTuple, TypeAlias
 from uuid import UUID
 
-from decklog._storage import plain, values
-from decklog._work.arguments import Path
+from decklog._effects.arguments import Path
+from decklog._storage import values
 from decklog.errors import InvalidInput
 
 Leeway: TypeAlias = Literal["varying", "defaulted", "decimals"]
@@ -31,7 +31,7 @@ class _Part(NamedTuple):
 
 def leeways(value: Any, as_json: Any, hint: Any, path: Path) -> Iterator[tuple[Leeway, Path]]:
     """The parts of an argument that are decimals, are at their defaults, or were generated for this call."""
-    if plain.is_instance(value, "decimal", "Decimal"):
+    if values.is_instance(value, "decimal", "Decimal"):
         yield "decimals", path
     # Where several classes are allowed, a field that the stored one lacks may mean that this is another class.
     is_the_only_class = set(_classes_in(hint)) <= {type(value)}
@@ -66,7 +66,7 @@ def rebuilt(value: Any, hint: Any, stored: Any) -> Any:
     """A stored argument as the function expects it: a model if the annotation or this call's value is one."""
     if any(map(is_model, _classes_in(hint))) and not isinstance(value, dict) and not isinstance(stored, str | None):
         return _validated(hint if len(set(_classes_in(hint))) > 1 or not is_model(value) else type(value), stored)
-    if is_model(value) and (isinstance(stored, dict) or plain.is_instance(value, "pydantic", "RootModel")):
+    if is_model(value) and (isinstance(stored, dict) or values.is_instance(value, "pydantic", "RootModel")):
         return _validated(type(value), stored)
     return stored
 
@@ -77,14 +77,17 @@ def is_model(value_or_class: Any) -> bool:
 
 def is_same(value: Any, other: Any) -> bool:
     try:
-        return value is other or len({values.canonical(plain.to_json(each, "value")) for each in (value, other)}) == 1
+        return (
+            value is other
+            or len({values.canonical_json(values.result_to_json(each, "value")) for each in (value, other)}) == 1
+        )
     except InvalidInput:
         return False
 
 
 def _parts(value: Any, as_json: Any) -> Iterator[_Part]:
     """Following the JSON keeps the walk out of hidden fields, which may lead back to their owner."""
-    if plain.is_instance(value, "pydantic", "RootModel"):
+    if values.is_instance(value, "pydantic", "RootModel"):
         yield _Part("root", value.root, (), as_json)
     elif isinstance(value, dict | list | tuple):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):

@@ -1,20 +1,18 @@
 """The options of `once`: checked when the tool is defined, and filled in from the arguments of each call."""
 
 import dataclasses
-import inspect
 import string
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import decklog
-from decklog._handles.acting import Acting
+from decklog._effects.options import EffectOptions, Token, check_recovery
+from decklog._repetition.said import Say
 from decklog._service.templates import KeyTemplate
 from decklog._storage import values
-from decklog._work.recovery import Recovery, Token
 from decklog.errors import InvalidInput
 from decklog.integrations._signatures import Parameters
 
-_KNOWN = [name for name in inspect.signature(Acting.effect).parameters if name not in ("self", "key", "fn", "args")]
+_KNOWN = [field.name for field in dataclasses.fields(EffectOptions) if field.name != "args"]
 
 
 class Options:
@@ -24,8 +22,7 @@ class Options:
                 raise InvalidInput(f"`once` has no option `{name}`. Use only: {', '.join(_KNOWN)}.")
         fixed: dict[str, Any] = {name: tuple(v) if isinstance(v, Iterator) else v for name, v in given.items()}
         recover = fixed.get("recover")
-        if not (recover is None or isinstance(recover, Recovery)):
-            raise InvalidInput("`recover` must be decklog.Token(...), decklog.Probe(...) or decklog.Repeat(), or None.")
+        check_recovery(recover)
         self.token = recover.name if isinstance(recover, Token) else None
         self.key = KeyTemplate(key)
         self.reworded = values.names(fixed.get("may_vary", ()), "may_vary")
@@ -67,11 +64,11 @@ class Options:
         return {name: text for name in ("text", "channel", "key") if (text := getattr(self._says, name, None))}
 
 
-def _saying(says: object) -> "decklog.Say | None":
-    if says is None or isinstance(says, decklog.Say):
+def _saying(says: object) -> Say | None:
+    if says is None or isinstance(says, Say):
         return says
     if isinstance(says, str):
-        return decklog.Say(says)
+        return Say(says)
     raise InvalidInput("`says` must be a template such as '{text}', or a decklog.Say with one as its text.")
 
 

@@ -6,11 +6,11 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from decklog._handles import flows
+from decklog._effects.options import Pending
+from decklog._runtime import flows
 from decklog._service import advice
 from decklog._service.toolbox import Reply, refusal
-from decklog._storage import plain, values
-from decklog._work.recovery import Pending
+from decklog._storage import values
 from decklog.errors import DecklogError, InvalidInput
 from decklog.integrations._signatures import WHOLE_NUMBER
 
@@ -84,7 +84,9 @@ def _reply(result: Any) -> Reply:
     if isinstance(settled(flows.refuse_unrun(result)), str):
         return Reply(result)
     return Reply(
-        json.dumps(plain.convert(result, "tool's result"), ensure_ascii=False, separators=(",", ":"), default=str)
+        json.dumps(
+            values.to_plain_data(result, "tool's result"), ensure_ascii=False, separators=(",", ":"), default=str
+        )
     )
 
 

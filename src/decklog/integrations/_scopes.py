@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, TypeAlias
 
-from decklog._handles import blocks
-from decklog._handles.run import Run
-from decklog._handles.scope import Scope
+from decklog._leases import blocks
+from decklog._store.run import Run
+from decklog._store.scope import Scope
 from decklog.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def plain_scope(scope: AnyScope) -> Scope:
 
 def current_run(scope: Scope) -> Run | None:
     """The innermost run of exactly this scope. One of another scope would move the key, and so allow a repeat."""
-    for hold in reversed(blocks.around("run")):
+    for hold in reversed(blocks.open_blocks("run")):
         if hold.scope == scope._address and hold.core.database.identity == scope._core.database.identity:
             run: Run = hold.value
             return run

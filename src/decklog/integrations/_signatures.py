@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from inspect import Parameter
 from typing import Any
 
-from decklog._handles.flows import Call
-from decklog._storage import plain
-from decklog._work.arguments import Path, Tolerance
+from decklog._effects.arguments import Path, Tolerance
+from decklog._runtime.flows import Call
+from decklog._storage import values
 from decklog.errors import InvalidInput
 from decklog.integrations import _models
 
@@ -130,13 +130,13 @@ class Parameters:
 
     def _has_default(self, name: str, data: Mapping[str, Any]) -> bool:
         default = self._defaults[name]
-        is_field = plain.is_instance(default, "pydantic.fields", "FieldInfo")  # As in `currency: str = Field("EUR")`.
+        is_field = values.is_instance(default, "pydantic.fields", "FieldInfo")  # As in `currency: str = Field("EUR")`.
         return _models.is_same(data[name], default.default if is_field else default)
 
 
 def is_json(value: Any) -> bool:
     try:
-        plain.to_json([value], "value")
+        values.result_to_json([value], "value")
     except InvalidInput:
         return False
     return True

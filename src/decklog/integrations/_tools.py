@@ -10,12 +10,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from decklog._handles import flows
-from decklog._handles.flows import Flow
-from decklog._handles.run import Run
-from decklog._handles.scope import Scope
-from decklog._storage import plain, values
-from decklog._work.recovery import Pending
+from decklog._effects.options import EffectOptions, Pending
+from decklog._runtime import flows
+from decklog._runtime.flows import Flow
+from decklog._storage import values
+from decklog._store.run import Run
+from decklog._store.scope import Scope
 from decklog.errors import DecklogError, InvalidInput
 from decklog.integrations import _models
 from decklog.integrations._options import Options
@@ -62,7 +62,7 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
 
         def flow(given: dict[str, Any]) -> Flow[Any]:
             data = parameters.data(given)
-            arguments = {name: plain.convert(value, f"argument `{name}`") for name, value in data.items()}
+            arguments = {name: values.to_plain_data(value, f"argument `{name}`") for name, value in data.items()}
             for name in options.reworded:
                 if name in data:
                     _check_rebuildable(parameters.tool, name, data[name], arguments[name])
@@ -85,7 +85,9 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
             if setback := _watched.get():
                 setback.effect = (home, filled)
             acting, tolerance = current_run(home) or home, parameters.tolerance(data, arguments, options.key.whole)
-            return acting._act(filled, make_call, args=arguments, tolerance=tolerance, **options.filled(arguments))
+            return acting._carry_out(
+                filled, make_call, EffectOptions(args=arguments, **options.filled(arguments)), tolerance
+            )
 
         wrapper: F = _wrapped(home, parameters, flow, _is_async(fn))
         return wrapper
@@ -153,10 +155,10 @@ def _wrapped(scope: Scope, parameters: Parameters, flow: Callable[[dict[str, Any
 
     if not is_async:
         return parameters.dress(lambda *args, **kwargs: flows.drive(whole(args, kwargs)))
-    from decklog._handles import awaiting
+    from decklog._runtime import async_driver
 
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return await awaiting.drive(whole(args, kwargs), core=scope._core)
+        return await async_driver.drive(whole(args, kwargs), core=scope._core)
 
     return parameters.dress(wrapper)
 
@@ -172,8 +174,8 @@ def _check_rebuildable(tool: str, name: str, value: Any, as_json: Any) -> None:
 def _comparable(value: Any) -> Any:
     """The guard only compares, so it never refuses a value."""
     if is_json(value):
-        return plain.convert(value, "value")
-    shown = values.message_of(value, ascii)
+        return values.to_plain_data(value, "value")
+    shown = values.safe_text(value, ascii)
     return f"{values.excerpt(shown)} #{values.digest(shown)}"
 
 

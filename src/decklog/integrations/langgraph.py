@@ -20,11 +20,11 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import interrupt
 
-from decklog._handles import sessions
-from decklog._handles.sessions import Spoken
+from decklog._effects.options import Pending
+from decklog._importing.sources import records
+from decklog._service import conversations
+from decklog._service.conversations import ChatMessage
 from decklog._storage import values
-from decklog._transfer.sources import records
-from decklog._work.recovery import Pending
 from decklog.errors import ApprovalPending, DecklogError
 from decklog.integrations import _memory
 from decklog.integrations._replies import call_tool, words
@@ -87,11 +87,11 @@ def briefed(scope: AnyScope, model: Runnable[Any, Any], *, budget: int = 2000) -
         if thread is None:
             thread = run.key if (run := current_run(home)) else "default"
         spoken = (
-            Spoken(message.id or records.content_id(place, message.text), speaker, str(message.text))
+            ChatMessage(message.id or records.content_id(place, message.text), speaker, str(message.text))
             for place, message in enumerate(messages, start)
             if (speaker := _speaker(message))
         )
-        sessions.record(home, thread, spoken)
+        conversations.record(home, thread, spoken)
 
     def prepare(given: Any, config: RunnableConfig) -> list[BaseMessage]:
         messages = _messages(given)

@@ -16,9 +16,9 @@ from typing import Any
 import agents
 from agents import Agent, FunctionTool, RunContextWrapper, SessionSettings, TResponseInputItem
 
-from decklog._handles import flows
-from decklog._handles.awaiting import off_loop
-from decklog._handles.sessions import SessionItems, Spoken
+from decklog._runtime import flows
+from decklog._runtime.async_driver import run_in_thread
+from decklog._service.conversations import ChatMessage, SessionItems
 from decklog._storage import values
 from decklog.errors import DecklogError
 from decklog.integrations import _memory
@@ -39,19 +39,19 @@ class Session:
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
-        return await off_loop(lambda: self._items.last(limit))
+        return await run_in_thread(lambda: self._items.last(limit))
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
-        await off_loop(lambda: self._items.add(items, _said_in))
+        await run_in_thread(lambda: self._items.add(items, _said_in))
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Take back the last item, from history too."""
-        item: TResponseInputItem | None = await off_loop(self._items.pop)
+        item: TResponseInputItem | None = await run_in_thread(self._items.pop)
         return item
 
     async def clear_session(self) -> None:
         """Start afresh. What was said stays in history, until `history.erase`."""
-        await off_loop(self._items.clear)
+        await run_in_thread(self._items.clear)
 
 
 def function_tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -106,7 +106,7 @@ def _as_tool(tool: _memory.MemoryTool) -> FunctionTool:
     return FunctionTool(tool.name, tool.description, tool.schema, answer, strict_json_schema=False)
 
 
-def _said_in(item: Any) -> Spoken | None:
+def _said_in(item: Any) -> ChatMessage | None:
     if not isinstance(item, Mapping) or item.get("role") not in ("user", "assistant"):
         return None
     content = item.get("content")
@@ -114,4 +114,4 @@ def _said_in(item: Any) -> Spoken | None:
         parts = (part.get("text") or part.get("refusal") for part in content if isinstance(part, Mapping))
         content = "\n\n".join(part for part in parts if isinstance(part, str))
     # Not the item's own id: models behind the Chat Completions API give every reply the same one.
-    return Spoken(values.new_id(), item["role"], content) if isinstance(content, str) and content.strip() else None
+    return ChatMessage(values.new_id(), item["role"], content) if isinstance(content, str) and content.strip() else None

@@ -20,10 +20,10 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import FunctionToolset
 
-from decklog._handles import sessions
-from decklog._handles.sessions import Spoken
+from decklog._importing.sources import records
+from decklog._service import conversations
+from decklog._service.conversations import ChatMessage
 from decklog._storage import values
-from decklog._transfer.sources import records
 from decklog.errors import DecklogError
 from decklog.integrations._memory import MemoryTool, memory_tools
 from decklog.integrations._replies import settled, words
@@ -77,7 +77,7 @@ class Decklog(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         if text := response.text:
-            await self._record(ctx, [Spoken(records.content_id(response.timestamp, text), "assistant", text)])
+            await self._record(ctx, [ChatMessage(records.content_id(response.timestamp, text), "assistant", text)])
         return response
 
     async def wrap_tool_execute(
@@ -94,9 +94,9 @@ class Decklog(AbstractCapability[Any]):
         except DecklogError as error:
             raise ToolFailed(words(error)) from error  # `ModelRetry` would tell the model to try again.
 
-    async def _record(self, ctx: RunContext[Any], spoken: list[Spoken]) -> None:
+    async def _record(self, ctx: RunContext[Any], spoken: list[ChatMessage]) -> None:
         if spoken:
-            await asyncio.to_thread(sessions.record, plain_scope(self.scope), ctx.conversation_id, spoken)
+            await asyncio.to_thread(conversations.record, plain_scope(self.scope), ctx.conversation_id, spoken)
 
 
 def _as_tool(tool: MemoryTool) -> Tool[Any]:
@@ -106,10 +106,10 @@ def _as_tool(tool: MemoryTool) -> Tool[Any]:
     return Tool.from_schema(answer, tool.name, tool.description, tool.schema)
 
 
-def _prompts(messages: Iterable[ModelMessage]) -> Iterator[Spoken]:
+def _prompts(messages: Iterable[ModelMessage]) -> Iterator[ChatMessage]:
     for part in (part for message in messages for part in message.parts):
         if isinstance(part, UserPromptPart) and (text := _text(part.content)):
-            yield Spoken(records.content_id(part.timestamp.isoformat(), text), "user", text)
+            yield ChatMessage(records.content_id(part.timestamp.isoformat(), text), "user", text)
 
 
 def _text(content: Any) -> str:

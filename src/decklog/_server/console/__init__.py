@@ -8,12 +8,12 @@ from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from decklog._handles.tokens import SESSION_SECONDS
 from decklog._server.console import forms, pages, rendering
 from decklog._server.gate import CONSOLE, COOKIE, SIGN_IN
 from decklog._server.problems import Problem
+from decklog._service.access_tokens import SESSION_SECONDS
 from decklog._service.service import Service
-from decklog._storage.transaction import acting_as
+from decklog._storage.database import acting_as
 
 
 def attach(app: FastAPI, service: Service) -> None:

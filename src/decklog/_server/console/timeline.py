@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import accumulate, pairwise
 
 from decklog._service.oversight.work import Story
-from decklog._storage.events import Event
+from decklog._trail.events import Event
 
 _ENDINGS = {
     "run.succeeded": "success",

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+from decklog._effects import records as effect_records
+from decklog._effects.records import Effect
 from decklog._service.oversight.viewer import Viewer
-from decklog._storage import events, values
-from decklog._storage.events import Event
+from decklog._storage import values
+from decklog._storage.database import Transaction
 from decklog._storage.listing import Listing
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Transaction
-from decklog._work import effects
-from decklog._work.effects import Effect
+from decklog._trail import events
+from decklog._trail.events import Event
 from decklog.errors import NotFound, VersionConflict
 
 LARGE = ("args", "result", "handle")
@@ -31,18 +32,18 @@ class Case:
 
 
 def get(tx: Transaction, scope: Address, key: str) -> Case | None:
-    stored = effects.TABLE.get(tx, scope, key)
+    stored = effect_records.TABLE.get(tx, scope, key)
     if stored is None or stored.as_read is None:
         return None
     seen = values.digest(str(stored.version), str(stored.created_at), stored.args or "")
-    acting = [str(attempt.holder) for attempt in stored.doubtful if attempt.over_since(tx.now) is None]
-    return Case(scope, effects.record(stored, tx.now), seen, acting[-1] if acting else None, stored.vouched)
+    acting = [str(attempt.holder) for attempt in stored.attempts_in_doubt if attempt.over_since(tx.now) is None]
+    return Case(scope, effect_records.to_effect(stored, tx.now), seen, acting[-1] if acting else None, stored.vouched)
 
 
 def with_trail(viewer: Viewer, key: str) -> tuple[Case, Listing[Event]]:
     def read(tx: Transaction) -> tuple[Case, Listing[Event]]:
         case = _existing(tx, viewer.address, key)
-        trail = events.listed(tx, case.scope, run=None, key=key, limit=_EVENTS_SHOWN)
+        trail = events.list_events(tx, case.scope, run=None, key=key, limit=_EVENTS_SHOWN)
         # A run or a step may go by the same key.
         return case, Listing((event for event in trail if event.kind.startswith("effect.")), trail.omitted)
 

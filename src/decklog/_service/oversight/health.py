@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from decklog._briefing.findings import SEVERITIES, Finding
-from decklog._handles import auditing
+from decklog._audit import auditor
+from decklog._audit.findings import SEVERITIES, Finding
+from decklog._runs import records as run_records
+from decklog._runs import unfinished
 from decklog._service.oversight.viewer import Page, Viewer, sliced
+from decklog._storage.database import Transaction
 from decklog._storage.listing import Listing
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Transaction
-from decklog._work import runs, unfinished
 
 SCOPES_AUDITED = 100  # Each costs a dozen queries.
 
@@ -16,7 +17,7 @@ _FINDINGS_SHOWN = 200
 _OPEN = {
     "decklog_alerts": "TRUE",
     "decklog_effects": unfinished.OPEN_EFFECTS,
-    "decklog_runs": runs.IS_OPEN,
+    "decklog_runs": run_records.IS_OPEN,
     "decklog_leases": "holder IS NOT NULL",
 }
 
@@ -35,7 +36,7 @@ class Report:
 def report(viewer: Viewer, start: int) -> Report:
     in_view = viewer.read(lambda tx: _open_work_first(tx, viewer))
     batch = sliced(in_view, start, SCOPES_AUDITED)
-    found = auditing.audit(viewer.core, batch.items)
+    found = auditor.audit(viewer.core, batch.items)
     if viewer.caller.subject is not None:  # These name other subjects.
         found = [finding for finding in found if finding.kind != "miskeyed_subject"]
     counts = {severity: sum(finding.severity == severity for finding in found) for severity in SEVERITIES}

@@ -6,17 +6,19 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from decklog._briefing.findings import fault_and_fix
+from decklog._audit.findings import fault_and_fix
+from decklog._effects import records as effect_records
 from decklog._memory import memories, review
 from decklog._memory.memories import Memory
+from decklog._runs import unfinished
+from decklog._runs.unfinished import OpenEffect
 from decklog._service.oversight import cases
 from decklog._service.oversight.viewer import Page, Viewer, sliced, without
 from decklog._storage import values
+from decklog._storage.database import Row, Transaction
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Row, Transaction
-from decklog._work import alerts, effects, unfinished
-from decklog._work.alerts import Alert
-from decklog._work.unfinished import OpenEffect
+from decklog._trail import alerts
+from decklog._trail.alerts import Alert
 
 TRAYS = ("unknown", "approvals", "alerts", "failed", "review")
 
@@ -74,9 +76,11 @@ def trays(viewer: Viewer, only: str | None, start: int) -> dict[str, Tray]:
 
 def _open_effects(tx: Transaction, viewer: Viewer) -> dict[Row, OpenEffect]:
     """By agent, subject and key, the longest wait first. One query serves every scope in view."""
-    found = viewer.across(f"agent, subject, {without(effects.TABLE.columns, cases.LARGE)}", effects.TABLE.name)
+    found = viewer.across(
+        f"agent, subject, {without(effect_records.TABLE.columns, cases.LARGE)}", effect_records.TABLE.name
+    )
     found.where(unfinished.OPEN_EFFECTS)
-    stored = found.newest(tx, lambda row: effects.TABLE.build(Address(*row[:2]), row[2:]), None)
+    stored = found.newest(tx, lambda row: effect_records.TABLE.build(Address(*row[:2]), row[2:]), None)
     return {
         (effect.scope.agent, effect.scope.subject, effect.key): unfinished.open_effect(effect, tx.now)
         for effect in sorted(stored, key=lambda effect: effect.since)
@@ -92,7 +96,7 @@ def _alerts(tx: Transaction, viewer: Viewer, open_: dict[Row, OpenEffect]) -> li
     found = viewer.across("agent, subject, kind, key, message, at", "decklog_alerts").where("kind <> 'approval'")
     rows = []
     for agent, subject, kind, key, message, at in found.newest(tx, tuple, None):
-        stored = Alert(agent, subject, kind, key, message, values.moment(at))
+        stored = Alert(agent, subject, kind, key, message, values.to_datetime(at))
         if (alert := unfinished.as_it_stands(stored, open_.get((agent, subject, key)))) is not None:
             rows.append((agent, subject, alert))
     return rows
@@ -113,6 +117,6 @@ def _to_review(tx: Transaction, scope: Address, memory_id: str) -> Due:
     memory = memories.own(tx, scope, "id = ?", memory_id)[0].record()
     if memory.trusted or memory.key is None or memory.kind == "belief":
         return Due(memory, None)
-    same_key = memories.listed(tx, scope, key=memory.key, limit=None)
+    same_key = memories.list_memories(tx, scope, key=memory.key, limit=None)
     rivals = (each for each in same_key if each.trusted and each.about == memory.about and each.kind != "belief")
     return Due(memory, next(rivals, None))

@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from decklog._handles import reviewing
-from decklog._memory import memories
-from decklog._memory.history import Conversation
-from decklog._memory.memories import TABLE, Memory, StoredMemory
+from decklog._history.messages import Conversation
+from decklog._memory import handle, memories, version_chains
+from decklog._memory.memories import TABLE, Memory, MemoryRow
 from decklog._service.oversight.viewer import Page, Viewer, newest, sliced
 from decklog._storage import values
-from decklog._storage.listing import Selection
+from decklog._storage.database import Row, Transaction
+from decklog._storage.listing import Select
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Row, Transaction
-from decklog._transfer import versions as all_versions
 from decklog.errors import NotFound, VersionConflict
 
 
@@ -58,7 +56,7 @@ def in_use(viewer: Viewer, kind: str | None, start: int) -> Page[Memory]:
 
     def read(tx: Transaction) -> Page[Memory]:
         condition, params = memories.in_force(scope, tx.now)
-        found = Selection(f"seq, scope, {TABLE.columns}", f"{TABLE.name} m").among("scope", list(scope.visible))
+        found = Select(f"seq, scope, {TABLE.columns}", f"{TABLE.name} m").among("scope", list(scope.visible))
         page = newest(tx, found.where(condition, *params).equal("kind", kind), start)
         return page.map(lambda row: TABLE.build(scope.visible[row[0]], row[1:]).record())
 
@@ -82,7 +80,7 @@ def versions(viewer: Viewer, memory_id: str, start: int) -> tuple[Version, Page[
 
     def read(tx: Transaction) -> tuple[Version, Page[Version]]:
         memory = _existing(tx, viewer.address, memory_id)
-        found = all_versions.of(tx, memory.scope, [memory])
+        found = version_chains.versions_of(tx, memory.scope, [memory])
         found.sort(key=lambda each: (each.since, each.ended_at or memories.NEVER, each.id), reverse=True)
         return _version(tx, memory), sliced(found, start).map(lambda each: _version(tx, each))
 
@@ -91,7 +89,7 @@ def versions(viewer: Viewer, memory_id: str, start: int) -> tuple[Version, Page[
 
 def correct(viewer: Viewer, memory_id: str, text: str, reason: str | None) -> Memory:
     with viewer.within("operator"):
-        return reviewing.correct(viewer.core, _current(viewer, memory_id), text, reason)
+        return handle.correct_memory(viewer.core, _current(viewer, memory_id), text, reason)
 
 
 def retire(viewer: Viewer, memory_id: str, reason: str | None) -> None:
@@ -101,7 +99,7 @@ def retire(viewer: Viewer, memory_id: str, reason: str | None) -> None:
 
 def keep(viewer: Viewer, memory_id: str, reason: str | None) -> None:
     with viewer.within("operator"):
-        reviewing.keep(viewer.core, _current(viewer, memory_id), reason)
+        handle.confirm_memory(viewer.core, _current(viewer, memory_id), reason)
 
 
 def conversations(viewer: Viewer, start: int) -> Page[Conversation]:
@@ -111,20 +109,22 @@ def conversations(viewer: Viewer, start: int) -> Page[Conversation]:
     def record(row: Row) -> Conversation:
         owner, name, count, first, last = row
         whose = visible[owner]
-        return Conversation(name, count, values.moment(first), values.moment(last), whose.agent, whose.subject)
+        return Conversation(
+            name, count, values.to_datetime(first), values.to_datetime(last), whose.agent, whose.subject
+        )
 
     def read(tx: Transaction) -> Page[Row]:
-        found = Selection("seq, scope, id, messages, first_at, last_at", "decklog_conversations")
+        found = Select("seq, scope, id, messages, first_at, last_at", "decklog_conversations")
         return newest(tx, found.among("scope", list(visible)), start)
 
     return viewer.read(read).map(record)
 
 
-def _own(scope: Address) -> Selection:
-    return Selection(f"seq, {TABLE.columns}", f"{TABLE.name} m").equal("scope", scope.id)
+def _own(scope: Address) -> Select:
+    return Select(f"seq, {TABLE.columns}", f"{TABLE.name} m").equal("scope", scope.id)
 
 
-def _version(tx: Transaction, memory: StoredMemory) -> Version:
+def _version(tx: Transaction, memory: MemoryRow) -> Version:
     standing = memory.status
     if standing == "live" and memory.expires_at <= tx.now:
         standing = "expired"
@@ -132,10 +132,10 @@ def _version(tx: Transaction, memory: StoredMemory) -> Version:
         condition, params = memories.in_force(memory.scope, tx.now)
         if not _own(memory.scope).equal("id", memory.id).where(condition, *params).oldest(tx, 1):
             standing = "shadowed"
-    return Version(memory.record(), standing, values.moment(memory.ended_at))
+    return Version(memory.record(), standing, values.to_datetime(memory.ended_at))
 
 
-def _existing(tx: Transaction, scope: Address, memory_id: str) -> StoredMemory:
+def _existing(tx: Transaction, scope: Address, memory_id: str) -> MemoryRow:
     if (memory := TABLE.get(tx, scope, values.name(memory_id, "memory's id"))) is None:
         raise NotFound(f"There is no such memory in {scope}. It may have been erased or pruned.")
     return memory

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
-from decklog._handles.scope import Scope
 from decklog._service.callers import Caller
 from decklog._service.service import Service
 from decklog._storage import values
-from decklog._storage.listing import Selection
+from decklog._storage.database import Row, Transaction
+from decklog._storage.listing import Select
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Row, Transaction
+from decklog._store.scope import Scope
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -37,7 +37,7 @@ def sliced(items: Sequence[T], start: int, size: int = PAGE_SIZE) -> Page[T]:
     return Page(list(items[start : start + size]), left, start + size if left else None)
 
 
-def newest(tx: Transaction, found: Selection, start: int, size: int = PAGE_SIZE) -> Page[Row]:
+def newest(tx: Transaction, found: Select, start: int, size: int = PAGE_SIZE) -> Page[Row]:
     """Newest first. The first column must be `seq`, which is the cursor, and is dropped."""
     rows = (found.where("seq < ?", start) if start else found).newest(tx, tuple, size)
     return Page([row[1:] for row in reversed(rows)], rows.omitted, rows[0][0] if rows.omitted else None)
@@ -77,7 +77,7 @@ class Viewer:
         return self.core.database.read(work)
 
     def now(self) -> datetime:
-        return values.moment(self.read(lambda tx: tx.now))
+        return values.to_datetime(self.read(lambda tx: tx.now))
 
     def scopes(self, tx: Transaction) -> list[Address]:
         """Those in view that hold anything, by name."""
@@ -86,10 +86,10 @@ class Viewer:
         rows = tx.all(f"SELECT agent, subject FROM decklog_scopes WHERE TRUE{conditions}", *named.values())
         return sorted((Address(*row) for row in rows), key=lambda scope: (scope.agent, scope.subject or ""))
 
-    def across(self, columns: str, table: str, *, few: bool = True) -> Selection:
+    def across(self, columns: str, table: str, *, few: bool = True) -> Select:
         """The rows of a table in every scope in view, in one query. `agent` and `subject` are columns too.
 
         With `few`, SQLite is made to go scope by scope, and so through the index of what is open.
         """
-        found = Selection(columns, f"decklog_scopes s {'CROSS JOIN' if few else ','} {table} t")
+        found = Select(columns, f"decklog_scopes s {'CROSS JOIN' if few else ','} {table} t")
         return found.where("t.scope = s.scope").equal("agent", self.agent).equal("subject", self.subject)

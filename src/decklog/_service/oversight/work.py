@@ -3,17 +3,20 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from decklog._briefing import told
-from decklog._briefing.told import PastBrief
+from decklog._brief import past_briefs
+from decklog._brief.past_briefs import PastBrief
+from decklog._effects import records as effect_records
+from decklog._leases import leases
+from decklog._runs import records as run_records
+from decklog._runs import transitions as run_transitions
+from decklog._runs.records import RunRecord
 from decklog._service.oversight import cases
 from decklog._service.oversight.viewer import Page, Viewer, newest, without
 from decklog._storage import values
-from decklog._storage.events import Event
-from decklog._storage.listing import Listing, Selection
+from decklog._storage.database import Row, Transaction
+from decklog._storage.listing import Listing, Select
 from decklog._storage.scopes import Address
-from decklog._storage.transaction import Row, Transaction
-from decklog._work import effects, leases, runs
-from decklog._work.runs import RunRecord
+from decklog._trail.events import Event
 from decklog.errors import NotFound
 
 EVENTS_SHOWN = 150
@@ -44,18 +47,18 @@ class Story:
 def listed(viewer: Viewer, status: str | None, prefix: str | None, start: int) -> Page[tuple[Address, RunRecord]]:
     """The runs in view, newest first, without input or result. `failed` includes those with side effects."""
     if status is not None:
-        values.choice(status, "status", runs.MOVES)
+        values.choice(status, "status", run_transitions.TRANSITIONS)
 
     def read(tx: Transaction) -> Page[tuple[Address, RunRecord]]:
         def record(row: Row) -> tuple[Address, RunRecord]:
             scope = Address(*row[:2])
-            return scope, runs.record(tx, runs.TABLE.build(scope, row[2:]))
+            return scope, run_records.to_record(tx, run_records.TABLE.build(scope, row[2:]))
 
         is_open = status not in (None, "success", "cancelled")
-        columns = f"seq, agent, subject, {without(runs.TABLE.columns, ('input', 'result'))}"
-        found = viewer.across(columns, runs.TABLE.name, few=is_open).starting("key", prefix)
+        columns = f"seq, agent, subject, {without(run_records.TABLE.columns, ('input', 'result'))}"
+        found = viewer.across(columns, run_records.TABLE.name, few=is_open).starting("key", prefix)
         if is_open:
-            found.where(runs.IS_OPEN)
+            found.where(run_records.IS_OPEN)
         if status == "in_progress":
             found.where(f"seq IN ({_held(tx, viewer)})")
         elif status == "failed":
@@ -71,11 +74,11 @@ def story(viewer: Viewer, key: str, start: int) -> Story:
     scope = viewer.address
     values.name(key, "run's key")
 
-    def trail() -> Selection:
-        return Selection(_EVENT_COLUMNS, "decklog_events").equal("scope", scope.id).equal("run", key)
+    def trail() -> Select:
+        return Select(_EVENT_COLUMNS, "decklog_events").equal("scope", scope.id).equal("run", key)
 
     def read(tx: Transaction) -> Story:
-        if (run := runs.get(tx, scope, key)) is None:
+        if (run := run_records.get(tx, scope, key)) is None:
             raise NotFound(f"There is no run {key!r} in {scope}. It may have been erased or pruned.")
         page = newest(tx, trail(), start, EVENTS_SHOWN).map(_event)
         page.items.reverse()
@@ -87,8 +90,8 @@ def story(viewer: Viewer, key: str, start: int) -> Story:
             is_latest=not start,
             effects=_statuses(tx, scope, _keys(page.items, "effect.")),
             steps=_openings(tx, scope, key, _keys(page.items, "step.")),
-            briefs=told.listed(tx, scope, key),
-            now=values.moment(tx.now),
+            briefs=past_briefs.list_briefs(tx, scope, key),
+            now=values.to_datetime(tx.now),
         )
 
     return viewer.read(read)
@@ -97,7 +100,9 @@ def story(viewer: Viewer, key: str, start: int) -> Story:
 def _held(tx: Transaction, viewer: Viewer) -> str:
     """The numbers of the runs that have a live holder, as SQL. No row is numbered 0."""
     found = (
-        viewer.across("seq, agent, subject, key", runs.TABLE.name).where(runs.IS_OPEN).equal("status", "in_progress")
+        viewer.across("seq, agent, subject, key", run_records.TABLE.name)
+        .where(run_records.IS_OPEN)
+        .equal("status", "in_progress")
     )
     live = [
         seq
@@ -109,7 +114,7 @@ def _held(tx: Transaction, viewer: Viewer) -> str:
 
 def _event(row: Row) -> Event:
     at, actor, kind, key, run, reason, detail = row
-    return Event(values.moment(at), actor, kind, key, run, reason, values.from_json(detail) or {})
+    return Event(values.to_datetime(at), actor, kind, key, run, reason, values.from_json(detail) or {})
 
 
 def _keys(events: list[Event], family: str) -> list[str]:
@@ -117,12 +122,14 @@ def _keys(events: list[Event], family: str) -> list[str]:
 
 
 def _statuses(tx: Transaction, scope: Address, keys: list[str]) -> dict[str, str]:
-    found = Selection(without(effects.TABLE.columns, cases.LARGE), effects.TABLE.name).equal("scope", scope.id)
-    stored = found.among("key", keys).newest(tx, lambda row: effects.TABLE.build(scope, row), None)
+    found = Select(without(effect_records.TABLE.columns, cases.LARGE), effect_records.TABLE.name).equal(
+        "scope", scope.id
+    )
+    stored = found.among("key", keys).newest(tx, lambda row: effect_records.TABLE.build(scope, row), None)
     return {effect.key: effect.status_at(tx.now) for effect in stored}
 
 
 def _openings(tx: Transaction, scope: Address, run: str, keys: list[str]) -> dict[str, str]:
-    found = Selection(f"key, substr(result, 1, {_OPENING + 1})", "decklog_steps").equal("scope", scope.id)
+    found = Select(f"key, substr(result, 1, {_OPENING + 1})", "decklog_steps").equal("scope", scope.id)
     rows = found.equal("run", run).among("key", keys).newest(tx, tuple, None)
     return {key: values.excerpt(result, _OPENING) for key, result in rows}

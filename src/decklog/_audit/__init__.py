@@ -1,0 +1,1 @@
+"""The audit: what has gone wrong or been left lying, for an operator."""

@@ -1,0 +1,76 @@
+"""Auditing scopes: one snapshot for each, and then the indexes, which may call a model."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from decklog._audit import checks, stalled
+from decklog._audit.findings import SEVERITIES, Finding
+from decklog._core import Core
+from decklog._search import health, index, reindexing
+from decklog._search.embedding import ModelFailed
+from decklog._search.health import Problem
+from decklog._search.index import Corpus, IndexHeader
+from decklog._storage import values
+from decklog._storage.database import Transaction
+from decklog._storage.scopes import Address, list_scopes
+from decklog._storage.values import Duration
+
+
+def audit(
+    core: Core,
+    scopes: Iterable[Address],
+    *,
+    success_within: Duration | None = None,
+    overdue_after: Duration | None = None,
+) -> list[Finding]:
+    """What is wrong in these scopes, the gravest first. It changes nothing.
+
+    With `success_within`, each agent must have had a run succeed in that time, and so must each scope that had work.
+    Work that has lain unfinished for `overdue_after` needs a person.
+    """
+    audited = list(scopes)
+    within = None if success_within is None else values.duration(success_within, "success_within")
+    age = None if overdue_after is None else values.duration(overdue_after, "overdue_after")
+    found: list[Finding] = []
+    for scope in audited:
+        found += core.database.read(partial(checks.of_scope, scope=scope, overdue_after=age))
+    if within is not None:
+        found += core.database.read(lambda tx: stalled.of_silence(tx, audited, within))
+    agents = dict.fromkeys(scope.agent for scope in audited)
+    neighbours = core.database.read(lambda tx: [scope for agent in agents for scope in list_scopes(tx, agent)])
+    found += checks.of_names(audited, neighbours)
+    found += _of_indexes(core, audited)
+    return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))
+
+
+def _of_indexes(core: Core, scopes: list[Address]) -> Iterator[Finding]:
+    embedder = core.search.embedder
+    for scope in scopes:
+        for corpus, head, backlog in core.database.read(partial(_indexes, corpora=core.corpora(), scope=scope)):
+            damaged = core.database.read(partial(index.count_damaged, corpus=corpus, scope=scope))
+            trouble = health.of_damage(corpus, scope, damaged) or health.of_terms(corpus, scope, head)
+            if trouble is None and embedder is not None and head.model is not None:
+                try:
+                    trouble = health.of_vectors(corpus, scope, head, embedder.signature(), backlog)
+                except ModelFailed as failure:
+                    yield _finding("model_failing", None, health.of_model(failure))
+                    embedder = None
+            if trouble is not None:
+                yield _finding("index_outdated", scope, trouble)
+
+
+def _indexes(tx: Transaction, corpora: list[Corpus], scope: Address) -> list[tuple[Corpus, IndexHeader, int]]:
+    """Each index of the scope, with how many more items lack a vector than the next search will embed."""
+    query = (
+        "SELECT COUNT(*) FROM decklog_entries WHERE scope = ? AND corpus = ? AND terms IS NOT NULL AND vectors IS NULL"
+    )
+    return [
+        (corpus, head, max(0, tx.value(query, scope.id, corpus.name) - reindexing.BATCH))
+        for corpus in corpora
+        if (head := index.read_header(tx, corpus, scope)) is not None
+    ]
+
+
+def _finding(kind: str, scope: Address | None, trouble: Problem) -> Finding:
+    agent, subject = (None, None) if scope is None else (scope.agent, scope.subject)
+    return Finding("warning", kind, agent, subject, trouble.about, trouble.problem, trouble.advice)

@@ -1,0 +1,146 @@
+"""The audit's findings about work: what is in doubt, what has been left lying, and agents that have fallen silent."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from decklog._audit.findings import LISTED, Finding, about_scope, fault_and_fix, finding, first_few
+from decklog._runs import unfinished
+from decklog._runs.unfinished import OpenEffect, OpenRun, Success
+from decklog._storage import values
+from decklog._storage.database import Transaction
+from decklog._storage.scopes import Address
+
+_ALERTS_THAT_WARN = ("loop", "arguments_changed", "unwatched_effect")
+_HOW_TO_GO_ON = {
+    "queued": "Check that a worker takes this scope's runs",
+    "failed": "Mend the cause and enter it again",
+    "given_up": "Mend the cause and enter it again",
+}
+
+
+def of_scope(tx: Transaction, scope: Address, age: int | None) -> Iterator[Finding]:
+    """`age` is how long work may lie before it needs a person. By default, that depends on its state."""
+    effects = unfinished.open_effects(tx, scope)
+    alerts = unfinished.further_alerts(tx, scope, effects)
+    yield from (_for_a_person(each) for each in effects if each.state in ("unknown", "awaiting_approval"))
+    unwatched = {alert.key for alert in alerts if alert.kind == "unwatched_effect"}
+    for effect in effects:
+        if effect.is_left and effect.key not in unwatched:
+            yield _left(effect, "warning" if effect.is_overdue(tx.now, age) else "info")
+    for alert in alerts:
+        severity = "warning" if alert.kind in _ALERTS_THAT_WARN else "critical"
+        yield finding(scope, severity, alert.kind, alert.key, *fault_and_fix(alert.message))
+    yield from _abandoned_runs(tx, scope, age)
+
+    # A run is not named twice, nor beside the effect that it waits for.
+    named: dict[str, Collection[str | None]] = {
+        "given_up": {alert.key for alert in alerts if alert.kind == "gave_up"},
+        "waiting": {each.stored.run for each in effects if each.state in ("awaiting_approval", "approved", "accepted")},
+    }
+    for state in unfinished.RUN_STATES:
+        if state != "interrupted":
+            skipped = named.get(state, set())
+            overdue = unfinished.overdue_runs(tx, scope, state, age, LISTED + len(skipped))
+            yield from first_few((_overdue(run) for run in overdue if run.key not in skipped), overdue.omitted)
+
+
+def of_silence(tx: Transaction, audited: Sequence[Address], within: int) -> list[Finding]:
+    """The scopes whose work has not succeeded in time, and the agents that have had no success in any of theirs.
+
+    A subject with nothing to do is no finding, for as long as another scope shows that its agent still runs.
+    """
+    agents: dict[str, dict[Address, Success | None]] = {}
+    for scope in audited:
+        if unfinished.has_runs(tx, scope):
+            agents.setdefault(scope.agent, {})[scope] = unfinished.last_success(tx, scope)
+    if not agents:
+        message = "No run has ever been started here, so none has succeeded."
+        fix = "Check the agent's schedule, and that it uses this store, agent and subject."
+        return [Finding("critical", "no_recent_success", None, None, "runs", message, fix)]
+    found = []
+    for last in agents.values():
+        ended = {scope: success.finished_at for scope, success in last.items() if success is not None}
+        silent = [scope for scope in last if scope not in ended or tx.now - ended[scope] > within]
+        stuck = [scope for scope in silent if _has_had_work(tx, scope, last[scope], within)]
+        if not stuck and len(silent) == len(last):
+            stuck = [max(silent, key=lambda scope: ended.get(scope, 0))]
+        found += [_silent(scope, last[scope]) for scope in stuck]
+    return found
+
+
+def _has_had_work(tx: Transaction, scope: Address, success: Success | None, within: int) -> bool:
+    """Whether a run has failed since the last success, or has been open for the whole of that time."""
+    states = [name for name, state in unfinished.RUN_STATES.items() if state.patience and name not in unfinished.BROKEN]
+    lying = unfinished.open_runs(tx, scope, [*states, "running"], limit=1, before=tx.now - within)
+    return bool(lying or unfinished.broken_since(tx, scope, success))
+
+
+def _silent(scope: Address, last: Success | None) -> Finding:
+    message = "No run has ever succeeded."
+    if last is not None:
+        message = f"No run has succeeded since {last.key!r}, at {values.format_time(last.finished_at)}."
+    fix = f"Check the agent's schedule, and how its runs ended: {about_scope(scope, 'runs')}"
+    return finding(scope, "critical", "no_recent_success", "runs", message, fix)
+
+
+def _for_a_person(effect: OpenEffect) -> Finding:
+    scope, key, since = effect.stored.scope, effect.key, values.format_time(effect.since)
+    command = unfinished.command(scope, key, effect.remedies[0])
+    if effect.state == "awaiting_approval":
+        message = f"Effect {key!r} has waited for approval since {since}."
+        fix = f"Look at its arguments, then deny it or run: {command}"
+        return finding(scope, "warning", "approval_waiting", key, message, fix)
+    cause = effect.stored.error or "its worker was lost before it reported back"
+    again = "Call it again, so that its `recover` settles it. Or check" if effect.stored.can_recover else "Check"
+    message = f"Effect {key!r} may or may not have happened: {cause}. It has been in doubt since {since}."
+    fix = f"{again} the outside system, then run this, or the same with --not-happened: {command}"
+    return finding(scope, "critical", "unknown_effect", key, message, fix)
+
+
+def _left(effect: OpenEffect, severity: str) -> Finding:
+    scope, key, run, since = effect.stored.scope, effect.key, effect.stored.run, values.format_time(effect.since)
+    command = unfinished.command(scope, key, effect.remedies[0])
+    resume = "Call the effect again" if run is None else f"Enter run {run!r} again"
+    message = f"Effect {key!r} has been {effect.state} since {since}, and no run is working on it."
+    found = finding(scope, severity, "unfinished_effect", key, message, f"{resume}, or give it up: {command}")
+    if effect.state == "failed":
+        message = f"Effect {key!r} failed at {since}, and is neither done nor dropped: {effect.stored.error}."
+        fix = f"Mend the cause and call the effect again, or give it up: {command}"
+        return replace(found, kind="failed_effect", message=message, fix=fix)
+    if effect.state == "approved":
+        message = f"Effect {key!r} was approved at {since}, and nothing has acted on it."
+        fix = f"{resume}, or take the approval back: {command}"
+        return replace(found, kind="approval_unused", message=message, fix=fix)
+    if effect.is_unwatched:
+        message = f"Effect {key!r} has been accepted since {since}, and has no probe to tell how it ends."
+        fix = f"Once it has ended, run this, or the same with --not-happened: {command}"
+        return replace(found, message=message, fix=fix)
+    return replace(found, fix=f"{resume}, so that its probe is asked.") if effect.state == "accepted" else found
+
+
+def _abandoned_runs(tx: Transaction, scope: Address, age: int | None) -> Iterator[Finding]:
+    def abandoned(run: OpenRun, severity: str) -> Finding:
+        message = (
+            f"Run {run.key!r} began at {values.format_time(run.started_at or run.since)}, and its holder vanished."
+        )
+        fix = f"Enter it again to resume it, or if it is no longer wanted: {_cancel(run)}"
+        return finding(scope, severity, "abandoned_run", run.key, message, fix)
+
+    found = unfinished.open_runs(tx, scope, ["interrupted"])
+    success = unfinished.last_success(tx, scope) if found else None
+    yield from (abandoned(run, "warning") for run in found if not run.is_overtaken_by(success))
+    overtaken = [run for run in reversed(found) if run.is_overtaken_by(success)]
+    yield from first_few(abandoned(run, "warning") for run in overtaken if run.is_overdue(tx.now, age))
+    yield from first_few(abandoned(run, "info") for run in overtaken if not run.is_overdue(tx.now, age))
+
+
+def _overdue(run: OpenRun) -> Finding:
+    message = f"Run {run.key!r} has been {run.state.replace('_', ' ')} since {values.format_time(run.since)}."
+    if run.error is not None and run.state in unfinished.BROKEN:
+        message += f" Its last error: {run.error}."
+    fix = f"{_HOW_TO_GO_ON.get(run.state, 'Enter it again to resume it')}, or if it is no longer wanted: {_cancel(run)}"
+    return finding(run.scope, "warning", "overdue_run", run.key, message, fix)
+
+
+def _cancel(run: OpenRun) -> str:
+    return unfinished.command(run.scope, run.key, run.remedies[-1])

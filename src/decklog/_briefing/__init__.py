@@ -1,1 +1,0 @@
-"""What reads across work and memory: the brief, the files that it watches, and the audit."""

@@ -1,0 +1,382 @@
+"""One attempt at an effect: record the intent, call the function, record the outcome.
+
+It is written once, as a flow, for the sync and the async API.
+"""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from decklog._core import Core
+from decklog._effects import arguments, conditions, recovery, reservations, signatures, transitions
+from decklog._effects.arguments import Tolerance
+from decklog._effects.conditions import Decision, Proceed, Replay
+from decklog._effects.options import EffectOptions, Intent, LockRun, Options, Pending, Probe, ProbeFinding, Token
+from decklog._effects.records import EffectRow
+from decklog._effects.recovery import ProbeRequest
+from decklog._effects.transitions import Outcome
+from decklog._leases import blocks, claims, leases
+from decklog._leases.leases import LeaseRequest
+from decklog._runtime import exceptions, flows
+from decklog._runtime.flows import Call, Flow, UnrunResult
+from decklog._runtime.heartbeat import Renewal
+from decklog._storage import values
+from decklog._storage.database import Transaction, Work
+from decklog._storage.scopes import Address
+from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, Refused, StoreUnavailable
+
+SafeErrors: TypeAlias = tuple[type[BaseException], ...]
+MakeCall: TypeAlias = Callable[[dict[str, Any]], Call]
+"""Turns the arguments that are to be sent into a call of the user's function. If it raises, nothing was sent."""
+
+_OUTAGE_LEASE = 3 * values.SECOND  # Makes the heartbeat try an outcome again every second.
+
+
+class EffectCaller:
+    """What scopes and runs have in common: they can carry out effects."""
+
+    _core: Core
+    _address: Address
+    _lock_run: LockRun
+    _lease: int = leases.DEFAULT_SECONDS * values.SECOND
+
+    @signatures.saved_call_with(EffectOptions)
+    @flows.blocking
+    def effect(self, key: str, fn: Callable[..., Any], **options: Any) -> Flow[Any]:
+        """Call `fn(**args)` once for this key in this scope, and return its result, now and on every later call.
+
+        Derive `key` from the business, as in `refund:4711`. The intent is on disk before the call. An exception in
+        `safe_errors` means that nothing happened, and allows another try. After any other, or a crash, the effect is
+        unknown: later calls raise `NeedsReview` unless `recover` can settle it. `says` reserves a text with
+        the intent, or raises `Repeated`.
+        """
+        flows.check_callable(fn, "An effect's `fn`")
+        return (yield from self._carry_out(key, lambda kwargs: Call(fn, kwargs), EffectOptions(**options)))
+
+    def _carry_out(
+        self, key: str, make_call: MakeCall, options: EffectOptions, tolerance: Tolerance = arguments.EXACT
+    ) -> Flow[Any]:
+        ticket, core = self._run_ticket(), self._core
+        request = LeaseRequest(core.process_lock.holder(), self._lease, values.new_id())
+        intent = make_intent(core, self._address, key, options, request, ticket, self._lock_run, tolerance=tolerance)
+        attempt = _Attempt(core, intent, options.safe_classes)
+        return attempt.guard(attempt.carry_out(make_call))
+
+    def _run_ticket(self) -> str | None:
+        return None
+
+
+def make_intent(
+    core: Core,
+    scope: Address,
+    key: str,
+    options: Options,
+    request: LeaseRequest,
+    run_ticket: str | None,
+    lock_run: LockRun,
+    *,
+    claim_tickets: Iterable[str] = (),
+    tolerance: Tolerance = arguments.EXACT,
+) -> Intent:
+    values.name(key, "effect's key")
+    if isinstance(options.recover, Probe):
+        flows.check_callable(options.recover.fn, "The probe")
+        if options.recover.poll is not None:
+            flows.check_callable(options.recover.poll, "The probe's `poll`")
+    if options.may_vary:
+        tolerance = replace(tolerance, varying=(*tolerance.varying, *((name,) for name in options.may_vary)))
+    held = (*_claims_of_open_blocks(core), *((scope, ticket) for ticket in claim_tickets))
+    if options.holds is not None and (scope, options.holds) in [(at, leases.name_in_ticket(each)) for at, each in held]:
+        raise Refused(
+            f"Effect {key!r} cannot hold claim {options.holds!r} inside that same claim: it would lock out its own "
+            "recovery. Use either the claim's block or `holds`."
+        )
+    store_id, args = core.database.store_id, options.encoded_args
+    return Intent(store_id, scope, key, options, args, tolerance, request, run_ticket, lock_run, held)
+
+
+def begin(core: Core, intent: Intent) -> Flow[Proceed | Replay | Pending]:
+    """Record the intent for a caller that acts itself, and reports the outcome with its ticket."""
+    attempt = _Attempt(core, intent, ())
+
+    def hand_over() -> Flow[Proceed | Replay | Pending]:
+        decision = yield from attempt.record_intent()
+        attempt.owes_outcome = False
+        return decision
+
+    return attempt.guard(hand_over())
+
+
+def call_arguments(intent: Intent, decision: Proceed) -> dict[str, Any]:
+    kwargs: dict[str, Any] = values.from_json(decision.args)
+    if isinstance(intent.options.recover, Token):
+        kwargs[intent.options.recover.name] = decision.token
+    return kwargs
+
+
+def saved_answer(decision: Replay | Pending) -> Any:
+    return decision if isinstance(decision, Pending) else values.from_json(decision.result)
+
+
+class _Attempt:
+    """One call of the user's function, from its intent to its recorded outcome."""
+
+    def __init__(self, core: Core, intent: Intent, safe_errors: SafeErrors) -> None:
+        self.owes_outcome = False
+        """True from the moment that the intent may be stored, until its outcome is stored or left to the heartbeat."""
+        self._core = core
+        self._intent = intent
+        self._safe_errors = safe_errors
+        self._name = (intent.scope, intent.key, intent.lease_request.nonce)
+        self._pid = os.getpid()
+        self._call: Call | None = None
+        self._renewal: Renewal | None = None
+        self._outcome: Outcome | None = None
+        self._caller_left = False
+
+    def guard(self, flow: Flow[Any]) -> Flow[Any]:
+        """Run the flow, and see that its outcome is stored however it ends.
+
+        A signal's handler can raise at any line, these included. So there are three chances to store the outcome: when
+        the error arrives, on the way out, and at the next heartbeat.
+        """
+        try:
+            return (yield from flow)
+        except BaseException as error:
+            self._conclude(error)
+            raise
+        finally:
+            self._caller_left = True
+            self._conclude(None)
+
+    def carry_out(self, make_call: MakeCall) -> Flow[Any]:
+        # This comes before the intent, or closing the store would pass for the death of the process.
+        self._core.process_lock.call_began(self._intent.lease_request.nonce)
+        decision = yield from self.record_intent()
+        if not isinstance(decision, Proceed):
+            return saved_answer(decision)
+        return (yield from self._call_function(make_call(call_arguments(self._intent, decision))))
+
+    def record_intent(self) -> Flow[Proceed | Replay | Pending]:
+        """Record a new attempt, unless the effect is done or under way. Any doubt is settled first."""
+        intent, refusal = self._intent, None
+        while isinstance(decision := (yield from self._decide(intent)), ProbeRequest):
+            finding, refusal = yield from recovery.ask_probe(intent.key, decision)
+            if decision.first:
+                intent = replace(intent, first_finding=(decision.version, finding))
+                continue
+            effect = self._apply_finding(decision, finding)
+            if refusal is not None:
+                raise refusal
+            if effect is None:
+                continue
+            is_same = arguments.same(effect.args, intent.args, intent.tolerance)
+            if effect.status == "failed":
+                intent = replace(intent, first_finding=(effect.version, finding) if is_same else None)
+            elif not is_same:
+                raise arguments.changed_error(effect.key, effect.status, effect.args, intent.args)
+            else:
+                return Replay(effect.result) if effect.status == "done" else Pending(values.from_json(effect.handle))
+        if refusal is not None and not isinstance(decision, Proceed):
+            raise refusal
+        return decision
+
+    def _call_function(self, call: Call) -> Flow[Any]:
+        """Make the call, while the heartbeat keeps the attempt's lease alive."""
+        self._call, call.on_late_end = call, self._ended_late
+        self._renewal = self._core.heartbeat.start(self._intent.lease_request.duration, self._renew)
+        try:
+            result = yield call
+        except BaseException as error:
+            self._conclude(error)
+            raise
+        return self._returned(result)
+
+    def _returned(self, result: Any) -> Any:
+        """Store the function's result, and give it as it is stored."""
+        if os.getpid() != self._pid:
+            return result  # The function forked, and this is the child: the outcome is the parent's to tell.
+        self._outcome, refusal = _outcome_of(self._intent.key, result)
+        stored = self._store(self._outcome)
+        if isinstance(stored, StoreUnavailable):
+            raise StoreUnavailable(
+                f"Effect {self._intent.key!r} was carried out, but that is not stored yet. This process keeps trying "
+                f"while the store is open; failing that, the effect reads as unknown. {stored.problem}"
+            ) from stored
+        if refusal is not None:
+            raise refusal
+        if stored is not None and stored.status == "done":
+            return values.from_json(stored.result)
+        value = values.from_json(self._outcome.value)
+        return Pending(value) if isinstance(result, Pending) else value
+
+    def _decide(self, intent: Intent) -> Flow[Decision]:
+        def decide(tx: Transaction) -> Decision:
+            decision = conditions.decide(tx, intent)
+            if isinstance(decision, Proceed) and decision.attempt > 1:
+                reservations.forget_freed(tx, intent)
+            return decision
+
+        if intent.options.say is None:
+            return self._commit(decide)
+        return (
+            yield from reservations.decide_and_reserve(self._core, intent, intent.options.say, decide, self._commit)
+        )
+
+    def _commit(self, decide: Work[Decision]) -> Decision:
+        def decide_and_note(tx: Transaction) -> Decision:
+            decision = decide(tx)
+            self.owes_outcome |= isinstance(decision, Proceed)
+            return decision
+
+        try:
+            return self._core.database.write(decide_and_note)
+        except CommitInDoubt as doubt:  # Rule 6.
+            message = f"This call did not send {self._intent.key!r}, so it is safe to call again. {doubt.problem}"
+            raise CommitInDoubt(message) from doubt
+
+    def _apply_finding(self, asked: ProbeRequest, finding: ProbeFinding) -> EffectRow | None:
+        scope, key, _ = self._name
+        apply = reservations.updating_reservation(
+            scope, key, lambda tx: recovery.apply_finding(tx, scope, key, asked, finding)
+        )
+        # Applied twice, a failure would look like someone else's change, and the effect would be sent, not raise.
+        return self._core.database.write(apply, synced=False, repeatable=finding.answer != "failed")
+
+    def _conclude(self, error: BaseException | None) -> None:
+        """Store what is known of the attempt, unless that has been done."""
+        if os.getpid() != self._pid:
+            return
+        if self._call is not None and self._call.state == "running" and self._outcome is None:
+            self._abandon()
+            return
+        if self.owes_outcome:
+            self._outcome = self._outcome or self._outcome_after(error)
+            self._store(self._outcome)
+        self._clean_up()
+
+    def _outcome_after(self, error: BaseException | None) -> Outcome:
+        call = self._call
+        if call is None or call.state == "waiting":
+            why = f": {error.problem}" if isinstance(error, InvalidInput) else ""
+            return Outcome("failed", error=f"it was not sent{why}", sent=False)
+        if call.state == "returned":
+            return _outcome_of(self._intent.key, call.result)[0]
+        over = not self._core.process_lock.has_live_commands()
+        if error is None:
+            return Outcome("unknown", error="its caller was interrupted", over=over)
+        if _was_never_entered(call, error):
+            return Outcome("failed", error=exceptions.describe(error), sent=False)
+        safe = _is_safe(error, self._safe_errors)
+        return Outcome("failed" if safe else "unknown", error=exceptions.describe(error), over=over)
+
+    def _abandon(self) -> None:
+        """The caller was cancelled, which does not prove that the call has ended (rule 2)."""
+        if self.owes_outcome:
+            self.owes_outcome = False
+            self._stop_renewal()
+            with suppress(StoreUnavailable, Refused):  # With no heartbeat it soon reads as unknown anyway.
+                self._core.database.write(
+                    lambda tx: transitions.abandon_attempt(tx, *self._name), synced=False, repeatable=True
+                )
+
+    def _ended_late(self, result: Any, error: BaseException | None) -> None:
+        self._outcome = _outcome_of(self._intent.key, result)[0] if error is None else self._outcome_after(error)
+        self._store(self._outcome)
+        self._clean_up()
+
+    def _store(self, outcome: Outcome) -> EffectRow | StoreUnavailable | None:
+        """Store an outcome. In an outage, leave it to the heartbeat, and return the error."""
+        scope, key, _ = self._name
+
+        def record(tx: Transaction) -> EffectRow | None:
+            return transitions.record_outcome(tx, *self._name, outcome)
+
+        def store() -> EffectRow | None:
+            # Unsynced: losing an outcome to a power cut only turns it into `unknown`.
+            work = reservations.updating_reservation(scope, key, record) if self._intent.options.say else record
+            return self._core.database.write(work, synced=False, repeatable=True)
+
+        def store_once() -> bool:
+            store()
+            return False
+
+        stored: EffectRow | StoreUnavailable | None
+        try:
+            stored = store()
+        except StoreUnavailable as outage:
+            self._core.heartbeat.start(_OUTAGE_LEASE, store_once)
+            stored = outage
+        except Refused as closed:
+            if exceptions.is_interruption(closed):
+                raise
+            stored = StoreUnavailable(closed.problem)
+        self.owes_outcome = False
+        return stored
+
+    def _clean_up(self) -> None:
+        self._stop_renewal()
+        self._core.process_lock.call_ended(self._intent.lease_request.nonce)
+
+    def _stop_renewal(self) -> None:
+        if self._renewal is not None:
+            self._core.heartbeat.stop(self._renewal)
+
+    def _renew(self) -> bool:
+        if self._caller_left:
+            self._conclude(None)
+            return False
+        return self._core.database.write(
+            lambda tx: transitions.renew_attempt(tx, *self._name), synced=False, repeatable=True
+        )
+
+
+def _is_safe(error: BaseException, safe_errors: SafeErrors) -> bool:
+    """Whether the function itself raised an error that is listed as safe.
+
+    A result can be refused after the function has acted, so `ValueError` does not cover `InvalidInput`.
+    """
+    if isinstance(error, InvalidInput):
+        safe_errors = tuple(kind for kind in safe_errors if issubclass(kind, DecklogError))
+    return (
+        isinstance(error, safe_errors) and not isinstance(error, UnrunResult) and not exceptions.is_interruption(error)
+    )
+
+
+def _was_never_entered(call: Call, error: BaseException) -> bool:
+    """Whether the error is Python's refusal of the arguments, which comes before the function's first line."""
+    if not isinstance(error, TypeError) or not (inspect.isfunction(call.fn) or inspect.ismethod(call.fn)):
+        return False
+    if hasattr(call.fn, "__signature__"):
+        return False  # What it claims to take may not be what it takes.
+    try:
+        inspect.signature(call.fn, follow_wrapped=False).bind(*call.args, **call.kwargs)
+    except TypeError:
+        return True
+    return False
+
+
+def _outcome_of(key: str, result: Any) -> tuple[Outcome, InvalidInput | None]:
+    pending = isinstance(result, Pending)
+    encoded, refusal = transitions.encode_result(key, result.handle if pending else result)
+    return Outcome("accepted" if pending else "done", encoded), refusal
+
+
+def _claims_of_open_blocks(core: Core) -> list[tuple[Address, str]]:
+    """The claims that the intent's transaction must check. One in another store can only be checked beforehand."""
+    ours = []
+    for held in blocks.OPEN.get():
+        if held.kind != "claim" or held.left_cleanly:
+            continue
+        if held.pid != os.getpid():
+            raise Refused("A claim's block does not carry across a fork. Fork outside it, or act in the parent.")
+        if held.core.database.identity == core.database.identity:
+            ours.append((held.scope, held.ticket))
+        else:
+            claims.Claims(held.core, held.scope).renew(held.ticket)
+    return ours

@@ -1,0 +1,192 @@
+"""The intent's transaction, which decides whether an effect is called and records the attempt before it is."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from decklog._effects import arguments, records, recovery, transitions
+from decklog._effects.options import Intent, OwningRun, Pending, Probe, ProbeFinding
+from decklog._effects.records import EffectRow
+from decklog._effects.recovery import ProbeRequest
+from decklog._leases import claims, leases
+from decklog._state import readings
+from decklog._storage import tombstones, values
+from decklog._storage.database import CommitThenRaise, Transaction
+from decklog._trail import alerts
+from decklog.errors import ApprovalPending, Busy, DecklogError, Denied, NotFound, Refused
+
+
+@dataclass(frozen=True)
+class Proceed:
+    """The attempt is recorded. Call with these arguments, and with the token if the intent has one."""
+
+    args: str
+    token: str | None
+    attempt: int
+    resent: bool
+    """Whether an earlier attempt is still in doubt."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The effect is done, and this is its saved result."""
+
+    result: str | None
+
+
+Decision: TypeAlias = Proceed | Replay | Pending | ProbeRequest
+
+
+def decide(tx: Transaction, intent: Intent) -> Decision:
+    """Replay a saved result, send the caller to its probe, or start an attempt. Anything else raises."""
+    effect, run = _lock(tx, intent)
+    probe = intent.options.recover if isinstance(intent.options.recover, Probe) else None
+    is_in_doubt = effect.status in ("unknown", "accepted")
+    if not ((probe and is_in_doubt) or effect.status in (*records.UNSENT, "denied")):
+        _require_same_arguments(tx, effect, intent)
+    if effect.status == "started":
+        holder = str(effect.attempts[-1].holder)
+        raise Busy(f"Effect {effect.key!r} is being carried out by {holder}. Try again later.", holder=holder)
+    if run is not None:
+        effect.run = run.key
+    if effect.status == "done":
+        records.TABLE.save(tx, effect)
+        return Replay(effect.result)
+
+    effect.reason = intent.options.reason or (run.reason if run else None) or effect.reason
+    needs_approval = intent.options.approval or effect.approval is not None
+    if run is not None and (needs_approval or effect.status == "accepted"):
+        run.note_wait(tx, effect.key)
+    if is_in_doubt:
+        if probe:
+            return recovery.probe_request(tx, effect, probe)
+        recovery.require_safe_to_resend(tx, effect, intent)
+        return start_attempt(tx, effect, intent, run)
+
+    found = recovery.first_finding(tx, effect, intent, probe) if probe and probe.always else None
+    if isinstance(found, ProbeRequest):
+        return found
+    if found and found.answer in ("happened", "pending"):
+        return _record_forgotten_attempt(tx, effect, intent, found)
+    if needs_approval:
+        _require_approval(tx, effect, intent)
+    if found and found.answer == "unclear":
+        _record_forgotten_attempt(tx, effect, intent, found)
+        transitions.raise_needs_review(tx, effect, "This call did not send it.")
+    return start_attempt(tx, effect, intent, run)
+
+
+def start_attempt(tx: Transaction, effect: EffectRow, intent: Intent, run: OwningRun | None) -> Proceed:
+    """Check `after`, `requires` and `holds`, and record the attempt."""
+    for key in intent.options.after:
+        if (error := _error_unless_done(tx, intent, key)) is not None:
+            raise error
+    if intent.options.requires or intent.options.invalidates or effect.invalidates:
+        _check_readings(tx, effect, intent)
+    _take_claim(tx, effect, intent)
+
+    resent, recover, request = effect.status == "unknown", intent.options.recover, intent.lease_request
+    if recover is None and effect.approval is None:
+        effect.args, effect.token, effect.token_at, effect.token_mark = intent.args, None, None, None
+    else:
+        recovery.choose_arguments_and_token(tx, effect, intent)
+    label = None if recover is None else recover._label
+    attempt = effect.add_attempt(request.nonce, request.holder, request.duration, tx.now, label, intent.run_ticket)
+    effect.handle = effect.error = None
+    transitions.change_status(tx, effect, "started", attempt=attempt.number, **({"resent": label} if resent else {}))
+    if run is not None:
+        run.note_progress(tx)
+    return Proceed(str(effect.args), effect.token, attempt.number, resent)
+
+
+def _lock(tx: Transaction, intent: Intent) -> tuple[EffectRow, OwningRun | None]:
+    """Lock the run, the claims and the effect, in that order, and raise if the caller has lost any (rule 7)."""
+    scope, ticket = intent.scope, intent.run_ticket
+    # In the usual cases, everything that is read below is fetched in one round trip.
+    if ticket is not None and not intent.claim_tickets:
+        tx.lock(scope.id, "run", leases.name_in_ticket(ticket))
+        tx.lock(scope.id, "effect", intent.key)
+        records.TABLE.expect(tx, scope, intent.key)
+    elif not intent.claim_tickets:
+        tombstones.prefetch_effect(tx, scope, intent.key)
+    run = None if ticket is None else intent.lock_run(tx, scope, ticket)
+    for claim_scope, claim_ticket in intent.claim_tickets:
+        claims.check_held(tx, claim_scope, claim_ticket)
+    effect = records.lock(tx, scope, intent.key)
+    if effect.status == "started" and effect.status_at(tx.now) == "unknown":
+        transitions.mark_holder_lost(tx, effect)
+    return effect, run
+
+
+def _require_same_arguments(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
+    if arguments.same(effect.args, intent.args, intent.tolerance):
+        return
+    if effect.status == "approved":  # Without an alert, code whose arguments have changed would retry for ever.
+        message = (
+            f"Effect {effect.key!r} was approved, but is now called with other arguments, so it cannot go ahead. To "
+            f"let the agent ask again with the new ones, take the approval back: {effect.command('deny')}"
+        )
+        alerts.raise_alert(tx, effect.scope, "arguments_changed", effect.key, message)
+    raise CommitThenRaise(arguments.changed_error(effect.key, effect.status, effect.args, intent.args))
+
+
+def _require_approval(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
+    """Return only if these arguments are approved. Otherwise store the request, or repeat the denial."""
+    for key in intent.options.after:  # A misspelt key is refused before a person is asked. One not done yet can wait.
+        if isinstance(error := _error_unless_done(tx, intent, key), NotFound):
+            raise error
+    if effect.status != records.NEW:
+        records.TABLE.save(tx, effect)  # The run owns it even if the call goes no further.
+    if effect.is_approved(tx.now) and arguments.same(effect.args, intent.args, intent.tolerance):
+        return
+    for denied, reason in effect.denials:
+        if arguments.same(denied, intent.args, intent.tolerance):
+            because = f": {reason}" if reason else ""
+            message = f"Effect {effect.key!r} was denied{because}. Do not try it again with these arguments."
+            raise CommitThenRaise(Denied(message, reason=reason))
+    if effect.status != "awaiting_approval":
+        effect.args, effect.approval, effect.error = intent.args, "required", None
+        transitions.change_status(tx, effect, "awaiting_approval")
+    pending = ApprovalPending(
+        f"Effect {effect.key!r} waits for approval, with arguments {values.excerpt(str(effect.args), 1000)}.",
+        advice="Call it again once a person has denied it, or has run",
+        command=effect.command("approve"),
+    )
+    alerts.raise_alert(tx, effect.scope, "approval", effect.key, str(pending))
+    raise CommitThenRaise(pending)
+
+
+def _error_unless_done(tx: Transaction, intent: Intent, key: str) -> DecklogError | None:
+    earlier = records.TABLE.get(tx, intent.scope, key)
+    opening = f"Effect {intent.key!r} must come after {key!r}, which"
+    if earlier is None:
+        return NotFound(f"{opening} does not exist in {intent.scope}. Check the key, or do that one first.")
+    if earlier.status != "done":
+        return Refused(f"{opening} is {earlier.status_at(tx.now)}. Finish that one first.")
+    return None
+
+
+def _check_readings(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
+    options = intent.options
+    earlier = [(owner, key) for owner, key in effect.invalidates if effect.status == "unknown"]
+    named = readings.invalidation_targets(intent.scope, options.invalidates, options.requires)
+    effect.invalidates = sorted({*earlier, *named})
+    readings.lock_in_order(tx, options.requires, effect.invalidates)
+    for reading in options.requires:
+        readings.require(tx, intent.scope, reading, effect.key)
+
+
+def _take_claim(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
+    if (name := intent.options.holds) is not None:
+        if effect.holds not in (None, name):
+            raise Refused(f"Effect {effect.key!r} holds claim {effect.holds!r} until settled. Pass that as `holds`.")
+        claims.take(tx, intent.scope, name, intent.lease_request, effect=effect.key)
+        effect.holds = name
+
+
+def _record_forgotten_attempt(
+    tx: Transaction, effect: EffectRow, intent: Intent, found: ProbeFinding
+) -> Replay | Pending:
+    if found.answer == "pending":
+        _take_claim(tx, effect, intent)
+    recovery.record_forgotten_attempt(tx, effect, intent, found)
+    return Replay(effect.result) if effect.status == "done" else Pending(values.from_json(effect.handle))

@@ -1,0 +1,83 @@
+"""A person's decisions on an effect: approving it, denying it, and saying whether it happened."""
+
+from decklog._effects import records, transitions
+from decklog._effects.records import Effect, EffectRow
+from decklog._storage.database import Transaction
+from decklog._storage.scopes import Address
+from decklog._trail import alerts, events
+from decklog.errors import Refused
+
+
+def approve(tx: Transaction, scope: Address, key: str, version: int, ttl: int | None, reason: str | None) -> Effect:
+    effect = records.lock_for_decision(tx, scope, key, version)
+    if effect.status not in (*records.APPROVAL_STATUSES, "denied"):
+        raise _nothing_to_decide(tx, effect)
+    effect.approval, effect.approved_until = "granted", None if ttl is None else tx.now + ttl
+    effect.denials = [denial for denial in effect.denials if denial[0] != effect.args]
+    effect.error = None
+    transitions.change_status_for(tx, effect, "approved", reason)
+    return records.to_effect(effect, tx.now)
+
+
+def deny(tx: Transaction, scope: Address, key: str, version: int | None, reason: str | None) -> Effect:
+    """Refuse a request, or take back an approval that has not been used."""
+    effect = records.lock_for_decision(tx, scope, key, version)
+    if effect.status in records.APPROVAL_STATUSES or (effect.status == "failed" and effect.approval == "granted"):
+        void_approval(effect)
+        effect.denials.append((str(effect.args), reason))
+        effect.error = reason
+        transitions.change_status_for(tx, effect, "denied", reason)
+    elif effect.status != "denied":
+        raise _nothing_to_decide(tx, effect)
+    return records.to_effect(effect, tx.now)
+
+
+def void_approval(effect: EffectRow) -> None:
+    """Take away any approval. That one is required stays, so that nothing gets round it."""
+    if effect.approval is not None:
+        effect.approval, effect.approved_until = "required", None
+
+
+def _nothing_to_decide(tx: Transaction, effect: EffectRow) -> Refused:
+    return Refused(
+        f"Effect {effect.key!r} is {effect.status_at(tx.now)}, so it has no request to approve or deny.",
+        advice="See what is waiting with",
+        command="decklog status",
+    )
+
+
+def resolve_happened(
+    tx: Transaction, scope: Address, key: str, version: int, result: str | None, reason: str | None
+) -> Effect:
+    effect = records.lock_for_decision(tx, scope, key, version)
+    alerts.settle(tx, scope, key, alerts.OF_EFFECTS)
+    if effect.status != "done" or effect.vouched:
+        for attempt in effect.attempts_in_doubt:
+            attempt.over_since(tx.now)  # Notes a death while its proof is still on disk, in case this is taken back.
+        effect.result, effect.vouched, effect.error = result, True, None
+        transitions.change_status_for(tx, effect, "done", reason, by="person")
+    else:
+        events.record(tx, scope, "effect.acknowledged", key, run=effect.run, reason=reason)
+    return records.to_effect(effect, tx.now)
+
+
+def resolve_not_happened(
+    tx: Transaction, scope: Address, key: str, version: int, worker_stopped: bool, reason: str | None
+) -> Effect:
+    effect = records.lock_for_decision(tx, scope, key, version)
+    if effect.status == "done" and not effect.vouched:
+        raise Refused(f"Effect {key!r} is done, as a call or a probe confirmed. To undo it, use an effect of its own.")
+    if effect.status not in (*records.UNDER_WAY, "done", "failed"):
+        raise Refused(f"Effect {key!r} is {effect.status} and has not been sent. Deny it, or cancel its run.")
+    acting = [attempt for attempt in effect.attempts_in_doubt if attempt.over_since(tx.now) is None]
+    if acting and not worker_stopped:  # Rule 3.
+        raise Refused(
+            f"Effect {key!r} may yet happen: its worker, {acting[-1].holder}, is not known to have stopped.",
+            advice="Stop it, check the outside system again, then run",
+            command=effect.command("resolve", "--not-happened", "--worker-stopped"),
+        )
+    if effect.status != "failed":
+        transitions.clear_doubt(
+            tx, effect, f"{tx.actor} said that it did not happen", reason, by="person", worker_stopped=bool(acting)
+        )
+    return records.to_effect(effect, tx.now)

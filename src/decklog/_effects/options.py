@@ -1,0 +1,249 @@
+"""What a caller passes to an effect. Each option is declared, documented and checked here, and nowhere else."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+
+from decklog._effects.arguments import Tolerance
+from decklog._leases import leases
+from decklog._leases.leases import LeaseRequest
+from decklog._state.readings import Reading
+from decklog._storage import values
+from decklog._storage.database import Transaction
+from decklog._storage.scopes import Address
+from decklog._storage.values import Duration
+from decklog.errors import InvalidInput
+
+if TYPE_CHECKING:  # An effect that says nothing loads none of the repetition guard.
+    from decklog._repetition.said import Say
+
+
+@dataclass(kw_only=True)
+class Options:
+    """The options that `effect`, `once` and `effects.begin` share. Their signatures are made from these fields."""
+
+    args: Mapping[str, Any] | None = None
+    """The function's arguments, as JSON values. A later call with others raises `ArgumentsChanged`."""
+    may_vary: Iterable[str] = ()
+    """The arguments that a model may reword. They are stored, but not compared."""
+    recover: "Recovery | None" = None
+    """How an unknown effect may be settled without a person: a `Token`, a `Probe` or `Repeat()`."""
+    approval: bool = False
+    """Whether a person must approve these arguments first."""
+    after: Iterable[str] = ()
+    """The keys of effects that must be done before this one starts."""
+    requires: Iterable[Reading] = ()
+    """Readings of state that must still hold."""
+    invalidates: Iterable[str] = ()
+    """The keys of state that stay stale until the effect is settled."""
+    holds: str | None = None
+    """A claim that the effect keeps until it is settled, even if its process dies."""
+    says: "str | Say | None" = None
+    """A text that is reserved with the intent. If its point has been made, the call raises `Repeated`."""
+    reason: str | None = None
+    """Why the agent acts, for the trail."""
+
+    def __post_init__(self) -> None:
+        self.encoded_args = encode_args(self.args)
+        self.may_vary = values.names(self.may_vary, "may_vary")
+        check_recovery(self.recover)
+        if isinstance(self.recover, Token) and self.recover.name in (self.args or ()):
+            name = self.recover.name
+            raise InvalidInput(f"`args` has {name!r}, which is where the token goes. Leave it out of `args`.")
+        values.flag(self.approval, "approval")
+        self.after = values.names(self.after, "after")
+        self.requires = _readings(self.requires)
+        self.invalidates = values.names(self.invalidates, "invalidates")
+        if self.holds is not None:
+            values.name(self.holds, "claim's name")
+        self.say = None if self.says is None else _say(self.says)
+        values.reason(self.reason)
+
+
+@dataclass(kw_only=True)
+class EffectOptions(Options):
+    """The options of an effect whose function decklog calls."""
+
+    safe_errors: type[BaseException] | Iterable[type[BaseException]] = ()
+    """The exceptions which prove that nothing happened, and so allow another attempt."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = self.safe_errors
+        self.safe_classes = tuple(given) if isinstance(given, Iterable) else (given,)
+        if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in self.safe_classes):
+            raise InvalidInput("`safe_errors` must list exception classes, such as safe_errors=[CardDeclined].")
+
+
+@dataclass(kw_only=True)
+class TicketOptions(Options):
+    """The options of an effect whose caller acts itself, and reports back with a ticket."""
+
+    run: str | None = None
+    """The ticket of the run in which it acts."""
+    claims: Iterable[str] = ()
+    """The tickets of the claims under which it acts."""
+    lease: Duration = leases.TICKET_SECONDS
+    """How long it may go without a word before the effect is unknown."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.claims, str):
+            raise InvalidInput("`claims` must be a list of tickets. Write claims=[claim.ticket].")
+        super().__post_init__()
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A duplicate is better than a loss, as when paging someone: an unknown effect is sent again, on the record."""
+
+    _label = "repeat"  # How an attempt records the recovery that it was started with.
+
+
+@dataclass(frozen=True)
+class Token:
+    """The callee removes duplicates: it gets a stable token as the argument `name`, and remembers it for `ttl`.
+
+    An unknown effect is sent again only if its first attempt had the token, and within `ttl` of that attempt.
+    `new_after_failure` is for a callee that replays a refusal under its token: each safe error then leads to a new
+    one. A restore from backup forgets that count, so the token that finally succeeded may not be the one sent again.
+    """
+
+    name: str = "idempotency_key"
+    ttl: Duration = 86_400
+    _: KW_ONLY
+    new_after_failure: bool = False
+
+    def __post_init__(self) -> None:
+        values.flag(self.new_after_failure, "new_after_failure")
+        values.name(self.name, "token's argument name")
+        values.duration(self.ttl, "ttl")
+
+    @property
+    def _label(self) -> str:
+        return f"token:{self.name}"
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Ask the outside world: `fn(**args)` returns `Happened`, `Absent`, `Pending` or `Failed`.
+
+    `settle` is the longest that a request can take to show there after its sender has gone. `poll(handle)` is asked
+    instead once there is a handle. `over_after` vouches that no attempt goes on that long after its lease expired;
+    without it, an effect that is absent after its worker was lost on another host needs a person. `always` asks
+    before the first attempt too, so that an effect which a restore from backup has forgotten is found, not repeated.
+    """
+
+    fn: Callable[..., Any]
+    _: KW_ONLY
+    settle: Duration = 5
+    poll: Callable[[Any], Any] | None = None
+    over_after: Duration | None = None
+    always: bool = False
+
+    _label = "probe"
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn) or not (self.poll is None or callable(self.poll)):
+            raise InvalidInput("A probe and its `poll` must be functions. Pass the function itself, not its result.")
+        values.flag(self.always, "always")
+        values.duration(self.settle, "settle", zero=True)
+        if self.over_after is not None:
+            values.duration(self.over_after, "over_after", zero=True)
+
+
+Recovery: TypeAlias = Repeat | Token | Probe
+
+
+@dataclass(frozen=True)
+class Happened:
+    """A probe's answer: the effect took place, with this result."""
+
+    result: Any = None
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A probe's answer: the outside world has no trace of the effect."""
+
+
+@dataclass(frozen=True)
+class Pending:
+    """An effect's result, or a probe's answer: the operation was accepted and is under way, known by `handle`."""
+
+    handle: Any = None
+
+
+@dataclass(frozen=True)
+class Failed:
+    """A probe's answer: the operation is over and did not take effect."""
+
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class ProbeFinding:
+    """A probe's answer as it can be stored. `value` is the result or the handle as JSON, or else the reason."""
+
+    answer: Literal["happened", "absent", "pending", "failed", "unclear"]
+    value: str | None = None
+
+
+class OwningRun(Protocol):
+    """What an effect needs of the run that calls it. Runs are built on effects, so that is all that effects know."""
+
+    key: str
+    reason: str | None
+
+    def note_wait(self, tx: Transaction, effect: str) -> None: ...
+
+    def note_progress(self, tx: Transaction) -> None: ...
+
+
+LockRun: TypeAlias = Callable[[Transaction, Address, str], OwningRun]
+"""Locks the run that a ticket is for, and raises unless that ticket still holds it."""
+
+
+@dataclass(frozen=True)
+class Intent:
+    """One call of an effect: its options, with who makes it and under which leases."""
+
+    store_id: str
+    scope: Address
+    key: str
+    options: Options
+    args: str
+    tolerance: Tolerance
+    lease_request: LeaseRequest
+    run_ticket: str | None
+    lock_run: LockRun
+    claim_tickets: tuple[tuple[Address, str], ...]
+    first_finding: tuple[int, ProbeFinding] | None = None
+    """What a probe that is always asked has said, with the version of the effect that it was asked about."""
+
+
+def encode_args(args: object) -> str:
+    if args is None:
+        return "{}"
+    if not isinstance(args, Mapping) or not all(isinstance(name, str) for name in args):
+        raise InvalidInput("`args` must map argument names to values, such as args={'order': 4711}.")
+    return values.to_json(dict(args), "value of `args`")
+
+
+def check_recovery(recover: object) -> None:
+    if not (recover is None or isinstance(recover, Recovery)):
+        raise InvalidInput("`recover` must be decklog.Token(...), decklog.Probe(...) or decklog.Repeat(), or None.")
+
+
+def _readings(given: object) -> tuple[Reading, ...]:
+    required = tuple(given) if isinstance(given, Iterable) else None
+    if required is None or not all(isinstance(reading, Reading) for reading in required):
+        raise InvalidInput("`requires` must list readings, as state.get, state.set and state.observe return them.")
+    return required
+
+
+def _say(says: "str | Say") -> "Say":
+    from decklog._repetition.said import Say
+
+    if not isinstance(says, str | Say):
+        raise InvalidInput(f"`says` must be a text or decklog.Say(text, ...), not {type(says).__name__}.")
+    return Say(says) if isinstance(says, str) else says

@@ -1,0 +1,364 @@
+"""Effects and their attempts as they are stored, and as they read."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+from decklog._runtime import holders
+from decklog._runtime.holders import Holder
+from decklog._storage import scopes, tombstones, values
+from decklog._storage.database import Row, Transaction
+from decklog._storage.listing import Listing, Select, newest_of
+from decklog._storage.rows import FLAG, LIST, OPTIONAL_LIST, ScopedRow, Table
+from decklog._storage.scopes import Address
+from decklog.errors import NotFound, VersionConflict
+
+OutcomeKind: TypeAlias = Literal["done", "failed", "unknown", "accepted"]
+
+NEW = "new"  # The status of a key under which nothing is stored.
+APPROVAL_STATUSES = ("awaiting_approval", "approved")
+UNDER_WAY = ("started", "unknown", "accepted")
+UNSENT = (NEW, "planned", "dropped", "failed")
+"""Nothing is in doubt and nothing waits for approval, so these take new arguments."""
+
+# The stored statuses that can read as another, once a holder has gone or an approval has run out.
+_MAY_READ_AS = {"unknown": "started", "awaiting_approval": "approved"}
+
+# Attempts that left no doubt are kept only so that their tickets stay known. The trail has them all.
+_SETTLED_KEPT = 10
+
+
+@dataclass
+class Attempt:
+    id: str
+    number: int
+    holder: Holder
+    duration: int
+    expires_at: int
+    recover: str | None
+    """One of "repeat", "probe", or "token:" and the argument's name."""
+    run_ticket: str | None
+    outcome: OutcomeKind | None = None
+    over_at: int | None = None
+    """When it was first known that this attempt could send nothing more."""
+    cleared: bool = False
+    """A probe or a person has found that it did not take effect."""
+
+    @property
+    def in_doubt(self) -> bool:
+        return not self.cleared and self.outcome in (None, "unknown", "accepted")
+
+    def is_live(self, now: int) -> bool:
+        return self.outcome is None and self.expires_at > now and not self.holder.is_dead()
+
+    def over_since(self, now: int, over_after: int | None = None) -> int | None:
+        """Since when the attempt is known to be over, or `None` while it may yet act (rule 2).
+
+        A death that is found here is noted on the attempt, so that the wait for `settle` need not begin again.
+        """
+        if self.over_at is None and self.holder.is_gone():
+            self.over_at = now
+        if self.over_at is None and over_after is not None and self.expires_at + over_after <= now:
+            return self.expires_at + over_after
+        return self.over_at
+
+
+def encode_attempts(attempts: list[Attempt]) -> str:
+    return _ENCODER.encode([_attempt_to_stored(attempt) for attempt in attempts])
+
+
+def decode_attempts(encoded: str) -> list[Attempt]:
+    return [_attempt_from_stored(stored) for stored in json.loads(encoded)]
+
+
+def _attempt_to_stored(attempt: Attempt) -> dict[str, Any]:
+    """A worker of format 1 that is still running fails on any other name, so a new fact needs a column instead."""
+    return {
+        "id": attempt.id,
+        "number": attempt.number,
+        "holder": holders.to_stored(attempt.holder),
+        "duration": attempt.duration,
+        "expires_at": attempt.expires_at,
+        "recover": attempt.recover,
+        "run_ticket": attempt.run_ticket,
+        "outcome": attempt.outcome,
+        "over_at": attempt.over_at,
+        "cleared": attempt.cleared,
+    }
+
+
+def _attempt_from_stored(stored: dict[str, Any]) -> Attempt:
+    return Attempt(
+        id=stored["id"],
+        number=stored["number"],
+        holder=holders.from_stored(stored["holder"]),
+        duration=stored["duration"],
+        expires_at=stored["expires_at"],
+        recover=stored["recover"],
+        run_ticket=stored["run_ticket"],
+        outcome=stored["outcome"],
+        over_at=stored["over_at"],
+        cleared=stored["cleared"],
+    )
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
+
+
+@dataclass(frozen=True)
+class Effect:
+    """An effect as it stands."""
+
+    key: str
+    status: str
+    args: dict[str, Any] | None
+    result: Any
+    version: int
+    """Pass it to `approve` or `resolve`, so that they apply only to what you saw."""
+    run: str | None
+    """The last run to call it, which owns it."""
+    attempts: int
+    error: str | None
+    """What went wrong in the last attempt, or why it was denied."""
+    handle: Any
+    reason: str | None
+    created_at: datetime
+    updated_at: datetime
+    since: datetime | None = None
+    """Since when it has waited as it is. Trying an unknown or a failed effect again does not reset this."""
+
+
+@dataclass
+class EffectRow(ScopedRow):
+    key: str
+    status: str = NEW
+    version: int = 0
+    run: str | None = None
+    created_at: int = 0
+    updated_at: int = 0
+    attempts: list[Attempt] = field(default_factory=list)
+    vouched: bool = False
+    """It is `done` on a person's word alone."""
+    token: str | None = None
+    token_at: int | None = None
+    approval: str | None = None
+    """Is "required" for good once it has been asked for, and "granted" while it holds for `args`."""
+    approved_until: int | None = None
+    denials: list[tuple[str, str | None]] = field(default_factory=list)
+    """The arguments that were denied, each with the reason."""
+    holds: str | None = None
+    reason: str | None = None
+    error: str | None = None
+    handle: str | None = None
+    args: str | None = None
+    result: str | None = None
+    sent_at: int | None = None
+    """When the first attempt that is still in doubt began."""
+    planned: bool = False
+    """A run has planned it, and nobody has dropped it since."""
+    invalidates: list[tuple[str, str]] = field(default_factory=list)
+    """The scope's id and the key of each reading that stays stale until it is settled."""
+    refusals: int | None = None
+    """How many attempts with a token the callee has refused for certain."""
+    token_mark: str | None = None
+    """The stopwatch at `token_at`."""
+    over_mark: str | None = None
+    """The stopwatch when every attempt in doubt was first known to be over."""
+
+    @property
+    def is_promised(self) -> bool:
+        """Whether a plan or an approval says that it is to happen, so that its failure leaves work unfinished."""
+        return self.planned or self.approval == "granted"
+
+    @property
+    def since(self) -> int:
+        """How long it has waited as it is. Trying an unknown or a failed effect again does not reset that."""
+        if self.status == "failed" and self.attempts and self.attempts[-1].number > 1:
+            return self.created_at
+        return self.sent_at if self.sent_at is not None and self.status in UNDER_WAY else self.updated_at
+
+    @property
+    def attempts_in_doubt(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.in_doubt]
+
+    @property
+    def can_recover(self) -> bool:
+        """Whether the last attempt in doubt was started with `recover`."""
+        return (self.attempts_in_doubt or self.attempts)[-1].recover is not None
+
+    def add_attempt(
+        self, id: str, holder: Holder, duration: int, now: int, recover: str | None, run_ticket: str | None
+    ) -> Attempt:
+        number = self.attempts[-1].number + 1 if self.attempts else 1
+        older, recent = self.attempts[:-_SETTLED_KEPT], self.attempts[-_SETTLED_KEPT:]
+        unsettled = [attempt for attempt in older if attempt.in_doubt or attempt.outcome is None]
+        self.attempts = [
+            *unsettled,
+            *recent,
+            Attempt(id, number, holder, duration, now + duration, recover, run_ticket),
+        ]
+        return self.attempts[-1]
+
+    def command(self, verb: str, *flags: str) -> str:
+        """The command line by which an operator decides on the effect as it is now."""
+        return scopes.command_line(self.scope, verb, self.key, *flags, "--version", str(self.version))
+
+    def is_approved(self, now: int) -> bool:
+        return self.approval == "granted" and (self.approved_until is None or self.approved_until > now)
+
+    def status_at(self, now: int) -> str:
+        if self.status == "started" and not self.attempts[-1].is_live(now):
+            return "unknown"
+        if self.status == "approved" and not self.is_approved(now):
+            return "awaiting_approval"
+        return self.status
+
+
+class _ErasedRow(EffectRow):
+    """What is known of an effect from its remnant. It gets a row again only if there is more to say of it."""
+
+
+class _EffectTable(Table[EffectRow]):
+    """A key without a row may have a remnant, which `expect` has the same round trip fetch."""
+
+    def expect(self, tx: Transaction, scope: Address, *key: str) -> None:
+        super().expect(tx, scope, *key)
+        tombstones.prefetch_effect(tx, scope, *key)
+
+    def get(self, tx: Transaction, scope: Address, *key: str) -> EffectRow | None:
+        effect = super().get(tx, scope, *key) or _without_row(tx, scope, *key)
+        return effect if effect.status != NEW or isinstance(effect, _ErasedRow) else None
+
+    def get_or_new(self, tx: Transaction, scope: Address, key: str) -> EffectRow:
+        return super().get(tx, scope, key) or _without_row(tx, scope, key)
+
+    def save(self, tx: Transaction, record: EffectRow) -> None:
+        if isinstance(record, _ErasedRow) and record.as_read is None:
+            if record.status == "done" and record.version == 0:
+                return  # A replay.
+            scopes.register(tx, record.scope)
+            tombstones.delete(tx, record.scope, "effect", record.key)
+        super().save(tx, record)
+
+
+TABLE = _EffectTable(
+    "decklog_effects",
+    EffectRow,
+    "key status version run created_at updated_at attempts vouched token token_at approval approved_until denials "
+    "holds reason error handle args result sent_at planned invalidates refusals token_mark over_mark",
+    codecs={
+        "attempts": (encode_attempts, decode_attempts),
+        "vouched": FLAG,
+        "denials": LIST,
+        "planned": (lambda planned: int(planned) or None, bool),
+        "invalidates": OPTIONAL_LIST,
+    },
+)
+
+
+def _without_row(tx: Transaction, scope: Address, key: str) -> EffectRow:
+    """Its versions count on from the erased ones, so that a decision about one of those cannot apply to it."""
+    status, last_version = tombstones.get_effect(tx, scope, key)
+    effect = from_tombstone(scope, key, status, tx.now) or EffectRow(scope, key, created_at=tx.now)
+    if status != "done":
+        effect.version = last_version or 0
+    return effect
+
+
+def get(tx: Transaction, scope: Address, key: str) -> Effect | None:
+    effect = TABLE.get(tx, scope, key)
+    return None if effect is None or isinstance(effect, _ErasedRow) else to_effect(effect, tx.now)
+
+
+def tombstone_status(status: str, approval: str | None) -> str | None:
+    """What must stay known of an effect that is erased, if anything."""
+    if status == "done":
+        return status
+    return "unknown" if status in UNDER_WAY else "awaiting_approval" if approval else None
+
+
+def from_tombstone(scope: Address, key: str, status: str | None, now: int) -> EffectRow | None:
+    """The effect that a remnant stands for. It has no arguments, and so agrees with any."""
+    if status is None:
+        return None
+    effect = _ErasedRow(scope, key, created_at=now, updated_at=now)
+    if status == "awaiting_approval":
+        effect.approval = "required"
+    else:
+        effect.status = status
+    if status == "unknown":
+        # Its worker may still be at it, so it is never known to be over, even by a probe's `over_after`.
+        holder, never = Holder("an erased worker"), now + values.MAX_DURATION
+        effect.attempts = [Attempt(values.new_id(), 1, holder, 0, never, None, None, "unknown")]
+        effect.error = "its record was erased before it was settled"
+    return effect
+
+
+def list_effects(
+    tx: Transaction,
+    scope: Address,
+    *,
+    run: str | None = None,
+    status: str | None = None,
+    prefix: str | None = None,
+    limit: int | None,
+) -> Listing[Effect]:
+    def from_row(row: Row) -> Effect:
+        return to_effect(TABLE.build(scope, row), tx.now)
+
+    effects = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).equal("run", run).starting("key", prefix)
+    if status is None or status == "done":
+        return effects.equal("status", status).newest(tx, from_row, limit)
+    effects.where("status <> 'done'").among("status", [status, _MAY_READ_AS.get(status, status)])
+    return newest_of([effect for effect in effects.newest(tx, from_row, None) if effect.status == status], limit)
+
+
+def open_in_run(tx: Transaction, scope: Address, run: str) -> list[EffectRow]:
+    """The run's effects that are not done, by key."""
+    query = f"SELECT {TABLE.columns} FROM decklog_effects WHERE scope = ? AND run = ? AND status <> 'done'"
+    return sorted((TABLE.build(scope, row) for row in tx.all(query, scope.id, run)), key=lambda effect: effect.key)
+
+
+def all_holders(tx: Transaction) -> list[Holder]:
+    """The holders of attempts that are not known to be over."""
+    rows = tx.all("SELECT attempts FROM decklog_effects WHERE status <> 'done'")
+    return [attempt.holder for (encoded,) in rows for attempt in decode_attempts(encoded) if attempt.over_at is None]
+
+
+def to_effect(effect: EffectRow, now: int) -> Effect:
+    return Effect(
+        key=effect.key,
+        status=effect.status_at(now),
+        args=values.from_json(effect.args),
+        result=values.from_json(effect.result),
+        version=effect.version,
+        run=effect.run,
+        attempts=effect.attempts[-1].number if effect.attempts else 0,
+        error=effect.error,
+        handle=values.from_json(effect.handle),
+        reason=effect.reason,
+        created_at=values.to_datetime(effect.created_at),
+        updated_at=values.to_datetime(effect.updated_at),
+        since=values.to_datetime(effect.since),
+    )
+
+
+def lock(tx: Transaction, scope: Address, key: str) -> EffectRow:
+    tx.lock(scope.id, "effect", key)
+    return TABLE.get_or_new(tx, scope, key)
+
+
+def lock_for_decision(tx: Transaction, scope: Address, key: str, version: int | None) -> EffectRow:
+    """The effect that a person decides on, which must be as they saw it. Version 0 is a key that has no record."""
+    effect = lock(tx, scope, key)
+    if effect.status == NEW and version != 0:
+        raise NotFound(f"There is no effect {key!r} in {scope}. Check the key, the agent and the subject.")
+    if version is not None and version != effect.version and not (version == 0 and effect.as_read is None):
+        raise VersionConflict(
+            f"Effect {key!r} is at version {effect.version}, not {version}: it has changed, and is now "
+            f"{effect.status_at(tx.now)}. Look at it again before deciding."
+        )
+    if isinstance(effect, _ErasedRow):
+        scopes.register(tx, scope)
+    return effect

@@ -1,0 +1,139 @@
+"""Erasing one memory, conversation or message. Its copies go first, so that a second try still knows what to find."""
+
+from functools import partial
+
+from decklog._erasure import copies, deleting
+from decklog._erasure.quotes import Sought
+from decklog._history import sessions
+from decklog._memory import memories, version_chains
+from decklog._memory.memories import MemoryRow, Selector
+from decklog._storage import batches
+from decklog._storage.database import Database, Row, Transaction
+from decklog._storage.scopes import Address
+from decklog._trail import events
+from decklog.errors import NotFound
+
+
+def memory(database: Database, scope: Address, named: Selector, reason: str | None) -> int:
+    """Erase the scope's own memories that are named, with their copies, and return how many were named."""
+    found = database.read(lambda tx: _memories(tx, scope, named))
+    notes = _notes(database, scope, named, found)
+    if not found and not notes:
+        raise _not_found(scope, str(named))
+    ids = [version.id for version in found]
+    keys = {named.name} if named.about is None else set()
+    shown = copies.Shown(set(ids), keys, {(scope.id, run) for _, run, *_ in notes})
+    texts = {(version.text, version.trusted) for version in found} | {(note[3], bool(note[4])) for note in notes}
+    trusted, untrusted = ({text for text, is_trusted in texts if is_trusted == wanted} for wanted in (True, False))
+    earlier = set() if trusted or notes else _reasons_before(database, scope, set(ids))
+    sought = Sought.of_memories(trusted, untrusted, {version.key for version in found})
+    copies.remove_quotes(database, scope, sought, shown, sparing=earlier)
+    _blank_reasons(database, scope, set(ids))
+    for batch in batches.in_batches(notes):
+        batches.write(database, partial(_delete_notes, scope, batch))
+    # The one that was named goes last, so that a second try still finds the other versions through it.
+    for some in batches.in_batches(sorted(ids, key=lambda memory_id: memory_id == named.name)):
+        batches.write(database, partial(_delete_memories, scope, some, reason))
+    copies.blank_briefs(database, scope, shown)  # One may have been recorded meanwhile.
+    return len(ids)
+
+
+def history(database: Database, scope: Address, conversation: str, message_id: str | None, reason: str | None) -> int:
+    condition, params = "conversation = ?", [conversation]
+    if message_id is not None:
+        condition, params = "conversation = ? AND id = ?", [conversation, message_id]
+    pages = batches.pages(database, "text", "decklog_messages", f"scope = ? AND {condition}", scope.id, *params)
+    texts = {seq: text for page in pages for seq, text in page}
+    # A framework's session may hold items, such as tool calls, and yet no message.
+    has_items = message_id is None and database.read(lambda tx: sessions.read(tx, scope, conversation, 1))
+    if not texts and not has_items:
+        part = "" if message_id is None else f"message {message_id!r} in "
+        raise _not_found(scope, f"{part}conversation {conversation!r}")
+    copies.remove_quotes(database, scope, Sought.of_messages(texts.values()), copies.Shown())
+    query = "SELECT messages FROM decklog_conversations WHERE scope = ? AND id = ?"
+    if message_id is None or database.read(lambda tx: tx.value(query, scope.id, conversation)) == 1:
+        _delete_trail_of(database, scope, conversation)
+
+    def delete(seqs: list[int], tx: Transaction) -> None:
+        if count := deleting.delete_messages(tx, scope, condition, *params, seqs=seqs):
+            events.record(tx, scope, "history.erased", None, reason=reason, messages=count)
+
+    if has_items:  # First, or each batch of messages would look through all the items.
+        batches.write(database, lambda tx: sessions.clear(tx, scope, conversation))
+    for batch in batches.in_batches(texts):
+        batches.write(database, partial(delete, batch))
+    return len(texts)
+
+
+def _memories(tx: Transaction, scope: Address, named: Selector) -> list[MemoryRow]:
+    found = memories.own(tx, scope, f"{named.column} = ?", named.name)
+    if named.about is not None:
+        found = [memory for memory in found if memory.about == named.about]
+    if named.column == "id" and found:
+        found = version_chains.saying_the_same(tx, found[0])
+    return version_chains.versions_of(tx, scope, found) if named.versions else found
+
+
+def _notes(database: Database, scope: Address, named: Selector, found: list[MemoryRow]) -> list[Row]:
+    """The notes that are, or would become, one of these memories. A note has no `about`."""
+    wordings = {(memory.key, memory.text) for memory in found}
+    keys = {memory.key for memory in found if named.versions and memory.about is None and memory.kind != "belief"}
+    if named.column == "key" and named.about is None:
+        keys.add(named.name)
+    keys.discard(None)
+    pages = batches.pages(database, "run, key, text, trusted", "decklog_notes", "scope = ?", scope.id)
+    return [note for page in pages for note in page if note[2] in keys or note[2:4] in wordings]
+
+
+def _reasons_before(database: Database, scope: Address, ids: set[str]) -> set[str]:
+    """The reasons that were given before the first of these memories arrived, and so cannot quote it."""
+    condition = "scope = ? AND kind IN ('memory.remembered', 'memory.backdated')"
+    pages = batches.pages(database, "key", "decklog_events", condition, scope.id)
+    arrival = min((seq for page in pages for seq, key in page if key in ids), default=0)
+    query = "SELECT DISTINCT reason FROM decklog_events WHERE scope = ? AND seq < ? AND reason IS NOT NULL"
+    family = copies.family(database, scope)
+    return database.read(lambda tx: {reason for each in family for (reason,) in tx.all(query, each.id, arrival)})
+
+
+def _blank_reasons(database: Database, scope: Address, ids: set[str]) -> None:
+    """The reason for a write is also on the event of the version that it replaced."""
+    condition = "scope = ? AND kind LIKE ? AND reason IS NOT NULL"
+    pages = batches.pages(database, "key, at, reason", "decklog_events", condition, scope.id, "memory.%")
+    trail = [event for page in pages for event in page]
+    given = {(at, reason) for _, key, at, reason in trail if key in ids}
+
+    def blank(seqs: list[int], tx: Transaction) -> None:
+        tx.execute(f"UPDATE decklog_events SET reason = NULL WHERE {batches.among(seqs, 'scope = ?')}", scope.id)
+
+    for batch in batches.in_batches(seq for seq, _, at, reason in trail if (at, reason) in given):
+        batches.write(database, partial(blank, batch))
+
+
+def _delete_notes(scope: Address, notes: list[Row], tx: Transaction) -> None:
+    tx.lock_scope(scope.id)
+    for seq, run, *_ in notes:
+        tx.execute("DELETE FROM decklog_notes WHERE seq = ? AND scope = ? AND run = ?", seq, scope.id, run)
+
+
+def _delete_memories(scope: Address, ids: list[str], reason: str | None, tx: Transaction) -> None:
+    if deleting.delete_memories(tx, scope, f"id IN ({batches.placeholders(ids)})", *ids):
+        for memory_id in ids:
+            events.record(tx, scope, "memory.erased", memory_id, reason=reason)
+
+
+def _delete_trail_of(database: Database, scope: Address, conversation: str) -> None:
+    """Its events hold its name, which is often a title or a person's."""
+    condition = "scope = ? AND kind = 'history.appended' AND key = ?"
+
+    def delete(seqs: list[int], tx: Transaction) -> None:
+        tx.execute(f"DELETE FROM decklog_events WHERE {batches.among(seqs, condition)}", scope.id, conversation)
+
+    for page in batches.pages(database, "at", "decklog_events", condition, scope.id, conversation):
+        batches.write(database, partial(delete, [seq for seq, _ in page]))
+
+
+def _not_found(scope: Address, what: str) -> NotFound:
+    return NotFound(
+        f"There is no {what} in {scope}, so nothing was erased. Check the agent and the subject: a scope erases only "
+        "its own."
+    )

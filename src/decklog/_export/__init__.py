@@ -1,0 +1,1 @@
+"""decklog's own export: writing one, and restoring one into a store."""

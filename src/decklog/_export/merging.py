@@ -1,0 +1,226 @@
+"""Where a restored row meets what the store has already. The store's row stays, unless a rule here says otherwise.
+
+Each rule runs with the scope locked. It gets a batch of rows, and returns those that may simply be added.
+"""
+
+from collections.abc import Callable
+
+from decklog._effects import decisions
+from decklog._effects import records as effect_records
+from decklog._effects import transitions as effect_transitions
+from decklog._effects.records import Attempt, EffectRow
+from decklog._erasure.scope_erasure import note_erased
+from decklog._export.reader import Fields, Owner
+from decklog._memory import memories, recall
+from decklog._runs import records as run_records
+from decklog._state import readings
+from decklog._storage import tombstones
+from decklog._storage.batches import placeholders
+from decklog._storage.database import Transaction
+from decklog._storage.scopes import Address
+from decklog._storage.tombstones import Tombstone
+from decklog._trail import alerts, events
+
+_ALERTED_WHILE = {
+    "unknown_effect": effect_records.UNDER_WAY,
+    "unwatched_effect": ("accepted",),
+    "approval": effect_records.APPROVAL_STATUSES,
+    "arguments_changed": ("approved",),
+}
+
+
+def as_they_are(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    return rows
+
+
+def _conversations(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """Their messages follow, and are counted as they are added."""
+    return [{**row, "messages": 0} for row in rows]
+
+
+def _erasures(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """New effects count on from the highest version that either side has erased."""
+    for row in rows:
+        note_erased(tx, owner.id, row["parent"], row["last_version"])
+    return []
+
+
+def _remnants(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    left = {row["digest"]: Tombstone(status=row["status"], fence=row["fence"]) for row in rows}
+    tombstones.save(tx, owner.id, left)
+    if named := tx.one("SELECT agent, subject FROM decklog_scopes WHERE scope = ?", owner.id):
+        scope = Address(*named)
+        for (key,) in tx.all("SELECT key FROM decklog_effects WHERE scope = ? AND status <> 'done'", scope.id):
+            status = left.get(tombstones.digest(scope, "effect", key), Tombstone()).status
+            if theirs := effect_records.from_tombstone(scope, key, status, tx.now):
+                _absorb(tx, effect_records.lock(tx, scope, key), theirs)
+    return []
+
+
+def _effects(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    scope, keys = _address(owner), [row["key"] for row in rows]
+    query = f"SELECT key FROM decklog_effects WHERE scope = ? AND key IN ({placeholders(keys)})"
+    taken = {key for (key,) in tx.all(query, scope.id, *keys)}
+    erased = _remnants_of(tx, scope, "effect", keys)
+    last_erased = tx.value("SELECT last_version FROM decklog_erasures WHERE scope = ?", scope.id) or 0
+    new = []
+    for row in rows:
+        if row["key"] in taken or (row["key"] in erased and row["status"] != "done"):
+            theirs = effect_records.TABLE.from_columns(scope, row)
+            _absorb(tx, effect_records.lock(tx, scope, row["key"]), theirs)
+        else:
+            if row["key"] in erased:
+                tombstones.delete(tx, scope, "effect", row["key"])
+            if row["status"] in effect_records.UNDER_WAY and row["invalidates"] is not None:
+                _make_stale(tx, effect_records.TABLE.from_columns(scope, row))
+            # A decision about an effect that was erased here must not match this one.
+            reused = row["status"] != "done" and 0 < row["version"] <= last_erased
+            new.append({**row, "version": last_erased + 1} if reused else row)
+    return new
+
+
+def _absorb(tx: Transaction, ours: EffectRow, theirs: EffectRow) -> None:
+    """What either side has done is done, and what either may have done is in doubt."""
+    if ours.status == "done":
+        return
+    if theirs.status == "done":
+        ours.args, ours.result, ours.vouched, ours.error = theirs.args, theirs.result, theirs.vouched, None
+        ours.invalidates = _invalidated_by_either(ours, theirs)
+        effect_transitions.change_status(tx, ours, "done", by="import")
+        return
+    ours.approval = ours.approval or (theirs.approval and "required")
+    ours.denials += [denial for denial in theirs.denials if denial not in ours.denials and not ours.is_approved(tx.now)]
+    ours.planned = ours.planned or (theirs.planned and ours.status != "dropped")
+    ours.refusals = max(ours.refusals or 0, theirs.refusals or 0) or None
+    known = {attempt.id for attempt in ours.attempts}
+    if unheard := [attempt for attempt in theirs.attempts_in_doubt if attempt.id not in known]:
+        _take_on_doubt(tx, ours, theirs, unheard)
+    if ours.status != effect_records.NEW:
+        effect_records.TABLE.save(tx, ours)
+
+
+def _take_on_doubt(tx: Transaction, ours: EffectRow, theirs: EffectRow, unheard: list[Attempt]) -> None:
+    ours.invalidates = _invalidated_by_either(ours, theirs)
+    ours.over_mark = ours.token_mark = None  # They timed our attempts alone.
+    if ours.status in effect_records.UNDER_WAY:
+        ours.attempts, ours.sent_at = unheard + ours.attempts, min(ours.since, theirs.since)
+        if ours.token != theirs.token or ours.token_at is None or theirs.token_at is None:
+            ours.token_at = None  # No one token covers the attempts of both.
+        else:
+            ours.token_at = min(ours.token_at, theirs.token_at)  # The callee counts from the first request.
+    else:
+        decisions.void_approval(ours)
+        ours.attempts += unheard
+        before = ours.status
+        ours.status, ours.args, ours.token, ours.token_at = "unknown", theirs.args, theirs.token, theirs.token_at
+        ours.error, ours.sent_at = "an imported record says that it was sent", theirs.since
+        effect_transitions.record_change(tx, ours, before, None, {"by": "import"})
+    ours.version, ours.updated_at = ours.version + 1, tx.now
+    _make_stale(tx, ours)
+
+
+def _invalidated_by_either(ours: EffectRow, theirs: EffectRow) -> list[tuple[str, str]]:
+    return sorted({(scope_id, key) for scope_id, key in ours.invalidates + theirs.invalidates})
+
+
+def _make_stale(tx: Transaction, effect: EffectRow) -> None:
+    """Our readings did not know of this effect. One that we lack is left to come from the file, where it is stale."""
+    query = "SELECT 1 FROM decklog_readings WHERE scope = ? AND key = ? AND invalidated_by IS NULL"
+    fresh = [(scope_id, key) for scope_id, key in effect.invalidates if tx.one(query, scope_id, key)]
+    readings.invalidate(tx, effect.scope, effect.key, fresh, starting=True)
+
+
+def _runs(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """A run that has finished and been pruned does not come back as one to be done."""
+    pruned = _remnants_of(tx, _address(owner), "run", [row["key"] for row in rows])
+    return [{**row, "status": pruned[row["key"]]} if row["key"] in pruned else row for row in rows]
+
+
+def _leases(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    names = list(rows[0])
+    tx.insert(
+        f"decklog_leases (scope, {', '.join(names)})",
+        {(row["kind"], row["name"]): (owner.id, *row.values()) for row in rows}.values(),
+        "ON CONFLICT (scope, kind, name) DO UPDATE SET fence = excluded.fence "
+        "WHERE excluded.fence > decklog_leases.fence",
+    )
+    return []
+
+
+def _alerts(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """An alert about what has been settled here does not sound again."""
+
+    def is_settled(row: Fields) -> bool:
+        if row["kind"] in alerts.OF_RUNS:
+            run = run_records.TABLE.get(tx, _address(owner), row["key"])
+            return run is None or run.status in ("success", "cancelled")
+        awaited = _ALERTED_WHILE.get(row["kind"])
+        effect = effect_records.TABLE.get(tx, _address(owner), row["key"])
+        return awaited is not None and (effect is None or effect.status not in awaited)
+
+    return [row for row in rows if not is_settled(row)]
+
+
+def _notes(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """A note whose place is taken is kept as a retired one."""
+    in_runs = list({row["run"] for row in rows})
+    marks = placeholders(in_runs)
+    query = f"SELECT run, slot FROM decklog_notes WHERE scope = ? AND retired_at IS NULL AND run IN ({marks})"
+    taken = set(tx.all(query, owner.id, *in_runs))
+    return [
+        {**row, "retired_at": tx.now} if row["retired_at"] is None and (row["run"], row["slot"]) in taken else row
+        for row in rows
+    ]
+
+
+def _memories(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+    """Of two live values a locked one stays, and else the newer. The other becomes an earlier version."""
+    slots = [row["slot"] for row in rows]
+    live = memories.own(tx, _address(owner), f"ended_at IS NULL AND slot IN ({placeholders(slots)})", *slots)
+    by_slot = {memory.slot: memory for memory in live}
+    merged = []
+    for row in rows:
+        ours = by_slot.get(row["slot"])
+        if ours is None or ours.id == row["id"] or row["ended_at"] is not None:
+            merged.append(row)
+        elif _standing(tx, memories.TABLE.from_columns(ours.scope, row)) > _standing(tx, ours):
+            ours.status, ours.ended_at = "replaced", max(ours.since, row["since"])
+            memories.TABLE.save(tx, ours)
+            recall.remove(tx, ours)
+            events.record(tx, ours.scope, "memory.replaced", ours.id, by="import")
+            merged.append(row)
+        else:
+            merged.append({**row, "status": "replaced", "ended_at": max(ours.since, row["since"])})
+    return merged
+
+
+def _standing(tx: Transaction, memory: memories.MemoryRow) -> tuple[bool, bool, int]:
+    return memory.expires_at > tx.now, memory.locked, memory.confirmed_at
+
+
+def _remnants_of(tx: Transaction, scope: Address, kind: str, keys: list[str]) -> dict[str, str]:
+    """The status of each of these keys that has a remnant with one."""
+    by_digest = {tombstones.digest(scope, kind, key): key for key in keys}
+    found = tombstones.get_many(tx, scope.id, by_digest)
+    return {by_digest[digest]: left.status for digest, left in found.items() if left.status is not None}
+
+
+def _address(owner: Owner) -> Address:
+    assert owner.address is not None  # The reader has refused such rows in a scope without one.
+    return owner.address
+
+
+RULES: dict[str | None, Callable[[Transaction, Owner, list[Fields]], list[Fields]]] = {
+    "erasure": _erasures,
+    "remnant": _remnants,
+    "effect": _effects,
+    "run": _runs,
+    "lease": _leases,
+    "alert": _alerts,
+    "note": _notes,
+    "memory": _memories,
+    "conversation": _conversations,
+}
+
+WEIGHED = ("erasure", "remnant", "effect", "lease")
+"""The records whose rule must also see a row whose key the store has, with other content."""

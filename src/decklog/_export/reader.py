@@ -1,0 +1,276 @@
+"""Reading an export, and refusing one that is damaged, with the line and the cause."""
+
+import base64
+import json
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, BinaryIO, get_args
+
+from decklog._effects import records as effect_records
+from decklog._effects import transitions as effect_transitions
+from decklog._export.writer import Layout
+from decklog._memory import memories
+from decklog._runs import transitions as run_transitions
+from decklog._runtime import holders
+from decklog._runtime.holders import Holder
+from decklog._storage import migrate, tombstones, values
+from decklog._storage.database import Column
+from decklog._storage.migrate import FORMAT
+from decklog._storage.scopes import Address
+from decklog.errors import InvalidInput
+
+MAX_LINE_BYTES = 128 * 1024 * 1024  # Several values of the largest size, with every character escaped.
+
+Fields = dict[str, Any]
+
+_FIRST_MOMENT = values.timestamp("0001-01-01", "first moment")
+_TIME = re.compile(r"(^|_)(at|since|until)$")
+_NAMES = frozenset({"id", "key", "run", "name", "conversation", "digest", "slot", "kind", "effect", "chain"})
+_SCOPE_ID, _STORE_ID = re.compile(r"[\w-]{16}", re.ASCII), re.compile(r"[0-9a-f]{24}")
+
+
+@dataclass(frozen=True)
+class Owner:
+    """The scope that rows belong to. One that was erased has no address."""
+
+    id: str
+    address: Address | None
+
+
+def _json(kind: type = object) -> Callable[[str], bool]:
+    return lambda text: isinstance(json.loads(text), kind)
+
+
+def _one_of(*allowed: object) -> Callable[[Any], bool]:
+    return allowed.__contains__
+
+
+def _list_of(is_sound: Callable[[Any], object]) -> Callable[[str], bool]:
+    return lambda text: isinstance(items := json.loads(text), list) and all(map(is_sound, items))
+
+
+def _all_are(kind: Any, *given: object) -> bool:
+    return all(isinstance(value, kind) for value in given)
+
+
+def _is_holder(holder: Holder | None) -> bool:
+    return (
+        holder is not None
+        and _all_are(str, holder.actor)
+        and _all_are(str | None, holder.host, holder.file)
+        and _all_are(int | None, holder.pid, holder.device, holder.inode)
+    )
+
+
+def _is_attempt(attempt: effect_records.Attempt) -> bool:
+    return (
+        _is_holder(attempt.holder)
+        and attempt.outcome in (None, *get_args(effect_records.OutcomeKind))
+        and _all_are(bool, attempt.cleared)
+        and _all_are(str, attempt.id)
+        and _all_are(str | None, attempt.recover, attempt.run_ticket)
+        and _all_are(int, attempt.number, attempt.duration, attempt.expires_at)
+        and _all_are(int | None, attempt.over_at)
+    )
+
+
+def _is_denial(denial: Any) -> bool:
+    args, reason = denial
+    return _json(dict)(args) and _all_are(str | None, reason)
+
+
+def _is_run_error(entry: Any) -> bool:
+    attempt, at, error, step = entry
+    is_in_time = _all_are(int, attempt, at) and _FIRST_MOMENT <= at <= memories.LAST_MOMENT
+    return is_in_time and _all_are(str, error) and _all_are(str | None, step)
+
+
+def _names_a_reading(pair: Any) -> bool:
+    scope_id, key = pair
+    return _all_are(str, scope_id, key) and "\0" not in key and len(key.encode()) <= values.MAX_NAME_BYTES
+
+
+# What the code that reads a row relies on, beyond the types of its columns. A check fails by raising, too.
+_CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
+    "erasure": {"parent": _SCOPE_ID.fullmatch, "last_version": lambda version: 0 <= version < 2**62},
+    "remnant": {"status": _one_of(*tombstones.STATUSES)},
+    "effect": {
+        "status": _one_of(*effect_transitions.STATUSES),
+        "attempts": lambda text: _json(list)(text) and all(map(_is_attempt, effect_records.decode_attempts(text))),
+        "denials": _list_of(_is_denial),
+        "args": _json(dict),
+        "result": _json(),
+        "handle": _json(),
+        "invalidates": _list_of(_names_a_reading),
+        "refusals": lambda count: count >= 0,
+    },
+    "run": {
+        "status": _one_of(*run_transitions.TRANSITIONS),
+        "repeats": _json(dict),
+        "input": _json(),
+        "result": _json(),
+        "errors": _list_of(_is_run_error),
+        "awaits": _list_of(lambda key: _all_are(str, key)),
+    },
+    "step": {"result": _json()},
+    "reading": {"value": _json()},
+    "memory": {"kind": _one_of(*memories.KINDS), "status": _one_of("live", "replaced", "retired")},
+    "brief": {
+        "gaps": _list_of(lambda gap: len(gap) == 3 and _all_are(str, *gap)),
+        "shown": _list_of(lambda memory_id: _all_are(str, memory_id)),
+    },
+    "session_item": {"item": _json()},
+    "event": {"detail": _json(dict)},
+    "lease": {"holder": lambda text: _is_holder(holders.decode(text))},
+}
+_OF_ERASED_SCOPES = ("erasure", "remnant", "event")
+
+
+class Reader:
+    def __init__(self, file: BinaryIO, name: str, layouts: Mapping[str, Layout]) -> None:
+        self.store_id = ""
+        self.format = FORMAT
+        self.owners: dict[str, Owner] = {}
+        self._file = file
+        self._name = name
+        self._layouts = layouts
+        self._number = 0
+        self._newer_columns: set[tuple[str, str]] = set()
+        self._checks = {
+            record: [(column, _check_for(record, column)) for column in layout.columns]
+            for record, layout in layouts.items()
+        }
+
+    def rows(self) -> Iterator[tuple[Owner, Layout, Fields]]:
+        """Each row, from the start of the file. A column that the file's format did not have yet is `None`."""
+        self._file.seek(0)
+        self._number = 0
+        lines = self._objects()
+        self._heading(next(lines, {}))
+        self.owners = {}
+        for count, fields in enumerate(lines):
+            record = fields.pop("record", None)
+            if record == "end":
+                if fields.get("records") != count:
+                    raise self._damaged(f"it should end after {fields.get('records')!r:.20} records, but has {count:,}")
+                if next(lines, None) is not None:
+                    raise self._damaged("it goes on after its end")
+                return
+            if record == "scope":
+                declared = self._owner(fields)
+                self.owners[declared.id] = declared
+            elif not isinstance(record, str) or record not in self._layouts:
+                raise self._damaged(f"there is no kind of record called {record!r:.50}")
+            elif (owner := self.owners.get(str(fields.pop("scope", None)))) is None or (
+                owner.address is None and record not in _OF_ERASED_SCOPES
+            ):
+                raise self._damaged(f"this {record} belongs to no scope")
+            else:
+                yield owner, self._layouts[record], self._row(owner, record, fields)
+        raise self._damaged("it is cut short, without its last line")
+
+    def _objects(self) -> Iterator[Fields]:
+        while line := self._file.readline(MAX_LINE_BYTES + 1):
+            self._number += 1
+            if len(line) > MAX_LINE_BYTES:
+                raise self._damaged(f"the line is longer than {MAX_LINE_BYTES:,} bytes")
+            if line := line.removeprefix(b"\xef\xbb\xbf").strip():
+                try:
+                    fields = json.loads(line.decode())
+                except (ValueError, RecursionError) as error:
+                    raise self._damaged(f"it is not JSON in UTF-8 ({getattr(error, 'msg', error)})") from None
+                if not isinstance(fields, dict):
+                    raise self._damaged("it is not a JSON object")
+                yield fields
+
+    def _heading(self, fields: Fields) -> None:
+        version, store_id = fields.get("decklog"), fields.get("store")
+        if isinstance(version, int) and version > FORMAT:
+            raise InvalidInput(
+                f"{self._name} has format {version}, from a newer version of decklog; this one reads up to format "
+                f"{FORMAT}. Upgrade decklog."
+            )
+        if (
+            type(version) is not int
+            or version < 1
+            or not isinstance(store_id, str)
+            or not _STORE_ID.fullmatch(store_id)
+        ):
+            raise self._damaged("it does not begin with the heading of an export")
+        self.store_id, self.format = store_id, version
+        self._newer_columns = migrate.columns_added_since(version)
+
+    def _owner(self, fields: Fields) -> Owner:
+        scope_id, agent, subject = fields.get("id"), fields.get("agent"), fields.get("subject")
+        if not isinstance(scope_id, str) or not _SCOPE_ID.fullmatch(scope_id):
+            raise self._damaged("the scope has no valid id")
+        if agent is None and subject is None:
+            return Owner(scope_id, None)
+        try:
+            address = Address(values.name(agent, "agent"), None if subject is None else values.name(subject, "subject"))
+        except InvalidInput:
+            raise self._damaged("the scope's agent or subject is not a valid name") from None
+        if address.id != scope_id:
+            raise self._damaged("the scope's id does not match its agent and subject")
+        return Owner(scope_id, address)
+
+    def _row(self, owner: Owner, record: str, fields: Fields) -> Fields:
+        row = {}
+        table = self._layouts[record].table.name
+        for column, check in self._checks[record]:
+            # An older worker that is still running after an upgrade exports the newer columns too.
+            if column.name not in fields and (table, column.name) not in self._newer_columns:
+                raise self._damaged(f"the {record} lacks `{column.name}`")
+            given = fields.pop(column.name, None)
+            try:
+                value = row[column.name] = _typed(column, given)
+                sound = value is None or check is None or check(value)
+            except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+                sound = False
+            if not sound:
+                raise self._damaged(f"`{column.name}` of the {record} cannot be {values.excerpt(repr(given), 60)}")
+        if fields:
+            raise self._damaged(f"the {record} has an unknown field, {next(iter(fields))!r:.50}")
+        if record == "effect" and row["status"] in effect_records.UNDER_WAY and not json.loads(row["attempts"]):
+            raise self._damaged(f"the effect is {row['status']}, but has no attempt")
+        if record == "effect" and row["invalidates"] is not None and owner.address is not None:
+            within_reach = {scope.id for scope in owner.address.lineage}
+            if any(scope_id not in within_reach for scope_id, _ in json.loads(row["invalidates"])):
+                raise self._damaged("the effect invalidates a reading of another scope")
+        return row
+
+    def _damaged(self, cause: str) -> InvalidInput:
+        return InvalidInput(
+            f"{self._name} is damaged at line {max(self._number, 1)}: {cause}. Nothing was imported. Export it again."
+        )
+
+
+def _check_for(record: str, column: Column) -> Callable[[Any], object] | None:
+    if column.type is int and _TIME.search(column.name):
+        return lambda time: (
+            _FIRST_MOMENT <= time <= memories.LAST_MOMENT or (time == memories.NEVER and column.name == "expires_at")
+        )
+    if check := _CHECKS.get(record, {}).get(column.name):
+        return check
+    if column.type is str and column.name in _NAMES:  # These are indexed, and PostgreSQL refuses a long one.
+        return lambda name: len(name.encode()) <= values.MAX_NAME_BYTES
+    return None
+
+
+def _typed(column: Column, value: Any) -> Any:
+    """The value as it is stored. Raises `ValueError` for one that either database would refuse or alter."""
+    if value is None and column.optional:
+        return None
+    if column.type is str and isinstance(value, str) and "\0" not in value:
+        if not value.isascii():
+            value.encode()
+        return value
+    if column.type is int and type(value) is int and -(2**63) <= value < 2**63:
+        return value
+    if column.type is float and type(value) in (int, float) and math.isfinite(value):
+        return float(value)
+    if column.type is bytes and isinstance(value, str):
+        return base64.b64decode(value, validate=True)
+    raise ValueError

@@ -1,1 +1,0 @@
-"""The objects that users hold. They open transactions, and are the only callers of user code."""

@@ -1,0 +1,1 @@
+"""History: conversations, kept word for word."""

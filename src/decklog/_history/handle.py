@@ -1,0 +1,118 @@
+"""`scope.history`: what was said, word for word, and how to find it again."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from decklog._core import Core
+from decklog._history import messages
+from decklog._history.messages import CORPUS, Conversation, Hit, Message, NewMessage, checked
+from decklog._search import index
+from decklog._search.query import checked_query
+from decklog._storage import values
+from decklog._storage.listing import DEFAULT_LIMIT, Listing
+from decklog._storage.scopes import Address
+
+_BATCH_MESSAGES, _BATCH_CHARACTERS = 500, 1_000_000  # Of one transaction, which then takes well under a second.
+
+
+class History:
+    """The conversations of a scope. A subject also reads the agent-wide ones, but changes only its own."""
+
+    def __init__(self, core: Core, scope: Address, erase: Callable[[str, str | None, str | None], int]) -> None:
+        self._core = core
+        self._erase = erase
+        self._scope = scope
+
+    def append(self, conversation: str, messages: Iterable[Mapping[str, Any]]) -> int:
+        """Add messages, each with `speaker`, `text` and optionally `id` and `at`, and return how many were new.
+
+        All are checked first. A message whose `id` the conversation has is left as it was, so a call can be repeated.
+        """
+        return sum(map(len, store_messages(self._core, self._scope, checked(conversation, messages))))
+
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        abstain: bool = True,
+        speaker: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+    ) -> Listing[Hit]:
+        """The messages most likely to answer the query, best first; none if nothing is relevant, unless not `abstain`.
+
+        A speaker or a date in the query favours messages. `speaker`, `since` and `until` rule the others out.
+        """
+        from decklog._search.finder import SearchRequest
+
+        request = SearchRequest(
+            checked_query(query, "query"),
+            conversational=True,
+            abstain=values.flag(abstain, "abstain"),
+            speaker=None if speaker is None else values.name(speaker, "speaker"),
+            since=None if since is None else values.timestamp(since, "since"),
+            until=None if until is None else values.timestamp(until, "until"),
+        )
+        most = values.count(limit, "limit")
+        found = self._core.search.find(CORPUS, self._scope, request)
+        if not (best := list(found.matches(most))):
+            return Listing((), len(found))
+        stored = self._core.database.read(lambda tx: messages.by_seq(tx, self._scope, [match.doc for match in best]))
+        hits = [Hit(**vars(stored[doc]), score=score, why=why) for doc, score, why in best if doc in stored]
+        return Listing(hits, len(found) - len(best))
+
+    def read(
+        self, conversation: str, *, around: str | None = None, context: int = 5, limit: int | None = DEFAULT_LIMIT
+    ) -> Listing[Message]:
+        """A conversation's last `limit` messages in order, or the one whose id is `around` with `context` each side."""
+        name = values.name(conversation, "conversation's name")
+        if around is None:
+            return self._core.database.read(lambda tx: messages.read(tx, self._scope, name, limit))
+        centre, each_side = values.name(around, "message's id"), values.count(context, "context")
+        return self._core.database.read(lambda tx: messages.read_around(tx, self._scope, name, centre, each_side))
+
+    def conversations(self, *, limit: int | None = DEFAULT_LIMIT) -> Listing[Conversation]:
+        """The last `limit` conversations to be begun, oldest first."""
+        return self._core.database.read(lambda tx: messages.conversations(tx, self._scope, limit))
+
+    def erase(self, conversation: str, id: str | None = None, *, reason: str | None = None) -> int:
+        """Remove a conversation, or one message of it, for good, and return how many messages went.
+
+        Quotations in notes, summaries and reasons go too. Raises `NotFound` if the scope has no such message.
+        """
+        name = values.name(conversation, "conversation's name")
+        message_id = None if id is None else values.name(id, "message's id")
+        return self._erase(name, message_id, values.reason(reason))
+
+
+def store_messages(
+    core: Core, scope: Address, turns: Iterable[NewMessage], *, embed: bool = True
+) -> Iterator[list[NewMessage]]:
+    """Store turns of any conversations, and yield those of each batch that were new."""
+    for batch in _batches(turns):
+        yield _store_batch(core, scope, batch, embed)
+
+
+def _store_batch(core: Core, scope: Address, batch: Sequence[NewMessage], embed: bool) -> list[NewMessage]:
+    if not (new := core.database.read(lambda tx: messages.unseen(tx, scope, batch))):
+        return []
+    embedded = core.search.embed(CORPUS, [turn.text for turn in new]) if embed else None
+    vectors: Sequence[bytes | None] = embedded.vectors if embedded else [None] * len(new)
+    entries = {turn: index.prepare(turn.document(), each) for turn, each in zip(new, vectors, strict=True)}
+    signature = embedded.signature if embedded else None
+    return core.database.write(lambda tx: messages.append(tx, scope, entries, signature), repeatable=True)
+
+
+def _batches(turns: Iterable[NewMessage]) -> Iterator[list[NewMessage]]:
+    batch: list[NewMessage] = []
+    size = 0
+    for turn in turns:
+        batch.append(turn)
+        size += len(turn.text)
+        if len(batch) == _BATCH_MESSAGES or size >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

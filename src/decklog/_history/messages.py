@@ -1,0 +1,212 @@
+"""History: conversations, kept word for word."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from decklog._search import embedding, index
+from decklog._search.embedding import Signature
+from decklog._search.index import Document, Entry
+from decklog._storage import scopes, values
+from decklog._storage.database import Row, Transaction
+from decklog._storage.listing import Listing, Select
+from decklog._storage.scopes import Address
+from decklog._trail import events
+from decklog.errors import InvalidInput
+
+MAX_TEXT_BYTES = values.MAX_VALUE_BYTES
+
+_COLUMNS = "scope, id, conversation, speaker, text, at"
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    conversation: str
+    speaker: str
+    text: str
+    at: datetime
+    agent: str
+    subject: str | None
+    """Whose it is. `None` for an agent-wide message."""
+
+
+@dataclass(frozen=True)
+class Hit(Message):
+    """A message that a search found. It was true when it was said, which is `at`."""
+
+    score: float
+    """Orders the hits of one search, and means nothing beyond it."""
+    why: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Conversation:
+    id: str
+    messages: int
+    first_at: datetime
+    last_at: datetime
+    agent: str
+    subject: str | None
+
+
+@dataclass(frozen=True)
+class NewMessage:
+    """A message to be stored, already checked."""
+
+    conversation: str
+    id: str
+    speaker: str
+    text: str
+    at: int | None
+
+    def document(self) -> Document:
+        return Document(self.text, self.conversation, self.speaker, self.at or 0)
+
+
+def _documents(tx: Transaction, scope: Address, picked: str) -> list[tuple[int, Document]]:
+    query = f"SELECT seq, text, conversation, speaker, at FROM decklog_messages WHERE scope = ? AND {picked}"
+    return [(row[0], Document(*row[1:])) for row in tx.all(query, scope.id)]
+
+
+def _pieces(text: str) -> list[str]:
+    return embedding.pieces(text if text.strip() else "…")  # Some embedders refuse an empty text.
+
+
+CORPUS = index.Corpus("history", _documents, _pieces)
+
+
+def checked(conversation: str, messages: Iterable[Mapping[str, Any]]) -> list[NewMessage]:
+    values.name(conversation, "conversation's name")
+    if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
+        raise InvalidInput("`messages` must be a list, such as [{'speaker': 'ana', 'text': 'Hello'}].")
+    return [_turn(conversation, message, number) for number, message in enumerate(messages, 1)]
+
+
+def unseen(tx: Transaction, scope: Address, turns: Sequence[NewMessage]) -> list[NewMessage]:
+    """The turns whose ids their conversations lack, each once. There may be a few hundred."""
+    by_conversation: dict[str, dict[str, NewMessage]] = {}
+    for turn in turns:
+        by_conversation.setdefault(turn.conversation, {}).setdefault(turn.id, turn)
+    for conversation, new in by_conversation.items():
+        marks = ", ".join("?" * len(new))
+        query = f"SELECT id FROM decklog_messages WHERE scope = ? AND conversation = ? AND id IN ({marks})"
+        for (known,) in tx.all(query, scope.id, conversation, *new):
+            del new[known]
+    return [turn for new in by_conversation.values() for turn in new.values()]
+
+
+def append(
+    tx: Transaction, scope: Address, entries: Mapping[NewMessage, Entry], signature: Signature | None
+) -> list[NewMessage]:
+    """Store the turns that are new, with the index entries prepared for them, and return those."""
+    index.lock(tx, CORPUS, scope)
+    if not (new := unseen(tx, scope, list(entries))):
+        return []
+    times = [tx.now if turn.at is None else turn.at for turn in new]
+    newest = tx.value("SELECT MAX(seq) FROM decklog_messages WHERE scope = ?", scope.id) or 0
+    tx.insert(
+        f"decklog_messages ({_COLUMNS})",
+        [
+            (scope.id, turn.id, turn.conversation, turn.speaker, turn.text, at)
+            for turn, at in zip(new, times, strict=True)
+        ],
+    )
+    seqs = tx.all("SELECT seq FROM decklog_messages WHERE scope = ? AND seq > ? ORDER BY seq", scope.id, newest)
+    added = {seq: entries[turn]._replace(at=at) for (seq,), turn, at in zip(seqs, new, times, strict=True)}
+    index.add(tx, CORPUS, scope, added, signature)
+    arrived = [(turn.conversation, at) for turn, at in zip(new, times, strict=True)]
+    for conversation, count in extend_conversations(tx, scope, arrived).items():
+        events.record(tx, scope, "history.appended", conversation, messages=count)
+    scopes.register(tx, scope)
+    return new
+
+
+def extend_conversations(tx: Transaction, scope: Address, arrived: Iterable[tuple[str, int]]) -> dict[str, int]:
+    """Count in new messages, given the conversation and time of each, and return how many each conversation got."""
+
+    def furthest(column: str, beyond: str) -> str:
+        new, old = f"excluded.{column}", f"decklog_conversations.{column}"
+        return f"{column} = CASE WHEN {new} {beyond} {old} THEN {new} ELSE {old} END"
+
+    times: dict[str, list[int]] = {}
+    for conversation, at in arrived:
+        times.setdefault(conversation, []).append(at)
+    tx.insert(
+        "decklog_conversations (scope, id, messages, first_at, last_at)",
+        [(scope.id, conversation, len(each), min(each), max(each)) for conversation, each in times.items()],
+        "ON CONFLICT (scope, id) DO UPDATE SET messages = decklog_conversations.messages + excluded.messages, "
+        f"{furthest('first_at', '<')}, {furthest('last_at', '>')}",
+    )
+    return {conversation: len(each) for conversation, each in times.items()}
+
+
+def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> dict[int, Message]:
+    """The visible messages that the index knows by these numbers."""
+    rows = tx.all(f"SELECT seq, {_COLUMNS} FROM decklog_messages WHERE seq IN ({index.numbers(seqs)})")
+    return {row[0]: _message(scope, row[1:]) for row in rows if row[1] in scope.visible}
+
+
+def read(tx: Transaction, scope: Address, conversation: str, limit: int | None) -> Listing[Message]:
+    """The end of the conversation, from the first visible scope that has one of this name."""
+    for owner in scope.visible:
+        found = _of(owner, conversation).newest(tx, lambda row: _message(scope, row), limit)
+        if found or found.omitted:
+            return found
+    return Listing()
+
+
+def read_around(tx: Transaction, scope: Address, conversation: str, message_id: str, context: int) -> Listing[Message]:
+    for owner in scope.visible:
+        query = "SELECT seq FROM decklog_messages WHERE scope = ? AND conversation = ? AND id = ?"
+        if (seq := tx.value(query, owner, conversation, message_id)) is not None:
+            query = f"SELECT {_COLUMNS} FROM decklog_messages WHERE scope = ? AND conversation = ? AND seq < ?"
+            before = tx.all(f"{query} ORDER BY seq DESC LIMIT ?", owner, conversation, seq, context)
+            rows = before[::-1] + _of(owner, conversation).where("seq >= ?", seq).oldest(tx, context + 1)
+            total = tx.value(
+                "SELECT messages FROM decklog_conversations WHERE scope = ? AND id = ?", owner, conversation
+            )
+            return Listing((_message(scope, row) for row in rows), total - len(rows))
+    return Listing()
+
+
+def conversations(tx: Transaction, scope: Address, limit: int | None) -> Listing[Conversation]:
+    def record(row: Row) -> Conversation:
+        owner, name, count, first, last = row
+        whose = scope.visible[owner]
+        return Conversation(
+            name, count, values.to_datetime(first), values.to_datetime(last), whose.agent, whose.subject
+        )
+
+    found = Select("scope, id, messages, first_at, last_at", "decklog_conversations")
+    return found.among("scope", list(scope.visible)).newest(tx, record, limit)
+
+
+def _turn(conversation: str, message: object, number: int) -> NewMessage:
+    if not isinstance(message, Mapping) or "speaker" not in message or "text" not in message:
+        raise InvalidInput(f"Message {number} must be a mapping with `speaker` and `text`. `id` and `at` are optional.")
+    given, at = message.get("id"), message.get("at")
+    return NewMessage(
+        conversation,
+        values.new_id() if given is None else values.name(given, f"id of message {number}"),
+        values.name(message["speaker"], f"speaker of message {number}"),
+        _verbatim(message["text"], f"text of message {number}"),
+        None if at is None else values.timestamp(at, f"messages[{number - 1}].at"),
+    )
+
+
+def _verbatim(text: object, what: str) -> str:
+    """A message may be blank, as one is that held only a picture."""
+    is_blank = isinstance(text, str) and not text.strip() and len(text.encode()) <= MAX_TEXT_BYTES
+    return str(text) if is_blank else values.text(text, what, limit=MAX_TEXT_BYTES)
+
+
+def _of(owner: str, conversation: str) -> Select:
+    return Select(_COLUMNS, "decklog_messages").equal("scope", owner).equal("conversation", conversation)
+
+
+def _message(reader: Address, row: Row) -> Message:
+    owner, message_id, conversation, speaker, text, at = row
+    whose = reader.visible[owner]
+    return Message(message_id, conversation, speaker, text, values.to_datetime(at), whose.agent, whose.subject)

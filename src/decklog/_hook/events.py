@@ -1,0 +1,96 @@
+"""One event, from standard input to standard output. Claude Code waits for it, so this module imports very little.
+
+Exit code 2 would block the user's action, and a permission decision would skip their prompt. Neither is ever given.
+"""
+
+import json
+import os
+import sys
+from typing import Any
+
+OPTIONS = ("--store", "--agent", "--subject")
+FILE_TOOLS = ("Read", "Edit", "MultiEdit", "Write", "NotebookEdit")
+EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PreCompact", "Stop", "SessionEnd")
+TIMEOUT = 15
+"""Seconds, after which Claude Code ends the hook without a word. It gives up a little sooner, and says why."""
+
+_PATIENCE = TIMEOUT - 3
+_MAX_EVENT_BYTES = 64 * 1024 * 1024  # An event can hold a whole file or picture.
+_TEXT_FIELDS = ("hook_event_name", "session_id", "transcript_path", "cwd", "tool_name")
+
+
+def options_in(words: list[str]) -> dict[str, str] | None:
+    """The options of a plain `decklog hook`, or `None` if the words ask for anything else."""
+    options, rest = {}, iter(words)
+    for word in rest:
+        name, equals, value = word.partition("=")
+        if name in OPTIONS and (given := value if equals else next(rest, None)) is not None:
+            options[name.removeprefix("--")] = given
+        elif word != "--json":
+            return None
+    return options
+
+
+def respond(store: str | None = None, agent: str | None = None, subject: str | None = None) -> int:
+    """Act on the event on standard input, and return the exit code."""
+    try:
+        event = _read()
+    except (ValueError, RecursionError, OSError) as error:
+        return _fail("", f"Standard input is not an event of Claude Code: {error}. For help, run: decklog hook --help")
+    name = event["hook_event_name"]
+    if name not in EVENTS or (name == "PostToolUse" and event.get("tool_name") not in FILE_TOOLS):
+        return 0
+    import threading
+
+    from decklog.errors import DecklogError
+
+    deadline = threading.Timer(_PATIENCE, _give_up, [name])
+    deadline.daemon = True
+    deadline.start()
+    try:
+        from decklog._hook import session
+
+        session.handle(event, store, agent, subject, lambda context: _tell(name, context))
+    except Exception as error:
+        known = isinstance(error, DecklogError)
+        return _fail(name, str(error) if known else f"The {name} hook failed: {type(error).__name__}: {error}")
+    finally:
+        deadline.cancel()
+    return 0
+
+
+def _read() -> dict[str, Any]:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise ValueError("nothing was piped in")
+    raw = sys.stdin.buffer.read(_MAX_EVENT_BYTES + 1)
+    if len(raw) > _MAX_EVENT_BYTES:
+        raise ValueError(f"it is larger than {_MAX_EVENT_BYTES // 1024**2} MB")
+    event = json.loads(raw.decode(errors="replace"))
+    if not isinstance(event, dict) or not event.get("hook_event_name"):
+        raise ValueError("it is not a JSON object with a `hook_event_name`")
+    for field in _TEXT_FIELDS:
+        if not isinstance(event.get(field), str | None):
+            raise ValueError(f"its `{field}` is not text")
+    return event
+
+
+def _tell(event: str, context: str, **more: str) -> None:
+    output = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}, **more}
+    print(json.dumps(output), flush=True)
+
+
+def _fail(event: str, problem: str) -> int:
+    message = "decklog: " + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in problem[:2000])
+    print(message, file=sys.stderr, flush=True)
+    if event != "SessionStart":
+        return 1
+    # The model must not take the lack of a brief to mean that there are no rules. Output counts only with code 0.
+    warning = "decklog could not give its brief, so standing rules and memories are missing here. Tell the user."
+    _tell(event, warning, systemMessage=message)
+    return 0
+
+
+def _give_up(event: str) -> None:
+    """A wait for the database cannot be interrupted, and the store is safe against an exit at any moment."""
+    problem = f"The {event} hook gave up after {_PATIENCE} seconds. The store may be locked; check it: decklog status"
+    os._exit(_fail(event, problem))

@@ -1,0 +1,1 @@
+"""Importing the conversations and memories of other systems."""

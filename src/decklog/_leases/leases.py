@@ -1,0 +1,156 @@
+"""Leases: one holder at a time for a name, with a fence that grows at each change of hands."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from decklog._core import Core
+from decklog._runtime import holders
+from decklog._runtime.heartbeat import Renewal
+from decklog._runtime.holders import Holder
+from decklog._storage import tombstones, values
+from decklog._storage.database import Transaction, current_actor
+from decklog._storage.rows import ScopedRow, Table
+from decklog._storage.scopes import Address
+from decklog.errors import InvalidInput
+
+Kind: TypeAlias = Literal["run", "claim", "observation"]
+
+DEFAULT_SECONDS = 30
+TICKET_SECONDS = 600
+"""Nobody heartbeats for a caller that acts itself, so its lease must outlast a model's longest silence."""
+
+
+@dataclass
+class Lease(ScopedRow):
+    kind: str
+    name: str
+    fence: int = 0
+    ticket: str | None = None
+    """The last holder's. It stays when that holder lets go, and goes when it is ousted."""
+    holder: Holder | None = None
+    duration: int = 0
+    expires_at: int | None = None
+    effect: str | None = None
+    """The effect that holds it instead of a process, with no expiry."""
+
+    def is_live(self, now: int) -> bool:
+        if self.holder is None:
+            return False
+        return self.expires_at is None or (self.expires_at > now and not self.holder.is_gone())
+
+    def is_held_with(self, ticket: str) -> bool:
+        """True even past the expiry, until someone takes over: nothing can have changed in between."""
+        return self.holder is not None and self.ticket == ticket
+
+
+@dataclass(frozen=True)
+class LeaseRequest:
+    """A request for a lease. Its nonce is drawn before the transaction, which can thus be repeated."""
+
+    holder: Holder
+    duration: int
+    nonce: str
+
+    def ticket(self, name: str) -> str:
+        return f"{self.nonce}:{name}"
+
+
+TABLE = Table(
+    "decklog_leases",
+    Lease,
+    "kind name fence ticket holder duration expires_at effect",
+    key_length=2,
+    codecs={"holder": (holders.encode, holders.decode)},
+)
+
+
+def request_for_process(core: Core, duration: int) -> LeaseRequest:
+    """A request by this process, whose death ends the lease."""
+    return LeaseRequest(core.process_lock.holder(), duration, values.new_id())
+
+
+def request_for_ticket(core: Core, duration: int) -> LeaseRequest:
+    """A request for a caller that acts itself. This process's death says nothing about that caller."""
+    return LeaseRequest(Holder(current_actor(core.database.actor)), duration, values.new_id())
+
+
+def keep_renewed(core: Core, scope: Address, kind: Kind, ticket: str, duration: int) -> Renewal:
+    def renew() -> bool:
+        return core.database.write(lambda tx: renew_if_held(tx, scope, kind, ticket), synced=False, repeatable=True)
+
+    return core.heartbeat.start(duration, renew)
+
+
+def name_in_ticket(ticket: object) -> str:
+    """The key or name that a ticket is for."""
+    nonce, _, name = values.text(ticket, "ticket", limit=2 * values.MAX_NAME_BYTES).partition(":")
+    if not (nonce and name):
+        raise InvalidInput("That is not a ticket. Pass the `ticket` that `begin` returned, unchanged.")
+    return name
+
+
+def read(tx: Transaction, scope: Address, kind: Kind, name: str) -> Lease:
+    return TABLE.get(tx, scope, kind, name) or Lease(scope, kind, name)
+
+
+def lock(tx: Transaction, scope: Address, kind: Kind, name: str) -> Lease:
+    tx.lock(scope.id, kind, name)
+    if kind != "claim":
+        return read(tx, scope, kind, name)
+    tombstones.prefetch(tx, scope, kind, name)
+    lease = read(tx, scope, kind, name)
+    lease.fence = max(lease.fence, tombstones.get(tx, scope, kind, name).fence)  # It grows on after an erasure.
+    return lease
+
+
+def list_held(tx: Transaction, scope: Address, kind: Kind) -> list[Lease]:
+    # Given "IS NOT NULL", SQLite would go by the primary key, through every lease that there has ever been.
+    query = f"SELECT {TABLE.columns} FROM decklog_leases WHERE scope = ? AND kind = ? AND holder > ''"
+    return sorted((TABLE.build(scope, row) for row in tx.all(query, scope.id, kind)), key=lambda lease: lease.name)
+
+
+def all_holders(tx: Transaction) -> list[Holder | None]:
+    rows = tx.all("SELECT holder FROM decklog_leases WHERE holder IS NOT NULL")
+    return [holders.decode(holder) for (holder,) in rows]
+
+
+def grant(tx: Transaction, lease: Lease, request: LeaseRequest, *, effect: str | None = None) -> None:
+    lease.fence += 1
+    lease.ticket, lease.holder, lease.duration, lease.effect = (
+        request.ticket(lease.name),
+        request.holder,
+        request.duration,
+        effect,
+    )
+    lease.expires_at = None if effect else tx.now + request.duration
+    TABLE.save(tx, lease)
+
+
+def renew(tx: Transaction, lease: Lease) -> None:
+    lease.expires_at = tx.now + lease.duration
+    TABLE.save(tx, lease)
+
+
+def touch(tx: Transaction, lease: Lease) -> None:
+    """Renew on use. A process has a heartbeat for that, so it is spared the write until half its time has gone."""
+    beats = lease.holder is not None and lease.holder.pid is not None
+    if not beats or (lease.expires_at or 0) - tx.now < lease.duration // 2:
+        renew(tx, lease)
+
+
+def renew_if_held(tx: Transaction, scope: Address, kind: Kind, ticket: str) -> bool:
+    """Renew the lease, and return whether the ticket still holds it."""
+    lease = lock(tx, scope, kind, name_in_ticket(ticket))
+    if lease.is_held_with(ticket):
+        renew(tx, lease)
+    return lease.is_held_with(ticket)
+
+
+def release(tx: Transaction, lease: Lease) -> None:
+    lease.holder = lease.expires_at = lease.effect = None
+    TABLE.save(tx, lease)
+
+
+def revoke(tx: Transaction, lease: Lease) -> None:
+    lease.ticket = None
+    release(tx, lease)

@@ -1,1 +1,0 @@
-"""Telling a repeat from another point. Nothing here reads or writes the store."""

@@ -1,0 +1,108 @@
+"""`scope.said`: "have I already made this point?" """
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from decklog._core import Core
+from decklog._repetition import said
+from decklog._repetition.said import SaidEntry, Say
+from decklog._repetition.verdicts import Verdict
+from decklog._runtime import flows
+from decklog._runtime.flows import Flow
+from decklog._storage import values
+from decklog._storage.database import Transaction
+from decklog._storage.listing import DEFAULT_LIMIT, Listing
+from decklog._storage.scopes import Address
+from decklog._storage.values import Duration
+from decklog.errors import Refused
+
+if TYPE_CHECKING:  # It loads NumPy.
+    from decklog._repetition.guard import Guard
+
+
+class Said:
+    """What this scope has said. No other scope's texts count, not even the agent-wide ones."""
+
+    def __init__(
+        self, core: Core, scope: Address, status_if_unsettled: Callable[[Transaction, Address, str], str | None]
+    ) -> None:
+        """`status_if_unsettled` gives the status of an effect that is under way or unknown."""
+        self._core = core
+        self._status_if_unsettled = status_if_unsettled
+        self._scope = scope
+
+    @flows.blocking
+    def check(
+        self, text: str, *, key: str | None = None, channel: str | None = None, within: Duration | None = None
+    ) -> Flow[Verdict]:
+        """Whether the text is `new`, `similar` to an earlier one, or a `repeat`. It records nothing.
+
+        With `key`, only keys are compared. `channel` and `within` narrow what counts, but a dismissal always does.
+        """
+        return (yield from self._guard(Say(text, key=key, channel=channel, within=within)).look())
+
+    @flows.blocking
+    def reserve(
+        self,
+        text: str,
+        *,
+        key: str | None = None,
+        channel: str | None = None,
+        within: Duration | None = None,
+        block: str = "repeat",
+    ) -> Flow[SaidEntry]:
+        """Check and record as one step, or raise `Repeated`. Of workers that make one point at once, one gets it.
+
+        `block="similar"` holds back similar texts too. If the text is not sent after all, `release` the entry.
+        """
+        from decklog._repetition.guard import NotPrepared
+
+        guard = self._guard(Say(text, key=key, channel=channel, within=within, block=block))
+        while True:
+            yield from guard.prepare()
+            with suppress(NotPrepared):
+                return self._core.database.write(guard.reserve, repeatable=True)
+
+    def record(self, text: str, *, key: str | None = None, channel: str | None = None) -> SaidEntry:
+        """Note that the text was said, without checking it."""
+        draft = self._guard(Say(text, key=key, channel=channel)).draft
+
+        def store(tx: Transaction) -> SaidEntry:
+            said.lock(tx, self._scope)
+            return said.get(tx, self._scope, draft.id) or said.add(tx, self._scope, draft, "recorded")
+
+        return self._core.database.write(store, repeatable=True)
+
+    def all(self, *, channel: str | None = None, limit: int | None = DEFAULT_LIMIT) -> Listing[SaidEntry]:
+        """The newest `limit` entries, oldest first."""
+        if channel is not None:
+            values.name(channel, "channel's name")
+        return self._core.database.read(lambda tx: said.list_entries(tx, self._scope, channel, limit))
+
+    def release(self, id: str, *, reason: str | None = None) -> None:
+        """Forget an entry, so that its point may be made. Refused if it is dismissed, or its effect is not settled."""
+        values.name(id, "entry's id")
+        why = values.reason(reason)
+
+        def forget(tx: Transaction) -> None:
+            entry = said.find(tx, self._scope, id)
+            if entry.effect is not None and (status := self._status_if_unsettled(tx, self._scope, entry.effect)):
+                raise Refused(
+                    f"Entry {id} belongs to effect {entry.effect!r}, which is {status}, so it may have been said. "
+                    "Settle the effect: if it did not happen, that frees the entry."
+                )
+            said.release(tx, self._scope, entry, why)
+
+        self._core.database.write(forget)
+
+    def dismiss(self, id: str, reason: str) -> SaidEntry:
+        """Block an entry's point for good, in every channel and window. Later verdicts give the reason."""
+        values.name(id, "entry's id")
+        values.text(reason, "reason", limit=values.MAX_REASON_BYTES)
+        return self._core.database.write(lambda tx: said.dismiss(tx, self._scope, id, reason), repeatable=True)
+
+    def _guard(self, say: Say) -> "Guard":
+        from decklog._repetition.guard import Guard
+
+        return Guard(self._core, self._scope, say)

@@ -1,0 +1,236 @@
+"""Said: the texts that a scope has put out, kept so that it does not make one point twice."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from decklog._repetition import sentences
+from decklog._search import index
+from decklog._search.embedding import Signature
+from decklog._search.index import Document, Entry
+from decklog._storage import scopes, values
+from decklog._storage.database import Row, Transaction
+from decklog._storage.listing import Listing, Select
+from decklog._storage.scopes import Address
+from decklog._storage.values import Duration
+from decklog._trail import events
+from decklog.errors import NotFound, Refused
+
+MAX_TEXT_BYTES = 256 * 1024
+
+_COLUMNS = "id, text, at, key, channel, effect, dismissed"
+_NO_CHANNEL = ""  # No channel has a blank name.
+
+
+@dataclass(frozen=True)
+class SaidEntry:
+    """Something that was said, or is reserved to be."""
+
+    id: str
+    text: str
+    at: datetime
+    key: str | None
+    channel: str | None
+    effect: str | None
+    """The key of the effect that reserved it."""
+    dismissed: str | None
+    """Why a person dismissed it, if one did."""
+
+
+@dataclass(frozen=True)
+class Say:
+    """For `says=` on an effect: a text, with the options of `said.reserve`."""
+
+    text: str
+    _: KW_ONLY
+    block: str = "repeat"
+    within: Duration | None = None
+    channel: str | None = None
+    key: str | None = None
+
+    def __post_init__(self) -> None:
+        values.text(self.text, "text", limit=MAX_TEXT_BYTES)
+        values.choice(self.block, "level to block", ("repeat", "similar"))
+        for what, name in (("channel's name", self.channel), ("key", self.key)):
+            if name is not None:
+                values.name(name, what)
+        since(self, 0)
+
+
+class Draft(NamedTuple):
+    """A text with all that is slow to work out, ready to be stored."""
+
+    id: str
+    say: Say
+    entry: Entry
+    signature: Signature | None
+
+
+class Owned(NamedTuple):
+    seq: int
+    id: str
+    freed: bool
+    dismissed: str | None
+
+
+def _documents(tx: Transaction, scope: Address, picked: str) -> list[tuple[int, Document]]:
+    query = f"SELECT seq, text, channel, at FROM decklog_said WHERE scope = ? AND freed = 0 AND {picked}"
+    return [(seq, _document(text, channel, at)) for seq, text, channel, at in tx.all(query, scope.id)]
+
+
+CORPUS = index.Corpus("said", _documents, sentences.pieces)
+
+
+def since(say: Say, now: int) -> int | None:
+    """When the window opens."""
+    return None if say.within is None else now - values.duration(say.within, "within")
+
+
+def draft(say: Say, vectors: bytes | None, signature: Signature | None) -> Draft:
+    return Draft(values.new_id(), say, index.prepare(_document(say.text, say.channel, 0), vectors), signature)
+
+
+def lock(tx: Transaction, scope: Address) -> None:
+    """Reservations are serialised per scope (rule 7)."""
+    index.lock(tx, CORPUS, scope)
+
+
+def add(tx: Transaction, scope: Address, new: Draft, kind: str, effect: str | None = None) -> SaidEntry:
+    """Store the draft. The caller holds the `lock`."""
+    say = new.say
+    seq = tx.value(
+        f"INSERT INTO decklog_said (scope, digest, freed, {_COLUMNS}) VALUES (?, ?, 0, ?, ?, ?, ?, ?, ?, NULL) "
+        "RETURNING seq",
+        *(scope.id, _digest(say.text), new.id, say.text, tx.now, say.key, say.channel, effect),
+    )
+    # Not `add`: SQLite may give it the number of a released entry, whose withdrawal is still in the index.
+    index.replace(tx, CORPUS, scope, {seq: new.entry._replace(at=tx.now)}, new.signature)
+    scopes.register(tx, scope)
+    events.record(tx, scope, f"said.{kind}", new.id)
+    return _entry((new.id, say.text, tx.now, say.key, say.channel, effect, None))
+
+
+def get(tx: Transaction, scope: Address, entry_id: str) -> SaidEntry | None:
+    return next(iter(_live(scope).equal("id", entry_id).newest(tx, _entry, None)), None)
+
+
+def list_entries(tx: Transaction, scope: Address, channel: str | None, limit: int | None) -> Listing[SaidEntry]:
+    return _live(scope).equal("channel", channel).newest(tx, _entry, limit)
+
+
+def under_key(tx: Transaction, scope: Address, say: Say, limit: int) -> list[SaidEntry]:
+    """The entries that count against a text with this key: any that were dismissed, then the newest."""
+    recent = _live(scope).equal("key", say.key).equal("channel", say.channel).where("dismissed IS NULL")
+    if (opens := since(say, tx.now)) is not None:
+        recent.where("at >= ?", opens)
+    dismissals = _live(scope).equal("key", say.key).where("dismissed IS NOT NULL")
+    return [*recent.newest(tx, _entry, limit), *dismissals.newest(tx, _entry, limit)][::-1][:limit]
+
+
+def copies(tx: Transaction, scope: Address, say: Say) -> list[int]:
+    """The `seq` of the newest entry with this very text, which no crowd of close ones may hide."""
+    query = "SELECT seq FROM decklog_said WHERE scope = ? AND digest = ? AND freed = 0"
+    narrowed = [] if say.channel is None else [say.channel]
+    query += " AND channel = ?" * len(narrowed) + " ORDER BY seq DESC LIMIT 1"
+    return [seq for (seq,) in tx.all(query, scope.id, _digest(say.text), *narrowed)]
+
+
+def counts_against(entry: SaidEntry, say: Say, now: int) -> bool:
+    opens = since(say, now)
+    in_window = opens is None or entry.at >= values.to_datetime(opens)
+    return entry.dismissed is not None or (in_window and say.channel in (None, entry.channel))
+
+
+def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> dict[int, SaidEntry]:
+    query = f"SELECT seq, scope, {_COLUMNS} FROM decklog_said WHERE seq IN ({index.numbers(seqs)}) AND freed = 0"
+    return {row[0]: _entry(row[2:]) for row in tx.all(query) if row[1] == scope.id}
+
+
+def dismissed_seqs(tx: Transaction, scope: Address) -> list[int]:
+    return [
+        seq for (seq,) in tx.all("SELECT seq FROM decklog_said WHERE scope = ? AND dismissed IS NOT NULL", scope.id)
+    ]
+
+
+def find(tx: Transaction, scope: Address, entry_id: str) -> SaidEntry:
+    """The entry that is about to be changed."""
+    lock(tx, scope)
+    if (entry := get(tx, scope, entry_id)) is None:
+        raise NotFound(f"Nothing said in {scope} has the id {entry_id!r}. Check the id, the agent and the subject.")
+    return entry
+
+
+def release(tx: Transaction, scope: Address, entry: SaidEntry, reason: str | None) -> None:
+    if entry.dismissed is not None:
+        raise Refused(f"Entry {entry.id} was dismissed, which blocks it for good. Make another point instead.")
+    seq = tx.value("DELETE FROM decklog_said WHERE scope = ? AND id = ? RETURNING seq", scope.id, entry.id)
+    index.withdraw(tx, CORPUS, scope, seq)
+    events.record(tx, scope, "said.released", entry.id, reason=reason)
+
+
+def dismiss(tx: Transaction, scope: Address, entry_id: str, reason: str) -> SaidEntry:
+    if find(tx, scope, entry_id).dismissed != reason:
+        query = "UPDATE decklog_said SET dismissed = ? WHERE scope = ? AND id = ? RETURNING seq"
+        _index_again(tx, scope, tx.value(query, reason, scope.id, entry_id))
+        events.record(tx, scope, "said.dismissed", entry_id, reason=reason)
+    return find(tx, scope, entry_id)
+
+
+def owned_by(tx: Transaction, scope: Address, effect: str) -> Owned | None:
+    """The effect's latest reservation. The caller holds the effect's lock."""
+    query = "SELECT seq, id, freed, dismissed FROM decklog_said WHERE scope = ? AND effect = ?"
+    return max((Owned(*row) for row in tx.all(query, scope.id, effect)), default=None)
+
+
+def update_for_effect(tx: Transaction, scope: Address, effect: str, *, failed: bool) -> None:
+    """Free a failed effect's reservation, or give it back to one that may have happened after all."""
+    if (owned := owned_by(tx, scope, effect)) is None or owned.freed == failed:
+        return
+    lock(tx, scope)
+    query = "UPDATE decklog_said SET freed = ? WHERE scope = ? AND id = ? AND dismissed IS NULL RETURNING seq"
+    if (seq := tx.value(query, int(failed), scope.id, owned.id)) is None:
+        return
+    if failed:
+        index.withdraw(tx, CORPUS, scope, seq)
+    else:
+        _index_again(tx, scope, seq)
+    events.record(tx, scope, "said.released" if failed else "said.reserved", owned.id)
+
+
+def forget_freed(tx: Transaction, scope: Address, effect: str) -> None:
+    """A new attempt says its own text, or none."""
+    tx.execute("DELETE FROM decklog_said WHERE scope = ? AND effect = ? AND freed = 1", scope.id, effect)
+
+
+def indexed_after(tx: Transaction, scope: Address, last: int) -> list[int]:
+    """The `seq` of each entry that has come, gone or changed since the index stood at `last`."""
+    query = "SELECT doc FROM decklog_entries WHERE scope = ? AND corpus = ? AND seq > ?"
+    return [doc for (doc,) in tx.all(query, scope.id, CORPUS.name, last)]
+
+
+def _index_again(tx: Transaction, scope: Address, seq: int) -> None:
+    """Make an entry news to every reservation that is under way. If it has no vectors, the next check adds them."""
+    ((_, document),) = _documents(tx, scope, f"seq = {int(seq)}")
+    head = index.read_header(tx, CORPUS, scope)
+    signature = Signature(head.model, 0) if head and head.model else None
+    old = index.entries_of(tx, CORPUS, scope, head, [seq]) if head else []
+    entry = index.prepare(document, old[0].vectors if old else None)
+    index.replace(tx, CORPUS, scope, {seq: entry}, signature)
+
+
+def _digest(text: str) -> str:
+    return values.digest(*text.casefold().split())
+
+
+def _document(text: str, channel: str | None, at: int) -> Document:
+    return Document(text, channel or _NO_CHANNEL, None, at)
+
+
+def _live(scope: Address) -> Select:
+    return Select(_COLUMNS, "decklog_said").equal("scope", scope.id).where("freed = 0")
+
+
+def _entry(row: Row) -> SaidEntry:
+    entry_id, text, at, *rest = row
+    return SaidEntry(entry_id, text, values.to_datetime(at), *rest)

@@ -1,0 +1,83 @@
+"""Runs as a queue: which one a worker of a fleet takes next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from decklog._leases import leases
+from decklog._leases.leases import LeaseRequest
+from decklog._runs import records, transitions
+from decklog._runs.records import HeldRun, RunRow
+from decklog._storage import values
+from decklog._storage.database import CommitThenRaise, Transaction
+from decklog._storage.listing import Select
+from decklog._storage.scopes import Address
+from decklog.errors import NotFound
+
+_PAGE = 32
+_GIVEN_UP = "SELECT key FROM decklog_alerts WHERE scope = ? AND kind = 'gave_up'"
+# A run that is paused or waits on the outside world needs a rest, or a fleet would spin on it and starve the others.
+_DEFAULT_REST = 60 * values.SECOND
+
+
+@dataclass(frozen=True)
+class QueueFilter:
+    prefix: str | None
+    max_attempts: int
+    retry_after: int | None
+
+
+def take_next(tx: Transaction, scope: Address, wanted: QueueFilter, request: LeaseRequest) -> HeldRun:
+    for seen in _candidates(tx, scope, wanted):
+        # Looked at before it is locked, so that workers do not queue behind runs that none of them can take.
+        is_spent = seen.failures >= wanted.max_attempts
+        if not (is_spent or _is_ready(tx, seen, wanted)):
+            continue
+        run, lease = records.lock(tx, scope, seen.key)
+        if run is None or lease.is_live(tx.now):
+            continue
+        run.max_attempts = wanted.max_attempts
+        transitions.fail_if_abandoned(tx, run, lease)
+        if _is_ready(tx, run, wanted):
+            return transitions.start_attempt(tx, run, lease, request)
+        if run.failures >= wanted.max_attempts and run.status in ("failed", "waiting"):
+            transitions.give_up(tx, run)  # Its attempts were used up outside the queue, or under a higher limit.
+    raise CommitThenRaise(NotFound(f"No run in {scope} can be entered now. Create one, or try again later."))
+
+
+def _candidates(tx: Transaction, scope: Address, wanted: QueueFilter) -> Iterator[RunRow]:
+    after = 0
+    while True:
+        page = (
+            Select(f"seq, {records.TABLE.columns}", records.TABLE.name).equal("scope", scope.id).where(records.IS_OPEN)
+        )
+        page.starting("key", wanted.prefix).where("seq > ?", after)
+        page.where(f"(failures < ? OR key NOT IN ({_GIVEN_UP}))", wanted.max_attempts, scope.id)
+        rows = page.oldest(tx, _PAGE)
+        yield from (records.TABLE.build(scope, row[1:]) for row in rows)
+        if len(rows) < _PAGE:
+            return
+        after = rows[-1][0]
+
+
+def _is_ready(tx: Transaction, run: RunRow, wanted: QueueFilter) -> bool:
+    def has_rested(default: int) -> bool:
+        rest = default if wanted.retry_after is None else wanted.retry_after
+        return run.finished_at is None or tx.now - run.finished_at >= rest
+
+    if run.failures >= wanted.max_attempts:
+        return False
+    if run.status == "in_progress":
+        return not leases.read(tx, run.scope, "run", run.key).is_live(tx.now)
+    if run.status == "failed":
+        return has_rested(0) and not records.effects_needing_review(tx, run)
+    if run.status == "waiting":
+        left = records.open_effects(tx, run)
+        if any(effect.key in run.awaits and effect.status_at(tx.now) == "started" for effect in left):
+            return False  # Another run that waited for the same approval is carrying it out.
+        if any(effect.status == "approved" and effect.updated_at >= (run.started_at or 0) for effect in left):
+            return True
+        statuses = {effect.status for effect in left}
+        if statuses & {"accepted", "approved"}:
+            return has_rested(_DEFAULT_REST)
+        return "awaiting_approval" not in statuses and (not run.paused or has_rested(_DEFAULT_REST))
+    return run.status == "pending"

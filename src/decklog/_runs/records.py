@@ -1,0 +1,210 @@
+"""Runs as they are stored, and as they read."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from decklog._effects import records as effect_records
+from decklog._effects.records import EffectRow
+from decklog._leases import leases
+from decklog._leases.leases import Lease
+from decklog._storage import tombstones, values
+from decklog._storage.database import Row, Transaction
+from decklog._storage.listing import Listing, Select, newest_of
+from decklog._storage.rows import DICT, FLAG, OPTIONAL_LIST, ScopedRow, Table
+from decklog._storage.scopes import Address
+from decklog.errors import NotFound
+
+IS_OPEN = "status <> 'success' AND status <> 'cancelled'"
+
+
+@dataclass(frozen=True)
+class RunError:
+    """What went wrong in one attempt at a run."""
+
+    attempt: int
+    at: datetime
+    error: str
+    """The exception, followed by those that caused it."""
+    step: str | None
+    """The key of the step, query or effect that raised it, if one did."""
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A run as it stands."""
+
+    key: str
+    status: str
+    input: Any
+    result: Any
+    attempts: int
+    """How many times it has been entered."""
+    error: str | None
+    holder: str | None
+    reason: str | None
+    created_at: datetime
+    started_at: datetime | None
+    """When the latest attempt began."""
+    finished_at: datetime | None
+    errors: tuple[RunError, ...] = ()
+    """Of its first attempt that went wrong and the latest 19, oldest first. They stay after it has succeeded."""
+
+
+@dataclass
+class RunRow(ScopedRow):
+    key: str
+    created_at: int
+    status: str = "pending"
+    input: str | None = None
+    result: str | None = None
+    error: str | None = None
+    reason: str | None = None
+    attempts: int = 0
+    failures: int = 0
+    """Failed attempts since it was last reopened. Resuming from `waiting` uses none up."""
+    max_attempts: int | None = None
+    paused: bool = False
+    interrupted: bool = False
+    """The last attempt that ended did so because its holder vanished."""
+    repeats: dict[str, int] = field(default_factory=dict)
+    """How often each answer to a query has come since the last progress."""
+    started_at: int | None = None
+    finished_at: int | None = None
+    awaits: list[str] = field(default_factory=list)
+    """The effects that its latest attempt may have to wait for. Another run that calls one becomes its owner."""
+    errors: list[tuple[int, int, str, str | None]] = field(default_factory=list)
+    """The attempt, the time, the error and the step of each `RunError`."""
+
+    def note_progress(self, tx: Transaction) -> None:
+        if self.repeats:
+            self.repeats = {}
+            TABLE.save(tx, self)
+
+    def note_wait(self, tx: Transaction, effect: str) -> None:
+        if effect not in self.awaits:
+            self.awaits = [*self.awaits, effect]
+            TABLE.save(tx, self)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why an attempt failed."""
+
+    error: str
+    step: str | None = None
+    """The key of the step, query or effect that raised it, if one did."""
+    is_wait: bool = False
+    """It only stopped for an approval, which a quick person may have given already."""
+
+
+@dataclass(frozen=True)
+class HeldRun:
+    """What a worker has once it has entered a run."""
+
+    run: RunRow
+    lease: Lease
+    ticket: str
+
+
+TABLE = Table(
+    "decklog_runs",
+    RunRow,
+    "key created_at status input result error reason attempts failures max_attempts paused interrupted repeats "
+    "started_at finished_at awaits errors",
+    codecs={
+        "paused": FLAG,
+        "interrupted": FLAG,
+        "repeats": DICT,
+        "awaits": OPTIONAL_LIST,
+        "errors": OPTIONAL_LIST,
+    },
+)
+
+
+def get(tx: Transaction, scope: Address, key: str) -> RunRecord | None:
+    run = TABLE.get(tx, scope, key)
+    return None if run is None else to_record(tx, run)
+
+
+def list_runs(
+    tx: Transaction, scope: Address, *, status: str | None = None, prefix: str | None = None, limit: int | None
+) -> Listing[RunRecord]:
+    def from_row(row: Row) -> RunRecord:
+        return to_record(tx, TABLE.build(scope, row))
+
+    runs = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).starting("key", prefix)
+    if status not in ("in_progress", "failed", "failed_with_side_effects"):
+        return runs.equal("status", status).newest(tx, from_row, limit)
+    runs.where(IS_OPEN).among("status", ["in_progress", "failed"])
+    return newest_of([run for run in runs.newest(tx, from_row, None) if run.status == status], limit)
+
+
+def to_record(tx: Transaction, run: RunRow) -> RunRecord:
+    status, error, holder = run.status, run.error, None
+    if status == "in_progress":
+        lease = leases.read(tx, run.scope, "run", run.key)
+        if lease.is_live(tx.now):
+            holder = str(lease.holder)
+        else:
+            status, error = "failed", vanished_message(lease)
+    if status == "failed" and effects_needing_review(tx, run):
+        status = "failed_with_side_effects"
+    return RunRecord(
+        key=run.key,
+        status=status,
+        input=values.from_json(run.input),
+        result=values.from_json(run.result),
+        attempts=run.attempts,
+        error=error,
+        holder=holder,
+        reason=run.reason,
+        created_at=values.to_datetime(run.created_at),
+        started_at=values.to_datetime(run.started_at),
+        finished_at=values.to_datetime(run.finished_at),
+        errors=tuple(RunError(attempt, values.to_datetime(at), text, step) for attempt, at, text, step in run.errors),
+    )
+
+
+def effects_needing_review(tx: Transaction, run: RunRow) -> list[EffectRow]:
+    """The run's unknown effects that were started without `recover`."""
+    found = effect_records.open_in_run(tx, run.scope, run.key)
+    return [effect for effect in found if effect.status_at(tx.now) == "unknown" and not effect.can_recover]
+
+
+def open_effects(tx: Transaction, run: RunRow) -> list[EffectRow]:
+    """The effects that the run owns and that are not done, and those of other runs that it waits for."""
+    owned = effect_records.open_in_run(tx, run.scope, run.key)
+    others = (
+        effect_records.TABLE.get(tx, run.scope, key) for key in set(run.awaits) - {effect.key for effect in owned}
+    )
+    return owned + [effect for effect in others if effect is not None and effect.status != "done"]
+
+
+def lock(tx: Transaction, scope: Address, key: str) -> tuple[RunRow | None, Lease]:
+    """The run and its lease, which one lock covers."""
+    TABLE.expect(tx, scope, key)
+    lease = leases.lock(tx, scope, "run", key)
+    return TABLE.get(tx, scope, key), lease
+
+
+def lock_or_restore(tx: Transaction, scope: Address, key: str) -> tuple[RunRow | None, Lease]:
+    """As `lock`. A run that was pruned is still finished, and the fence of one that was erased grows on."""
+    tombstones.prefetch(tx, scope, "run", key)
+    run, lease = lock(tx, scope, key)
+    left = tombstones.get(tx, scope, "run", key)
+    lease.fence = max(lease.fence, left.fence)
+    if run is None and left.status is not None:
+        run = RunRow(scope, key, tx.now, left.status)
+    return run, lease
+
+
+def lock_existing(tx: Transaction, scope: Address, key: str) -> tuple[RunRow, Lease]:
+    run, lease = lock_or_restore(tx, scope, key)
+    if run is None:
+        raise NotFound(f"There is no run {key!r} in {scope}. Check the key, the agent and the subject.")
+    return run, lease
+
+
+def vanished_message(lease: Lease) -> str:
+    return f"its holder, {lease.holder}, vanished"

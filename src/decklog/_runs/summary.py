@@ -1,0 +1,27 @@
+"""The summary of a run that gave none of its own: what it did, by key."""
+
+from decklog._runs.records import RunRow
+from decklog._storage.database import Transaction
+from decklog._storage.listing import Listing, Select
+
+_KEYS_NAMED = 12  # Enough to recognise the work, while a summary stays a few lines of a brief.
+
+
+def describe(tx: Transaction, run: RunRow) -> str:
+    def keys_in(table: str) -> Select:
+        return Select("key", table).equal("scope", run.scope.id).equal("run", run.key)
+
+    parts = {
+        "Effects done": keys_in("decklog_effects").where("status = 'done'"),
+        "Effects not done": keys_in("decklog_effects").where("status <> 'done'"),
+        "Steps": keys_in("decklog_steps"),
+    }
+    sentences = [f"Run {run.key} succeeded."]
+    for title, selection in parts.items():
+        if keys := selection.newest(tx, lambda row: str(row[0]), _KEYS_NAMED):
+            sentences.append(f"{title}: {_named(keys)}.")
+    return " ".join(sentences)
+
+
+def _named(keys: Listing[str]) -> str:
+    return ", ".join(keys) + (f" and {keys.omitted} earlier" if keys.omitted else "")

@@ -1,0 +1,72 @@
+"""The models and the search of one open store, and the warnings that they give."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from decklog import _log
+from decklog._search import health, reindexing
+from decklog._search.embedding import Embedded, Embedder, ModelFailed
+from decklog._search.health import Problem
+from decklog._search.index import Corpus
+from decklog._storage.database import Database
+from decklog._storage.scopes import Address
+from decklog.errors import Refused
+
+if TYPE_CHECKING:  # NumPy is loaded by the first search, not by a write.
+    from decklog._search.finder import Finder, Results, SearchRequest
+
+_WARNINGS_KEPT = 1000
+
+
+class SearchEngine:
+    def __init__(self, database: Database, embedder: Embedder | None, corpora: Callable[[], list[Corpus]]) -> None:
+        self._corpora = corpora
+        self.embedder = embedder
+        self._database = database
+        self._warned: set[Problem] = set()
+
+    @cached_property
+    def finder(self) -> "Finder":
+        from decklog._search.finder import Finder
+
+        return Finder(self._database, self.embedder)
+
+    def find(self, corpus: Corpus, scope: Address, request: "SearchRequest") -> "Results":
+        """Search what the scope can read. Never call it inside a transaction."""
+        found = self.finder.find(corpus, list(scope.visible.values()), request)
+        self.warn(found.troubles)
+        return found
+
+    def embed(self, corpus: Corpus, texts: Sequence[str]) -> Embedded | None:
+        """Vectors for texts about to be stored. Without them they are stored all the same, and embedded later."""
+        if self.embedder is None or not texts:
+            return None
+        try:
+            return self.embedder.embed([corpus.pieces(text) for text in texts])
+        except ModelFailed as failure:
+            self.warn([health.of_model(failure)])
+            return None
+
+    def reindex(self, scopes: Iterable[Address], *, terms: bool = True) -> Iterator[int]:
+        """Rebuild the indexes, or without `terms` only add the vectors that they lack. Yields each batch's size."""
+        try:
+            signature = None if self.embedder is None else self.embedder.signature()
+            for scope in scopes:
+                for corpus in self._corpora():
+                    if terms:
+                        yield from reindexing.rebuild(self._database, corpus, scope, signature)
+                    if self.embedder is not None:
+                        yield from reindexing.embed_missing(self._database, self.embedder, corpus, scope)
+        except ModelFailed as failure:
+            raise Refused(health.of_model(failure).message) from failure
+
+    def drop_cached_indexes(self) -> None:
+        if "finder" in vars(self):  # Asking for it would load NumPy.
+            self.finder.cache.clear()
+
+    def warn(self, troubles: Iterable[Problem]) -> None:
+        for trouble in troubles:
+            if trouble not in self._warned and len(self._warned) < _WARNINGS_KEPT:
+                self._warned.add(trouble)
+                _log.warn("%s", trouble.message)

@@ -1,0 +1,113 @@
+"""Bringing an index up to date, in short transactions, so that no other writer waits long."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from decklog._search import analyser, index
+from decklog._search.embedding import Embedder, Signature
+from decklog._search.index import Corpus, Document, IndexHeader
+from decklog._storage import values
+from decklog._storage.database import Database, Transaction
+from decklog._storage.scopes import Address
+from decklog._trail import events
+
+BATCH = 256
+_NO_MODEL = b""  # No embedder matches it, so nobody adds vectors while the old ones are being removed.
+_PAUSE = 0.005  # Between batches, in which those who poll for the write lock get their turn.
+
+
+def embed(database: Database, embedder: Embedder, corpus: Corpus, scope: Address, docs: Sequence[int]) -> None:
+    """Give these documents their vectors. Raises `ModelFailed`."""
+    picked = f"seq IN ({index.numbers(docs)})"
+    documents = dict(database.read(lambda tx: corpus.read(tx, scope, picked)))
+    embedded = embedder.embed([corpus.pieces(document.text) for document in documents.values()])
+    entries = dict(zip(documents, map(index.prepare, documents.values(), embedded.vectors), strict=True))
+
+    def store(tx: Transaction) -> None:
+        index.lock(tx, corpus, scope)
+        # A document may have been replaced or erased while the model ran.
+        still = {doc: entries[doc] for doc, now in corpus.read(tx, scope, picked) if documents.get(doc) == now}
+        if still:
+            index.replace(tx, corpus, scope, still, embedded.signature)
+
+    database.write(store, synced=False, repeatable=True)
+
+
+def embed_missing(database: Database, embedder: Embedder, corpus: Corpus, scope: Address) -> Iterator[int]:
+    """Embed what has no vector yet, and yield the size of each batch. Raises `ModelFailed`."""
+    query = (
+        "SELECT doc FROM decklog_entries WHERE scope = ? AND corpus = ? AND doc > ? AND terms IS NOT NULL "
+        f"AND vectors IS NULL ORDER BY doc LIMIT {BATCH}"
+    )
+    after = 0
+
+    def next_batch(tx: Transaction) -> list[int]:
+        return [doc for (doc,) in tx.all(query, scope.id, corpus.name, after)]
+
+    head = database.read(lambda tx: index.read_header(tx, corpus, scope))
+    while head and (docs := database.read(next_batch)) and embedder.signature().matches(head.model):
+        embed(database, embedder, corpus, scope, docs)
+        after = docs[-1]
+        yield len(docs)
+
+
+def rebuild(database: Database, corpus: Corpus, scope: Address, signature: Signature | None) -> Iterator[int]:
+    """Index every document again, and yield the size of each batch. Sound vectors that suit `signature` stay.
+
+    An index whose rebuilding was interrupted reads as out of date.
+    """
+
+    def begin(tx: Transaction) -> bool:
+        index.lock(tx, corpus, scope)
+        old = index.read_header(tx, corpus, scope)
+        if old is None and not corpus.read(tx, scope, "TRUE LIMIT 1"):
+            return False
+        model = old and old.model
+        if signature is not None and not signature.matches(model):
+            model = _NO_MODEL
+        index.save_header(tx, corpus, scope, IndexHeader(index.UNFINISHED, model, values.new_id(), 0))
+        return True
+
+    after = 0
+    more = database.write(begin, repeatable=True)
+    while more:
+        docs = database.write(lambda tx: _rebuild_batch(tx, corpus, scope, after), synced=False, repeatable=True)  # noqa: B023
+        more, after = len(docs) == BATCH, max(docs, default=0)
+        yield len(docs)
+        time.sleep(_PAUSE * more)
+
+
+def _rebuild_batch(tx: Transaction, corpus: Corpus, scope: Address, after: int) -> list[int]:
+    index.lock(tx, corpus, scope)
+    if (head := index.read_header(tx, corpus, scope)) is None:
+        return []  # The scope has been erased meanwhile.
+    documents = dict(corpus.read(tx, scope, f"seq > {after} ORDER BY seq LIMIT {BATCH}"))
+    kept = {entry.doc: entry.vectors for entry in index.entries_of(tx, corpus, scope, head, list(documents))}
+    entries = {
+        doc: index.prepare(document, _if_complete(kept.get(doc), corpus, document, head))
+        for doc, document in documents.items()
+    }
+    index.replace(tx, corpus, scope, entries, Signature(head.model, 0) if head.model else None)
+    _erase_strays(tx, corpus, scope, after, list(documents))
+    if len(documents) < BATCH:
+        index.save_header(tx, corpus, scope, IndexHeader(analyser.version(), head.model or None, values.new_id(), 0))
+        events.record(tx, scope, "index.rebuilt", corpus.name)
+    return list(documents)
+
+
+def _if_complete(vectors: bytes | None, corpus: Corpus, document: Document, head: IndexHeader) -> bytes | None:
+    """An entry of format 1 has no checksum, so only its text shows that whole vectors were lost or added."""
+    return vectors if vectors and len(vectors) == len(corpus.pieces(document.text)) * len(head.model or b"") else None
+
+
+def _erase_strays(tx: Transaction, corpus: Corpus, scope: Address, after: int, batch: list[int]) -> None:
+    """Remove entries in the batch's range that have content but no document. Only damage leaves any."""
+    end = f"AND doc <= {max(batch)}" if len(batch) == BATCH else ""
+    query = (
+        f"SELECT seq, doc FROM decklog_entries WHERE scope = ? AND corpus = ? AND doc > {after} {end} "
+        "AND (terms IS NOT NULL OR vectors IS NOT NULL)"
+    )
+    documents = set(batch)
+    if strays := [seq for seq, doc in tx.all(query, scope.id, corpus.name) if doc not in documents]:
+        tx.execute(f"DELETE FROM decklog_entries WHERE seq IN ({index.numbers(strays)})")
+        index.renew_generation(tx, corpus, scope)

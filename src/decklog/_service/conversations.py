@@ -1,0 +1,86 @@
+"""Conversations as the adapters keep them: what was said, in history, and a framework's own items beside it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from decklog._erasure import deleting
+from decklog._history import sessions
+from decklog._importing.sources import records
+from decklog._storage import batches, values
+from decklog._storage.database import Transaction
+from decklog._store.scope import Scope
+
+
+class ChatMessage(NamedTuple):
+    id: str
+    speaker: str
+    text: str
+
+
+def record(scope: Scope, conversation: object, spoken: Iterable[ChatMessage]) -> None:
+    """Add to history whatever a user or a model may have written: text and names are made fit, and never refused."""
+    name = records.name(str(conversation)) or "default"
+    parts = (
+        part
+        for said in spoken
+        if said.text.strip()
+        for part in records.message(name, records.name(said.id) or values.new_id(), said.speaker, said.text, None)
+    )
+    append(scope, [part for part in parts if isinstance(part, records.Message)])
+
+
+def append(scope: Scope, messages: Iterable[records.Message]) -> None:
+    by_conversation: dict[str, list[dict[str, Any]]] = {}
+    for each in messages:
+        fields = {"id": each.id, "speaker": each.speaker, "text": each.text, "at": each.at}
+        by_conversation.setdefault(each.conversation, []).append(fields)
+    for conversation, its_own in by_conversation.items():
+        scope.history.append(conversation, its_own)
+
+
+def withdraw(scope: Scope, conversation: str, ids: Sequence[str]) -> None:
+    """Take messages out of history. Unlike an erasure, it leaves their quotations and the store's files alone."""
+    if ids:
+        scope._core.database.write(lambda tx: _withdraw(tx, scope, conversation, ids), repeatable=True)
+
+
+class SessionItems:
+    """The items of one conversation."""
+
+    def __init__(self, scope: Scope, conversation: str) -> None:
+        self._scope = scope
+        self._database = scope._core.database
+        self._name = (scope._address, values.name(conversation, "session's id"))
+
+    def add(self, items: Sequence[Any], said_in: Callable[[Any], ChatMessage | None]) -> None:
+        encoded = [values.to_json(item, "session's item") for item in items]
+        spoken = [said_in(item) for item in items]
+        record(self._scope, self._name[1], filter(None, spoken))
+        stored = [
+            sessions.Item(text, said.id if said else None, said is not None and said.speaker == "user")
+            for text, said in zip(encoded, spoken, strict=True)
+        ]
+        if stored:
+            self._database.write(lambda tx: sessions.append(tx, *self._name, stored))
+
+    def last(self, limit: int | None) -> list[Any]:
+        most = None if limit is None else values.count(limit, "limit")
+        return [values.from_json(item) for item in self._database.read(lambda tx: sessions.read(tx, *self._name, most))]
+
+    def pop(self) -> Any:
+        def take(tx: Transaction) -> str | None:
+            item, message = sessions.pop(tx, *self._name) or (None, None)
+            if message is not None:
+                _withdraw(tx, self._scope, self._name[1], [message])
+            return item
+
+        return values.from_json(self._database.write(take))
+
+    def clear(self) -> None:
+        self._database.write(lambda tx: sessions.clear(tx, *self._name), repeatable=True)
+
+
+def _withdraw(tx: Transaction, scope: Scope, conversation: str, ids: Sequence[str]) -> None:
+    deleting.delete_messages(
+        tx, scope._address, f"conversation = ? AND id IN ({batches.placeholders(ids)})", conversation, *ids
+    )

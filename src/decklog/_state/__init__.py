@@ -1,0 +1,1 @@
+"""State: values with a version, and a time after which they are stale."""

@@ -1,0 +1,72 @@
+"""Remnants: the status and the fence that outlive an erased or pruned effect, run or claim, under a hash of its key."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from decklog._storage import values
+from decklog._storage.database import Transaction
+from decklog._storage.scopes import Address
+
+STATUSES = (None, "awaiting_approval", "unknown", "done", "cancelled", "success")
+"""Of two remnants of one key, the status that comes later here stands. The last two are a run's."""
+
+_SELECT = "SELECT status, fence FROM decklog_remnants WHERE scope = ? AND digest = ?"
+_SELECT_EFFECT = (
+    "SELECT (SELECT status FROM decklog_remnants WHERE scope = ? AND digest = ?), "
+    "(SELECT last_version FROM decklog_erasures WHERE scope = ?)"
+)
+
+
+class Tombstone(NamedTuple):
+    status: str | None = None
+    fence: int = 0
+
+
+def digest(scope: Address, kind: str, key: str) -> str:
+    return values.digest(scope.id, kind, key)
+
+
+def prefetch(tx: Transaction, scope: Address, kind: str, key: str) -> None:
+    """Have it fetched with the next query, so that `get` costs no round trip."""
+    tx.expect(_SELECT, scope.id, digest(scope, kind, key))
+
+
+def get(tx: Transaction, scope: Address, kind: str, key: str) -> Tombstone:
+    row = tx.one(_SELECT, scope.id, digest(scope, kind, key))
+    return Tombstone() if row is None else Tombstone(status=row[0], fence=row[1])
+
+
+def prefetch_effect(tx: Transaction, scope: Address, key: str) -> None:
+    tx.expect(_SELECT_EFFECT, scope.id, digest(scope, "effect", key), scope.id)
+
+
+def get_effect(tx: Transaction, scope: Address, key: str) -> tuple[str | None, int | None]:
+    """The status of an erased effect, and the highest version that any erased effect of the scope had."""
+    return tx.all(_SELECT_EFFECT, scope.id, digest(scope, "effect", key), scope.id)[0]
+
+
+def get_many(tx: Transaction, scope_id: str, digests: Iterable[str]) -> dict[str, Tombstone]:
+    """Those that exist. There may be a few hundred digests."""
+    wanted = list(digests)
+    marks = ", ".join("?" * len(wanted)) or "NULL"
+    query = f"SELECT digest, status, fence FROM decklog_remnants WHERE scope = ? AND digest IN ({marks})"
+    return {hashed: Tombstone(status=status, fence=fence) for hashed, status, fence in tx.all(query, scope_id, *wanted)}
+
+
+def save(tx: Transaction, scope_id: str, by_digest: Mapping[str, Tombstone]) -> None:
+    """Store remnants. Neither a status nor a fence ever goes down. The caller has locked the scope."""
+    known = get_many(tx, scope_id, by_digest)
+    rows = []
+    for hashed, new in by_digest.items():
+        old = known.get(hashed, new)
+        rows.append((scope_id, hashed, max(old.status, new.status, key=STATUSES.index), max(old.fence, new.fence)))
+    tx.insert(
+        "decklog_remnants (scope, digest, status, fence)",
+        rows,
+        "ON CONFLICT (scope, digest) DO UPDATE SET status = excluded.status, fence = excluded.fence",
+    )
+
+
+def delete(tx: Transaction, scope: Address, kind: str, key: str) -> None:
+    """For a key that has a row again, which says all that the remnant did."""
+    tx.execute("DELETE FROM decklog_remnants WHERE scope = ? AND digest = ?", scope.id, digest(scope, kind, key))

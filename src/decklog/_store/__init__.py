@@ -1,0 +1,1 @@
+"""The handles that span every concept: `Store`, `Scope` and `Run`."""

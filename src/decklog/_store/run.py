@@ -1,0 +1,60 @@
+"""`Run` and `scope.runs`, with the methods that need the brief or tracking. The rest are in `decklog._runs`."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from decklog._runs.attempt import BaseRun
+from decklog._runs.handle import BaseRuns
+from decklog._storage import values
+from decklog._storage.listing import Listing
+
+if TYPE_CHECKING:  # The brief is loaded on first use, so that a job which only acts does not pay for it.
+    from decklog._brief.brief import Brief
+    from decklog._brief.past_briefs import PastBrief
+
+
+class Run(BaseRun):
+    """One attempt at a run. It works until its block ends, and only in the process that entered it."""
+
+    def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = ()) -> "Brief":
+        """What the agent should know for `task`, within `budget` tokens, and what is wrong with that picture.
+
+        `needs` names the state and memory keys that the task depends on. The brief is kept, for `runs.briefs`.
+        """
+        from decklog._brief import brief, past_briefs
+
+        self._run_ticket()
+        made, shown = brief.make(self._core, self._address, task, budget=budget, needs=needs, run=self.key)
+        self._as_holder(lambda tx, run: past_briefs.record(tx, run, made, shown), synced=False)
+        return made
+
+    def track(self, path: str | os.PathLike[str]) -> None:
+        """Note a file or folder as the agent sees it now. Every later brief in this scope reports what has changed.
+
+        Call it again after the agent's own edits, and once it has looked at a change.
+        """
+        from decklog._tracking import tracking
+
+        self._run_ticket()
+        tracking.track(self._core, self._address, path, self._check_held)
+
+    def untrack(self, path: str | os.PathLike[str]) -> bool:
+        """Stop tracking a path that was given to `track`, and return whether it was tracked."""
+        from decklog._tracking import tracking
+
+        self._run_ticket()
+        return tracking.untrack(self._core, self._address, path, self._check_held)
+
+
+class Runs(BaseRuns[Run]):
+    """The runs of one scope."""
+
+    _run_class = Run
+
+    def briefs(self, key: str) -> "Listing[PastBrief]":
+        """What the run was told by `run.brief`, and which gaps it had: its first brief and its latest, oldest first."""
+        from decklog._brief import past_briefs
+
+        values.name(key, "run's key")
+        return self._core.database.read(lambda tx: past_briefs.list_briefs(tx, self._scope, key))

@@ -1,0 +1,117 @@
+"""`Store`, and `open`, which makes one."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Self
+
+from decklog._core import Core
+from decklog._effects import records as effect_records
+from decklog._leases import leases
+from decklog._runtime import flows
+from decklog._runtime.holders import Holder
+from decklog._search import model
+from decklog._storage import opening, scopes, values
+from decklog._storage.database import Transaction
+from decklog._storage.listing import Listing
+from decklog._storage.scopes import Address
+from decklog._store.scope import Scope
+from decklog._trail.alerts import Alert
+from decklog._trail.notifier import Notifier
+from decklog.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from decklog._search.index import Corpus
+
+_MAX_SIBLINGS = 50
+
+
+class Store:
+    """An open store. Threads may share it, and a forked child may go on using it."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def __repr__(self) -> str:
+        return f"<Store {self._core.database.location}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def agent(self, name: str, *, reads: Iterable[str] = ()) -> Scope:
+        """The agent-wide scope. Its `subject(name)` gives the scope of one customer.
+
+        `reads` names sibling agents whose memory and history it may also read, for the same subject or agent-wide.
+        """
+        siblings = tuple(dict.fromkeys(other for other in values.names(reads, "reads") if other != name))
+        if len(siblings) > _MAX_SIBLINGS:
+            raise InvalidInput(f"`reads` names {len(siblings)} agents. Name at most {_MAX_SIBLINGS}.")
+        return Scope(self._core, Address(values.name(name, "agent's name"), reads=siblings))
+
+    def scopes(self) -> Listing[Scope]:
+        """Every scope that holds anything, by agent and subject."""
+        return Listing(Scope(self._core, address) for address in self._core.database.read(scopes.list_scopes))
+
+    def reindex(self) -> None:
+        """Build every index again for this release and this embedder. The store stays in use meanwhile."""
+        for _ in self._core.search.reindex(self._core.database.read(scopes.list_scopes)):
+            pass
+
+    def close(self) -> None:
+        """Close the connections. Closing again changes nothing."""
+        self._core.close()
+
+
+def open(
+    url: str | os.PathLike[str] | None = None,
+    *,
+    actor: str | None = None,
+    create: bool = True,
+    embedder: model.Choice = model.DEFAULT,
+    judge: Callable[[str, str], float] | None = None,
+    clock: Callable[[], float] | None = None,
+    on_alert: Callable[[Alert], object] | None = None,
+) -> Store:
+    """Open the store at a file path or a `postgresql://` URL; else at `$DECKLOG_URL`; else in the user's data folder.
+
+    `actor` is the name in the trail, by default the user's. `embedder` is a function from a list of texts to their
+    vectors, a folder with the default model's files, or `None` for no model; by default, `$DECKLOG_MODEL` decides.
+    `judge(a, b)` gives the probability that two texts make the same point. `clock` returns epoch seconds, and replaces
+    the database's clock in tests. `on_alert` gets each alert at least once, now for those that no callback has taken.
+    """
+    if on_alert is not None:
+        flows.check_callable(on_alert, "`on_alert`")
+    if judge is not None:
+        flows.check_callable(judge, "`judge`")
+    chosen = model.choose(embedder)
+    if not (clock is None or callable(clock)):
+        raise InvalidInput("`clock` must be a function that returns seconds since 1970, such as time.time.")
+    name = _user_name() if actor is None else values.name(actor, "actor")
+    opened = opening.connect(url, actor=name, create=create, clock=clock)
+    core = Core(opened, Notifier(opened, on_alert), chosen, judge, _holders_in_use, _corpora)
+    core.notifier.deliver_pending()
+    return Store(core)
+
+
+def _corpora() -> "list[Corpus]":
+    """Every kind of document that is indexed."""
+    from decklog._history import messages
+    from decklog._memory import recall
+    from decklog._repetition import said
+
+    return [recall.CORPUS, messages.CORPUS, said.CORPUS]
+
+
+def _holders_in_use(tx: Transaction) -> list[Holder | None]:
+    return [*leases.all_holders(tx), *effect_records.all_holders(tx)]
+
+
+def _user_name() -> str:
+    import getpass
+
+    try:
+        return values.excerpt(getpass.getuser())
+    except (KeyError, OSError):  # Containers often run as a user who has no name.
+        return "unknown"

@@ -1,0 +1,1 @@
+"""The files and folders that a scope tracks, as the agent last saw them."""

@@ -1,0 +1,89 @@
+"""Tracking files and folders for a scope. The disk is read between transactions, never in one."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeAlias
+
+from decklog._core import Core
+from decklog._storage import values
+from decklog._storage.database import Transaction
+from decklog._storage.scopes import Address
+from decklog._tracking import fingerprints, tracked
+from decklog._tracking.fingerprints import Fingerprint, Survey, TooManyFiles, is_within
+from decklog._tracking.tracked import Tracked
+from decklog.errors import InvalidInput
+
+_MAX_PATH_BYTES = 4096
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+Guard: TypeAlias = Callable[[Transaction], None]
+"""Raises if the caller may no longer write, as when it has lost its run."""
+
+
+def track(core: Core, scope: Address, path: AnyPath, guard: Guard = lambda tx: None) -> None:
+    """Track the path from now on, as it is now."""
+    _note(core, scope, _absolute(path), guard, adding=True)
+
+
+def refresh(core: Core, scope: Address, path: AnyPath) -> None:
+    """Note that the agent has seen or made what is at this path now, such as one file of a tracked folder.
+
+    It changes nothing unless the path is tracked, inside something tracked, or holds something tracked.
+    """
+    _note(core, scope, _absolute(path), lambda tx: None, adding=False)
+
+
+def untrack(core: Core, scope: Address, path: AnyPath, guard: Guard = lambda tx: None) -> bool:
+    root = _absolute(path)
+    before = core.database.read(lambda tx: tracked.read(tx, scope, root))
+    if root not in before.roots:
+        return False
+    others = _survey(core, before, [other for other in before.roots if other != root], root)
+
+    def remove(tx: Transaction) -> None:
+        guard(tx)
+        tracked.lock(tx, scope)
+        tracked.remove_root(tx, scope, root, others)
+
+    core.database.write(remove, repeatable=True)
+    return True
+
+
+def _note(core: Core, scope: Address, path: str, guard: Guard, *, adding: bool) -> None:
+    before = core.database.read(lambda tx: tracked.read(tx, scope, path))
+    roots = {root for root in before.roots if is_within(root, path) or is_within(path, root)}
+    if not (roots or adding):
+        return
+    seen = _survey(core, before, [*(roots | {path} if adding else roots)], path)
+
+    def store(tx: Transaction) -> None:
+        guard(tx)
+        tracked.lock(tx, scope)
+        if adding:
+            tracked.add_root(tx, scope, path, found=path in before.files)
+        tracked.replace(tx, scope, path, seen)
+
+    core.database.write(store, repeatable=True)
+
+
+def _survey(core: Core, before: Tracked, roots: list[str], under: str) -> dict[str, Fingerprint]:
+    survey = Survey(before.files, core.database.location, afresh=True)
+    try:
+        survey.look(roots, under)
+    except TooManyFiles as excess:
+        raise InvalidInput(
+            f"{excess.root!r} has more than {fingerprints.MAX_FILES:,} files that git would not ignore. "
+            "Track a part of it, or ignore more in its .gitignore."
+        ) from None
+    return {path: found for path, found in survey.seen.items() if is_within(path, under)}
+
+
+def _absolute(path: AnyPath) -> str:
+    """The next run may have another working directory. Links are kept, so that pointing one elsewhere is noticed."""
+    given = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if isinstance(given, str):
+        values.text(given.encode(errors="replace").decode(), "path", limit=_MAX_PATH_BYTES)
+        with suppress(UnicodeEncodeError, FileNotFoundError):
+            return os.fsdecode(os.fsencode(os.path.abspath(os.path.expanduser(given))))
+    raise InvalidInput(f"{values.excerpt(repr(given))} does not name a file or folder. Pass a full path, as text.")

@@ -1,0 +1,1 @@
+"""What follows each change of state: the trail of events, and alerts with their delivery."""

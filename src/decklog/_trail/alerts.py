@@ -1,0 +1,90 @@
+"""Alerts: what needs a person. One is stored with the change that caused it, and kept until that is settled."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from decklog._storage import values
+from decklog._storage.database import Row, Transaction
+from decklog._storage.listing import Listing, Select
+from decklog._storage.scopes import Address
+
+Kind: TypeAlias = Literal[
+    "unknown_effect", "unwatched_effect", "duplicate_effect", "approval", "arguments_changed", "loop", "gave_up"
+]
+
+OF_A_STATUS: tuple[Kind, ...] = ("unknown_effect", "unwatched_effect", "approval", "arguments_changed")
+"""These are settled as soon as their effect moves on."""
+OF_EFFECTS: tuple[Kind, ...] = (*OF_A_STATUS, "duplicate_effect")
+OF_RUNS: tuple[Kind, ...] = ("loop", "gave_up")
+
+
+@dataclass(frozen=True)
+class Alert:
+    """Something that needs a person. `message` ends with the command that settles it."""
+
+    agent: str
+    subject: str | None
+    kind: str
+    key: str
+    """The key of the effect, or for `loop` and `gave_up` of the run."""
+    message: str
+    at: datetime
+
+    @property
+    def scope(self) -> str:
+        """The agent, followed by a slash and the subject if there is one."""
+        return str(Address(self.agent, self.subject))
+
+
+@dataclass(frozen=True)
+class AlertNotice:
+    """Tells the store, after the commit, that a transaction has raised an alert or met one that is undelivered."""
+
+    alert: Alert
+    new: bool
+
+
+def raise_alert(tx: Transaction, scope: Address, kind: Kind, key: str, message: str) -> None:
+    """Raise an alert. One that is already open only takes the new wording, so that a retry pages nobody again."""
+    where = (scope.id, key, kind)
+    row = tx.one("SELECT at, delivered, message FROM decklog_alerts WHERE scope = ? AND key = ? AND kind = ?", *where)
+    at, delivered, wording = row or (tx.now, False, None)
+    if wording != message:
+        tx.insert(
+            "decklog_alerts (scope, key, kind, message, at, delivered)",
+            [(*where, message, at, 0)],
+            "ON CONFLICT (scope, key, kind) DO UPDATE SET message = excluded.message",
+        )
+    if not delivered:
+        tx.notices.append(AlertNotice(_alert((scope.agent, scope.subject, kind, key, message, at)), new=row is None))
+
+
+def settle(tx: Transaction, scope: Address, key: str, kinds: tuple[Kind, ...]) -> None:
+    marks = ", ".join("?" * len(kinds))
+    tx.execute(f"DELETE FROM decklog_alerts WHERE scope = ? AND key = ? AND kind IN ({marks})", scope.id, key, *kinds)
+
+
+def list_alerts(tx: Transaction, scope: Address, limit: int | None) -> Listing[Alert]:
+    return _selection().equal("scope", scope.id).newest(tx, _alert, limit)
+
+
+def undelivered(tx: Transaction) -> list[Alert]:
+    return _selection().where("delivered = 0").newest(tx, _alert, None)
+
+
+def mark_delivered(tx: Transaction, alert: Alert) -> None:
+    # The time tells this alert from a later one under the same key, which has yet to be delivered.
+    tx.execute(
+        "UPDATE decklog_alerts SET delivered = 1 WHERE scope = ? AND key = ? AND kind = ? AND at = ?",
+        *(Address(alert.agent, alert.subject).id, alert.key, alert.kind, values.timestamp(alert.at, "at")),
+    )
+
+
+def _selection() -> Select:
+    return Select("agent, subject, kind, key, message, at", "decklog_alerts JOIN decklog_scopes USING (scope)")
+
+
+def _alert(row: Row) -> Alert:
+    agent, subject, kind, key, message, at = row
+    return Alert(agent, subject, kind, key, message, values.to_datetime(at))

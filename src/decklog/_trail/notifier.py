@@ -1,0 +1,69 @@
+"""Passes stored alerts to `logging` and to the user's `on_alert`."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+
+from decklog import _log
+from decklog._runtime import flows
+from decklog._storage.database import Database
+from decklog._trail import alerts
+from decklog._trail.alerts import Alert, AlertNotice
+from decklog.errors import DecklogError
+
+# A callback may use the store, which must not call it again from inside itself.
+_in_callback: ContextVar[bool] = ContextVar("in_alert_callback", default=False)
+
+
+class Notifier:
+    """An alert counts as delivered only once a callback has returned, so one that fails loses nothing."""
+
+    def __init__(self, database: Database, on_alert: Callable[[Alert], object] | None) -> None:
+        self._database = database
+        self._on_alert = on_alert
+        self._sending: set[Alert] = set()
+
+    def notice(self, notices: list[object]) -> None:
+        noticed = [notice for notice in notices if isinstance(notice, AlertNotice)]
+        for notice in noticed:
+            if notice.new:
+                _log.warn("%s: %s", notice.alert.scope, notice.alert.message)
+        if noticed:
+            self.deliver_pending()
+
+    def deliver_pending(self) -> None:
+        """Deliver every alert of the store that no callback has taken yet, whichever process raised it."""
+        if self._on_alert is None or _in_callback.get():
+            return
+        try:
+            waiting = self._database.read(alerts.undelivered)
+        except DecklogError:
+            return
+        for alert in waiting:
+            if alert not in self._sending:
+                self._sending.add(alert)
+                self._send(alert, self._on_alert)
+
+    def _send(self, alert: Alert, on_alert: Callable[[Alert], object]) -> None:
+        outside = _in_callback.set(True)
+        try:
+            result = flows.refuse_unrun(on_alert(alert))
+        except BaseException as error:
+            self._sent(alert, error)
+            if not isinstance(error, Exception):
+                raise
+            return
+        finally:
+            _in_callback.reset(outside)
+        if hasattr(result, "add_done_callback"):  # A future, as for an async callback: it is delivered when that ends.
+            result.add_done_callback(lambda ended: self._sent(alert, ended.exception()))
+        else:
+            self._sent(alert, None)
+
+    def _sent(self, alert: Alert, error: BaseException | None) -> None:
+        if error is None:
+            with suppress(DecklogError):  # It is then delivered once more, which is allowed.
+                self._database.write(lambda tx: alerts.mark_delivered(tx, alert), synced=False)
+        else:
+            _log.warn("on_alert failed for %r. The alert is kept, and will be passed again.", alert.key, error=error)
+        self._sending.discard(alert)

@@ -1,1 +1,0 @@
-"""Data coming into and leaving a store: import, export, erasure."""

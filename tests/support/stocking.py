@@ -1,0 +1,120 @@
+"""Filling a scope with every kind of row, and looking at all that a store holds."""
+
+import contextlib
+import io
+import subprocess
+
+import decklog
+from decklog._export import exporter
+from decklog._service.access_tokens import AccessTokens
+from decklog._service.conversations import SessionItems
+from support.stores import raw_connection
+
+
+def stock(scope, word, folder):
+    """Put `word` into every kind of row, and leave nothing open."""
+    scope.memory.remember(f"The old plan is {word}", key=f"{word}-plan", at="2026-03-01T23:59:59.999999", reason=word)
+    scope.memory.remember(f"The new plan is {word} gold", kind="rule", key=f"{word}-plan")
+    scope.memory.remember(f"A page says {word}", trusted=False, source=word)
+    scope.history.append(
+        word, [{"speaker": word, "text": f"I am {word} 东京\u2028{n}", "id": str(n)} for n in range(3)]
+    )
+    SessionItems(scope, word).add([{"tool": word}], lambda item: None)
+    scope.state.set(word, {word: 1.5})
+    scope.said.record(f"We welcome {word}", key=word)
+    AccessTokens(decklog.Store(scope._core)).create(word, role="agent", scope=scope)
+    (tracked := folder / f"{word}.txt").write_text(word)
+    with scope.claim(word), scope.run(word, reason=word) as run:
+        run.track(tracked)
+        run.note(f"Noted {word}", keep=True)
+        run.brief(f"serve {word}")
+        run.step(word, lambda: word)
+        run.effect(f"pay:{word}", dict, args={word: word})
+        run.result = word
+    with scope.run(f"{word} again") as run:
+        run.note(f"Half way with {word}")
+        with contextlib.suppress(decklog.Looping):
+            for _ in range(4):
+                run.query(word, lambda: word)
+        run.pause()
+
+
+def leave_unknown(scope, key, **options):
+    def time_out(**args):
+        raise TimeoutError
+
+    with contextlib.suppress(TimeoutError):
+        scope.effect(key, time_out, **options)
+
+
+def never(**args):
+    raise AssertionError("the effect was sent again")
+
+
+def exported(store, **narrowing):
+    out = io.BytesIO()
+    exporter.export(store._core, out, **narrowing)
+    return out.getvalue()
+
+
+def restore(store, content, folder):
+    (path := folder / "restored.jsonl").write_bytes(content)
+    return exporter.restore(store._core, path)
+
+
+def tables(url):
+    """Every table that the database has, as a list of rows by column."""
+    query = (
+        "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+        if url.startswith("postgresql://")
+        else "SELECT name FROM sqlite_master WHERE type = 'table'"
+    )
+    found = {}
+    with raw_connection(url) as connection:
+        for (name,) in connection.execute(query).fetchall():
+            cursor = connection.execute(f"SELECT * FROM {name}")
+            found[name] = [dict(zip([each[0] for each in cursor.description], row, strict=True)) for row in cursor]
+    return found
+
+
+def traces(url, word):
+    """The tables and files in which the word, or the index's code for it, is still to be found."""
+    from decklog._search import analyser
+
+    (code,) = map(analyser.code, analyser.terms(word))
+    found = []
+    for name, rows in tables(url).items():
+        if any(word in repr(row).lower() or code in bytes(row.get("terms") or b"") for row in rows):
+            found.append(name)
+    if not url.startswith("postgresql://"):
+        # In another process, since closing the file here would drop this one's locks on it.
+        found += subprocess.run(
+            ["grep", "-ils", word, url, f"{url}-wal"], capture_output=True, text=True
+        ).stdout.split()
+    return found
+
+
+def orphans(url):
+    """The tables with a row whose scope, run, conversation or document is gone."""
+    stored = tables(url)
+
+    def keys(table, *columns):
+        return {tuple(row[column] for column in columns) for row in stored[f"decklog_{table}"]}
+
+    named, erased = keys("scopes", "scope") | {("",)}, keys("erasures", "scope")
+    documents = {
+        (scope, corpus, seq)
+        for corpus, table in (("memory", "memories"), ("history", "messages"), ("said", "said"))
+        for scope, seq in keys(table, "scope", "seq")
+    }
+    holds = {
+        "entries": keys("entries", "scope", "corpus", "doc") <= documents,
+        "indexes": keys("indexes", "scope", "corpus") == keys("entries", "scope", "corpus"),
+        "conversations": keys("conversations", "scope", "id") == keys("messages", "scope", "conversation"),
+    }
+    for part in ("steps", "notes", "briefs", "answers"):
+        holds[f"{part} of runs"] = keys(part, "scope", "run") <= keys("runs", "scope", "key")
+    for table in (name.removeprefix("decklog_") for name in stored if name != "decklog_meta"):
+        owners = named | erased if table in ("erasures", "remnants", "events") else named
+        holds[f"scope of {table}"] = keys(table, "scope") <= owners
+    return [name for name, sound in holds.items() if not sound]
