@@ -8,7 +8,7 @@ from chaos.mutations import MUTATIONS
 NAMED = ("approval", "status", "budget", "success", "clock", "restore", "interrupt")
 
 
-@pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.fault)
+@pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: f"{mutation.rule}: {mutation.fault}")
 def test_each_mutation_still_applies_to_the_source(mutation):
     source = (SOURCE / mutation.file).read_text()
 
@@ -19,4 +19,4 @@ def test_each_mutation_still_applies_to_the_source(mutation):
 
 
 def test_every_rule_has_a_mutation():
-    assert {mutation.rule for mutation in MUTATIONS} == {*range(1, 8), *NAMED}
+    assert {mutation.rule for mutation in MUTATIONS} == {*range(1, 10), *NAMED}
