@@ -156,6 +156,8 @@ def fill(url):
 
 if __name__ == "__main__":
     assert FORMAT == 1, "Run this with the first release."
+    from decklog._handles import exporting  # Where the first release has it.
+
     scratch = Path("/tmp/decklog-example")  # The stores keep its name, and the host's.
     scratch.mkdir()
     os.environ.update(DECKLOG_LOCK_DIR=str(scratch), DECKLOG_MODEL="off")

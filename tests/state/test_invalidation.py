@@ -96,7 +96,7 @@ def test_erasing_a_subject_does_not_leave_the_budget_stale_for_good(scope):
 
 
 def test_nobody_waits_for_ever_behind_an_observer_that_hangs(scope, monkeypatch):
-    monkeypatch.setattr(handle, "_PATIENCE", 0.05)
+    monkeypatch.setattr(handle, "_OBSERVER_TIMEOUT", 0.05)
     looking, over, late = threading.Event(), threading.Event(), []
 
     def hang():

@@ -18,11 +18,11 @@ class Tolerance:
     """Where a call's arguments may differ from the stored ones without being another call."""
 
     varying: tuple[Path, ...] = ()
-    """Not compared: what a model rewords, and what is generated afresh for each call."""
+    """These are not compared, since a model rewords them or each call generates them afresh."""
     defaulted: tuple[Path, ...] = ()
-    """At their default in this call, so stored arguments that lack them mean the same."""
+    """These have their default in this call, so stored arguments that lack them mean the same."""
     decimals: tuple[Path, ...] = ()
-    """Compared as numbers, so that 12.50 is 12.5."""
+    """These are compared as numbers, so that 12.50 is 12.5."""
     in_key: tuple[tuple[str, Any], ...] = ()
     """The varying arguments that the effect's key is made of, each in one spelling. They stay part of its identity."""
 
@@ -33,7 +33,7 @@ _PLAIN_DIGITS = 100  # A number is spelt with an exponent only beyond this, so t
 
 
 def same(stored: str | None, given: str, tolerance: Tolerance = EXACT) -> bool:
-    """Whether they are the same call. An effect that was recorded by hand has none stored, and agrees with any."""
+    """Whether they are the same call. An effect that was recorded by hand has none stored, and matches any."""
     if stored is None or stored == given:
         return True
     recorded = json.loads(stored)
@@ -42,7 +42,7 @@ def same(stored: str | None, given: str, tolerance: Tolerance = EXACT) -> bool:
 
 
 def identity(given: str, tolerance: Tolerance) -> str:
-    """One spelling for all the arguments that `same` would take for these."""
+    """The arguments without all that may differ, in one spelling. An idempotency token is derived from this."""
     if tolerance == EXACT:
         return values.canonical_json(given)
     fixed = json.loads(_compared(given, tolerance, tolerance.defaulted))

@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from decklog._core import Core
 from decklog._effects import arguments, conditions, recovery, reservations, signatures, transitions
@@ -30,11 +30,13 @@ from decklog._storage.database import Transaction, Work
 from decklog._storage.scopes import Address
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, Refused, StoreUnavailable
 
+T = TypeVar("T")
+
 SafeErrors: TypeAlias = tuple[type[BaseException], ...]
 MakeCall: TypeAlias = Callable[[dict[str, Any]], Call]
-"""Turns the arguments that are to be sent into a call of the user's function. If it raises, nothing was sent."""
+"""It turns the arguments that are to be sent into a call of the user's function. If it raises, nothing was sent."""
 
-_OUTAGE_LEASE = 3 * values.SECOND  # Makes the heartbeat try an outcome again every second.
+_OUTAGE_LEASE = 3 * values.SECOND  # With this, the heartbeat tries to store an outcome again every second.
 
 
 class EffectCaller:
@@ -104,12 +106,12 @@ def begin(core: Core, intent: Intent) -> Flow[Proceed | Replay | Pending]:
     """Record the intent for a caller that acts itself, and reports the outcome with its ticket."""
     attempt = _Attempt(core, intent, ())
 
-    def hand_over() -> Flow[Proceed | Replay | Pending]:
+    def issue_ticket() -> Flow[Proceed | Replay | Pending]:
         decision = yield from attempt.record_intent()
-        attempt.owes_outcome = False
+        attempt.must_store_outcome = False
         return decision
 
-    return attempt.guard(hand_over())
+    return attempt.guard(issue_ticket())
 
 
 def call_arguments(intent: Intent, decision: Proceed) -> dict[str, Any]:
@@ -124,20 +126,24 @@ def saved_answer(decision: Replay | Pending) -> Any:
 
 
 class _Attempt:
-    """One call of the user's function, from its intent to its recorded outcome."""
+    """One call of the user's function, from its intent to its recorded outcome.
+
+    In its methods, `unstorable` is the error about a result that cannot be stored. It is raised only once it is on
+    record that the effect happened.
+    """
 
     def __init__(self, core: Core, intent: Intent, safe_errors: SafeErrors) -> None:
-        self.owes_outcome = False
+        self.must_store_outcome = False
         """True from the moment that the intent may be stored, until its outcome is stored or left to the heartbeat."""
         self._core = core
         self._intent = intent
         self._safe_errors = safe_errors
-        self._name = (intent.scope, intent.key, intent.lease_request.nonce)
+        self._id = (intent.scope, intent.key, intent.lease_request.nonce)
         self._pid = os.getpid()
         self._call: Call | None = None
         self._renewal: Renewal | None = None
         self._outcome: Outcome | None = None
-        self._caller_left = False
+        self._caller_has_returned = False
 
     def guard(self, flow: Flow[Any]) -> Flow[Any]:
         """Run the flow, and see that its outcome is stored however it ends.
@@ -151,7 +157,7 @@ class _Attempt:
             self._conclude(error)
             raise
         finally:
-            self._caller_left = True
+            self._caller_has_returned = True
             self._conclude(None)
 
     def carry_out(self, make_call: MakeCall) -> Flow[Any]:
@@ -164,15 +170,15 @@ class _Attempt:
 
     def record_intent(self) -> Flow[Proceed | Replay | Pending]:
         """Record a new attempt, unless the effect is done or under way. Any doubt is settled first."""
-        intent, refusal = self._intent, None
+        intent, unstorable = self._intent, None
         while isinstance(decision := (yield from self._decide(intent)), ProbeRequest):
-            finding, refusal = yield from recovery.ask_probe(intent.key, decision)
+            finding, unstorable = yield from recovery.ask_probe(intent.key, decision)
             if decision.first:
                 intent = replace(intent, first_finding=(decision.version, finding))
                 continue
             effect = self._apply_finding(decision, finding)
-            if refusal is not None:
-                raise refusal
+            if unstorable is not None:
+                raise unstorable
             if effect is None:
                 continue
             is_same = arguments.same(effect.args, intent.args, intent.tolerance)
@@ -182,8 +188,8 @@ class _Attempt:
                 raise arguments.changed_error(effect.key, effect.status, effect.args, intent.args)
             else:
                 return Replay(effect.result) if effect.status == "done" else Pending(values.from_json(effect.handle))
-        if refusal is not None and not isinstance(decision, Proceed):
-            raise refusal
+        if unstorable is not None and not isinstance(decision, Proceed):
+            raise unstorable
         return decision
 
     def _call_function(self, call: Call) -> Flow[Any]:
@@ -201,15 +207,15 @@ class _Attempt:
         """Store the function's result, and give it as it is stored."""
         if os.getpid() != self._pid:
             return result  # The function forked, and this is the child: the outcome is the parent's to tell.
-        self._outcome, refusal = _outcome_of(self._intent.key, result)
+        self._outcome, unstorable = _outcome_of(self._intent.key, result)
         stored = self._store(self._outcome)
         if isinstance(stored, StoreUnavailable):
             raise StoreUnavailable(
                 f"Effect {self._intent.key!r} was carried out, but that is not stored yet. This process keeps trying "
                 f"while the store is open; failing that, the effect reads as unknown. {stored.problem}"
             ) from stored
-        if refusal is not None:
-            raise refusal
+        if unstorable is not None:
+            raise unstorable
         if stored is not None and stored.status == "done":
             return values.from_json(stored.result)
         value = values.from_json(self._outcome.value)
@@ -222,16 +228,14 @@ class _Attempt:
                 reservations.forget_freed(tx, intent)
             return decision
 
-        if intent.options.say is None:
+        if (say := intent.options.say) is None:
             return self._commit(decide)
-        return (
-            yield from reservations.decide_and_reserve(self._core, intent, intent.options.say, decide, self._commit)
-        )
+        return (yield from reservations.decide_and_reserve(self._core, intent, say, decide, self._commit))
 
     def _commit(self, decide: Work[Decision]) -> Decision:
         def decide_and_note(tx: Transaction) -> Decision:
             decision = decide(tx)
-            self.owes_outcome |= isinstance(decision, Proceed)
+            self.must_store_outcome |= isinstance(decision, Proceed)
             return decision
 
         try:
@@ -241,11 +245,11 @@ class _Attempt:
             raise CommitInDoubt(message) from doubt
 
     def _apply_finding(self, asked: ProbeRequest, finding: ProbeFinding) -> EffectRow | None:
-        scope, key, _ = self._name
+        scope, key, _ = self._id
         apply = reservations.updating_reservation(
             scope, key, lambda tx: recovery.apply_finding(tx, scope, key, asked, finding)
         )
-        # Applied twice, a failure would look like someone else's change, and the effect would be sent, not raise.
+        # A failure that was applied twice would look like someone else's change, and the effect would be sent again.
         return self._core.database.write(apply, synced=False, repeatable=finding.answer != "failed")
 
     def _conclude(self, error: BaseException | None) -> None:
@@ -255,7 +259,7 @@ class _Attempt:
         if self._call is not None and self._call.state == "running" and self._outcome is None:
             self._abandon()
             return
-        if self.owes_outcome:
+        if self.must_store_outcome:
             self._outcome = self._outcome or self._outcome_after(error)
             self._store(self._outcome)
         self._clean_up()
@@ -277,30 +281,27 @@ class _Attempt:
 
     def _abandon(self) -> None:
         """The caller was cancelled, which does not prove that the call has ended (rule 2)."""
-        if self.owes_outcome:
-            self.owes_outcome = False
+        if self.must_store_outcome:
+            self.must_store_outcome = False
             self._stop_renewal()
             with suppress(StoreUnavailable, Refused):  # With no heartbeat it soon reads as unknown anyway.
-                self._core.database.write(
-                    lambda tx: transitions.abandon_attempt(tx, *self._name), synced=False, repeatable=True
-                )
+                self._write(lambda tx: transitions.abandon_attempt(tx, *self._id))
 
     def _ended_late(self, result: Any, error: BaseException | None) -> None:
+        """Store the outcome of a call that went on after its async caller was cancelled."""
         self._outcome = _outcome_of(self._intent.key, result)[0] if error is None else self._outcome_after(error)
         self._store(self._outcome)
         self._clean_up()
 
     def _store(self, outcome: Outcome) -> EffectRow | StoreUnavailable | None:
         """Store an outcome. In an outage, leave it to the heartbeat, and return the error."""
-        scope, key, _ = self._name
+        (scope, key, _), says = self._id, self._intent.options.say is not None
 
         def record(tx: Transaction) -> EffectRow | None:
-            return transitions.record_outcome(tx, *self._name, outcome)
+            return transitions.record_outcome(tx, *self._id, outcome)
 
         def store() -> EffectRow | None:
-            # Unsynced: losing an outcome to a power cut only turns it into `unknown`.
-            work = reservations.updating_reservation(scope, key, record) if self._intent.options.say else record
-            return self._core.database.write(work, synced=False, repeatable=True)
+            return self._write(reservations.updating_reservation(scope, key, record) if says else record)
 
         def store_once() -> bool:
             store()
@@ -316,7 +317,7 @@ class _Attempt:
             if exceptions.is_interruption(closed):
                 raise
             stored = StoreUnavailable(closed.problem)
-        self.owes_outcome = False
+        self.must_store_outcome = False
         return stored
 
     def _clean_up(self) -> None:
@@ -328,12 +329,14 @@ class _Attempt:
             self._core.heartbeat.stop(self._renewal)
 
     def _renew(self) -> bool:
-        if self._caller_left:
+        if self._caller_has_returned:
             self._conclude(None)
             return False
-        return self._core.database.write(
-            lambda tx: transitions.renew_attempt(tx, *self._name), synced=False, repeatable=True
-        )
+        return self._write(lambda tx: transitions.renew_attempt(tx, *self._id))
+
+    def _write(self, work: Work[T]) -> T:
+        """Only the intent is synced to disk. Losing anything later to a power cut just turns it into `unknown`."""
+        return self._core.database.write(work, synced=False, repeatable=True)
 
 
 def _is_safe(error: BaseException, safe_errors: SafeErrors) -> bool:
@@ -343,9 +346,8 @@ def _is_safe(error: BaseException, safe_errors: SafeErrors) -> bool:
     """
     if isinstance(error, InvalidInput):
         safe_errors = tuple(kind for kind in safe_errors if issubclass(kind, DecklogError))
-    return (
-        isinstance(error, safe_errors) and not isinstance(error, UnrunResult) and not exceptions.is_interruption(error)
-    )
+    is_listed = isinstance(error, safe_errors) and not isinstance(error, UnrunResult)
+    return is_listed and not exceptions.is_interruption(error)
 
 
 def _was_never_entered(call: Call, error: BaseException) -> bool:
@@ -363,8 +365,8 @@ def _was_never_entered(call: Call, error: BaseException) -> bool:
 
 def _outcome_of(key: str, result: Any) -> tuple[Outcome, InvalidInput | None]:
     pending = isinstance(result, Pending)
-    encoded, refusal = transitions.encode_result(key, result.handle if pending else result)
-    return Outcome("accepted" if pending else "done", encoded), refusal
+    encoded, unstorable = transitions.encode_result(key, result.handle if pending else result)
+    return Outcome("accepted" if pending else "done", encoded), unstorable
 
 
 def _claims_of_open_blocks(core: Core) -> list[tuple[Address, str]]:

@@ -33,7 +33,7 @@ def deny(tx: Transaction, scope: Address, key: str, version: int | None, reason:
 
 
 def void_approval(effect: EffectRow) -> None:
-    """Take away any approval. That one is required stays, so that nothing gets round it."""
+    """Take away any approval. The effect still requires one, so that no later call can do without."""
     if effect.approval is not None:
         effect.approval, effect.approved_until = "required", None
 
@@ -53,7 +53,7 @@ def resolve_happened(
     alerts.settle(tx, scope, key, alerts.OF_EFFECTS)
     if effect.status != "done" or effect.vouched:
         for attempt in effect.attempts_in_doubt:
-            attempt.over_since(tx.now)  # Notes a death while its proof is still on disk, in case this is taken back.
+            attempt.over_since(tx.now)  # A worker's death is noted now, in case this is taken back.
         effect.result, effect.vouched, effect.error = result, True, None
         transitions.change_status_for(tx, effect, "done", reason, by="person")
     else:
@@ -69,15 +69,20 @@ def resolve_not_happened(
         raise Refused(f"Effect {key!r} is done, as a call or a probe confirmed. To undo it, use an effect of its own.")
     if effect.status not in (*records.UNDER_WAY, "done", "failed"):
         raise Refused(f"Effect {key!r} is {effect.status} and has not been sent. Deny it, or cancel its run.")
-    acting = [attempt for attempt in effect.attempts_in_doubt if attempt.over_since(tx.now) is None]
-    if acting and not worker_stopped:  # Rule 3.
+    still_running = [attempt for attempt in effect.attempts_in_doubt if attempt.over_since(tx.now) is None]
+    if still_running and not worker_stopped:  # Rule 3.
         raise Refused(
-            f"Effect {key!r} may yet happen: its worker, {acting[-1].holder}, is not known to have stopped.",
+            f"Effect {key!r} may yet happen: its worker, {still_running[-1].holder}, is not known to have stopped.",
             advice="Stop it, check the outside system again, then run",
             command=effect.command("resolve", "--not-happened", "--worker-stopped"),
         )
     if effect.status != "failed":
         transitions.clear_doubt(
-            tx, effect, f"{tx.actor} said that it did not happen", reason, by="person", worker_stopped=bool(acting)
+            tx,
+            effect,
+            f"{tx.actor} said that it did not happen",
+            reason,
+            by="person",
+            worker_stopped=bool(still_running),
         )
     return records.to_effect(effect, tx.now)

@@ -130,7 +130,7 @@ class Effects:
 
     def renew(self, ticket: str) -> None:
         """Say that the attempt is still under way. Raises `LeaseLost` if not; `finish` is accepted even then."""
-        key, attempt_id = _attempt_on(ticket)
+        key, attempt_id = _key_and_attempt(ticket)
         if not self._core.database.write(
             lambda tx: transitions.renew_attempt(tx, self._scope, key, attempt_id), synced=False, repeatable=True
         ):
@@ -144,17 +144,17 @@ class Effects:
         `failed` means that it certainly did not happen; when in doubt, as after a time-out, say `unknown`. With
         `accepted`, `result` is the handle of an operation under way, and the same ticket reports its end.
         """
-        key, attempt_id = _attempt_on(ticket)
+        key, attempt_id = _key_and_attempt(ticket)
         values.choice(outcome, "outcome", ("done", "failed", "unknown", "accepted"))
         if outcome in ("done", "accepted"):
             if error is not None:
                 raise InvalidInput("An `error` needs outcome='failed' if nothing happened, or else 'unknown'.")
-            report = Outcome(outcome, values.result_to_json(result, "result"))
+            reported = Outcome(outcome, values.result_to_json(result, "result"))
         else:
-            report = Outcome(outcome, error=values.reason(error) or f"its caller reported it as {outcome}")
+            reported = Outcome(outcome, error=values.reason(error) or f"its caller reported it as {outcome}")
 
         def record(tx: Transaction) -> Effect:
-            effect = transitions.record_outcome(tx, self._scope, key, attempt_id, report)
+            effect = transitions.record_outcome(tx, self._scope, key, attempt_id, reported)
             if effect is None:
                 raise NotFound(f"No attempt in {self._scope} has this ticket. Use the scope that gave it.")
             return records.to_effect(effect, tx.now)
@@ -165,7 +165,7 @@ class Effects:
 
 
 def command_group(scope: attempt.EffectCaller) -> AbstractContextManager[Callable[[], None]]:
-    """For `decklog exec`: gives a `preexec_fn` that keeps an attempt from being over while its command lives."""
+    """Give `decklog exec` a `preexec_fn`, which keeps an attempt from being over while its command lives."""
     return scope._core.process_lock.command_group()
 
 
@@ -176,5 +176,5 @@ def _check_decision(key: str, version: int | None, reason: str | None) -> None:
         values.count(version, "version")
 
 
-def _attempt_on(ticket: str) -> tuple[str, str]:
+def _key_and_attempt(ticket: str) -> tuple[str, str]:
     return leases.name_in_ticket(ticket), ticket.partition(":")[0]

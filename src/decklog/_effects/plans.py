@@ -13,7 +13,7 @@ _DROPPABLE = ("planned", "failed", *records.APPROVAL_STATUSES)
 
 def plan(tx: Transaction, scope: Address, run: str, intended: Mapping[str, str], reason: str | None) -> None:
     """Record each key with its arguments. One that has got further than a plan keeps its status and arguments."""
-    for key in sorted(intended):  # One order for all, so that two plans cannot deadlock.
+    for key in sorted(intended):  # Every plan locks in this order, so that two cannot deadlock.
         tx.lock(scope.id, "effect", key)
     for key, args in intended.items():
         effect = records.lock(tx, scope, key)
@@ -31,7 +31,7 @@ def plan(tx: Transaction, scope: Address, run: str, intended: Mapping[str, str],
 def drop(
     tx: Transaction, scope: Address, key: str, reason: str | None, *, run: str | None = None, version: int | None = None
 ) -> Effect:
-    """Give up an effect that has not happened: in the `run` that decides so, or for a person who saw its `version`."""
+    """Give up an effect that has not happened, for a `run`, or for a person who saw its `version`."""
     effect = records.lock_for_decision(tx, scope, key, version)
     if effect.status == "dropped":
         return records.to_effect(effect, tx.now)

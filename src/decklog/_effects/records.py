@@ -20,30 +20,33 @@ NEW = "new"  # The status of a key under which nothing is stored.
 APPROVAL_STATUSES = ("awaiting_approval", "approved")
 UNDER_WAY = ("started", "unknown", "accepted")
 UNSENT = (NEW, "planned", "dropped", "failed")
-"""Nothing is in doubt and nothing waits for approval, so these take new arguments."""
+"""In these statuses nothing is in doubt and nothing waits for approval, so a call may bring new arguments."""
 
 # The stored statuses that can read as another, once a holder has gone or an approval has run out.
 _MAY_READ_AS = {"unknown": "started", "awaiting_approval": "approved"}
 
 # Attempts that left no doubt are kept only so that their tickets stay known. The trail has them all.
 _SETTLED_KEPT = 10
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 @dataclass
 class Attempt:
+    """One call of an effect's function. The attempts are stored in the effect's row, as a JSON list."""
+
     id: str
     number: int
     holder: Holder
     duration: int
     expires_at: int
     recover: str | None
-    """One of "repeat", "probe", or "token:" and the argument's name."""
+    """The recovery that it was started with: "repeat", "probe", or "token:" and the argument's name."""
     run_ticket: str | None
     outcome: OutcomeKind | None = None
     over_at: int | None = None
     """When it was first known that this attempt could send nothing more."""
     cleared: bool = False
-    """A probe or a person has found that it did not take effect."""
+    """Whether a probe or a person has found that it did not take effect."""
 
     @property
     def in_doubt(self) -> bool:
@@ -103,9 +106,6 @@ def _attempt_from_stored(stored: dict[str, Any]) -> Attempt:
     )
 
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"))
-
-
 @dataclass(frozen=True)
 class Effect:
     """An effect as it stands."""
@@ -139,11 +139,11 @@ class EffectRow(ScopedRow):
     updated_at: int = 0
     attempts: list[Attempt] = field(default_factory=list)
     vouched: bool = False
-    """It is `done` on a person's word alone."""
+    """Whether it is `done` only because a person said so, which they can still take back."""
     token: str | None = None
     token_at: int | None = None
     approval: str | None = None
-    """Is "required" for good once it has been asked for, and "granted" while it holds for `args`."""
+    """This is "granted" while an approval holds for `args`. Otherwise it is "required", once one was asked for."""
     approved_until: int | None = None
     denials: list[tuple[str, str | None]] = field(default_factory=list)
     """The arguments that were denied, each with the reason."""
@@ -156,15 +156,15 @@ class EffectRow(ScopedRow):
     sent_at: int | None = None
     """When the first attempt that is still in doubt began."""
     planned: bool = False
-    """A run has planned it, and nobody has dropped it since."""
+    """Whether a run has planned it, and nobody has dropped it since."""
     invalidates: list[tuple[str, str]] = field(default_factory=list)
     """The scope's id and the key of each reading that stays stale until it is settled."""
     refusals: int | None = None
     """How many attempts with a token the callee has refused for certain."""
     token_mark: str | None = None
-    """The stopwatch at `token_at`."""
+    """The monotonic clock at `token_at`."""
     over_mark: str | None = None
-    """The stopwatch when every attempt in doubt was first known to be over."""
+    """The monotonic clock when every attempt in doubt was first known to be over."""
 
     @property
     def is_promised(self) -> bool:
@@ -173,7 +173,7 @@ class EffectRow(ScopedRow):
 
     @property
     def since(self) -> int:
-        """How long it has waited as it is. Trying an unknown or a failed effect again does not reset that."""
+        """When it began to wait as it is now. A retry of an unknown or a failed effect does not reset that."""
         if self.status == "failed" and self.attempts and self.attempts[-1].number > 1:
             return self.created_at
         return self.sent_at if self.sent_at is not None and self.status in UNDER_WAY else self.updated_at
@@ -193,12 +193,9 @@ class EffectRow(ScopedRow):
         number = self.attempts[-1].number + 1 if self.attempts else 1
         older, recent = self.attempts[:-_SETTLED_KEPT], self.attempts[-_SETTLED_KEPT:]
         unsettled = [attempt for attempt in older if attempt.in_doubt or attempt.outcome is None]
-        self.attempts = [
-            *unsettled,
-            *recent,
-            Attempt(id, number, holder, duration, now + duration, recover, run_ticket),
-        ]
-        return self.attempts[-1]
+        added = Attempt(id, number, holder, duration, now + duration, recover, run_ticket)
+        self.attempts = [*unsettled, *recent, added]
+        return added
 
     def command(self, verb: str, *flags: str) -> str:
         """The command line by which an operator decides on the effect as it is now."""
@@ -208,6 +205,7 @@ class EffectRow(ScopedRow):
         return self.approval == "granted" and (self.approved_until is None or self.approved_until > now)
 
     def status_at(self, now: int) -> str:
+        """The status as it reads now. Losing a holder or an approval changes it before anything is stored."""
         if self.status == "started" and not self.attempts[-1].is_live(now):
             return "unknown"
         if self.status == "approved" and not self.is_approved(now):
@@ -216,11 +214,11 @@ class EffectRow(ScopedRow):
 
 
 class _ErasedRow(EffectRow):
-    """What is known of an effect from its remnant. It gets a row again only if there is more to say of it."""
+    """An effect that is known only from its tombstone. It gets a row again if it changes."""
 
 
 class _EffectTable(Table[EffectRow]):
-    """A key without a row may have a remnant, which `expect` has the same round trip fetch."""
+    """The table of effects, which falls back on tombstones for a key that has no row."""
 
     def expect(self, tx: Transaction, scope: Address, *key: str) -> None:
         super().expect(tx, scope, *key)
@@ -236,7 +234,7 @@ class _EffectTable(Table[EffectRow]):
     def save(self, tx: Transaction, record: EffectRow) -> None:
         if isinstance(record, _ErasedRow) and record.as_read is None:
             if record.status == "done" and record.version == 0:
-                return  # A replay.
+                return  # Replaying an erased effect must not store its key again.
             scopes.register(tx, record.scope)
             tombstones.delete(tx, record.scope, "effect", record.key)
         super().save(tx, record)
@@ -258,7 +256,7 @@ TABLE = _EffectTable(
 
 
 def _without_row(tx: Transaction, scope: Address, key: str) -> EffectRow:
-    """Its versions count on from the erased ones, so that a decision about one of those cannot apply to it."""
+    """A new or erased effect. Its versions count on from any erased ones, so that no old decision applies to it."""
     status, last_version = tombstones.get_effect(tx, scope, key)
     effect = from_tombstone(scope, key, status, tx.now) or EffectRow(scope, key, created_at=tx.now)
     if status != "done":
@@ -272,14 +270,14 @@ def get(tx: Transaction, scope: Address, key: str) -> Effect | None:
 
 
 def tombstone_status(status: str, approval: str | None) -> str | None:
-    """What must stay known of an effect that is erased, if anything."""
+    """The status that an erased effect leaves in its tombstone, or `None` if it needs no tombstone."""
     if status == "done":
         return status
     return "unknown" if status in UNDER_WAY else "awaiting_approval" if approval else None
 
 
 def from_tombstone(scope: Address, key: str, status: str | None, now: int) -> EffectRow | None:
-    """The effect that a remnant stands for. It has no arguments, and so agrees with any."""
+    """The effect that a tombstone stands for. It has no stored arguments, so any call matches it."""
     if status is None:
         return None
     effect = _ErasedRow(scope, key, created_at=now, updated_at=now)
@@ -315,7 +313,7 @@ def list_effects(
 
 
 def open_in_run(tx: Transaction, scope: Address, run: str) -> list[EffectRow]:
-    """The run's effects that are not done, by key."""
+    """The run's effects that are not done, in the order of their keys."""
     query = f"SELECT {TABLE.columns} FROM decklog_effects WHERE scope = ? AND run = ? AND status <> 'done'"
     return sorted((TABLE.build(scope, row) for row in tx.all(query, scope.id, run)), key=lambda effect: effect.key)
 
@@ -350,7 +348,7 @@ def lock(tx: Transaction, scope: Address, key: str) -> EffectRow:
 
 
 def lock_for_decision(tx: Transaction, scope: Address, key: str, version: int | None) -> EffectRow:
-    """The effect that a person decides on, which must be as they saw it. Version 0 is a key that has no record."""
+    """Lock an effect that a person decides on, and raise unless it is as they saw it. Version 0 means no record."""
     effect = lock(tx, scope, key)
     if effect.status == NEW and version != 0:
         raise NotFound(f"There is no effect {key!r} in {scope}. Check the key, the agent and the subject.")

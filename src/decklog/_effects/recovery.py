@@ -30,7 +30,7 @@ from decklog.errors import EffectFailed, InvalidInput
 
 @dataclass(frozen=True)
 class ProbeRequest:
-    """The outside world must be asked first, about the stored arguments or the handle."""
+    """The outside world must be asked, about the stored arguments or the handle, before anything is sent."""
 
     probe: Probe
     version: int
@@ -38,9 +38,9 @@ class ProbeRequest:
     handle: str | None
     accepted: bool
     wait: int | None
-    """How long until an absence would count (rule 1). `None` if some attempt is not over, so that none would."""
+    """How long until an absence would count (rule 1). It is `None` while some attempt may still act."""
     first: bool = False
-    """Nothing is in doubt, but the probe is always asked. Its answer comes back with the intent."""
+    """Whether the probe is asked only because of `always=True`. Its answer then comes back with the intent."""
 
 
 def require_safe_to_resend(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
@@ -66,6 +66,7 @@ def _obstacle_to_resending(tx: Transaction, effect: EffectRow, intent: Intent) -
 
 
 def probe_request(tx: Transaction, effect: EffectRow, probe: Probe) -> ProbeRequest:
+    """What to ask the probe of an effect in doubt, and how much of `settle` is left to wait."""
     over_after = None if probe.over_after is None else values.duration(probe.over_after, "over_after", zero=True)
     ends = [attempt.over_since(tx.now, over_after) for attempt in effect.attempts_in_doubt]
     known = [end for end in ends if end is not None]
@@ -80,37 +81,37 @@ def probe_request(tx: Transaction, effect: EffectRow, probe: Probe) -> ProbeRequ
     return ProbeRequest(probe, effect.version, effect.args, effect.handle, effect.status == "accepted", wait)
 
 
-def ask_probe(key: str, asked: ProbeRequest) -> Flow[tuple[ProbeFinding, InvalidInput | None]]:
-    """Ask the outside world."""
+def ask_probe(key: str, request: ProbeRequest) -> Flow[tuple[ProbeFinding, InvalidInput | None]]:
+    """Wait as long as the request says, and ask the outside world."""
     # Rule 1: an absence counts only from a probe that began after the wait. What was accepted is seldom absent, so
     # it is asked at once, and again after the wait if need be.
-    answer = (yield from _answer(asked)) if asked.accepted or not asked.wait else Absent()
-    if asked.wait and isinstance(answer, Absent):
-        yield Sleep(asked.wait / values.SECOND)
-        answer = yield from _answer(asked)
-    return _finding(key, answer)
+    answer = (yield from _call_probe(request)) if request.accepted or not request.wait else Absent()
+    if request.wait and isinstance(answer, Absent):
+        yield Sleep(request.wait / values.SECOND)
+        answer = yield from _call_probe(request)
+    return _to_finding(key, answer)
 
 
-def _answer(asked: ProbeRequest) -> Flow[object]:
-    handle = values.from_json(asked.handle)
-    if handle is not None and asked.probe.poll is not None:
-        call = Call(asked.probe.poll, args=(handle,))
+def _call_probe(request: ProbeRequest) -> Flow[object]:
+    handle = values.from_json(request.handle)
+    if handle is not None and request.probe.poll is not None:
+        call = Call(request.probe.poll, args=(handle,))
     else:
-        call = Call(asked.probe.fn, values.from_json(asked.args) or {})
+        call = Call(request.probe.fn, values.from_json(request.args) or {})
     try:
         return (yield call)
     except Exception as error:
         return error
 
 
-def _finding(key: str, answer: object) -> tuple[ProbeFinding, InvalidInput | None]:
+def _to_finding(key: str, answer: object) -> tuple[ProbeFinding, InvalidInput | None]:
     match answer:
         case Happened(result):
-            encoded, refusal = transitions.encode_result(key, result)
-            return ProbeFinding("happened", encoded), refusal
+            encoded, unstorable = transitions.encode_result(key, result)
+            return ProbeFinding("happened", encoded), unstorable
         case Pending(handle):
-            encoded, refusal = (None, None) if handle is None else transitions.encode_result(key, handle)
-            return ProbeFinding("pending", encoded), refusal
+            encoded, unstorable = (None, None) if handle is None else transitions.encode_result(key, handle)
+            return ProbeFinding("pending", encoded), unstorable
         case Absent():
             return ProbeFinding("absent"), None
         case Failed(reason):
@@ -123,30 +124,30 @@ def _finding(key: str, answer: object) -> tuple[ProbeFinding, InvalidInput | Non
 
 
 def apply_finding(
-    tx: Transaction, scope: Address, key: str, asked: ProbeRequest, found: ProbeFinding
+    tx: Transaction, scope: Address, key: str, request: ProbeRequest, finding: ProbeFinding
 ) -> EffectRow | None:
     """Apply a probe's finding. Returns `None` if the effect changed while the probe ran, so that it does not count."""
     effect = records.lock(tx, scope, key)
-    if found.answer == "happened" and effect.status != records.NEW:
+    if finding.answer == "happened" and effect.status != records.NEW:
         if effect.status != "done" or effect.vouched:
-            transitions.confirm(tx, effect, found.value, by="probe")
+            transitions.confirm(tx, effect, finding.value, by="probe")
         return effect
-    if effect.version != asked.version:
+    if effect.version != request.version:
         return None
-    if found.answer == "unclear":
-        transitions.raise_needs_review(tx, effect, f"Its probe gave no answer: {found.value}.")
-    if found.answer == "pending":
-        _record_pending(tx, effect, found.value)
+    if finding.answer == "unclear":
+        transitions.raise_needs_review(tx, effect, f"Its probe gave no answer: {finding.value}.")
+    if finding.answer == "pending":
+        _record_pending(tx, effect, finding.value)
         return effect
-    if asked.wait is None:
+    if request.wait is None:
         transitions.raise_needs_review(
             tx, effect, "Its probe found nothing, but its worker is not known to have stopped, and may yet act."
         )
-    reason = found.value or "its probe found no trace of it"
-    if found.answer == "failed":
+    reason = finding.value or "its probe found no trace of it"
+    if finding.answer == "failed":
         transitions.count_refusal(effect)
     transitions.clear_doubt(tx, effect, reason, effect.reason, by="probe")
-    if found.answer == "failed":
+    if finding.answer == "failed":
         raise CommitThenRaise(EffectFailed(f"Effect {key!r} failed: {reason}. It may be called again.", reason=reason))
     return effect
 
@@ -167,23 +168,23 @@ def first_finding(tx: Transaction, effect: EffectRow, intent: Intent, probe: Pro
     return ProbeRequest(probe, effect.version, _args_to_send(tx, effect, intent), None, False, 0, first=True)
 
 
-def record_forgotten_attempt(tx: Transaction, effect: EffectRow, intent: Intent, found: ProbeFinding) -> None:
+def record_forgotten_attempt(tx: Transaction, effect: EffectRow, intent: Intent, finding: ProbeFinding) -> None:
     """Store what such a probe has found, or could not rule out, of an attempt that the store does not know."""
     effect.args, effect.error = _args_to_send(tx, effect, intent), None
     effect.token = effect.token_at = effect.token_mark = None
     effect.invalidates = readings.invalidation_targets(
         intent.scope, intent.options.invalidates, intent.options.requires
     )
-    if found.answer == "happened":
-        transitions.confirm(tx, effect, found.value, by="probe")
+    if finding.answer == "happened":
+        transitions.confirm(tx, effect, finding.value, by="probe")
         return
     attempt = effect.add_attempt(values.new_id(), intent.lease_request.holder, 0, tx.now, Probe._label, None)
-    if found.answer == "pending":
-        attempt.outcome, effect.handle = "accepted", found.value
+    if finding.answer == "pending":
+        attempt.outcome, effect.handle = "accepted", finding.value
     else:
         attempt.outcome, effect.error = (
             "unknown",
-            f"its probe, which is always asked first, gave no answer: {found.value}",
+            f"its probe, which is always asked first, gave no answer: {finding.value}",
         )
     attempt.over_at = tx.now
     transitions.change_status(tx, effect, attempt.outcome, by="probe")

@@ -61,7 +61,7 @@ def status_if_unsettled(tx: Transaction, scope: Address, key: str) -> str | None
 
 
 def updating_reservation(scope: Address, key: str, settle: Work[T]) -> Work[T]:
-    """A transaction that may settle an effect, with what that means for its reservation."""
+    """Wrap a transaction that may settle an effect, so that it also frees or keeps the effect's reserved text."""
 
     def work(tx: Transaction) -> T:
         try:

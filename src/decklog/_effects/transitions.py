@@ -37,15 +37,15 @@ STATUSES = tuple(status for status in TRANSITIONS if status != records.NEW)
 
 @dataclass(frozen=True)
 class Outcome:
-    """What an attempt says of itself. `value` is the result or the handle, as JSON."""
+    """How an attempt ended, as its worker reports it. `value` is the result or the handle, as JSON."""
 
     kind: OutcomeKind
     value: str | None = None
     error: str | None = None
     over: bool = True
-    """False if something that it started may still act."""
+    """This is false if a process that the attempt started may still act."""
     sent: bool = True
-    """False if it failed before the function was called."""
+    """This is false if the attempt failed before the function was called."""
 
 
 def change_status(tx: Transaction, effect: EffectRow, status: str, **detail: Any) -> None:
@@ -119,7 +119,7 @@ def raise_needs_review(tx: Transaction, effect: EffectRow, obstacle: str = "") -
 
 
 def record_outcome(tx: Transaction, scope: Address, key: str, attempt_id: str, outcome: Outcome) -> EffectRow | None:
-    """Record an attempt's outcome, once, whoever holds the run by now (rule 5). `None` if there is no such attempt."""
+    """Record an attempt's outcome, once, whoever holds the run by now (rule 5). Return `None` for an unknown id."""
     effect = records.lock(tx, scope, key)
     attempt = next((attempt for attempt in effect.attempts if attempt.id == attempt_id), None)
     if attempt is None:
@@ -156,7 +156,7 @@ def _record_success(tx: Transaction, effect: EffectRow, attempt: Attempt, outcom
         _record_late_outcome(tx, effect, attempt)
     else:
         confirm(tx, effect, outcome.value, attempt=attempt.number)
-    # Someone vouched that this attempt was over when it was not, and another was sent on their word.
+    # If a person wrongly said that this attempt was over, another may have been sent on their word.
     later = [other for other in effect.attempts if other.number > attempt.number and other.outcome != "failed"]
     had_this_token = effect.token_at is not None and effect.token_at <= attempt.expires_at - attempt.duration
     same_token = had_this_token and all(other.recover == attempt.recover for other in later)
@@ -172,7 +172,7 @@ def _record_success(tx: Transaction, effect: EffectRow, attempt: Attempt, outcom
 def _record_other_outcome(tx: Transaction, effect: EffectRow, attempt: Attempt, outcome: Outcome) -> None:
     allowed_from: tuple[str, ...] = ("started", "unknown")
     if outcome.kind != "failed":
-        allowed_from += ("failed",)  # It was written off too soon.
+        allowed_from += ("failed",)  # A person said too soon that it had not happened.
     elif effect.status == "accepted":
         allowed_from += () if effect.attempts_in_doubt else ("accepted",)
     if attempt is not effect.attempts[-1] or effect.status not in allowed_from:
@@ -190,16 +190,19 @@ def _record_other_outcome(tx: Transaction, effect: EffectRow, attempt: Attempt, 
 
 
 def count_refusal(effect: EffectRow) -> None:
+    """Note that the callee has refused the token for certain, for `Token(new_after_failure=True)`."""
     if effect.token is not None:
         effect.refusals = (effect.refusals or 0) + 1
 
 
 def confirm(tx: Transaction, effect: EffectRow, result: str | None, **detail: object) -> None:
+    """Mark the effect as done, on the word of its function or its probe."""
     effect.result, effect.vouched, effect.error = result, False, None
     change_status(tx, effect, "done", **detail)
 
 
 def clear_doubt(tx: Transaction, effect: EffectRow, error: str, reason: str | None, **detail: object) -> None:
+    """Mark the effect as failed, since a probe or a person has found that none of its attempts took effect."""
     for attempt in effect.attempts:
         attempt.cleared = True
     effect.result, effect.vouched, effect.handle, effect.error = None, False, None, error

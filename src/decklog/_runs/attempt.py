@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from decklog._core import Core
@@ -30,16 +31,16 @@ class BaseRun(EffectCaller):
     """Higher than any earlier holder's."""
     ticket: str
 
-    def __init__(self, core: Core, entry: HeldRun) -> None:
-        self.key = entry.run.key
-        self.input = values.from_json(entry.run.input)
-        self.attempt = entry.run.attempts
-        self.fence = entry.lease.fence
-        self.ticket = entry.ticket
+    def __init__(self, core: Core, held: HeldRun) -> None:
+        self.key = held.run.key
+        self.input = values.from_json(held.run.input)
+        self.attempt = held.run.attempts
+        self.fence = held.lease.fence
+        self.ticket = held.ticket
         self._core = core
-        self._address = entry.run.scope
+        self._address = held.run.scope
         self._lock_run = transitions.lock_held
-        self._lease = entry.lease.duration
+        self._lease = held.lease.duration
         self._result: Any = None
         self._pid = os.getpid()
         self._ended = False
@@ -72,7 +73,7 @@ class BaseRun(EffectCaller):
         digest = values.digest(values.canonical_json(encoded))
         saved = self._as_holder(lambda tx, run: steps.saved(tx, run, key, digest), synced=False)
         if saved is None:
-            result = yield from self._noting(key, _called(fn, encoded, f"result of step {key!r}"))
+            result = yield from self._tracking_errors(key, _call_to_json(fn, encoded, f"result of step {key!r}"))
             saved = self._as_holder(lambda tx, run: steps.save(tx, run, key, digest, result))
         return values.from_json(saved)
 
@@ -86,12 +87,9 @@ class BaseRun(EffectCaller):
         values.flag(poll, "poll")
         encoded = encode_args(args)
         self._as_holder(lambda tx, run: None, synced=False)
-        answer = yield from self._noting(name, _called(fn, encoded, f"answer of query {name!r}"))
-        self._as_holder(
-            lambda tx, run: loop_guard.count_answer(tx, run, name, encoded, answer, poll=poll),
-            synced=False,
-            repeatable=False,
-        )
+        answer = yield from self._tracking_errors(name, _call_to_json(fn, encoded, f"answer of query {name!r}"))
+        count = partial(loop_guard.count_answer, name=name, args=encoded, answer=answer, poll=poll)
+        self._as_holder(count, synced=False, repeatable=False)
         return values.from_json(answer)
 
     def plan(self, effects: Mapping[str, Mapping[str, Any] | None], *, reason: str | None = None) -> None:
@@ -137,9 +135,9 @@ class BaseRun(EffectCaller):
     def _carry_out(
         self, key: str, make_call: MakeCall, options: EffectOptions, tolerance: Tolerance = EXACT
     ) -> Flow[Any]:
-        return self._noting(key, super()._carry_out(key, make_call, options, tolerance))
+        return self._tracking_errors(key, super()._carry_out(key, make_call, options, tolerance))
 
-    def _noting(self, key: str, flow: Flow[T]) -> Flow[T]:
+    def _tracking_errors(self, key: str, flow: Flow[T]) -> Flow[T]:
         """Remember where an error came from, in case it ends the run."""
         try:
             return (yield from flow)
@@ -161,9 +159,7 @@ class BaseRun(EffectCaller):
     ) -> T:
         ticket = self._run_ticket()
         return self._core.database.write(
-            lambda tx: work(tx, transitions.lock_held(tx, self._address, ticket)),
-            synced=synced,
-            repeatable=repeatable,
+            lambda tx: work(tx, transitions.lock_held(tx, self._address, ticket)), synced=synced, repeatable=repeatable
         )
 
     def _run_ticket(self) -> str:
@@ -174,5 +170,5 @@ class BaseRun(EffectCaller):
         return self.ticket
 
 
-def _called(fn: Callable[..., Any], args: str, what: str) -> Flow[str]:
+def _call_to_json(fn: Callable[..., Any], args: str, what: str) -> Flow[str]:
     return values.result_to_json((yield Call(fn, values.from_json(args))), what)

@@ -71,11 +71,11 @@ class BaseRuns(Generic[R]):
         `NotFound` means only that the queue is empty: one that escapes the block comes out as `Refused`.
         """
         rest = None if retry_after is None else values.duration(retry_after, "retry_after", zero=True)
-        wanted = queue.QueueFilter(prefix, values.count(max_attempts, "max_attempts", least=1), rest)
+        criteria = queue.QueueFilter(prefix, values.count(max_attempts, "max_attempts", least=1), rest)
 
         def take(request: LeaseRequest) -> Flow[HeldRun]:
             return flows.retry_while_busy(
-                lambda: self._core.database.write(lambda tx: queue.take_next(tx, self._scope, wanted, request)), 0
+                lambda: self._core.database.write(lambda tx: queue.take_next(tx, self._scope, criteria, request)), 0
             )
 
         return self._block(take, lease, queued=True)
@@ -110,10 +110,10 @@ class BaseRuns(Generic[R]):
 
     def resume(self, ticket: str) -> R:
         """The run that this ticket holds, in any process, with its lease renewed."""
-        entry = self._core.database.write(
+        held = self._core.database.write(
             lambda tx: transitions.check_held(tx, self._scope, ticket), synced=False, repeatable=True
         )
-        return self._run_class(self._core, entry)
+        return self._run_class(self._core, held)
 
     def finish(self, ticket: str, *, result: Any = None, error: str | None = None) -> RunRecord:
         """End the attempt, as leaving its block would; `error` stands for an exception. A repeat changes nothing."""
@@ -142,7 +142,7 @@ class BaseRuns(Generic[R]):
         values.name(key, "run's key")
         values.flag(allow_unknown, "allow_unknown")
         values.reason(reason)
-        patience = values.duration(wait, "wait", zero=True) / values.SECOND
+        timeout = values.duration(wait, "wait", zero=True) / values.SECOND
 
         def enter(request: LeaseRequest) -> HeldRun:
             return self._core.database.write(
@@ -150,7 +150,7 @@ class BaseRuns(Generic[R]):
                 repeatable=True,
             )
 
-        return lambda request: flows.retry_while_busy(lambda: enter(request), patience)
+        return lambda request: flows.retry_while_busy(lambda: enter(request), timeout)
 
     def _block(
         self, enter: Callable[[LeaseRequest], Flow[HeldRun]], lease: Duration, *, queued: bool = False
@@ -163,7 +163,7 @@ class BaseRuns(Generic[R]):
                 self._core, self._scope, "run", run.ticket, length, run, lambda error: self._end(run, error)
             )
             if queued:
-                hold.translate = lambda error: _not_the_end_of_the_queue(run, error)
+                hold.translate = lambda error: _rename_not_found(run, error)
             return hold
 
         def undo(ticket: str) -> None:
@@ -190,6 +190,7 @@ class BaseRuns(Generic[R]):
         return self._core.database.write(lambda tx: decision(tx, self._scope, key, reason))
 
 
-def _not_the_end_of_the_queue(run: BaseRun, error: BaseException) -> None:
+def _rename_not_found(run: BaseRun, error: BaseException) -> None:
+    """A loop over `runs.next` ends on `NotFound`, so one from the work itself must not reach it."""
     if isinstance(error, NotFound):
         raise Refused(f"Run {run.key!r} could not go on. {error.problem}") from error

@@ -48,7 +48,7 @@ class RunRecord:
     """When the latest attempt began."""
     finished_at: datetime | None
     errors: tuple[RunError, ...] = ()
-    """Of its first attempt that went wrong and the latest 19, oldest first. They stay after it has succeeded."""
+    """The errors of its first failed attempt and the latest 19, oldest first. They stay after it has succeeded."""
 
 
 @dataclass
@@ -62,11 +62,11 @@ class RunRow(ScopedRow):
     reason: str | None = None
     attempts: int = 0
     failures: int = 0
-    """Failed attempts since it was last reopened. Resuming from `waiting` uses none up."""
+    """How many attempts have failed since it was last reopened. Resuming from `waiting` does not count."""
     max_attempts: int | None = None
     paused: bool = False
     interrupted: bool = False
-    """The last attempt that ended did so because its holder vanished."""
+    """Whether the last attempt ended because its holder vanished."""
     repeats: dict[str, int] = field(default_factory=dict)
     """How often each answer to a query has come since the last progress."""
     started_at: int | None = None
@@ -95,7 +95,7 @@ class Failure:
     step: str | None = None
     """The key of the step, query or effect that raised it, if one did."""
     is_wait: bool = False
-    """It only stopped for an approval, which a quick person may have given already."""
+    """Whether it only stopped for an approval, which a quick person may have given already."""
 
 
 @dataclass(frozen=True)
@@ -112,13 +112,7 @@ TABLE = Table(
     RunRow,
     "key created_at status input result error reason attempts failures max_attempts paused interrupted repeats "
     "started_at finished_at awaits errors",
-    codecs={
-        "paused": FLAG,
-        "interrupted": FLAG,
-        "repeats": DICT,
-        "awaits": OPTIONAL_LIST,
-        "errors": OPTIONAL_LIST,
-    },
+    codecs={"paused": FLAG, "interrupted": FLAG, "repeats": DICT, "awaits": OPTIONAL_LIST, "errors": OPTIONAL_LIST},
 )
 
 
@@ -175,27 +169,26 @@ def effects_needing_review(tx: Transaction, run: RunRow) -> list[EffectRow]:
 def open_effects(tx: Transaction, run: RunRow) -> list[EffectRow]:
     """The effects that the run owns and that are not done, and those of other runs that it waits for."""
     owned = effect_records.open_in_run(tx, run.scope, run.key)
-    others = (
-        effect_records.TABLE.get(tx, run.scope, key) for key in set(run.awaits) - {effect.key for effect in owned}
-    )
+    awaited = set(run.awaits) - {effect.key for effect in owned}
+    others = (effect_records.TABLE.get(tx, run.scope, key) for key in awaited)
     return owned + [effect for effect in others if effect is not None and effect.status != "done"]
 
 
 def lock(tx: Transaction, scope: Address, key: str) -> tuple[RunRow | None, Lease]:
-    """The run and its lease, which one lock covers."""
+    """Lock and read the run and its lease. One lock covers both."""
     TABLE.expect(tx, scope, key)
     lease = leases.lock(tx, scope, "run", key)
     return TABLE.get(tx, scope, key), lease
 
 
 def lock_or_restore(tx: Transaction, scope: Address, key: str) -> tuple[RunRow | None, Lease]:
-    """As `lock`. A run that was pruned is still finished, and the fence of one that was erased grows on."""
+    """Lock the run, heeding its tombstone: a pruned run is still finished, and an erased one's fence counts on."""
     tombstones.prefetch(tx, scope, "run", key)
     run, lease = lock(tx, scope, key)
-    left = tombstones.get(tx, scope, "run", key)
-    lease.fence = max(lease.fence, left.fence)
-    if run is None and left.status is not None:
-        run = RunRow(scope, key, tx.now, left.status)
+    tombstone = tombstones.get(tx, scope, "run", key)
+    lease.fence = max(lease.fence, tombstone.fence)
+    if run is None and tombstone.status is not None:
+        run = RunRow(scope, key, tx.now, tombstone.status)
     return run, lease
 
 

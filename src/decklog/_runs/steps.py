@@ -14,7 +14,7 @@ class Step:
     key: str
     at: int
     opening: str
-    """The start of its result, as JSON."""
+    """The first characters of its result, as JSON."""
 
 
 def saved(tx: Transaction, run: RunRow, key: str, args_digest: str) -> str | None:

@@ -4,7 +4,7 @@ from decklog._runs.records import RunRow
 from decklog._storage.database import Transaction
 from decklog._storage.listing import Listing, Select
 
-_KEYS_NAMED = 12  # Enough to recognise the work, while a summary stays a few lines of a brief.
+_KEYS_NAMED = 12  # This is enough to recognise the work, and keeps a summary to a few lines of a brief.
 
 
 def describe(tx: Transaction, run: RunRow) -> str:

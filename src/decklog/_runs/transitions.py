@@ -27,7 +27,7 @@ TRANSITIONS: dict[str, tuple[str, ...]] = {
     "cancelled": ("pending",),
 }
 
-# This one is never stored: it is how a failed run reads for as long as an effect of it needs a person.
+# The extra status is never stored. A failed run reads so for as long as one of its effects needs a person.
 STATUSES = (*TRANSITIONS, "failed_with_side_effects")
 
 _KEEPS_WAITING = (*effect_records.APPROVAL_STATUSES, "accepted")
@@ -93,7 +93,7 @@ def check_held(tx: Transaction, scope: Address, ticket: str) -> HeldRun:
 
 
 def lock_held(tx: Transaction, scope: Address, ticket: str) -> RunRow:
-    """As `check_held`, for a caller that needs only the run."""
+    """Check the ticket as `check_held` does, and return the run alone."""
     return check_held(tx, scope, ticket).run
 
 
@@ -110,7 +110,7 @@ def finish(tx: Transaction, scope: Address, ticket: str, result: str, failure: F
     succeeded = False
     if lease.holder is not None:
         leases.release(tx, lease)
-        succeeded = _conclude(tx, run, result, failure)
+        succeeded = _end_attempt(tx, run, result, failure)
     if run.status == "failed" and failure is None:
         raise CommitThenRaise(Unfinished(f"Run {run.key!r} has failed: {run.error}"))
     return run, succeeded
@@ -121,9 +121,7 @@ def cancel(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
     if run.status == "success":
         raise Refused(f"Run {key!r} has already succeeded, so there is nothing to cancel. Its effects stay done.")
     if run.status != "cancelled":
-        fail_if_abandoned(
-            tx, run, lease
-        )  # Nobody will enter it again, so this is the last chance to notice a lost effect.
+        fail_if_abandoned(tx, run, lease)  # This is the last chance to notice an effect that lost its worker.
         leases.revoke(tx, lease)
         plans.drop_all(tx, scope, key, reason)
         run.finished_at = tx.now
@@ -132,10 +130,10 @@ def cancel(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
 
 
 def reopen(tx: Transaction, scope: Address, key: str, reason: str | None) -> RunRecord:
-    """Let a run be entered again, with all its attempts. Its steps and effects stay as they are."""
+    """Let a run be entered again, with no failures counted. Its steps and effects stay as they are."""
     run, lease = records.lock_existing(tx, scope, key)
     if lease.is_live(tx.now):
-        raise _busy(run, lease)
+        raise _busy_error(run, lease)
     if run.as_read is None:
         scopes.register(tx, scope)
         tombstones.delete(tx, scope, "run", key)
@@ -149,9 +147,8 @@ def reopen(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
 def release(tx: Transaction, scope: Address, key: str, reason: str | None) -> RunRecord:
     run, lease = records.lock_existing(tx, scope, key)
     if run.status == "in_progress":
-        _fail_without_holder(
-            tx, run, lease, "run.released", f"its holder, {lease.holder}, was ousted by {tx.actor}", reason
-        )
+        error = f"its holder, {lease.holder}, was ousted by {tx.actor}"
+        _fail_without_holder(tx, run, lease, "run.released", error, reason)
     return records.to_record(tx, run)
 
 
@@ -164,20 +161,21 @@ def give_up(tx: Transaction, run: RunRow) -> None:
     alerts.raise_alert(tx, run.scope, "gave_up", run.key, message)
 
 
-def _conclude(tx: Transaction, run: RunRow, result: str, failure: Failure | None) -> bool:
-    left = records.open_effects(tx, run)
-    unfinished = [effect for effect in left if _is_unfinished(effect)]
-    awaited = [effect for effect in left if effect.status in _KEEPS_WAITING]
+def _end_attempt(tx: Transaction, run: RunRow, result: str, failure: Failure | None) -> bool:
+    """Decide from the run's effects whether it waits, fails or succeeds, and return whether it succeeded."""
+    open_effects = records.open_effects(tx, run)
+    unfinished = [effect for effect in open_effects if _is_unfinished(effect)]
+    awaited = [effect for effect in open_effects if effect.status in _KEEPS_WAITING]
     run.interrupted, run.error, run.finished_at = False, failure.error if failure else None, tx.now
     run.awaits = [effect.key for effect in awaited]
     if run.paused or awaited:
-        # With its approvals in hand it waits for nobody, so an error counts, or a fleet would try it for ever.
+        # A run that has all its approvals waits for nobody, so its error counts. A fleet would else retry it for ever.
         is_free_to_go = not run.paused and all(effect.status == "approved" for effect in awaited)
         if failure is not None and not failure.is_wait and is_free_to_go:
             _count_failure(tx, run, failure)
         _change_status(tx, run, "waiting", "run.waiting", run.reason)
     elif failure is not None or unfinished:
-        _fail(tx, run, "run.failed", failure or Failure(_unfinished(unfinished, tx.now)), run.reason)
+        _fail(tx, run, "run.failed", failure or Failure(_unfinished_message(unfinished, tx.now)), run.reason)
     else:
         run.result, run.repeats = result, {}
         tx.execute("DELETE FROM decklog_answers WHERE scope = ? AND run = ?", run.scope.id, run.key)
@@ -228,7 +226,7 @@ def _lock_for_holder(tx: Transaction, scope: Address, ticket: str) -> tuple[RunR
     key = leases.name_in_ticket(ticket)
     run, lease = records.lock(tx, scope, key)
     if run is not None and run.status == "cancelled":
-        raise _cancelled(run)
+        raise _cancelled_error(run)
     if run is None or lease.ticket != ticket:
         raise LeaseLost(
             f"Run {key!r} is no longer held by this worker: it was released or taken over. Stop work on it."
@@ -243,9 +241,9 @@ def _refuse_if_closed_or_held(tx: Transaction, run: RunRow, lease: Lease) -> Non
             result=values.from_json(run.result),
         )
     if run.status == "cancelled":
-        raise _cancelled(run)
+        raise _cancelled_error(run)
     if lease.is_live(tx.now):
-        raise _busy(run, lease)
+        raise _busy_error(run, lease)
 
 
 def _refuse_if_review_is_needed(tx: Transaction, run: RunRow) -> None:
@@ -256,9 +254,8 @@ def _refuse_if_review_is_needed(tx: Transaction, run: RunRow) -> None:
             if effect.status == "started":
                 effect_transitions.mark_holder_lost(tx, effect)
             unknown.append(effect)
-            alerts.raise_alert(
-                tx, run.scope, "unknown_effect", effect.key, str(effect_transitions.review_error(effect))
-            )
+            message = str(effect_transitions.review_error(effect))
+            alerts.raise_alert(tx, run.scope, "unknown_effect", effect.key, message)
     if unknown:
         more = f", and {len(unknown) - 1} more" if len(unknown) > 1 else ""
         opening = f"Run {run.key!r} has an unknown effect{more}, so it was not resumed."
@@ -266,7 +263,7 @@ def _refuse_if_review_is_needed(tx: Transaction, run: RunRow) -> None:
         raise CommitThenRaise(effect_transitions.review_error(unknown[0], opening=opening, check=advice))
 
 
-def _busy(run: RunRow, lease: Lease) -> Busy:
+def _busy_error(run: RunRow, lease: Lease) -> Busy:
     return Busy(
         f"Run {run.key!r} is held by {lease.holder}.",
         holder=str(lease.holder),
@@ -275,7 +272,7 @@ def _busy(run: RunRow, lease: Lease) -> Busy:
     )
 
 
-def _cancelled(run: RunRow) -> Cancelled:
+def _cancelled_error(run: RunRow) -> Cancelled:
     return Cancelled(
         f"Run {run.key!r} was cancelled. Stop work on it.",
         advice="To allow it again, a person can run",
@@ -283,7 +280,7 @@ def _cancelled(run: RunRow) -> Cancelled:
     )
 
 
-def _unfinished(left: list[EffectRow], now: int) -> str:
-    named = ", ".join(f"{effect.key!r} ({effect.status_at(now)})" for effect in left[:_KEYS_NAMED])
-    more = f" and {len(left) - _KEYS_NAMED} more" if len(left) > _KEYS_NAMED else ""
+def _unfinished_message(open_effects: list[EffectRow], now: int) -> str:
+    named = ", ".join(f"{effect.key!r} ({effect.status_at(now)})" for effect in open_effects[:_KEYS_NAMED])
+    more = f" and {len(open_effects) - _KEYS_NAMED} more" if len(open_effects) > _KEYS_NAMED else ""
     return f"it left {named}{more} unfinished. Carry out, drop or resolve each, then enter the run again"

@@ -30,7 +30,7 @@ _THREE_DAYS = 3 * values.DAY  # Longer than a weekend.
 
 
 @dataclass(frozen=True)
-class State:
+class StateRule:
     remedies: tuple[Remedy, ...] = ()
     patience: int | None = None
     """How long work may stay so before it is overdue, by default. With `None`, age is no fault."""
@@ -38,22 +38,22 @@ class State:
 
 # A run that rests on purpose needs a state with no patience here, and a branch in `_RUN_STATE`.
 RUN_STATES = {
-    "running": State(),
-    "queued": State((("cancel",),), _THREE_DAYS),
-    "paused": State((("cancel",),), _THREE_DAYS),
-    "waiting": State((("cancel",),), _THREE_DAYS),
-    "failed": State((("cancel",),), _THREE_DAYS),
-    "interrupted": State((("cancel",),), _THREE_DAYS),
-    "given_up": State((("reopen",), ("cancel",)), _THREE_DAYS),
+    "running": StateRule(),
+    "queued": StateRule((("cancel",),), _THREE_DAYS),
+    "paused": StateRule((("cancel",),), _THREE_DAYS),
+    "waiting": StateRule((("cancel",),), _THREE_DAYS),
+    "failed": StateRule((("cancel",),), _THREE_DAYS),
+    "interrupted": StateRule((("cancel",),), _THREE_DAYS),
+    "given_up": StateRule((("reopen",), ("cancel",)), _THREE_DAYS),
 }
 EFFECT_STATES = {
-    "planned": State((("drop",),), _TWO_DAYS),
-    "awaiting_approval": State((("approve",), ("deny",))),
-    "approved": State((("deny",),), _TWO_DAYS),
-    "started": State(),
-    "accepted": State(_RESOLVE, _TWO_DAYS),
-    "unknown": State(_RESOLVE),
-    "failed": State((("drop",),), _THREE_DAYS),
+    "planned": StateRule((("drop",),), _TWO_DAYS),
+    "awaiting_approval": StateRule((("approve",), ("deny",))),
+    "approved": StateRule((("deny",),), _TWO_DAYS),
+    "started": StateRule(),
+    "accepted": StateRule(_RESOLVE, _TWO_DAYS),
+    "unknown": StateRule(_RESOLVE),
+    "failed": StateRule((("drop",),), _THREE_DAYS),
 }
 ALERT_REMEDIES: dict[str, tuple[Remedy, ...]] = {
     "loop": (("cancel",),),
@@ -96,20 +96,20 @@ class OpenRun:
     state: str
     """One of `RUN_STATES`."""
     status: str
-    """As it is stored."""
+    """The status as it is stored."""
     since: int
     started_at: int | None
     error: str | None
     holder: str | None = None
     last_seen_alive: int | None = None
-    """Of a holder that has vanished, while nobody has taken its place."""
+    """When a holder that has vanished was last known to be alive."""
 
     @property
     def remedies(self) -> tuple[Remedy, ...]:
         return RUN_STATES[self.state].remedies
 
     def is_overdue(self, now: int, age: int | None) -> bool:
-        return _is_overdue(RUN_STATES[self.state], now - self.since, age)
+        return _has_waited_too_long(RUN_STATES[self.state], now - self.since, age)
 
     def is_overtaken_by(self, success: "Success | None") -> bool:
         """Whether that run began after this one did, and after its holder was last seen alive."""
@@ -125,7 +125,7 @@ class OpenEffect:
     """One of `EFFECT_STATES`."""
     since: int
     attended: bool
-    """A live worker holds its run."""
+    """Whether a live worker holds its run."""
 
     @property
     def key(self) -> str:
@@ -133,7 +133,7 @@ class OpenEffect:
 
     @property
     def is_left(self) -> bool:
-        """Whether it is the agent's to carry forward, and has failed or has no run at work on it."""
+        """Whether the agent should act on it, and it has failed or no live run is working on it."""
         return self.state == "failed" or (self.state in ("planned", "approved", "accepted") and not self.attended)
 
     @property
@@ -149,7 +149,7 @@ class OpenEffect:
         return tuple((*remedy, "--version", str(self.stored.version)) for remedy in remedies)
 
     def is_overdue(self, now: int, age: int | None) -> bool:
-        return _is_overdue(EFFECT_STATES[self.state], now - self.since, age)
+        return _has_waited_too_long(EFFECT_STATES[self.state], now - self.since, age)
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ def broken_since(tx: Transaction, scope: Address, success: Success | None) -> li
 def open_effects(tx: Transaction, scope: Address) -> list[OpenEffect]:
     """The effects that are intended, under way, in doubt or failed, oldest first."""
     query = f"SELECT {effect_records.TABLE.columns} FROM decklog_effects WHERE scope = ? AND {OPEN_EFFECTS}"
-    # Sorted here, since an order in the query could make it walk past every effect that is done.
+    # They are sorted here, since an order in the query could make it walk past every effect that is done.
     stored = [effect_records.TABLE.build(scope, row) for row in tx.all(query, scope.id)]
     stored.sort(key=lambda effect: (effect.created_at, effect.key))
     live = {lease.name for lease in leases.list_held(tx, scope, "run") if lease.is_live(tx.now)} if stored else set()
@@ -212,7 +212,7 @@ def further_alerts(tx: Transaction, scope: Address, open_: Iterable[OpenEffect])
 
 
 def as_it_stands(alert: Alert, effect: OpenEffect | None) -> Alert | None:
-    """The alert, or `None` if the state of the open effect under its key says as much."""
+    """The alert, or `None` if it only repeats the state of the open effect under its key."""
     if effect is None:
         return alert
     if (alert.kind, effect.state) in (("unknown_effect", "unknown"), ("approval", "awaiting_approval")):
@@ -251,7 +251,7 @@ def was_interrupted(tx: Transaction, run: RunRow) -> bool:
     return run.interrupted and run.status == "failed"
 
 
-def _is_overdue(state: State, waited: int, age: int | None) -> bool:
+def _has_waited_too_long(state: StateRule, waited: int, age: int | None) -> bool:
     return state.patience is not None and waited >= (state.patience if age is None else age)
 
 
@@ -261,9 +261,9 @@ def _runs_where(
     body = f"FROM decklog_runs r WHERE scope = ? AND {records.IS_OPEN} AND {condition}"
     columns = f"key, seq, {_RUN_STATE}, status, {_RUN_SINCE}, started_at, error"
     # The first are chosen by a subquery, so that the trail is read for them alone.
-    chosen = (
-        body if limit is None else f"FROM decklog_runs r WHERE seq IN (SELECT seq {body} ORDER BY seq LIMIT {limit:d})"
-    )
+    chosen = body
+    if limit is not None:
+        chosen = f"FROM decklog_runs r WHERE seq IN (SELECT seq {body} ORDER BY seq LIMIT {limit:d})"
     rows: list[Row] = sorted(tx.all(f"SELECT {columns} {chosen}", scope.id, *params), key=lambda row: row[1])
     total = tx.value(f"SELECT COUNT(*) {body}", scope.id, *params) if len(rows) == limit else len(rows)
     return Listing((OpenRun(scope, *row) for row in rows), total - len(rows))
@@ -277,7 +277,7 @@ def _held_runs(tx: Transaction, scope: Address) -> list[OpenRun]:
         if lease.is_live(tx.now):
             found.append(replace(run, holder=str(lease.holder)))
         else:
-            seen, error = _last_seen_alive(lease), f"its holder, {lease.holder}, vanished"
+            seen, error = _last_seen_alive(lease), records.vanished_message(lease)
             since = max(run.since, min(seen, tx.now))
             found.append(replace(run, state="interrupted", since=since, error=error, last_seen_alive=seen))
     return found

@@ -22,7 +22,7 @@ from decklog.errors import DecklogError
 T = TypeVar("T")
 
 _LEASE = leases.DEFAULT_SECONDS * values.SECOND
-_PATIENCE = 30.0  # Seconds to wait for another caller's `fn`, as long as for a lock, before calling our own.
+_OBSERVER_TIMEOUT = 30.0  # Seconds to wait for another caller's `fn`, as long as for a lock, before calling our own.
 
 
 class State:
@@ -69,7 +69,7 @@ class State:
 
     def _observe(self, key: str, fn: Callable[[], Any], age: int, request: LeaseRequest) -> Flow[Reading]:
         waited_for = None
-        pauses, deadline = flows.backoff(), time.monotonic() + _PATIENCE
+        pauses, deadline = flows.backoff(), time.monotonic() + _OBSERVER_TIMEOUT
 
         def begin(tx: Transaction) -> Reading | Observation:
             return readings.begin_observing(tx, self._scope, key, age, request, waited_for)

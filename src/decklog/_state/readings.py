@@ -1,4 +1,4 @@
-"""Current truth: values with a version and a time after which they are stale."""
+"""Readings: how values of state are stored, observed, required by an effect, and invalidated by one."""
 
 import json
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from decklog._storage.scopes import Address
 from decklog._trail import events
 from decklog.errors import InvalidInput, StaleState, VersionConflict
 
-_SEVERAL = ""  # In `invalidated_by`, where no effect can have this key.
+_SEVERAL = ""  # In `invalidated_by`, this stands for more than one effect. No effect can have it as its key.
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,12 @@ class Reading:
 class ReadingRow(ScopedRow):
     key: str
     version: int = 0
-    """0 while there is no value: the row then only notes an invalidation."""
+    """This is 0 while there is no value, and the row only notes an invalidation."""
     observed_at: int = 0
     fresh_until: int | None = None
     writes: int = 0
     invalidations: int = 0
-    """With `writes`, tells an observation what happened while it was looking."""
+    """Together with `writes`, this count tells an observation what happened while its function ran."""
     invalidated_by: str | None = None
     value: str | None = None
 
@@ -59,7 +59,7 @@ class ReadingRow(ScopedRow):
 
 @dataclass(frozen=True)
 class Observation:
-    """A look at the outside world that is about to begin: by this caller if it has the `ticket`, else by another."""
+    """A fetch of the value that is about to begin. This caller makes it if it has the `ticket`, and else another."""
 
     writes: int
     invalidations: int
@@ -105,7 +105,7 @@ def put(
 def begin_observing(
     tx: Transaction, scope: Address, key: str, max_age: int, request: LeaseRequest, waited_for: Observation | None
 ) -> Reading | Observation:
-    """The stored reading if it will do. What another caller fetched while this one waited will, however old."""
+    """Return the stored reading if it is fresh, or was fetched while this caller waited. Else begin to observe."""
     stored = _lock(tx, scope, key)
     if stored.version and stored.invalidated_by is None:
         recent = not stored.has_expired(tx.now) and tx.now - stored.observed_at < max_age
@@ -124,7 +124,7 @@ def end_observing(
 ) -> Reading | None:
     """Store what was seen, unless something newer is there. Returns `None` if another observer has taken over.
 
-    A caller with no ticket has looked beside an observer that hangs, and has no lease to lose.
+    A caller with no ticket has given up waiting for an observer that hangs, and has no lease to lose.
     """
     stored = _lock(tx, scope, key)
     ours = began.ticket is None or leases.lock(tx, scope, "observation", key).ticket == began.ticket
