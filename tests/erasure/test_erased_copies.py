@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 import decklog
-from decklog._erasure.copies import PLACES
+from decklog._erasure.copies import COPY_COLUMNS
 from support.stocking import never, orphans, tables, traces
 
 SECRET = 'Åsa\'s vault word is "zanzibar"'
@@ -79,7 +79,7 @@ def test_every_column_for_a_reason_or_an_error_is_searched(store, url, acme):
     }
 
     assert len(free_text) >= 8
-    assert free_text <= {(place.table, place.column) for place in PLACES}
+    assert free_text <= {(each.table, each.column) for each in COPY_COLUMNS}
 
 
 def test_a_quotation_that_an_error_cut_short_is_found(acme, url, erase):

@@ -137,7 +137,7 @@ def test_the_highest_version_is_kept_from_the_batch_that_deletes_it(acme, url, m
         return [row["last_version"] for row in tables(url)["decklog_erasures"]]
 
     highest = acme.effects.approve("refund", version=ask(acme, 5)).version
-    monkeypatch.setattr("decklog._erasure.scope_erasure._ROWS", 1)
+    monkeypatch.setattr("decklog._erasure.scope_erasure._BATCH_ROWS", 1)
     write = batches.write
 
     def interrupted(*args):

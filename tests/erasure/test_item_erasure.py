@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import decklog
-from decklog._erasure.quotes import Quotes
+from decklog._erasure.quotes import QuoteMatcher
 from decklog._service.conversations import ChatMessage, SessionItems
 from support.stocking import exported, orphans, traces
 
@@ -153,11 +153,11 @@ def test_a_frameworks_items_go_with_their_message_or_conversation(acme, url):
 
 @given(st.text(min_size=1).filter(lambda text: text.strip(".!?。！？").strip() == text and "Σ" not in text))
 def test_any_quoted_text_is_found(text):
-    assert Quotes([text]).removed_from(f"\n{text}\n") == "\n[erased]\n"
+    assert QuoteMatcher([text]).redact(f"\n{text}\n") == "\n[erased]\n"
 
 
 def test_a_short_text_is_not_cut_out_of_other_words():
     assert (
-        Quotes(["ana"], reworded=["ana"]).removed_from("A banana, for Ana. Anatomy.")
+        QuoteMatcher(["ana"], reworded=["ana"]).redact("A banana, for Ana. Anatomy.")
         == "A banana, for [erased]. Anatomy."
     )

@@ -211,7 +211,7 @@ def test_work_that_goes_on_during_erasures_is_never_done_twice(acme, url):
             assert acme.effects.get(f"pay:{number}").status == "unknown"
 
 
-def test_remnants_cost_an_effect_no_round_trip(postgres_url, monkeypatch):
+def test_tombstones_cost_an_effect_no_round_trip(postgres_url, monkeypatch):
     trips, send = [], postgres._Session.send
     monkeypatch.setattr(postgres._Session, "send", lambda *args: trips.append(1) or send(*args))
     with decklog.open(postgres_url) as store, store.agent("a").run("r") as run:

@@ -169,8 +169,8 @@ def test_a_message_too_long_for_the_store_is_kept_in_parts(bring):
 
 @given(st.text('\\ud83"😀é\n', min_size=1).filter(str.strip), st.integers(1, 16), st.uuids())
 def test_text_survives_wherever_a_piece_ends(bring, monkeypatch, text, piece, name):
-    monkeypatch.setattr(streams, "_PIECE", piece)
-    monkeypatch.setattr(streams, "_LARGEST_PIECE", piece)
+    monkeypatch.setattr(streams, "_CHUNK", piece)
+    monkeypatch.setattr(streams, "_MAX_CHUNK", piece)
 
     bring([chat(name := f"{name}{text!r}", text)])
 

@@ -1,11 +1,11 @@
-"""Filling a scope with every kind of row, and looking at all that a store holds."""
+"""Fills a scope with every kind of row, and inspects all that a store holds."""
 
 import contextlib
 import io
 import subprocess
 
 import decklog
-from decklog._export import exporter
+from decklog._export import exporter, restoring
 from decklog._service.access_tokens import AccessTokens
 from decklog._service.conversations import SessionItems
 from support.stores import raw_connection
@@ -59,7 +59,7 @@ def exported(store, **narrowing):
 
 def restore(store, content, folder):
     (path := folder / "restored.jsonl").write_bytes(content)
-    return exporter.restore(store._core, path)
+    return restoring.restore(store._core, path)
 
 
 def tables(url):
@@ -117,4 +117,4 @@ def orphans(url):
     for table in (name.removeprefix("decklog_") for name in stored if name != "decklog_meta"):
         owners = named | erased if table in ("erasures", "remnants", "events") else named
         holds[f"scope of {table}"] = keys(table, "scope") <= owners
-    return [name for name, sound in holds.items() if not sound]
+    return [name for name, valid in holds.items() if not valid]

@@ -1,1 +1,1 @@
-"""Erasing a memory, a message or a scope with all its copies, and pruning what is old."""
+"""Erasure removes a memory, a message or a scope with all its copies, and pruning removes what is old."""

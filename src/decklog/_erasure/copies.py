@@ -1,12 +1,13 @@
-"""The copies that decklog keeps of a memory or a message. `PLACES` lists every column that can hold one."""
+"""Redacts the copies of an erased memory or message from every column in `COPY_COLUMNS`."""
 
 import json
+import operator
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
 from decklog._erasure import deleting, quotes
-from decklog._erasure.quotes import Sought
+from decklog._erasure.quotes import ErasedTexts
 from decklog._memory import recall
 from decklog._search import index
 from decklog._storage import batches, scopes
@@ -14,174 +15,170 @@ from decklog._storage.database import Database, Row, Transaction
 from decklog._storage.scopes import Address
 from decklog._trail import events
 
-Scrub = Callable[[str], str]
+Redact = Callable[[str], str]
 
 
-def _in_text(scrub: Scrub, text: str) -> str:
-    return scrub(text)
+def _redact_alert(redact: Redact, message: str) -> str:
+    """Spare the command at the end of an alert, which must still name the right key."""
+    problem, separator, command = message.rpartition(": decklog ")
+    return redact(problem) + separator + command if separator else redact(message)
 
 
-def _before_command(scrub: Scrub, message: str) -> str:
-    """An alert ends with the command that settles it, which must go on naming the right key."""
-    problem, mark, command = message.rpartition(": decklog ")
-    return scrub(problem) + mark + command if mark else scrub(message)
-
-
-def _in_field(position: int, scrub: Scrub, encoded: str) -> str:
-    """One field of each entry of a JSON list. The others stay, since a denial is known by its arguments."""
+def _redact_field(position: int, redact: Redact, encoded: str) -> str:
+    """Redact only one field of each entry in a JSON list, since a denial is matched by its arguments."""
     entries = json.loads(encoded)
-    scrubbed = [[*each[:position], each[position] and scrub(each[position]), *each[position + 1 :]] for each in entries]
-    return encoded if scrubbed == entries else json.dumps(scrubbed, ensure_ascii=False)
+    redacted = [
+        [*each[:position], each[position] and redact(each[position]), *each[position + 1 :]] for each in entries
+    ]
+    return encoded if redacted == entries else json.dumps(redacted, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
-class Place:
+class CopyColumn:
     table: str
     column: str
     condition: str = "TRUE"
-    retold: bool = False
-    """Whether an agent writes here in its own words, so that a rewording counts as a copy."""
-    apply: Callable[[Scrub, str], str] = _in_text
+    paraphrased: bool = False
+    """An agent writes here in its own words, so a paraphrase counts as a copy."""
+    apply: Callable[[Redact, str], str] = operator.call
 
     @property
-    def filled(self) -> str:
+    def where(self) -> str:
         return f"scope = ? AND {self.column} IS NOT NULL AND {self.condition}"
 
 
 _MEMORIES, _NOTES = "decklog_memories", "decklog_notes"
 
-PLACES = (
-    Place(_MEMORIES, "text", "kind = 'summary'", retold=True),
-    Place(_MEMORIES, "text", "kind <> 'summary' AND run IS NOT NULL"),  # These were made from notes.
-    Place(_NOTES, "text", retold=True),
-    Place("decklog_events", "reason"),
-    Place("decklog_runs", "reason"),
-    Place("decklog_runs", "error"),
-    Place("decklog_runs", "errors", apply=partial(_in_field, 2)),
-    Place("decklog_effects", "reason"),
-    Place("decklog_effects", "error"),
-    Place("decklog_effects", "denials", "denials <> '[]'", apply=partial(_in_field, 1)),
-    Place("decklog_alerts", "message", apply=_before_command),
-    Place("decklog_said", "dismissed"),
-    Place("decklog_briefs", "text"),
-    Place("decklog_briefs", "gaps", "gap_count > 0", apply=partial(_in_field, 2)),
+COPY_COLUMNS = (
+    CopyColumn(_MEMORIES, "text", "kind = 'summary'", paraphrased=True),
+    CopyColumn(_MEMORIES, "text", "kind <> 'summary' AND run IS NOT NULL"),  # These were made from notes.
+    CopyColumn(_NOTES, "text", paraphrased=True),
+    CopyColumn("decklog_events", "reason"),
+    CopyColumn("decklog_runs", "reason"),
+    CopyColumn("decklog_runs", "error"),
+    CopyColumn("decklog_runs", "errors", apply=partial(_redact_field, 2)),
+    CopyColumn("decklog_effects", "reason"),
+    CopyColumn("decklog_effects", "error"),
+    CopyColumn("decklog_effects", "denials", "denials <> '[]'", apply=partial(_redact_field, 1)),
+    CopyColumn("decklog_alerts", "message", apply=_redact_alert),
+    CopyColumn("decklog_said", "dismissed"),
+    CopyColumn("decklog_briefs", "text"),
+    CopyColumn("decklog_briefs", "gaps", "gap_count > 0", apply=partial(_redact_field, 2)),
 )
 
-# Enough of a row to tell what showed it, and whether it stands under a key of its own.
-_DESCRIBED_BY = {_MEMORIES: "id, key, kind", _NOTES: "run, key, kind"}
+# These identify a row in briefs, and show whether it has its own key.
+_IDENTITY_COLUMNS = {_MEMORIES: "id, key, kind", _NOTES: "run, key, kind"}
 
 
 @dataclass
-class Shown:
-    """What no past brief may go on showing."""
+class BriefRefs:
+    """Past briefs that refer to any of these are blanked."""
 
-    ids: set[str] = field(default_factory=set)
-    """Of memories."""
+    memory_ids: set[str] = field(default_factory=set)
     keys: set[str] = field(default_factory=set)
     runs: set[tuple[str, str]] = field(default_factory=set)
-    """The scope and key of each run whose notes held the text."""
+    """Each is the scope id and key of a run whose notes held the text."""
 
 
-def family(database: Database, owner: Address) -> list[Address]:
-    """The owner's scope and those below it."""
+def list_family(database: Database, owner: Address) -> list[Address]:
+    """Return the owner's scope and those below it."""
     return [scope for scope in database.read(lambda tx: scopes.list_scopes(tx, owner.agent)) if owner in scope.lineage]
 
 
-def remove_quotes(
-    database: Database, owner: Address, sought: Sought, shown: Shown, *, sparing: Collection[str] = ()
+def redact_copies(
+    database: Database, owner: Address, erased: ErasedTexts, refs: BriefRefs, *, exempt: Collection[str] = ()
 ) -> None:
-    """Take the quotes out of the owner's family, and blank the briefs that showed any.
+    """Redact the quotes in the owner's scope and below, and blank the briefs that showed any.
 
-    The memories in `shown` are left for the caller to delete. `sparing` holds texts that are known to be no copies.
+    The caller deletes the memories in `refs`. The texts in `exempt` are known not to be copies.
     """
-    scrubber, originals = _Scrubber(sought, sparing), set(shown.ids)
-    found: list[tuple[Address, Place, list[int]]] = []
-    for scope in family(database, owner):
-        for place in PLACES:
-            pages = batches.pages(database, _columns(place), place.table, place.filled, scope.id)
-            rows = [row for page in pages for row in page if scrubber.outcome(place, row) != row[1]]
-            if place.table == _MEMORIES:
+    redactor, originals = _Redactor(erased, exempt), set(refs.memory_ids)
+    found: list[tuple[Address, CopyColumn, list[int]]] = []
+    for scope in list_family(database, owner):
+        for target in COPY_COLUMNS:
+            pages = batches.pages(database, _select_list(target), target.table, target.where, scope.id)
+            rows = [row for page in pages for row in page if redactor.redact_row(target, row) != row[1]]
+            if target.table == _MEMORIES:
                 rows = [row for row in rows if row[2] not in originals]
-                shown.ids.update(row[2] for row in rows)
-            elif place.table == _NOTES:
-                shown.runs.update((scope.id, row[2]) for row in rows)
-            found.append((scope, place, [row[0] for row in rows]))
-    blank_briefs(database, owner, shown)  # First, since a second try would no longer find what led to them.
-    found.sort(key=lambda each: each[1].table == _NOTES)  # Last, since a note may be the only original.
-    for scope, place, seqs in found:
+                refs.memory_ids.update(row[2] for row in rows)
+            elif target.table == _NOTES:
+                refs.runs.update((scope.id, row[2]) for row in rows)
+            found.append((scope, target, [row[0] for row in rows]))
+    blank_briefs(database, owner, refs)  # After the redaction, a retry could not find these briefs.
+    found.sort(key=lambda each: each[1].table == _NOTES)  # Notes go last, since one may be the only original.
+    for scope, target, seqs in found:
         for batch in batches.in_batches(seqs):
-            batches.write(database, partial(_rewrite, scrubber, scope, place, batch))
+            batches.write(database, partial(_redact_batch, redactor, scope, target, batch))
 
 
-def blank_briefs(database: Database, owner: Address, shown: Shown, *, sparing: Collection[str] = ()) -> None:
-    """Any agent may name another in `reads`, so every scope that could have seen the owner's memory is searched."""
+def blank_briefs(database: Database, owner: Address, refs: BriefRefs, *, exempt: Collection[str] = ()) -> None:
+    """Search every scope that could have seen the owner's memory, since any agent may name another in `reads`."""
     for scope in database.read(scopes.list_scopes):
-        if owner.subject in (None, scope.subject) and scope.id not in sparing:
-            keys = shown.keys if owner in scope.lineage else set()
+        if owner.subject in (None, scope.subject) and scope.id not in exempt:
+            keys = refs.keys if owner in scope.lineage else set()
             columns = "run, shown, gaps, text IS NOT NULL"
             for page in batches.pages(database, columns, "decklog_briefs", "scope = ?", scope.id):
                 blanked = []
                 for seq, run, ids, encoded, has_text in page:
                     gaps = json.loads(encoded)
-                    kept = [gap for gap in gaps if gap[1] not in keys and gap[1] not in shown.ids]
-                    showed = (scope.id, run) in shown.runs or not shown.ids.isdisjoint(json.loads(ids))
+                    kept = [gap for gap in gaps if gap[1] not in keys and gap[1] not in refs.memory_ids]
+                    showed = (scope.id, run) in refs.runs or not refs.memory_ids.isdisjoint(json.loads(ids))
                     if kept != gaps or (has_text and showed):
                         blanked.append((json.dumps(kept, ensure_ascii=False), seq, scope.id))
                 if blanked:
-                    batches.write(database, partial(_blank, blanked))
+                    batches.write(database, partial(_blank_batch, blanked))
 
 
-class _Scrubber:
-    def __init__(self, sought: Sought, sparing: Collection[str]) -> None:
-        self._sought = sought
-        self._retold = sought.retold.removed_from
+class _Redactor:
+    def __init__(self, erased: ErasedTexts, exempt: Collection[str]) -> None:
+        self._erased = erased
         # Every event of a run repeats its reason.
-        self._exact = lru_cache(maxsize=256)(lambda text: text if text in sparing else sought.exact.removed_from(text))
+        self._exact = lru_cache(maxsize=256)(lambda text: text if text in exempt else erased.exact.redact(text))
 
-    def outcome(self, place: Place, row: Row) -> str | None:
-        """What the row's text becomes. `None` for a note or a memory that is nothing but a copy, and so is deleted."""
+    def redact_row(self, target: CopyColumn, row: Row) -> str | None:
+        """Return the row's new text, or `None` if it is a mere copy that should be deleted."""
         text: str = row[1]
-        scrubbed = place.apply(self._retold if place.retold else self._exact, text)
-        if place.table not in _DESCRIBED_BY or row[4] == "summary":
-            return scrubbed
-        if text not in self._sought.whole and (scrubbed == text or not quotes.is_nothing_but_erased(scrubbed)):
-            return scrubbed
+        redacted = target.apply(self._erased.paraphrased.redact if target.paraphrased else self._exact, text)
+        if target.table not in _IDENTITY_COLUMNS or row[4] == "summary":
+            return redacted
+        if text not in self._erased.texts and (redacted == text or not quotes.is_fully_redacted(redacted)):
+            return redacted
         # Two keys can have the same short value, such as a city, without one being a copy of the other.
-        has_its_own_key = row[3] is not None and row[3] not in self._sought.keys
-        return text if has_its_own_key and len(text) <= quotes.TOO_SHORT_TO_OWN else None
+        has_its_own_key = row[3] is not None and row[3] not in self._erased.keys
+        return text if has_its_own_key and len(text) <= quotes.SHORT_TEXT_LENGTH else None
 
 
-def _columns(place: Place) -> str:
-    return ", ".join(filter(None, [place.column, _DESCRIBED_BY.get(place.table)]))
-
-
-def _blank(rows: list[tuple[str, int, str]], tx: Transaction) -> None:
-    for row in rows:
-        tx.execute("UPDATE decklog_briefs SET text = NULL, shown = '[]', gaps = ? WHERE seq = ? AND scope = ?", *row)
-
-
-def _rewrite(scrubber: _Scrubber, scope: Address, place: Place, seqs: list[int], tx: Transaction) -> None:
-    """The rows are read again under the lock, since an effect may have had another denial by now."""
+def _redact_batch(redactor: _Redactor, scope: Address, target: CopyColumn, seqs: list[int], tx: Transaction) -> None:
+    """Read the rows again under the lock, since an effect may have gained a denial."""
     tx.lock_scope(scope.id)
-    query = f"SELECT seq, {_columns(place)} FROM {place.table} WHERE {batches.among(seqs, place.filled)}"
-    rewritten, emptied = [], []
+    query = f"SELECT seq, {_select_list(target)} FROM {target.table} WHERE {batches.among(seqs, target.where)}"
+    rewritten, mere_copies = [], []
     for row in tx.all(query, scope.id):
-        if (text := scrubber.outcome(place, row)) is None:
-            emptied.append(row)
+        if (text := redactor.redact_row(target, row)) is None:
+            mere_copies.append(row)
         elif text != row[1]:
-            tx.execute(f"UPDATE {place.table} SET {place.column} = ? WHERE seq = ?", text, row[0])
+            tx.execute(f"UPDATE {target.table} SET {target.column} = ? WHERE seq = ?", text, row[0])
             rewritten.append(row[0])
-    gone = [row[0] for row in emptied]
-    if place.table == _NOTES:
-        tx.execute(f"DELETE FROM {_NOTES} WHERE seq IN ({index.numbers(gone)})")
-    elif place.table == _MEMORIES:
-        deleting.delete_memories(tx, scope, "TRUE", seqs=gone)
-        for row in emptied:
+    deleted = [row[0] for row in mere_copies]
+    if target.table == _NOTES:
+        tx.execute(f"DELETE FROM {_NOTES} WHERE seq IN ({index.numbers(deleted)})")
+    elif target.table == _MEMORIES:
+        deleting.delete_memories(tx, scope, "TRUE", seqs=deleted)
+        for row in mere_copies:
             events.record(tx, scope, "memory.erased", row[2], cause="copy")
-        _index_again(tx, scope, rewritten)
+        _reindex(tx, scope, rewritten)
 
 
-def _index_again(tx: Transaction, scope: Address, seqs: list[int]) -> None:
+def _reindex(tx: Transaction, scope: Address, seqs: list[int]) -> None:
     index.erase(tx, recall.CORPUS, scope, seqs)
     if live := recall.CORPUS.read(tx, scope, f"seq IN ({index.numbers(seqs)})"):
         index.add(tx, recall.CORPUS, scope, {seq: index.prepare(document) for seq, document in live})
+
+
+def _select_list(target: CopyColumn) -> str:
+    return ", ".join(filter(None, [target.column, _IDENTITY_COLUMNS.get(target.table)]))
+
+
+def _blank_batch(rows: list[tuple[str, int, str]], tx: Transaction) -> None:
+    for row in rows:
+        tx.execute("UPDATE decklog_briefs SET text = NULL, shown = '[]', gaps = ? WHERE seq = ? AND scope = ?", *row)

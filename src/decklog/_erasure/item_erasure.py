@@ -1,9 +1,10 @@
-"""Erasing one memory, conversation or message. Its copies go first, so that a second try still knows what to find."""
+"""Erases one memory, conversation or message. Its copies go first, so that a retry can still find them."""
 
 from functools import partial
 
-from decklog._erasure import copies, deleting
-from decklog._erasure.quotes import Sought
+from decklog._core import Core
+from decklog._erasure import compaction, copies, deleting
+from decklog._erasure.quotes import ErasedTexts
 from decklog._history import sessions
 from decklog._memory import memories, version_chains
 from decklog._memory.memories import MemoryRow, Selector
@@ -14,85 +15,90 @@ from decklog._trail import events
 from decklog.errors import NotFound
 
 
-def memory(database: Database, scope: Address, named: Selector, reason: str | None) -> int:
-    """Erase the scope's own memories that are named, with their copies, and return how many were named."""
-    found = database.read(lambda tx: _memories(tx, scope, named))
-    notes = _notes(database, scope, named, found)
-    if not found and not notes:
-        raise _not_found(scope, str(named))
-    ids = [version.id for version in found]
-    keys = {named.name} if named.about is None else set()
-    shown = copies.Shown(set(ids), keys, {(scope.id, run) for _, run, *_ in notes})
-    texts = {(version.text, version.trusted) for version in found} | {(note[3], bool(note[4])) for note in notes}
-    trusted, untrusted = ({text for text, is_trusted in texts if is_trusted == wanted} for wanted in (True, False))
-    earlier = set() if trusted or notes else _reasons_before(database, scope, set(ids))
-    sought = Sought.of_memories(trusted, untrusted, {version.key for version in found})
-    copies.remove_quotes(database, scope, sought, shown, sparing=earlier)
-    _blank_reasons(database, scope, set(ids))
-    for batch in batches.in_batches(notes):
-        batches.write(database, partial(_delete_notes, scope, batch))
-    # The one that was named goes last, so that a second try still finds the other versions through it.
-    for some in batches.in_batches(sorted(ids, key=lambda memory_id: memory_id == named.name)):
-        batches.write(database, partial(_delete_memories, scope, some, reason))
-    copies.blank_briefs(database, scope, shown)  # One may have been recorded meanwhile.
-    return len(ids)
+def erase_memory(core: Core, scope: Address, selector: Selector, reason: str | None) -> int:
+    """Erase the scope's own matching memories with their copies, and return how many matched."""
+    database = core.database
+    with compaction.clearing_traces(core):
+        found = database.read(lambda tx: _find_memories(tx, scope, selector))
+        notes = _find_notes(database, scope, selector, found)
+        if not found and not notes:
+            raise _not_found(scope, str(selector))
+        ids = [version.id for version in found]
+        keys = {selector.name} if selector.about is None else set()
+        refs = copies.BriefRefs(set(ids), keys, {(scope.id, run) for _, run, *_ in notes})
+        texts = {(version.text, version.trusted) for version in found} | {(note[3], bool(note[4])) for note in notes}
+        trusted, untrusted = ({text for text, is_trusted in texts if is_trusted == wanted} for wanted in (True, False))
+        earlier = set() if trusted or notes else _earlier_reasons(database, scope, set(ids))
+        erased = ErasedTexts.from_memories(trusted, untrusted, {version.key for version in found})
+        copies.redact_copies(database, scope, erased, refs, exempt=earlier)
+        _blank_reasons(database, scope, set(ids))
+        for batch in batches.in_batches(notes):
+            batches.write(database, partial(_delete_notes, scope, batch))
+        # The selected version goes last, so that a retry still finds the others through it.
+        for id_batch in batches.in_batches(sorted(ids, key=lambda memory_id: memory_id == selector.name)):
+            batches.write(database, partial(_delete_memories, scope, id_batch, reason))
+        copies.blank_briefs(database, scope, refs)  # A brief may have been recorded meanwhile.
+        return len(ids)
 
 
-def history(database: Database, scope: Address, conversation: str, message_id: str | None, reason: str | None) -> int:
-    condition, params = "conversation = ?", [conversation]
-    if message_id is not None:
-        condition, params = "conversation = ? AND id = ?", [conversation, message_id]
-    pages = batches.pages(database, "text", "decklog_messages", f"scope = ? AND {condition}", scope.id, *params)
-    texts = {seq: text for page in pages for seq, text in page}
-    # A framework's session may hold items, such as tool calls, and yet no message.
-    has_items = message_id is None and database.read(lambda tx: sessions.read(tx, scope, conversation, 1))
-    if not texts and not has_items:
-        part = "" if message_id is None else f"message {message_id!r} in "
-        raise _not_found(scope, f"{part}conversation {conversation!r}")
-    copies.remove_quotes(database, scope, Sought.of_messages(texts.values()), copies.Shown())
-    query = "SELECT messages FROM decklog_conversations WHERE scope = ? AND id = ?"
-    if message_id is None or database.read(lambda tx: tx.value(query, scope.id, conversation)) == 1:
-        _delete_trail_of(database, scope, conversation)
+def erase_history(core: Core, scope: Address, conversation: str, message_id: str | None, reason: str | None) -> int:
+    """Erase a conversation or one of its messages, with their copies, and count the messages."""
+    database = core.database
+    with compaction.clearing_traces(core):
+        condition, params = "conversation = ?", [conversation]
+        if message_id is not None:
+            condition, params = "conversation = ? AND id = ?", [conversation, message_id]
+        pages = batches.pages(database, "text", "decklog_messages", f"scope = ? AND {condition}", scope.id, *params)
+        texts = {seq: text for page in pages for seq, text in page}
+        # A framework's session may hold items, such as tool calls, and yet no message.
+        has_items = message_id is None and database.read(lambda tx: sessions.read(tx, scope, conversation, 1))
+        if not texts and not has_items:
+            part = "" if message_id is None else f"message {message_id!r} in "
+            raise _not_found(scope, f"{part}conversation {conversation!r}")
+        copies.redact_copies(database, scope, ErasedTexts.from_messages(texts.values()), copies.BriefRefs())
+        query = "SELECT messages FROM decklog_conversations WHERE scope = ? AND id = ?"
+        if message_id is None or database.read(lambda tx: tx.value(query, scope.id, conversation)) == 1:
+            _delete_conversation_events(database, scope, conversation)
 
-    def delete(seqs: list[int], tx: Transaction) -> None:
-        if count := deleting.delete_messages(tx, scope, condition, *params, seqs=seqs):
-            events.record(tx, scope, "history.erased", None, reason=reason, messages=count)
+        def delete(seqs: list[int], tx: Transaction) -> None:
+            if count := deleting.delete_messages(tx, scope, condition, *params, seqs=seqs):
+                events.record(tx, scope, "history.erased", None, reason=reason, messages=count)
 
-    if has_items:  # First, or each batch of messages would look through all the items.
-        batches.write(database, lambda tx: sessions.clear(tx, scope, conversation))
-    for batch in batches.in_batches(texts):
-        batches.write(database, partial(delete, batch))
-    return len(texts)
+        if has_items:  # Otherwise each batch of messages would scan all the items.
+            batches.write(database, lambda tx: sessions.clear(tx, scope, conversation))
+        for batch in batches.in_batches(texts):
+            batches.write(database, partial(delete, batch))
+        return len(texts)
 
 
-def _memories(tx: Transaction, scope: Address, named: Selector) -> list[MemoryRow]:
-    found = memories.own(tx, scope, f"{named.column} = ?", named.name)
-    if named.about is not None:
-        found = [memory for memory in found if memory.about == named.about]
-    if named.column == "id" and found:
+def _find_memories(tx: Transaction, scope: Address, selector: Selector) -> list[MemoryRow]:
+    found = memories.own(tx, scope, f"{selector.column} = ?", selector.name)
+    if selector.about is not None:
+        found = [memory for memory in found if memory.about == selector.about]
+    if selector.column == "id" and found:
         found = version_chains.saying_the_same(tx, found[0])
-    return version_chains.versions_of(tx, scope, found) if named.versions else found
+    return version_chains.versions_of(tx, scope, found) if selector.versions else found
 
 
-def _notes(database: Database, scope: Address, named: Selector, found: list[MemoryRow]) -> list[Row]:
-    """The notes that are, or would become, one of these memories. A note has no `about`."""
+def _find_notes(database: Database, scope: Address, selector: Selector, found: list[MemoryRow]) -> list[Row]:
+    """Find the notes that are, or would become, one of these memories. A note has no `about`."""
     wordings = {(memory.key, memory.text) for memory in found}
-    keys = {memory.key for memory in found if named.versions and memory.about is None and memory.kind != "belief"}
-    if named.column == "key" and named.about is None:
-        keys.add(named.name)
+    keys = {memory.key for memory in found if selector.versions and memory.about is None and memory.kind != "belief"}
+    if selector.column == "key" and selector.about is None:
+        keys.add(selector.name)
     keys.discard(None)
     pages = batches.pages(database, "run, key, text, trusted", "decklog_notes", "scope = ?", scope.id)
     return [note for page in pages for note in page if note[2] in keys or note[2:4] in wordings]
 
 
-def _reasons_before(database: Database, scope: Address, ids: set[str]) -> set[str]:
-    """The reasons that were given before the first of these memories arrived, and so cannot quote it."""
+def _earlier_reasons(database: Database, scope: Address, ids: set[str]) -> set[str]:
+    """Return the reasons that predate these memories, and so cannot quote them."""
     condition = "scope = ? AND kind IN ('memory.remembered', 'memory.backdated')"
     pages = batches.pages(database, "key", "decklog_events", condition, scope.id)
-    arrival = min((seq for page in pages for seq, key in page if key in ids), default=0)
+    first_seq = min((seq for page in pages for seq, key in page if key in ids), default=0)
     query = "SELECT DISTINCT reason FROM decklog_events WHERE scope = ? AND seq < ? AND reason IS NOT NULL"
-    family = copies.family(database, scope)
-    return database.read(lambda tx: {reason for each in family for (reason,) in tx.all(query, each.id, arrival)})
+    family = copies.list_family(database, scope)
+    return database.read(lambda tx: {reason for each in family for (reason,) in tx.all(query, each.id, first_seq)})
 
 
 def _blank_reasons(database: Database, scope: Address, ids: set[str]) -> None:
@@ -100,12 +106,12 @@ def _blank_reasons(database: Database, scope: Address, ids: set[str]) -> None:
     condition = "scope = ? AND kind LIKE ? AND reason IS NOT NULL"
     pages = batches.pages(database, "key, at, reason", "decklog_events", condition, scope.id, "memory.%")
     trail = [event for page in pages for event in page]
-    given = {(at, reason) for _, key, at, reason in trail if key in ids}
+    erased_reasons = {(at, reason) for _, key, at, reason in trail if key in ids}
 
     def blank(seqs: list[int], tx: Transaction) -> None:
         tx.execute(f"UPDATE decklog_events SET reason = NULL WHERE {batches.among(seqs, 'scope = ?')}", scope.id)
 
-    for batch in batches.in_batches(seq for seq, _, at, reason in trail if (at, reason) in given):
+    for batch in batches.in_batches(seq for seq, _, at, reason in trail if (at, reason) in erased_reasons):
         batches.write(database, partial(blank, batch))
 
 
@@ -121,8 +127,8 @@ def _delete_memories(scope: Address, ids: list[str], reason: str | None, tx: Tra
             events.record(tx, scope, "memory.erased", memory_id, reason=reason)
 
 
-def _delete_trail_of(database: Database, scope: Address, conversation: str) -> None:
-    """Its events hold its name, which is often a title or a person's."""
+def _delete_conversation_events(database: Database, scope: Address, conversation: str) -> None:
+    """The events hold the conversation's name, which is often a title or a person's name."""
     condition = "scope = ? AND kind = 'history.appended' AND key = ?"
 
     def delete(seqs: list[int], tx: Transaction) -> None:

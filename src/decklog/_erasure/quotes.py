@@ -1,4 +1,4 @@
-"""Finding erased texts where other texts quote them, and telling a quotation from a coincidence."""
+"""Finds where other texts quote an erased text, and tells a quotation from a coincidence."""
 
 import json
 import re
@@ -12,19 +12,19 @@ from decklog._memory.summaries import SENTENCE_BREAK
 from decklog._search import analyser
 
 ERASED = "[erased]"
-TOO_SHORT_TO_OWN = 15
-"""In characters. "Thanks" or "see you" in a note is no copy of anyone's message."""
+SHORT_TEXT_LENGTH = 15
+"""Up to this many characters, a match such as "see you" is a coincidence."""
 
-_PREFIX = 16  # Quotes are looked up by this many characters, so that their number hardly adds to the cost.
-_FEW_PREFIXES = 64  # Up to here, one search of a text for each is faster than one look-up for each of its words.
-_SHORTEST_CUT = 24  # Characters. A quotation that was cut shorter than this could be the start of anything.
+_PREFIX_LENGTH = 16  # Quotes are looked up by this many characters, so that their number hardly adds to the cost.
+_FEW_PREFIXES = 64  # Up to this many, searching for each prefix beats looking up every word.
+_MIN_TRUNCATED_LENGTH = 24  # A quotation truncated to fewer characters could be anything.
 _WORD_START = re.compile(r"(?<![a-z0-9])\S|[^\sa-z0-9]")
-_CUT = re.compile(r'…|" \(cut short\)')  # How errors and briefs end a text that was too long.
+_TRUNCATION_MARK = re.compile(r'…|" \(cut short\)')  # Errors and briefs end a truncated text this way.
 _QUOTATION_MARKS = frozenset("\"'`“”„‘’«»「」\\")
 
 _PHRASE_WORDS = 3
 _PLAIN_WORD = re.compile(r"[^\W\d_]{1,15}|\d{1,3}")
-_WORDS_OF_DECISIONS = """
+_DECISION_WORDS = """
     accept account active allow amount approval approve block cancel cancelled charge check close complete confirm
     correct customer decline delay deliver deny denied done duplicate error eur expire fail false finish fraud hold
     invoice late limit manager open order paid pay payment pending policy ready refund refuse reject request resolve
@@ -33,113 +33,114 @@ _WORDS_OF_DECISIONS = """
 """
 
 
-class Quotes:
-    def __init__(self, texts: Iterable[str], *, reworded: Iterable[str] = (), marked: Iterable[str] = ()) -> None:
-        """`texts` count wherever they stand word for word, and `marked` only between quotation marks.
+class QuoteMatcher:
+    def __init__(self, texts: Iterable[str], *, reworded: Iterable[str] = (), quoted_only: Iterable[str] = ()) -> None:
+        """Match `texts` anywhere, and `quoted_only` only between quotation marks.
 
-        A sentence that has all the words of one of `reworded` counts as a whole.
+        A sentence with all the words of a `reworded` text matches as a whole.
         """
         anywhere = {spelling for text in texts for spelling in _spellings(text)}
-        self._marked = {spelling for text in marked for spelling in _spellings(text)} - anywhere
-        self._in_order = sorted(anywhere)
+        self._quoted_only = {spelling for text in quoted_only for spelling in _spellings(text)} - anywhere
+        self._sorted_quotes = sorted(anywhere)
         self._by_prefix: dict[int, dict[str, dict[int, set[str]]]] = {}
-        for quote in anywhere | self._marked:
-            prefix = quote[:_PREFIX]
+        for quote in anywhere | self._quoted_only:
+            prefix = quote[:_PREFIX_LENGTH]
             by_length = self._by_prefix.setdefault(len(prefix), {}).setdefault(prefix, {})
             by_length.setdefault(len(quote), set()).add(quote)
         self._prefixes = [prefix for prefixes in self._by_prefix.values() for prefix in prefixes]
-        meanings = {meaning for text in reworded if len(meaning := frozenset(analyser.query_terms(text))) > 1}
-        uses = Counter(term for meaning in meanings for term in meaning)
-        self._meanings: dict[str, list[frozenset[str]]] = {}
-        for meaning in meanings:  # Each under its rarest term, so that a sentence is compared with few of them.
-            self._meanings.setdefault(min(meaning, key=uses.__getitem__), []).append(meaning)
+        term_sets = {term_set for text in reworded if len(term_set := frozenset(analyser.query_terms(text))) > 1}
+        uses = Counter(term for term_set in term_sets for term in term_set)
+        self._term_sets: dict[str, list[frozenset[str]]] = {}
+        for term_set in term_sets:  # Filing each under its rarest term keeps comparisons few.
+            self._term_sets.setdefault(min(term_set, key=uses.__getitem__), []).append(term_set)
 
-    def removed_from(self, text: str) -> str:
-        text = self._without_exact(text)
-        if not self._meanings:
+    def redact(self, text: str) -> str:
+        text = self._redact_verbatim(text)
+        if not self._term_sets:
             return text
-        return "".join(ERASED if self._restates(part) else part for part in re.split(SENTENCE_BREAK, text))
+        return "".join(ERASED if self._is_paraphrase(part) else part for part in re.split(SENTENCE_BREAK, text))
 
-    def _without_exact(self, text: str) -> str:
-        folded, kept, copied = _folded(text), [], 0
+    def _redact_verbatim(self, text: str) -> str:
+        folded, kept, copied = _fold_case(text), [], 0
         if len(self._prefixes) <= _FEW_PREFIXES and not any(prefix in folded for prefix in self._prefixes):
             return text
-        cuts = [cut.start() for cut in _CUT.finditer(folded)]
+        cuts = [cut.start() for cut in _TRUNCATION_MARK.finditer(folded)]
         for word in _WORD_START.finditer(folded):
             start = word.start()
-            if start >= copied and (length := max(self._longest_at(folded, start), self._cut_at(folded, start, cuts))):
+            if start >= copied and (
+                length := max(self._match_length(folded, start), self._truncated_match_length(folded, start, cuts))
+            ):
                 kept += [text[copied:start], ERASED]
                 copied = start + length
         return "".join([*kept, text[copied:]])
 
-    def _longest_at(self, text: str, start: int) -> int:
+    def _match_length(self, text: str, start: int) -> int:
         longest = 0
         for size, prefixes in self._by_prefix.items():
             for length, quotes in prefixes.get(text[start : start + size], {}).items():
                 end = start + length
-                if length > longest and text[start:end] in quotes and self._stands_as_a_quote(text, start, end):
+                if length > longest and text[start:end] in quotes and self._is_delimited(text, start, end):
                     longest = length
         return longest
 
-    def _stands_as_a_quote(self, text: str, start: int, end: int) -> bool:
-        if text[start:end] in self._marked:
+    def _is_delimited(self, text: str, start: int, end: int) -> bool:
+        if text[start:end] in self._quoted_only:
             return {text[start - 1 : start], text[end : end + 4].lstrip(".!?")[:1]} <= _QUOTATION_MARKS
         return not _splits_a_word(text[end - 1 : end + 1])
 
-    def _cut_at(self, text: str, start: int, cuts: list[int]) -> int:
-        """The length of a quotation that begins here and breaks off at the next cut."""
-        if not cuts or text[start : start + _PREFIX] not in self._by_prefix.get(_PREFIX, ()):
+    def _truncated_match_length(self, text: str, start: int, cuts: list[int]) -> int:
+        """Return the length of a truncated quotation that begins at `start`, or 0."""
+        if not cuts or text[start : start + _PREFIX_LENGTH] not in self._by_prefix.get(_PREFIX_LENGTH, ()):
             return 0
-        if (place := bisect_left(cuts, start + _SHORTEST_CUT)) == len(cuts):
+        if (position := bisect_left(cuts, start + _MIN_TRUNCATED_LENGTH)) == len(cuts):
             return 0
-        part = text[start : cuts[place]]
-        nearest = bisect_left(self._in_order, part)
-        return len(part) if nearest < len(self._in_order) and self._in_order[nearest].startswith(part) else 0
+        part = text[start : cuts[position]]
+        nearest = bisect_left(self._sorted_quotes, part)
+        return len(part) if nearest < len(self._sorted_quotes) and self._sorted_quotes[nearest].startswith(part) else 0
 
-    def _restates(self, sentence: str) -> bool:
+    def _is_paraphrase(self, sentence: str) -> bool:
         terms = frozenset(analyser.query_terms(sentence))
-        return any(meaning <= terms for term in terms for meaning in self._meanings.get(term, ()))
+        return any(term_set <= terms for term in terms for term_set in self._term_sets.get(term, ()))
 
 
 @dataclass(frozen=True)
-class Sought:
-    """What counts as a copy of the erased texts, which depends on who may have written the text that is searched."""
+class ErasedTexts:
+    """What counts as a copy depends on who wrote the text being searched."""
 
-    retold: Quotes
-    """In notes and summaries, where an agent puts what it was told into its own words."""
-    exact: Quotes
-    """Everywhere else, where a person may have said something alike without ever seeing the erased text."""
-    whole: Collection[str] = ()
-    """The texts of erased memories, however short."""
+    paraphrased: QuoteMatcher
+    """This applies to notes and summaries, which an agent writes in its own words."""
+    exact: QuoteMatcher
+    """This applies elsewhere, where similar wording may be a coincidence."""
+    texts: Collection[str] = ()
     keys: Collection[str | None] = ()
-    """The keys that they had."""
+    """These are the erased memories' texts, however short, and their keys."""
 
     @classmethod
-    def of_memories(cls, trusted: set[str], untrusted: set[str], keys: set[str | None]) -> "Sought":
-        """Anyone can plant an untrusted text, so it takes more for one of those to count as quoted."""
-        telling = {text for text in trusted | untrusted if _is_telling(text)}
+    def from_memories(cls, trusted: set[str], untrusted: set[str], keys: set[str | None]) -> "ErasedTexts":
+        """Anyone can plant an untrusted text, so those are matched more strictly."""
+        distinctive = {text for text in trusted | untrusted if _is_distinctive(text)}
         common = {text for text in trusted if _is_phrase(text) and _has_only_common_words(text)}
-        phrases = telling & (common | {text for text in untrusted - trusted if _is_phrase(text)})
-        retold = Quotes(telling, reworded=(telling & trusted) - phrases)
-        return cls(retold, Quotes(telling - phrases, marked=phrases), trusted | untrusted, keys)
+        phrases = distinctive & (common | {text for text in untrusted - trusted if _is_phrase(text)})
+        paraphrased = QuoteMatcher(distinctive, reworded=(distinctive & trusted) - phrases)
+        return cls(paraphrased, QuoteMatcher(distinctive - phrases, quoted_only=phrases), trusted | untrusted, keys)
 
     @classmethod
-    def of_messages(cls, texts: Iterable[str]) -> "Sought":
-        quotes = Quotes(text for text in texts if len(text) > TOO_SHORT_TO_OWN)
+    def from_messages(cls, texts: Iterable[str]) -> "ErasedTexts":
+        quotes = QuoteMatcher(text for text in texts if len(text) > SHORT_TEXT_LENGTH)
         return cls(quotes, quotes)
 
 
-def is_nothing_but_erased(text: str) -> bool:
+def is_fully_redacted(text: str) -> bool:
     return ERASED in text and not any(map(str.isalnum, text.replace(ERASED, "")))
 
 
-def _is_telling(text: str) -> bool:
-    """A short name or number is. A bare "no" is not, and cutting it out of a note would reverse what that says."""
-    return len(text) > TOO_SHORT_TO_OWN or bool(analyser.terms(text))
+def _is_distinctive(text: str) -> bool:
+    """Accept a short name or number, but not a bare "no", whose removal would reverse a note."""
+    return len(text) > SHORT_TEXT_LENGTH or bool(analyser.terms(text))
 
 
 def _is_phrase(text: str) -> bool:
-    """Whether it is a few plain words, or small numbers, which identify nobody."""
+    """A phrase is a few plain words or small numbers, which identify nobody."""
     words = text.strip().rstrip(".!?").split()
     return len(words) <= _PHRASE_WORDS and all(_PLAIN_WORD.fullmatch(word) for word in words)
 
@@ -150,19 +151,19 @@ def _has_only_common_words(text: str) -> bool:
 
 @cache
 def _common_terms() -> frozenset[str]:
-    return analyser.everyday_terms().union(analyser.terms(_WORDS_OF_DECISIONS))
+    return analyser.everyday_terms().union(analyser.terms(_DECISION_WORDS))
 
 
 def _spellings(text: str) -> set[str]:
-    """The text as it is, as JSON or an exception's message spells it, and as a brief then quotes any of those."""
+    """Return the text as it is, as JSON or `repr` escapes it, and as a brief quotes those."""
     text = text.strip().rstrip(".!?。！？")
-    first = {text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1], repr(text)[1:-1]}
-    quoted = {json.dumps(spelling, ensure_ascii=False)[1:-1] for spelling in first}
-    return {_folded(spelling) for spelling in first | quoted if spelling}
+    escaped = {text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1], repr(text)[1:-1]}
+    quoted = {json.dumps(spelling, ensure_ascii=False)[1:-1] for spelling in escaped}
+    return {_fold_case(spelling) for spelling in escaped | quoted if spelling}
 
 
-def _folded(text: str) -> str:
-    return text.replace("İ", "i").lower()  # The one letter that would become two, and shift every place after it.
+def _fold_case(text: str) -> str:
+    return text.replace("İ", "i").lower()  # Only this letter would become two and shift later offsets.
 
 
 def _splits_a_word(pair: str) -> bool:

@@ -1,1 +1,1 @@
-"""decklog's own export: writing one, and restoring one into a store."""
+"""This package writes decklog's own export, and restores one into a store."""

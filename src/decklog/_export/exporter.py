@@ -1,22 +1,25 @@
-"""Export and restore, between an open store and a file."""
+"""Writes an export: a header, the scopes, the rows of each table, and a last line that counts them."""
 
-import os
+import base64
+import json
 from collections import Counter
-from typing import BinaryIO
+from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 from decklog._core import Core
-from decklog._export import restoring, writer
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog.errors import InvalidInput, Refused, StoreUnavailable
+from decklog._export.layouts import read_layouts, summarize_counts
+from decklog._export.restoring import restore as restore
+from decklog._storage import scopes, values
+from decklog._storage.database import Database, Transaction
+from decklog._storage.migrate import FORMAT
+from decklog._storage.scopes import Address
+from decklog.errors import NotFound, Refused, StoreUnavailable
 
-_REPORTED = {
-    "conversations": "conversation",
-    "messages": "message",
-    "memories": "memory",
-    "runs": "run",
-    "effects": "effect",
-}
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), default=lambda blob: base64.b64encode(blob).decode()
+)
+# JSON allows these in a string, but many readers of lines would break the line there.
+_LINE_BREAKS = (("\x85", "\\u0085"), ("\u2028", "\\u2028"), ("\u2029", "\\u2029"))
 
 
 def export(core: Core, out: BinaryIO, *, agent: str | None = None, subject: str | None = None) -> dict[str, int]:
@@ -25,39 +28,52 @@ def export(core: Core, out: BinaryIO, *, agent: str | None = None, subject: str 
         if name is not None:
             values.name(name, what)
     counts: Counter[str] = Counter()
-    begun = False
+    started = False
 
     def write(tx: Transaction) -> None:
-        nonlocal begun
-        if begun:  # The transaction is being run again, on another snapshot.
+        nonlocal started
+        if started:  # The transaction is being run again, on another snapshot.
             raise StoreUnavailable("The connection to the store was lost during the export. Export it again.")
         try:
-            for line in writer.lines(core.database, tx, agent, subject, counts):
-                begun = True
+            for line in _export_lines(core.database, tx, agent, subject, counts):
+                started = True
                 out.write(line.encode())
             out.flush()
         except OSError as error:
             raise Refused(f"The export could not be written: {error.strerror}. Mend that, and export again.") from error
 
     core.database.read(write)
-    return _report(counts)
+    return summarize_counts(counts)
 
 
-def restore(core: Core, path: str | os.PathLike[str]) -> dict[str, int]:
-    """Add what the store lacks of an export, indexed by its words, and count it.
+def _export_lines(
+    database: Database, tx: Transaction, agent: str | None, subject: str | None, counts: Counter[str]
+) -> Iterator[str]:
+    """Yield the export, and count its records in `counts`. A subject without an agent matches every agent."""
+    if (agent, subject) == (None, None):
+        chosen = scopes.covered_scopes(tx, None)
+    else:
+        agents = {scope.agent for scope in scopes.list_scopes(tx)} if agent is None else {agent}
+        if not (chosen := scopes.covered_scopes(tx, [Address(name, subject) for name in agents])):
+            raise NotFound("No scope matches, so nothing was exported. Check --agent and --subject.")
+    tables = read_layouts(database, tx)
+    yield _encode_line({"decklog": FORMAT, "store": tx.value("SELECT value FROM decklog_meta WHERE name = 'store_id'")})
+    for scope_id, scope in chosen.items():
+        counts["scope"] += 1
+        yield _encode_line(
+            {"record": "scope", "id": scope_id, "agent": scope and scope.agent, "subject": scope and scope.subject}
+        )
+    for record, layout in tables.items():
+        names = ["record", "scope", *layout.names]
+        for row in database.stream(tx, layout.select_rows(chosen)):
+            counts[record] += 1
+            yield _encode_line(dict(zip(names, (record, *row), strict=True)))
+    yield _encode_line({"record": "end", "records": counts.total()})
 
-    `differing` counts the records that the store already had with other content. A damaged file raises `InvalidInput`
-    and changes nothing. A restore that was interrupted is finished by running it again.
-    """
-    corpora = {corpus.name: corpus for corpus in core.corpora()}
-    try:
-        with open(path, "rb") as file:
-            counts = restoring.restore(core.database, file, os.fspath(path), corpora)
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror or error}. Name an ordinary file.") from error
-    differing = counts.pop("differing", 0)
-    return {**_report(counts), "differing": differing}
 
-
-def _report(counts: Counter[str]) -> dict[str, int]:
-    return {**{name: counts[record] for name, record in _REPORTED.items()}, "records": counts.total()}
+def _encode_line(fields: dict[str, Any]) -> str:
+    line = _ENCODER.encode(fields)
+    if not line.isascii():
+        for character, escaped in _LINE_BREAKS:
+            line = line.replace(character, escaped)
+    return line + "\n"

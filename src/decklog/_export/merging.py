@@ -1,6 +1,6 @@
-"""Where a restored row meets what the store has already. The store's row stays, unless a rule here says otherwise.
+"""Merges restored rows with those in the store. The store's row stays unless a rule here says otherwise.
 
-Each rule runs with the scope locked. It gets a batch of rows, and returns those that may simply be added.
+Each rule runs with the scope locked. It takes a batch of rows and returns those to insert.
 """
 
 from collections.abc import Callable
@@ -9,8 +9,8 @@ from decklog._effects import decisions
 from decklog._effects import records as effect_records
 from decklog._effects import transitions as effect_transitions
 from decklog._effects.records import Attempt, EffectRow
-from decklog._erasure.scope_erasure import note_erased
-from decklog._export.reader import Fields, Owner
+from decklog._erasure.scope_erasure import record_erasure
+from decklog._export.reader import ExportedScope, Fields
 from decklog._memory import memories, recall
 from decklog._runs import records as run_records
 from decklog._state import readings
@@ -21,7 +21,7 @@ from decklog._storage.scopes import Address
 from decklog._storage.tombstones import Tombstone
 from decklog._trail import alerts, events
 
-_ALERTED_WHILE = {
+_ALERTING_STATUSES = {
     "unknown_effect": effect_records.UNDER_WAY,
     "unwatched_effect": ("accepted",),
     "approval": effect_records.APPROVAL_STATUSES,
@@ -29,58 +29,54 @@ _ALERTED_WHILE = {
 }
 
 
-def as_they_are(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
-    return rows
-
-
-def _conversations(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
-    """Their messages follow, and are counted as they are added."""
+def _merge_conversations(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """Messages follow later, and are counted as they are added."""
     return [{**row, "messages": 0} for row in rows]
 
 
-def _erasures(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+def _merge_erasures(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
     """New effects count on from the highest version that either side has erased."""
     for row in rows:
-        note_erased(tx, owner.id, row["parent"], row["last_version"])
+        record_erasure(tx, owner.id, row["parent"], row["last_version"])
     return []
 
 
-def _remnants(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
-    left = {row["digest"]: Tombstone(status=row["status"], fence=row["fence"]) for row in rows}
-    tombstones.save(tx, owner.id, left)
-    if named := tx.one("SELECT agent, subject FROM decklog_scopes WHERE scope = ?", owner.id):
-        scope = Address(*named)
+def _merge_tombstones(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    by_digest = {row["digest"]: Tombstone(status=row["status"], fence=row["fence"]) for row in rows}
+    tombstones.save(tx, owner.id, by_digest)
+    if names := tx.one("SELECT agent, subject FROM decklog_scopes WHERE scope = ?", owner.id):
+        scope = Address(*names)
         for (key,) in tx.all("SELECT key FROM decklog_effects WHERE scope = ? AND status <> 'done'", scope.id):
-            status = left.get(tombstones.digest(scope, "effect", key), Tombstone()).status
+            status = by_digest.get(tombstones.digest(scope, "effect", key), Tombstone()).status
             if theirs := effect_records.from_tombstone(scope, key, status, tx.now):
-                _absorb(tx, effect_records.lock(tx, scope, key), theirs)
+                _merge_effect(tx, effect_records.lock(tx, scope, key), theirs)
     return []
 
 
-def _effects(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
-    scope, keys = _address(owner), [row["key"] for row in rows]
+def _merge_effects(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    scope, keys = owner.require_address(), [row["key"] for row in rows]
     query = f"SELECT key FROM decklog_effects WHERE scope = ? AND key IN ({placeholders(keys)})"
-    taken = {key for (key,) in tx.all(query, scope.id, *keys)}
-    erased = _remnants_of(tx, scope, "effect", keys)
+    existing = {key for (key,) in tx.all(query, scope.id, *keys)}
+    erased = _tombstone_statuses(tx, scope, "effect", keys)
     last_erased = tx.value("SELECT last_version FROM decklog_erasures WHERE scope = ?", scope.id) or 0
     new = []
     for row in rows:
-        if row["key"] in taken or (row["key"] in erased and row["status"] != "done"):
+        if row["key"] in existing or (row["key"] in erased and row["status"] != "done"):
             theirs = effect_records.TABLE.from_columns(scope, row)
-            _absorb(tx, effect_records.lock(tx, scope, row["key"]), theirs)
+            _merge_effect(tx, effect_records.lock(tx, scope, row["key"]), theirs)
         else:
             if row["key"] in erased:
                 tombstones.delete(tx, scope, "effect", row["key"])
             if row["status"] in effect_records.UNDER_WAY and row["invalidates"] is not None:
-                _make_stale(tx, effect_records.TABLE.from_columns(scope, row))
+                _invalidate_readings(tx, effect_records.TABLE.from_columns(scope, row))
             # A decision about an effect that was erased here must not match this one.
             reused = row["status"] != "done" and 0 < row["version"] <= last_erased
             new.append({**row, "version": last_erased + 1} if reused else row)
     return new
 
 
-def _absorb(tx: Transaction, ours: EffectRow, theirs: EffectRow) -> None:
-    """What either side has done is done, and what either may have done is in doubt."""
+def _merge_effect(tx: Transaction, ours: EffectRow, theirs: EffectRow) -> None:
+    """Keep an effect done if either side did it, and in doubt if either may have."""
     if ours.status == "done":
         return
     if theirs.status == "done":
@@ -93,50 +89,50 @@ def _absorb(tx: Transaction, ours: EffectRow, theirs: EffectRow) -> None:
     ours.planned = ours.planned or (theirs.planned and ours.status != "dropped")
     ours.refusals = max(ours.refusals or 0, theirs.refusals or 0) or None
     known = {attempt.id for attempt in ours.attempts}
-    if unheard := [attempt for attempt in theirs.attempts_in_doubt if attempt.id not in known]:
-        _take_on_doubt(tx, ours, theirs, unheard)
+    if new_attempts := [attempt for attempt in theirs.attempts_in_doubt if attempt.id not in known]:
+        _merge_attempts_in_doubt(tx, ours, theirs, new_attempts)
     if ours.status != effect_records.NEW:
         effect_records.TABLE.save(tx, ours)
 
 
-def _take_on_doubt(tx: Transaction, ours: EffectRow, theirs: EffectRow, unheard: list[Attempt]) -> None:
+def _merge_attempts_in_doubt(tx: Transaction, ours: EffectRow, theirs: EffectRow, new_attempts: list[Attempt]) -> None:
     ours.invalidates = _invalidated_by_either(ours, theirs)
-    ours.over_mark = ours.token_mark = None  # They timed our attempts alone.
+    ours.over_mark = ours.token_mark = None  # These marks timed only our attempts.
     if ours.status in effect_records.UNDER_WAY:
-        ours.attempts, ours.sent_at = unheard + ours.attempts, min(ours.since, theirs.since)
+        ours.attempts, ours.sent_at = new_attempts + ours.attempts, min(ours.since, theirs.since)
         if ours.token != theirs.token or ours.token_at is None or theirs.token_at is None:
             ours.token_at = None  # No one token covers the attempts of both.
         else:
             ours.token_at = min(ours.token_at, theirs.token_at)  # The callee counts from the first request.
     else:
         decisions.void_approval(ours)
-        ours.attempts += unheard
+        ours.attempts += new_attempts
         before = ours.status
         ours.status, ours.args, ours.token, ours.token_at = "unknown", theirs.args, theirs.token, theirs.token_at
         ours.error, ours.sent_at = "an imported record says that it was sent", theirs.since
         effect_transitions.record_change(tx, ours, before, None, {"by": "import"})
     ours.version, ours.updated_at = ours.version + 1, tx.now
-    _make_stale(tx, ours)
+    _invalidate_readings(tx, ours)
 
 
 def _invalidated_by_either(ours: EffectRow, theirs: EffectRow) -> list[tuple[str, str]]:
     return sorted({(scope_id, key) for scope_id, key in ours.invalidates + theirs.invalidates})
 
 
-def _make_stale(tx: Transaction, effect: EffectRow) -> None:
-    """Our readings did not know of this effect. One that we lack is left to come from the file, where it is stale."""
+def _invalidate_readings(tx: Transaction, effect: EffectRow) -> None:
+    """Invalidate the store's readings, which never saw this effect. Missing ones arrive stale from the file."""
     query = "SELECT 1 FROM decklog_readings WHERE scope = ? AND key = ? AND invalidated_by IS NULL"
     fresh = [(scope_id, key) for scope_id, key in effect.invalidates if tx.one(query, scope_id, key)]
     readings.invalidate(tx, effect.scope, effect.key, fresh, starting=True)
 
 
-def _runs(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
-    """A run that has finished and been pruned does not come back as one to be done."""
-    pruned = _remnants_of(tx, _address(owner), "run", [row["key"] for row in rows])
+def _merge_runs(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """A pruned run keeps its final status, so that it does not run again."""
+    pruned = _tombstone_statuses(tx, owner.require_address(), "run", [row["key"] for row in rows])
     return [{**row, "status": pruned[row["key"]]} if row["key"] in pruned else row for row in rows]
 
 
-def _leases(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
+def _merge_leases(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
     names = list(rows[0])
     tx.insert(
         f"decklog_leases (scope, {', '.join(names)})",
@@ -147,22 +143,22 @@ def _leases(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
     return []
 
 
-def _alerts(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
-    """An alert about what has been settled here does not sound again."""
+def _merge_alerts(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """Drop the alerts whose cause the store has already settled."""
 
     def is_settled(row: Fields) -> bool:
         if row["kind"] in alerts.OF_RUNS:
-            run = run_records.TABLE.get(tx, _address(owner), row["key"])
+            run = run_records.TABLE.get(tx, owner.require_address(), row["key"])
             return run is None or run.status in ("success", "cancelled")
-        awaited = _ALERTED_WHILE.get(row["kind"])
-        effect = effect_records.TABLE.get(tx, _address(owner), row["key"])
-        return awaited is not None and (effect is None or effect.status not in awaited)
+        statuses = _ALERTING_STATUSES.get(row["kind"])
+        effect = effect_records.TABLE.get(tx, owner.require_address(), row["key"])
+        return statuses is not None and (effect is None or effect.status not in statuses)
 
     return [row for row in rows if not is_settled(row)]
 
 
-def _notes(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
-    """A note whose place is taken is kept as a retired one."""
+def _merge_notes(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """A note whose slot is taken is kept as a retired one."""
     in_runs = list({row["run"] for row in rows})
     marks = placeholders(in_runs)
     query = f"SELECT run, slot FROM decklog_notes WHERE scope = ? AND retired_at IS NULL AND run IN ({marks})"
@@ -173,17 +169,17 @@ def _notes(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
     ]
 
 
-def _memories(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]:
-    """Of two live values a locked one stays, and else the newer. The other becomes an earlier version."""
+def _merge_memories(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """Of two live values, the higher `_precedence` stays. The other becomes an earlier version."""
     slots = [row["slot"] for row in rows]
-    live = memories.own(tx, _address(owner), f"ended_at IS NULL AND slot IN ({placeholders(slots)})", *slots)
+    live = memories.own(tx, owner.require_address(), f"ended_at IS NULL AND slot IN ({placeholders(slots)})", *slots)
     by_slot = {memory.slot: memory for memory in live}
     merged = []
     for row in rows:
         ours = by_slot.get(row["slot"])
         if ours is None or ours.id == row["id"] or row["ended_at"] is not None:
             merged.append(row)
-        elif _standing(tx, memories.TABLE.from_columns(ours.scope, row)) > _standing(tx, ours):
+        elif _precedence(tx, memories.TABLE.from_columns(ours.scope, row)) > _precedence(tx, ours):
             ours.status, ours.ended_at = "replaced", max(ours.since, row["since"])
             memories.TABLE.save(tx, ours)
             recall.remove(tx, ours)
@@ -194,33 +190,27 @@ def _memories(tx: Transaction, owner: Owner, rows: list[Fields]) -> list[Fields]
     return merged
 
 
-def _standing(tx: Transaction, memory: memories.MemoryRow) -> tuple[bool, bool, int]:
+def _precedence(tx: Transaction, memory: memories.MemoryRow) -> tuple[bool, bool, int]:
     return memory.expires_at > tx.now, memory.locked, memory.confirmed_at
 
 
-def _remnants_of(tx: Transaction, scope: Address, kind: str, keys: list[str]) -> dict[str, str]:
-    """The status of each of these keys that has a remnant with one."""
+def _tombstone_statuses(tx: Transaction, scope: Address, kind: str, keys: list[str]) -> dict[str, str]:
     by_digest = {tombstones.digest(scope, kind, key): key for key in keys}
     found = tombstones.get_many(tx, scope.id, by_digest)
-    return {by_digest[digest]: left.status for digest, left in found.items() if left.status is not None}
+    return {by_digest[digest]: tombstone.status for digest, tombstone in found.items() if tombstone.status is not None}
 
 
-def _address(owner: Owner) -> Address:
-    assert owner.address is not None  # The reader has refused such rows in a scope without one.
-    return owner.address
-
-
-RULES: dict[str | None, Callable[[Transaction, Owner, list[Fields]], list[Fields]]] = {
-    "erasure": _erasures,
-    "remnant": _remnants,
-    "effect": _effects,
-    "run": _runs,
-    "lease": _leases,
-    "alert": _alerts,
-    "note": _notes,
-    "memory": _memories,
-    "conversation": _conversations,
+RULES: dict[str | None, Callable[[Transaction, ExportedScope, list[Fields]], list[Fields]]] = {
+    "erasure": _merge_erasures,
+    "remnant": _merge_tombstones,
+    "effect": _merge_effects,
+    "run": _merge_runs,
+    "lease": _merge_leases,
+    "alert": _merge_alerts,
+    "note": _merge_notes,
+    "memory": _merge_memories,
+    "conversation": _merge_conversations,
 }
 
-WEIGHED = ("erasure", "remnant", "effect", "lease")
-"""The records whose rule must also see a row whose key the store has, with other content."""
+MERGED_ON_CONFLICT = ("erasure", "remnant", "effect", "lease")
+"""These rules also see rows whose key the store has with other content."""

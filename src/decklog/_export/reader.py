@@ -1,4 +1,4 @@
-"""Reading an export, and refusing one that is damaged, with the line and the cause."""
+"""Reads an export, and refuses a damaged one with the line and the cause."""
 
 import base64
 import json
@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, get_args
 
 from decklog._effects import records as effect_records
 from decklog._effects import transitions as effect_transitions
-from decklog._export.writer import Layout
+from decklog._export.layouts import Layout
 from decklog._memory import memories
 from decklog._runs import transitions as run_transitions
 from decklog._runtime import holders
@@ -21,25 +21,32 @@ from decklog._storage.migrate import FORMAT
 from decklog._storage.scopes import Address
 from decklog.errors import InvalidInput
 
-MAX_LINE_BYTES = 128 * 1024 * 1024  # Several values of the largest size, with every character escaped.
+MAX_LINE_BYTES = 128 * 1024 * 1024  # This fits several of the largest values, fully escaped.
 
 Fields = dict[str, Any]
 
 _FIRST_MOMENT = values.timestamp("0001-01-01", "first moment")
-_TIME = re.compile(r"(^|_)(at|since|until)$")
-_NAMES = frozenset({"id", "key", "run", "name", "conversation", "digest", "slot", "kind", "effect", "chain"})
+_TIME_COLUMN = re.compile(r"(^|_)(at|since|until)$")
+_NAME_COLUMNS = frozenset({"id", "key", "run", "name", "conversation", "digest", "slot", "kind", "effect", "chain"})
 _SCOPE_ID, _STORE_ID = re.compile(r"[\w-]{16}", re.ASCII), re.compile(r"[0-9a-f]{24}")
 
 
 @dataclass(frozen=True)
-class Owner:
-    """The scope that rows belong to. One that was erased has no address."""
+class ExportedScope:
+    """An erased scope has an id but no address."""
 
     id: str
     address: Address | None
 
+    def require_address(self) -> Address:
+        assert self.address is not None  # The reader refuses rows that need a missing address.
+        return self.address
 
-def _json(kind: type = object) -> Callable[[str], bool]:
+
+ExportedRow = tuple[ExportedScope, Layout, Fields]
+
+
+def _json_of(kind: type = object) -> Callable[[str], bool]:
     return lambda text: isinstance(json.loads(text), kind)
 
 
@@ -47,8 +54,8 @@ def _one_of(*allowed: object) -> Callable[[Any], bool]:
     return allowed.__contains__
 
 
-def _list_of(is_sound: Callable[[Any], object]) -> Callable[[str], bool]:
-    return lambda text: isinstance(items := json.loads(text), list) and all(map(is_sound, items))
+def _list_of(is_valid: Callable[[Any], object]) -> Callable[[str], bool]:
+    return lambda text: isinstance(items := json.loads(text), list) and all(map(is_valid, items))
 
 
 def _all_are(kind: Any, *given: object) -> bool:
@@ -78,77 +85,77 @@ def _is_attempt(attempt: effect_records.Attempt) -> bool:
 
 def _is_denial(denial: Any) -> bool:
     args, reason = denial
-    return _json(dict)(args) and _all_are(str | None, reason)
+    return _json_of(dict)(args) and _all_are(str | None, reason)
 
 
 def _is_run_error(entry: Any) -> bool:
     attempt, at, error, step = entry
-    is_in_time = _all_are(int, attempt, at) and _FIRST_MOMENT <= at <= memories.LAST_MOMENT
-    return is_in_time and _all_are(str, error) and _all_are(str | None, step)
+    has_valid_time = _all_are(int, attempt, at) and _FIRST_MOMENT <= at <= memories.LAST_MOMENT
+    return has_valid_time and _all_are(str, error) and _all_are(str | None, step)
 
 
-def _names_a_reading(pair: Any) -> bool:
+def _is_reading_reference(pair: Any) -> bool:
     scope_id, key = pair
     return _all_are(str, scope_id, key) and "\0" not in key and len(key.encode()) <= values.MAX_NAME_BYTES
 
 
-# What the code that reads a row relies on, beyond the types of its columns. A check fails by raising, too.
+# Other code relies on these checks, beyond the column types. A check may also fail by raising.
 _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
     "erasure": {"parent": _SCOPE_ID.fullmatch, "last_version": lambda version: 0 <= version < 2**62},
     "remnant": {"status": _one_of(*tombstones.STATUSES)},
     "effect": {
         "status": _one_of(*effect_transitions.STATUSES),
-        "attempts": lambda text: _json(list)(text) and all(map(_is_attempt, effect_records.decode_attempts(text))),
+        "attempts": lambda text: _json_of(list)(text) and all(map(_is_attempt, effect_records.decode_attempts(text))),
         "denials": _list_of(_is_denial),
-        "args": _json(dict),
-        "result": _json(),
-        "handle": _json(),
-        "invalidates": _list_of(_names_a_reading),
+        "args": _json_of(dict),
+        "result": _json_of(),
+        "handle": _json_of(),
+        "invalidates": _list_of(_is_reading_reference),
         "refusals": lambda count: count >= 0,
     },
     "run": {
         "status": _one_of(*run_transitions.TRANSITIONS),
-        "repeats": _json(dict),
-        "input": _json(),
-        "result": _json(),
+        "repeats": _json_of(dict),
+        "input": _json_of(),
+        "result": _json_of(),
         "errors": _list_of(_is_run_error),
         "awaits": _list_of(lambda key: _all_are(str, key)),
     },
-    "step": {"result": _json()},
-    "reading": {"value": _json()},
+    "step": {"result": _json_of()},
+    "reading": {"value": _json_of()},
     "memory": {"kind": _one_of(*memories.KINDS), "status": _one_of("live", "replaced", "retired")},
     "brief": {
         "gaps": _list_of(lambda gap: len(gap) == 3 and _all_are(str, *gap)),
         "shown": _list_of(lambda memory_id: _all_are(str, memory_id)),
     },
-    "session_item": {"item": _json()},
-    "event": {"detail": _json(dict)},
+    "session_item": {"item": _json_of()},
+    "event": {"detail": _json_of(dict)},
     "lease": {"holder": lambda text: _is_holder(holders.decode(text))},
 }
-_OF_ERASED_SCOPES = ("erasure", "remnant", "event")
+_ERASED_SCOPE_RECORDS = ("erasure", "remnant", "event")
 
 
 class Reader:
     def __init__(self, file: BinaryIO, name: str, layouts: Mapping[str, Layout]) -> None:
         self.store_id = ""
         self.format = FORMAT
-        self.owners: dict[str, Owner] = {}
+        self.owners: dict[str, ExportedScope] = {}
         self._file = file
         self._name = name
         self._layouts = layouts
-        self._number = 0
+        self._line = 0
         self._newer_columns: set[tuple[str, str]] = set()
         self._checks = {
             record: [(column, _check_for(record, column)) for column in layout.columns]
             for record, layout in layouts.items()
         }
 
-    def rows(self) -> Iterator[tuple[Owner, Layout, Fields]]:
-        """Each row, from the start of the file. A column that the file's format did not have yet is `None`."""
+    def read_rows(self) -> Iterator[ExportedRow]:
+        """Yield each row from the start of the file. A column newer than the file's format is `None`."""
         self._file.seek(0)
-        self._number = 0
-        lines = self._objects()
-        self._heading(next(lines, {}))
+        self._line = 0
+        lines = self._read_objects()
+        self._read_header(next(lines, {}))
         self.owners = {}
         for count, fields in enumerate(lines):
             record = fields.pop("record", None)
@@ -159,21 +166,21 @@ class Reader:
                     raise self._damaged("it goes on after its end")
                 return
             if record == "scope":
-                declared = self._owner(fields)
+                declared = self._parse_scope(fields)
                 self.owners[declared.id] = declared
             elif not isinstance(record, str) or record not in self._layouts:
                 raise self._damaged(f"there is no kind of record called {record!r:.50}")
             elif (owner := self.owners.get(str(fields.pop("scope", None)))) is None or (
-                owner.address is None and record not in _OF_ERASED_SCOPES
+                owner.address is None and record not in _ERASED_SCOPE_RECORDS
             ):
                 raise self._damaged(f"this {record} belongs to no scope")
             else:
-                yield owner, self._layouts[record], self._row(owner, record, fields)
+                yield owner, self._layouts[record], self._parse_row(owner, record, fields)
         raise self._damaged("it is cut short, without its last line")
 
-    def _objects(self) -> Iterator[Fields]:
+    def _read_objects(self) -> Iterator[Fields]:
         while line := self._file.readline(MAX_LINE_BYTES + 1):
-            self._number += 1
+            self._line += 1
             if len(line) > MAX_LINE_BYTES:
                 raise self._damaged(f"the line is longer than {MAX_LINE_BYTES:,} bytes")
             if line := line.removeprefix(b"\xef\xbb\xbf").strip():
@@ -185,7 +192,7 @@ class Reader:
                     raise self._damaged("it is not a JSON object")
                 yield fields
 
-    def _heading(self, fields: Fields) -> None:
+    def _read_header(self, fields: Fields) -> None:
         version, store_id = fields.get("decklog"), fields.get("store")
         if isinstance(version, int) and version > FORMAT:
             raise InvalidInput(
@@ -202,21 +209,21 @@ class Reader:
         self.store_id, self.format = store_id, version
         self._newer_columns = migrate.columns_added_since(version)
 
-    def _owner(self, fields: Fields) -> Owner:
+    def _parse_scope(self, fields: Fields) -> ExportedScope:
         scope_id, agent, subject = fields.get("id"), fields.get("agent"), fields.get("subject")
         if not isinstance(scope_id, str) or not _SCOPE_ID.fullmatch(scope_id):
             raise self._damaged("the scope has no valid id")
         if agent is None and subject is None:
-            return Owner(scope_id, None)
+            return ExportedScope(scope_id, None)
         try:
             address = Address(values.name(agent, "agent"), None if subject is None else values.name(subject, "subject"))
         except InvalidInput:
             raise self._damaged("the scope's agent or subject is not a valid name") from None
         if address.id != scope_id:
             raise self._damaged("the scope's id does not match its agent and subject")
-        return Owner(scope_id, address)
+        return ExportedScope(scope_id, address)
 
-    def _row(self, owner: Owner, record: str, fields: Fields) -> Fields:
+    def _parse_row(self, owner: ExportedScope, record: str, fields: Fields) -> Fields:
         row = {}
         table = self._layouts[record].table.name
         for column, check in self._checks[record]:
@@ -225,42 +232,42 @@ class Reader:
                 raise self._damaged(f"the {record} lacks `{column.name}`")
             given = fields.pop(column.name, None)
             try:
-                value = row[column.name] = _typed(column, given)
-                sound = value is None or check is None or check(value)
+                value = row[column.name] = _to_stored_value(column, given)
+                valid = value is None or check is None or check(value)
             except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
-                sound = False
-            if not sound:
+                valid = False
+            if not valid:
                 raise self._damaged(f"`{column.name}` of the {record} cannot be {values.excerpt(repr(given), 60)}")
         if fields:
             raise self._damaged(f"the {record} has an unknown field, {next(iter(fields))!r:.50}")
         if record == "effect" and row["status"] in effect_records.UNDER_WAY and not json.loads(row["attempts"]):
             raise self._damaged(f"the effect is {row['status']}, but has no attempt")
         if record == "effect" and row["invalidates"] is not None and owner.address is not None:
-            within_reach = {scope.id for scope in owner.address.lineage}
-            if any(scope_id not in within_reach for scope_id, _ in json.loads(row["invalidates"])):
+            lineage = {scope.id for scope in owner.address.lineage}
+            if any(scope_id not in lineage for scope_id, _ in json.loads(row["invalidates"])):
                 raise self._damaged("the effect invalidates a reading of another scope")
         return row
 
     def _damaged(self, cause: str) -> InvalidInput:
         return InvalidInput(
-            f"{self._name} is damaged at line {max(self._number, 1)}: {cause}. Nothing was imported. Export it again."
+            f"{self._name} is damaged at line {max(self._line, 1)}: {cause}. Nothing was imported. Export it again."
         )
 
 
 def _check_for(record: str, column: Column) -> Callable[[Any], object] | None:
-    if column.type is int and _TIME.search(column.name):
+    if column.type is int and _TIME_COLUMN.search(column.name):
         return lambda time: (
             _FIRST_MOMENT <= time <= memories.LAST_MOMENT or (time == memories.NEVER and column.name == "expires_at")
         )
     if check := _CHECKS.get(record, {}).get(column.name):
         return check
-    if column.type is str and column.name in _NAMES:  # These are indexed, and PostgreSQL refuses a long one.
+    if column.type is str and column.name in _NAME_COLUMNS:  # These are indexed, and PostgreSQL refuses a long one.
         return lambda name: len(name.encode()) <= values.MAX_NAME_BYTES
     return None
 
 
-def _typed(column: Column, value: Any) -> Any:
-    """The value as it is stored. Raises `ValueError` for one that either database would refuse or alter."""
+def _to_stored_value(column: Column, value: Any) -> Any:
+    """Return the value as it is stored, or raise `ValueError` if either database would refuse or alter it."""
     if value is None and column.optional:
         return None
     if column.type is str and isinstance(value, str) and "\0" not in value:

@@ -1,1 +1,1 @@
-"""Importing the conversations and memories of other systems."""
+"""This package imports the conversations and memories of other systems."""

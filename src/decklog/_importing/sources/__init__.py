@@ -1,1 +1,1 @@
-"""The files of other systems, read into messages and facts. Nothing here touches a store."""
+"""These modules parse other systems' files into messages and facts, without touching a store."""

@@ -1,4 +1,4 @@
-"""A conversation is a tree, since an edit or a retry starts a branch. Only the branch last in use is imported."""
+"""Picks the branch of a conversation that was last in use. Each edit or retry starts a branch."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,17 +12,15 @@ Node = TypeVar("Node")
 
 
 @dataclass(frozen=True)
-class Spoken:
-    """A visible message, with no more than its source says of it."""
-
+class VisibleMessage:
     id: str | None
     speaker: str
     text: str
     at: datetime | None
 
 
-def upwards(leaf: Node | None, parent: Callable[[Node], Node | None]) -> list[Node]:
-    """The nodes from the root to the leaf. Parents that form a circle are followed round once."""
+def path_from_root(leaf: Node | None, parent: Callable[[Node], Node | None]) -> list[Node]:
+    """A cycle of parents is followed only once."""
     path: dict[Node, None] = {}
     while leaf is not None and leaf not in path:
         path[leaf] = None
@@ -30,27 +28,27 @@ def upwards(leaf: Node | None, parent: Callable[[Node], Node | None]) -> list[No
     return list(reversed(path))
 
 
-def latest(times: Iterable[tuple[Node, datetime | None]]) -> Node | None:
-    """The node with the latest time, and of equals the last."""
-    ranked = [(at.timestamp() if at else 0, place, node) for place, (node, at) in enumerate(times)]
+def latest_node(times: Iterable[tuple[Node, datetime | None]]) -> Node | None:
+    """The last node wins a tie."""
+    ranked = [(at.timestamp() if at else 0, position, node) for position, (node, at) in enumerate(times)]
     return max(ranked)[2] if ranked else None
 
 
-def conversation(
-    given_id: str | None, title: object, began: datetime | None, branch: Sequence[Spoken | Skipped]
+def conversation_items(
+    given_id: str | None, title: object, started_at: datetime | None, branch: Sequence[VisibleMessage | Skipped]
 ) -> Iterator[Item]:
-    """The items of one branch. A message without a time takes that of the one before."""
+    """A message without a time takes that of the one before."""
     yield from (entry for entry in branch if isinstance(entry, Skipped))
-    if not (spoken := [entry for entry in branch if isinstance(entry, Spoken)]):
+    if not (visible := [entry for entry in branch if isinstance(entry, VisibleMessage)]):
         yield Skipped(records.EMPTY)
         return
-    name = given_id or records.content_id(records.name(title), began, spoken[0].at, spoken[0].text)
-    at, seen = began, set()
-    for place, said in enumerate(spoken):
-        at = said.at or at
-        message_id = said.id or records.content_id(place, said.speaker, said.text)
+    name = given_id or records.content_id(records.name(title), started_at, visible[0].at, visible[0].text)
+    at, seen = started_at, set()
+    for position, message in enumerate(visible):
+        at = message.at or at
+        message_id = message.id or records.content_id(position, message.speaker, message.text)
         if message_id in seen:
             yield Skipped(records.REPEATED)
         else:
             seen.add(message_id)
-            yield from records.message(name, message_id, said.speaker, said.text, at)
+            yield from records.message(name, message_id, message.speaker, message.text, at)

@@ -1,4 +1,4 @@
-"""What a source yields. Messages and facts are made fit for the store here, so none is refused half way through."""
+"""Defines the items that sources yield, and makes them storable so that none is refused mid-import."""
 
 import re
 from collections.abc import Generator, Iterator
@@ -14,7 +14,7 @@ Record: TypeAlias = dict[str, Any]
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 _MAX_FACT_BYTES = 64 * 1024
-_NAME_KEPT = 100  # Characters of a name that is cut. With its hash they fit, even at four bytes each.
+_NAME_PREFIX_LENGTH = 100  # This many characters fit beside the hash, even at four bytes each.
 
 EMPTY = "empty conversation"
 NO_TEXT = "message without text"
@@ -40,7 +40,7 @@ class Fact:
     text: str
     system: str
     id: str | None = None
-    """What its system knows it by, even once the text has changed."""
+    """The source's id stays the same when the text changes."""
     about: str | None = None
     at: datetime | None = None
     agent: str | None = None
@@ -55,32 +55,32 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that the user should know, though the import goes on."""
+    """A notice warns the user without stopping the import."""
 
     text: str
 
 
 Item: TypeAlias = Message | Fact | Skipped | Notice
 
-MENDED = Notice("Some text had a NUL or half of a character, which is stored as U+FFFD.")
-_DIVIDED = Notice("Some text was too long for one message or memory, and is stored in several parts.")
+REPAIRED = Notice("Some text had a NUL or half of a character, which is stored as U+FFFD.")
+_SPLIT = Notice("Some text was too long for one message or memory, and is stored in several parts.")
 
 
-class Damaged(Exception):
-    """The input cannot be read, for the cause given. Whoever walks the file adds the place."""
+class MalformedInput(Exception):
+    """The message gives the cause, and the caller adds the location."""
 
 
 def field(record: Record, key: str, kind: type[T]) -> T:
-    """The value under the key, or an empty one if it is missing or null."""
+    """Return the value under the key, or an empty one if it is missing or null."""
     if (value := record.get(key)) is None:
         return kind()
     if not isinstance(value, kind):
-        raise Damaged(f"`{values.excerpt(key, 60)}` is {quoted(value)}, where {_JSON_NAMES[kind]} belongs")
+        raise MalformedInput(f"`{values.excerpt(key, 60)}` is {describe(value)}, where {_JSON_NAMES[kind]} belongs")
     return value
 
 
 def keyword(record: Record, key: str) -> str:
-    """A role or a type, in lower case, or nothing if it is not text."""
+    """Return a role or type in lower case, or "" if it is not text."""
     value = record.get(key)
     return value.strip().lower() if isinstance(value, str) else ""
 
@@ -90,49 +90,48 @@ def flag(record: Record, key: str) -> bool:
     return value.strip().lower() in ("true", "yes", "1") if isinstance(value, str) else bool(value)
 
 
-def quoted(value: object) -> str:
+def describe(value: object) -> str:
     return _JSON_NAMES[type(value)] if isinstance(value, dict | list) else values.excerpt(repr(value), 60)
 
 
 def name(value: object) -> str | None:
-    """An id or a name as the store takes it, or `None` if there is none. Different ones stay different."""
+    """Return a storable id or name, or `None` for a blank one. Distinct values stay distinct."""
     if isinstance(value, dict | list):
-        raise Damaged(f"an id or a name is {quoted(value)}, where text belongs")
+        raise MalformedInput(f"an id or a name is {describe(value)}, where text belongs")
     if value is None or not (given := str(value)).strip():
         return None
     if not _UNSTORABLE.search(given) and len(given.encode()) <= values.MAX_NAME_BYTES:
         return given
-    return f"{_storable(given[:_NAME_KEPT])}~{content_id(given)}"
+    return f"{_make_storable(given[:_NAME_PREFIX_LENGTH])}~{content_id(given)}"
 
 
 def content_id(*parts: object) -> str:
-    """An id for what its source gave none."""
     return values.digest(*map(ascii, parts))
 
 
 def message(conversation: str, message_id: str, speaker: str, text: str, at: datetime | None) -> Iterator[Item]:
-    for number, part in enumerate((yield from _parts(text, values.MAX_VALUE_BYTES))):
-        yield Message(conversation, _numbered(message_id, number), speaker, part, at)
+    for number, part in enumerate((yield from _split_text(text, values.MAX_VALUE_BYTES))):
+        yield Message(conversation, _part_id(message_id, number), speaker, part, at)
 
 
-def fact(whole: Fact) -> Iterator[Item]:
-    for number, part in enumerate((yield from _parts(whole.text, _MAX_FACT_BYTES))):
-        yield replace(whole, text=part, id=whole.id and _numbered(whole.id, number))
+def split_fact(whole: Fact) -> Iterator[Item]:
+    for number, part in enumerate((yield from _split_text(whole.text, _MAX_FACT_BYTES))):
+        yield replace(whole, text=part, id=whole.id and _part_id(whole.id, number))
 
 
-def _parts(text: str, limit: int) -> Generator[Notice, None, list[str]]:
-    if (mended := _storable(text)) != text:
-        yield MENDED
-    if len(mended.encode()) <= limit:
-        return [mended]
-    yield _DIVIDED
-    step = limit if mended.isascii() else limit // 4
-    return [part for start in range(0, len(mended), step) if not (part := mended[start : start + step]).isspace()]
+def _split_text(text: str, limit: int) -> Generator[Notice, None, list[str]]:
+    if (repaired := _make_storable(text)) != text:
+        yield REPAIRED
+    if len(repaired.encode()) <= limit:
+        return [repaired]
+    yield _SPLIT
+    step = limit if repaired.isascii() else limit // 4
+    return [part for start in range(0, len(repaired), step) if not (part := repaired[start : start + step]).isspace()]
 
 
-def _numbered(first: str, number: int) -> str:
+def _part_id(first: str, number: int) -> str:
     return content_id(first, number) if number else first
 
 
-def _storable(text: str) -> str:
+def _make_storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
