@@ -78,7 +78,7 @@ def test_a_broken_judge_is_reported_and_lets_no_near_copy_through(judged_by, ans
 
 
 def test_a_judge_that_hangs_is_given_up_on_and_gathers_few_threads(judged_by, monkeypatch):
-    monkeypatch.setattr(judge, "PATIENCE", 0.02)
+    monkeypatch.setattr(judge, "TIMEOUT_SECONDS", 0.02)
     before, wake = threading.active_count(), threading.Event()
     said = judged_by(lambda a, b: wake.wait())
     entry = said.record(POINT)

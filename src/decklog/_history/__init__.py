@@ -1,1 +1,1 @@
-"""History: conversations, kept word for word."""
+"""History keeps conversations word for word."""

@@ -1,4 +1,4 @@
-"""`scope.history`: what was said, word for word, and how to find it again."""
+"""`scope.history` stores, reads and searches conversations."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -6,14 +6,14 @@ from typing import Any
 
 from decklog._core import Core
 from decklog._history import messages
-from decklog._history.messages import CORPUS, Conversation, Hit, Message, NewMessage, checked
+from decklog._history.messages import CORPUS, Conversation, Hit, Message, NewMessage, parse_messages
 from decklog._search import index
 from decklog._search.query import checked_query
 from decklog._storage import values
 from decklog._storage.listing import DEFAULT_LIMIT, Listing
 from decklog._storage.scopes import Address
 
-_BATCH_MESSAGES, _BATCH_CHARACTERS = 500, 1_000_000  # Of one transaction, which then takes well under a second.
+_BATCH_MESSAGES, _BATCH_CHARACTERS = 500, 1_000_000  # A batch then commits in well under a second.
 
 
 class History:
@@ -29,7 +29,7 @@ class History:
 
         All are checked first. A message whose `id` the conversation has is left as it was, so a call can be repeated.
         """
-        return sum(map(len, store_messages(self._core, self._scope, checked(conversation, messages))))
+        return sum(map(len, store_messages(self._core, self._scope, parse_messages(conversation, messages))))
 
     def search(
         self,
@@ -41,7 +41,7 @@ class History:
         since: datetime | str | None = None,
         until: datetime | str | None = None,
     ) -> Listing[Hit]:
-        """The messages most likely to answer the query, best first; none if nothing is relevant, unless not `abstain`.
+        """Return the best messages for the query, or none if nothing is relevant and `abstain` is set.
 
         A speaker or a date in the query favours messages. `speaker`, `since` and `until` rule the others out.
         """
@@ -55,26 +55,26 @@ class History:
             since=None if since is None else values.timestamp(since, "since"),
             until=None if until is None else values.timestamp(until, "until"),
         )
-        most = values.count(limit, "limit")
-        found = self._core.search.find(CORPUS, self._scope, request)
-        if not (best := list(found.matches(most))):
-            return Listing((), len(found))
+        count = values.count(limit, "limit")
+        results = self._core.search.find(CORPUS, self._scope, request)
+        if not (best := list(results.matches(count))):
+            return Listing((), len(results))
         stored = self._core.database.read(lambda tx: messages.by_seq(tx, self._scope, [match.doc for match in best]))
         hits = [Hit(**vars(stored[doc]), score=score, why=why) for doc, score, why in best if doc in stored]
-        return Listing(hits, len(found) - len(best))
+        return Listing(hits, len(results) - len(best))
 
     def read(
         self, conversation: str, *, around: str | None = None, context: int = 5, limit: int | None = DEFAULT_LIMIT
     ) -> Listing[Message]:
-        """A conversation's last `limit` messages in order, or the one whose id is `around` with `context` each side."""
+        """Return the last `limit` messages in order, or the one whose id is `around` with `context` on each side."""
         name = values.name(conversation, "conversation's name")
         if around is None:
             return self._core.database.read(lambda tx: messages.read(tx, self._scope, name, limit))
-        centre, each_side = values.name(around, "message's id"), values.count(context, "context")
-        return self._core.database.read(lambda tx: messages.read_around(tx, self._scope, name, centre, each_side))
+        message_id, each_side = values.name(around, "message's id"), values.count(context, "context")
+        return self._core.database.read(lambda tx: messages.read_around(tx, self._scope, name, message_id, each_side))
 
     def conversations(self, *, limit: int | None = DEFAULT_LIMIT) -> Listing[Conversation]:
-        """The last `limit` conversations to be begun, oldest first."""
+        """Return the `limit` most recently begun conversations, oldest first."""
         return self._core.database.read(lambda tx: messages.conversations(tx, self._scope, limit))
 
     def erase(self, conversation: str, id: str | None = None, *, reason: str | None = None) -> int:
@@ -90,17 +90,17 @@ class History:
 def store_messages(
     core: Core, scope: Address, turns: Iterable[NewMessage], *, embed: bool = True
 ) -> Iterator[list[NewMessage]]:
-    """Store turns of any conversations, and yield those of each batch that were new."""
+    """Store messages of any conversations, and yield the new ones of each batch."""
     for batch in _batches(turns):
         yield _store_batch(core, scope, batch, embed)
 
 
 def _store_batch(core: Core, scope: Address, batch: Sequence[NewMessage], embed: bool) -> list[NewMessage]:
-    if not (new := core.database.read(lambda tx: messages.unseen(tx, scope, batch))):
+    if not (new := core.database.read(lambda tx: messages.filter_new(tx, scope, batch))):
         return []
     embedded = core.search.embed(CORPUS, [turn.text for turn in new]) if embed else None
     vectors: Sequence[bytes | None] = embedded.vectors if embedded else [None] * len(new)
-    entries = {turn: index.prepare(turn.document(), each) for turn, each in zip(new, vectors, strict=True)}
+    entries = {turn: index.prepare(turn.document(), vector) for turn, vector in zip(new, vectors, strict=True)}
     signature = embedded.signature if embedded else None
     return core.database.write(lambda tx: messages.append(tx, scope, entries, signature), repeatable=True)
 

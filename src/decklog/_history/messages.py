@@ -1,4 +1,4 @@
-"""History: conversations, kept word for word."""
+"""Defines the records of history, and the SQL that stores and reads them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Message:
     at: datetime
     agent: str
     subject: str | None
-    """Whose it is. `None` for an agent-wide message."""
+    """This is `None` for an agent-wide message."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Hit(Message):
     """A message that a search found. It was true when it was said, which is `at`."""
 
     score: float
-    """Orders the hits of one search, and means nothing beyond it."""
+    """The score orders the hits of one search, and means nothing beyond it."""
     why: tuple[str, ...]
 
 
@@ -53,7 +53,7 @@ class Conversation:
 
 @dataclass(frozen=True)
 class NewMessage:
-    """A message to be stored, already checked."""
+    """A new message has been validated but not yet stored."""
 
     conversation: str
     id: str
@@ -65,33 +65,33 @@ class NewMessage:
         return Document(self.text, self.conversation, self.speaker, self.at or 0)
 
 
-def _documents(tx: Transaction, scope: Address, picked: str) -> list[tuple[int, Document]]:
-    query = f"SELECT seq, text, conversation, speaker, at FROM decklog_messages WHERE scope = ? AND {picked}"
+def _read_documents(tx: Transaction, scope: Address, condition: str) -> list[tuple[int, Document]]:
+    query = f"SELECT seq, text, conversation, speaker, at FROM decklog_messages WHERE scope = ? AND {condition}"
     return [(row[0], Document(*row[1:])) for row in tx.all(query, scope.id)]
 
 
-def _pieces(text: str) -> list[str]:
-    return embedding.pieces(text if text.strip() else "…")  # Some embedders refuse an empty text.
+def _chunks(text: str) -> list[str]:
+    return embedding.chunks(text if text.strip() else "…")  # Some embedders refuse an empty text.
 
 
-CORPUS = index.Corpus("history", _documents, _pieces)
+CORPUS = index.Corpus("history", _read_documents, _chunks)
 
 
-def checked(conversation: str, messages: Iterable[Mapping[str, Any]]) -> list[NewMessage]:
+def parse_messages(conversation: str, messages: Iterable[Mapping[str, Any]]) -> list[NewMessage]:
     values.name(conversation, "conversation's name")
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise InvalidInput("`messages` must be a list, such as [{'speaker': 'ana', 'text': 'Hello'}].")
-    return [_turn(conversation, message, number) for number, message in enumerate(messages, 1)]
+    return [_parse_message(conversation, message, number) for number, message in enumerate(messages, 1)]
 
 
-def unseen(tx: Transaction, scope: Address, turns: Sequence[NewMessage]) -> list[NewMessage]:
-    """The turns whose ids their conversations lack, each once. There may be a few hundred."""
+def filter_new(tx: Transaction, scope: Address, turns: Sequence[NewMessage]) -> list[NewMessage]:
+    """Drop duplicates and messages that are stored already. Pass a few hundred at most."""
     by_conversation: dict[str, dict[str, NewMessage]] = {}
     for turn in turns:
         by_conversation.setdefault(turn.conversation, {}).setdefault(turn.id, turn)
     for conversation, new in by_conversation.items():
-        marks = ", ".join("?" * len(new))
-        query = f"SELECT id FROM decklog_messages WHERE scope = ? AND conversation = ? AND id IN ({marks})"
+        placeholders = ", ".join("?" * len(new))
+        query = f"SELECT id FROM decklog_messages WHERE scope = ? AND conversation = ? AND id IN ({placeholders})"
         for (known,) in tx.all(query, scope.id, conversation, *new):
             del new[known]
     return [turn for new in by_conversation.values() for turn in new.values()]
@@ -100,9 +100,9 @@ def unseen(tx: Transaction, scope: Address, turns: Sequence[NewMessage]) -> list
 def append(
     tx: Transaction, scope: Address, entries: Mapping[NewMessage, Entry], signature: Signature | None
 ) -> list[NewMessage]:
-    """Store the turns that are new, with the index entries prepared for them, and return those."""
+    """Store the new messages with their prepared index entries, and return them."""
     index.lock(tx, CORPUS, scope)
-    if not (new := unseen(tx, scope, list(entries))):
+    if not (new := filter_new(tx, scope, list(entries))):
         return []
     times = [tx.now if turn.at is None else turn.at for turn in new]
     newest = tx.value("SELECT MAX(seq) FROM decklog_messages WHERE scope = ?", scope.id) or 0
@@ -124,11 +124,11 @@ def append(
 
 
 def extend_conversations(tx: Transaction, scope: Address, arrived: Iterable[tuple[str, int]]) -> dict[str, int]:
-    """Count in new messages, given the conversation and time of each, and return how many each conversation got."""
+    """Update the totals from each new message's conversation and time, and return the counts added."""
 
-    def furthest(column: str, beyond: str) -> str:
+    def extreme(column: str, comparison: str) -> str:
         new, old = f"excluded.{column}", f"decklog_conversations.{column}"
-        return f"{column} = CASE WHEN {new} {beyond} {old} THEN {new} ELSE {old} END"
+        return f"{column} = CASE WHEN {new} {comparison} {old} THEN {new} ELSE {old} END"
 
     times: dict[str, list[int]] = {}
     for conversation, at in arrived:
@@ -137,21 +137,21 @@ def extend_conversations(tx: Transaction, scope: Address, arrived: Iterable[tupl
         "decklog_conversations (scope, id, messages, first_at, last_at)",
         [(scope.id, conversation, len(each), min(each), max(each)) for conversation, each in times.items()],
         "ON CONFLICT (scope, id) DO UPDATE SET messages = decklog_conversations.messages + excluded.messages, "
-        f"{furthest('first_at', '<')}, {furthest('last_at', '>')}",
+        f"{extreme('first_at', '<')}, {extreme('last_at', '>')}",
     )
     return {conversation: len(each) for conversation, each in times.items()}
 
 
 def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> dict[int, Message]:
-    """The visible messages that the index knows by these numbers."""
+    """Messages that the scope cannot read are left out."""
     rows = tx.all(f"SELECT seq, {_COLUMNS} FROM decklog_messages WHERE seq IN ({index.numbers(seqs)})")
     return {row[0]: _message(scope, row[1:]) for row in rows if row[1] in scope.visible}
 
 
 def read(tx: Transaction, scope: Address, conversation: str, limit: int | None) -> Listing[Message]:
-    """The end of the conversation, from the first visible scope that has one of this name."""
+    """Read the end of the conversation from the first visible scope that has it."""
     for owner in scope.visible:
-        found = _of(owner, conversation).newest(tx, lambda row: _message(scope, row), limit)
+        found = _select_conversation(owner, conversation).newest(tx, lambda row: _message(scope, row), limit)
         if found or found.omitted:
             return found
     return Listing()
@@ -163,7 +163,8 @@ def read_around(tx: Transaction, scope: Address, conversation: str, message_id: 
         if (seq := tx.value(query, owner, conversation, message_id)) is not None:
             query = f"SELECT {_COLUMNS} FROM decklog_messages WHERE scope = ? AND conversation = ? AND seq < ?"
             before = tx.all(f"{query} ORDER BY seq DESC LIMIT ?", owner, conversation, seq, context)
-            rows = before[::-1] + _of(owner, conversation).where("seq >= ?", seq).oldest(tx, context + 1)
+            after = _select_conversation(owner, conversation).where("seq >= ?", seq).oldest(tx, context + 1)
+            rows = before[::-1] + after
             total = tx.value(
                 "SELECT messages FROM decklog_conversations WHERE scope = ? AND id = ?", owner, conversation
             )
@@ -174,39 +175,39 @@ def read_around(tx: Transaction, scope: Address, conversation: str, message_id: 
 def conversations(tx: Transaction, scope: Address, limit: int | None) -> Listing[Conversation]:
     def record(row: Row) -> Conversation:
         owner, name, count, first, last = row
-        whose = scope.visible[owner]
+        address = scope.visible[owner]
         return Conversation(
-            name, count, values.to_datetime(first), values.to_datetime(last), whose.agent, whose.subject
+            name, count, values.to_datetime(first), values.to_datetime(last), address.agent, address.subject
         )
 
     found = Select("scope, id, messages, first_at, last_at", "decklog_conversations")
     return found.among("scope", list(scope.visible)).newest(tx, record, limit)
 
 
-def _turn(conversation: str, message: object, number: int) -> NewMessage:
+def _parse_message(conversation: str, message: object, number: int) -> NewMessage:
     if not isinstance(message, Mapping) or "speaker" not in message or "text" not in message:
         raise InvalidInput(f"Message {number} must be a mapping with `speaker` and `text`. `id` and `at` are optional.")
-    given, at = message.get("id"), message.get("at")
+    message_id, at = message.get("id"), message.get("at")
     return NewMessage(
         conversation,
-        values.new_id() if given is None else values.name(given, f"id of message {number}"),
+        values.new_id() if message_id is None else values.name(message_id, f"id of message {number}"),
         values.name(message["speaker"], f"speaker of message {number}"),
-        _verbatim(message["text"], f"text of message {number}"),
+        _check_text(message["text"], f"text of message {number}"),
         None if at is None else values.timestamp(at, f"messages[{number - 1}].at"),
     )
 
 
-def _verbatim(text: object, what: str) -> str:
+def _check_text(text: object, what: str) -> str:
     """A message may be blank, as one is that held only a picture."""
     is_blank = isinstance(text, str) and not text.strip() and len(text.encode()) <= MAX_TEXT_BYTES
     return str(text) if is_blank else values.text(text, what, limit=MAX_TEXT_BYTES)
 
 
-def _of(owner: str, conversation: str) -> Select:
+def _select_conversation(owner: str, conversation: str) -> Select:
     return Select(_COLUMNS, "decklog_messages").equal("scope", owner).equal("conversation", conversation)
 
 
 def _message(reader: Address, row: Row) -> Message:
     owner, message_id, conversation, speaker, text, at = row
-    whose = reader.visible[owner]
-    return Message(message_id, conversation, speaker, text, values.to_datetime(at), whose.agent, whose.subject)
+    address = reader.visible[owner]
+    return Message(message_id, conversation, speaker, text, values.to_datetime(at), address.agent, address.subject)

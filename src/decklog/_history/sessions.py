@@ -1,7 +1,7 @@
-"""A framework's own record of a conversation: its items, verbatim and in order, with tool calls and reasoning.
+"""Stores a framework's own items of a conversation, verbatim and in order, with tool calls and reasoning.
 
-What was said in them is also in history. Items go by the turn, from one message of the user to the next, since a
-model's API refuses a tool's output without its call.
+Their text is also in history. Items are deleted by the turn, from one user message to the next, since a model's API
+refuses a tool's output without its call.
 """
 
 from collections.abc import Sequence
@@ -11,19 +11,19 @@ from decklog._storage import scopes, values
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 
-_OF_SESSION = "scope = ? AND conversation = ?"
+_IN_SESSION = "scope = ? AND conversation = ?"
 
 
 class Item(NamedTuple):
     encoded: str
     message: str | None
-    """The id under which history has its text."""
+    """History has the item's text under this id."""
     opens_turn: bool
 
 
 def append(tx: Transaction, scope: Address, conversation: str, items: Sequence[Item]) -> None:
     tx.lock(scope.id, "session", conversation)
-    query = f"SELECT turn FROM decklog_session_items WHERE {_OF_SESSION} AND message IS NOT NULL ORDER BY seq DESC"
+    query = f"SELECT turn FROM decklog_session_items WHERE {_IN_SESSION} AND message IS NOT NULL ORDER BY seq DESC"
     turn = tx.value(f"{query} LIMIT 1", scope.id, conversation) or 0
     rows = []
     for item in items:
@@ -36,8 +36,8 @@ def append(tx: Transaction, scope: Address, conversation: str, items: Sequence[I
 
 
 def read(tx: Transaction, scope: Address, conversation: str, limit: int | None) -> list[str]:
-    """The last `limit` items, oldest first."""
-    query = f"SELECT item FROM decklog_session_items WHERE {_OF_SESSION} ORDER BY seq DESC"
+    """Return the last `limit` items, oldest first."""
+    query = f"SELECT item FROM decklog_session_items WHERE {_IN_SESSION} ORDER BY seq DESC"
     rows = tx.all(query if limit is None else f"{query} LIMIT {limit:d}", scope.id, conversation)
     return [item for (item,) in reversed(rows)]
 
@@ -45,22 +45,22 @@ def read(tx: Transaction, scope: Address, conversation: str, limit: int | None) 
 def pop(tx: Transaction, scope: Address, conversation: str) -> tuple[str, str | None] | None:
     """Remove the last item, and return it with the id of its message."""
     tx.lock(scope.id, "session", conversation)
-    last = f"SELECT MAX(seq) FROM decklog_session_items WHERE {_OF_SESSION}"
+    last = f"SELECT MAX(seq) FROM decklog_session_items WHERE {_IN_SESSION}"
     query = f"DELETE FROM decklog_session_items WHERE seq = ({last}) RETURNING item, message"
     return tx.one(query, scope.id, conversation)
 
 
 def clear(tx: Transaction, scope: Address, conversation: str) -> None:
     tx.lock(scope.id, "session", conversation)
-    tx.execute(f"DELETE FROM decklog_session_items WHERE {_OF_SESSION}", scope.id, conversation)
+    tx.execute(f"DELETE FROM decklog_session_items WHERE {_IN_SESSION}", scope.id, conversation)
 
 
 def follow_history(tx: Transaction, scope: Address, conversation: str) -> None:
     """Delete every turn that has lost a message to erasure or pruning."""
-    bereft = (
-        f"SELECT turn FROM decklog_session_items i WHERE {_OF_SESSION} AND message IS NOT NULL AND NOT EXISTS ("
+    orphaned = (
+        f"SELECT turn FROM decklog_session_items i WHERE {_IN_SESSION} AND message IS NOT NULL AND NOT EXISTS ("
         "SELECT 1 FROM decklog_messages m WHERE m.scope = i.scope AND m.conversation = i.conversation "
         "AND m.id = i.message)"
     )
     where = (scope.id, conversation)
-    tx.execute(f"DELETE FROM decklog_session_items WHERE {_OF_SESSION} AND turn IN ({bereft})", *where, *where)
+    tx.execute(f"DELETE FROM decklog_session_items WHERE {_IN_SESSION} AND turn IN ({orphaned})", *where, *where)

@@ -1,1 +1,1 @@
-"""The repetition guard, which tells whether a point has been made already."""
+"""The repetition guard tells whether a point has been made already."""

@@ -1,4 +1,4 @@
-"""A judge that runs on this machine: two texts make the same point if each follows from the other."""
+"""This judge runs locally. Two texts make the same point if each follows from the other."""
 
 import importlib
 import math
@@ -10,12 +10,12 @@ from decklog._storage.locks import Mutex
 from decklog.errors import InvalidInput, Refused
 
 REPOSITORY = "cross-encoder/nli-deberta-v3-xsmall"
-_REVISION = "a150876415327c80daeff35ca6f68f5ed8cf5c24"  # A commit, so that a change upstream cannot change verdicts.
-_WINDOW = 512  # Tokens, for both texts together.
+_REVISION = "a150876415327c80daeff35ca6f68f5ed8cf5c24"  # Pinning keeps upstream changes out of verdicts.
+_MAX_TOKENS = 512  # Both texts share this limit.
 
 # Two ways to make one point seldom entail each other strictly, so "neutral" counts little against them.
 _WEIGHTS = {"entailment": 1.0, "contradiction": -0.75, "neutral": -0.25}
-_EVEN, _SLOPE = 1.0, 0.5  # On public pairs, about one different pair in twenty is then blocked.
+_MIDPOINT, _SLOPE = 1.0, 0.5  # On public pairs, about one different pair in twenty is then blocked.
 
 
 class EntailmentJudge:
@@ -34,7 +34,7 @@ class EntailmentJudge:
             ) from None
         pinned = {"revision": _REVISION} if model == REPOSITORY else {}
         try:
-            self._model = library.CrossEncoder(os.fspath(model), max_length=_WINDOW, **pinned)
+            self._model = library.CrossEncoder(os.fspath(model), max_length=_MAX_TOKENS, **pinned)
             labels = {name.lower(): number for name, number in self._model.config.label2id.items()}
             self._weights = {labels[name]: weight for name, weight in _WEIGHTS.items()}
         except Exception as error:
@@ -45,7 +45,7 @@ class EntailmentJudge:
         self._mutex = Mutex("the judge's model")  # Its tokenizer cannot be used by two threads at once.
 
     def __call__(self, a: str, b: str) -> float:
-        a, b = (" ".join(sentences.of(text)) for text in (a, b))
+        a, b = (" ".join(sentences.split(text)) for text in (a, b))
         both_ways = self._mutex.run(lambda: self._model.predict([(a, b), (b, a)], show_progress_bar=False))
-        each = [sum(float(logits[at]) * weight for at, weight in self._weights.items()) for logits in both_ways]
-        return 1 / (1 + math.exp((_EVEN - sum(each) / 2) * _SLOPE))
+        scores = [sum(float(logits[label]) * weight for label, weight in self._weights.items()) for logits in both_ways]
+        return 1 / (1 + math.exp((_MIDPOINT - sum(scores) / 2) * _SLOPE))

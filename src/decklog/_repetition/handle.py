@@ -1,4 +1,4 @@
-"""`scope.said`: "have I already made this point?" """
+"""`scope.said` checks, reserves and records what an agent says."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,9 +36,9 @@ class Said:
     def check(
         self, text: str, *, key: str | None = None, channel: str | None = None, within: Duration | None = None
     ) -> Flow[Verdict]:
-        """Whether the text is `new`, `similar` to an earlier one, or a `repeat`. It records nothing.
+        """Tell whether the text is `new`, `similar` to an earlier one, or a `repeat`. It records nothing.
 
-        With `key`, only keys are compared. `channel` and `within` narrow what counts, but a dismissal always does.
+        With `key`, only keys are compared. `channel` and `within` narrow what counts, but a dismissal always counts.
         """
         return (yield from self._guard(Say(text, key=key, channel=channel, within=within)).look())
 
@@ -75,7 +75,7 @@ class Said:
         return self._core.database.write(store, repeatable=True)
 
     def all(self, *, channel: str | None = None, limit: int | None = DEFAULT_LIMIT) -> Listing[SaidEntry]:
-        """The newest `limit` entries, oldest first."""
+        """Return the newest `limit` entries, oldest first."""
         if channel is not None:
             values.name(channel, "channel's name")
         return self._core.database.read(lambda tx: said.list_entries(tx, self._scope, channel, limit))
@@ -86,7 +86,7 @@ class Said:
         why = values.reason(reason)
 
         def forget(tx: Transaction) -> None:
-            entry = said.find(tx, self._scope, id)
+            entry = said.get_for_update(tx, self._scope, id)
             if entry.effect is not None and (status := self._status_if_unsettled(tx, self._scope, entry.effect)):
                 raise Refused(
                     f"Entry {id} belongs to effect {entry.effect!r}, which is {status}, so it may have been said. "

@@ -1,4 +1,4 @@
-"""Said: the texts that a scope has put out, kept so that it does not make one point twice."""
+"""Defines the records of what a scope has said, and the SQL that stores and reads them."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -33,9 +33,9 @@ class SaidEntry:
     key: str | None
     channel: str | None
     effect: str | None
-    """The key of the effect that reserved it."""
+    """This is the key of the effect that reserved it."""
     dismissed: str | None
-    """Why a person dismissed it, if one did."""
+    """This is the reason, if a person dismissed it."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,11 @@ class Say:
         for what, name in (("channel's name", self.channel), ("key", self.key)):
             if name is not None:
                 values.name(name, what)
-        since(self, 0)
+        window_start(self, 0)
 
 
 class Draft(NamedTuple):
-    """A text with all that is slow to work out, ready to be stored."""
+    """A draft is analysed and embedded already, so storing it is quick."""
 
     id: str
     say: Say
@@ -67,23 +67,21 @@ class Draft(NamedTuple):
     signature: Signature | None
 
 
-class Owned(NamedTuple):
+class Reservation(NamedTuple):
     seq: int
     id: str
     freed: bool
-    dismissed: str | None
 
 
-def _documents(tx: Transaction, scope: Address, picked: str) -> list[tuple[int, Document]]:
-    query = f"SELECT seq, text, channel, at FROM decklog_said WHERE scope = ? AND freed = 0 AND {picked}"
+def _read_documents(tx: Transaction, scope: Address, condition: str) -> list[tuple[int, Document]]:
+    query = f"SELECT seq, text, channel, at FROM decklog_said WHERE scope = ? AND freed = 0 AND {condition}"
     return [(seq, _document(text, channel, at)) for seq, text, channel, at in tx.all(query, scope.id)]
 
 
-CORPUS = index.Corpus("said", _documents, sentences.pieces)
+CORPUS = index.Corpus("said", _read_documents, sentences.chunks)
 
 
-def since(say: Say, now: int) -> int | None:
-    """When the window opens."""
+def window_start(say: Say, now: int) -> int | None:
     return None if say.within is None else now - values.duration(say.within, "within")
 
 
@@ -104,7 +102,7 @@ def add(tx: Transaction, scope: Address, new: Draft, kind: str, effect: str | No
         "RETURNING seq",
         *(scope.id, _digest(say.text), new.id, say.text, tx.now, say.key, say.channel, effect),
     )
-    # Not `add`: SQLite may give it the number of a released entry, whose withdrawal is still in the index.
+    # SQLite may reuse the number of a released entry, whose tombstone must then be replaced.
     index.replace(tx, CORPUS, scope, {seq: new.entry._replace(at=tx.now)}, new.signature)
     scopes.register(tx, scope)
     events.record(tx, scope, f"said.{kind}", new.id)
@@ -119,26 +117,26 @@ def list_entries(tx: Transaction, scope: Address, channel: str | None, limit: in
     return _live(scope).equal("channel", channel).newest(tx, _entry, limit)
 
 
-def under_key(tx: Transaction, scope: Address, say: Say, limit: int) -> list[SaidEntry]:
-    """The entries that count against a text with this key: any that were dismissed, then the newest."""
+def with_key(tx: Transaction, scope: Address, say: Say, limit: int) -> list[SaidEntry]:
+    """Return the entries that count against the text's key: dismissed ones first, then the newest."""
     recent = _live(scope).equal("key", say.key).equal("channel", say.channel).where("dismissed IS NULL")
-    if (opens := since(say, tx.now)) is not None:
-        recent.where("at >= ?", opens)
+    if (start := window_start(say, tx.now)) is not None:
+        recent.where("at >= ?", start)
     dismissals = _live(scope).equal("key", say.key).where("dismissed IS NOT NULL")
     return [*recent.newest(tx, _entry, limit), *dismissals.newest(tx, _entry, limit)][::-1][:limit]
 
 
-def copies(tx: Transaction, scope: Address, say: Say) -> list[int]:
-    """The `seq` of the newest entry with this very text, which no crowd of close ones may hide."""
+def exact_duplicates(tx: Transaction, scope: Address, say: Say) -> list[int]:
+    """Find the newest entry with this very text, so that many near-duplicates cannot hide it."""
     query = "SELECT seq FROM decklog_said WHERE scope = ? AND digest = ? AND freed = 0"
-    narrowed = [] if say.channel is None else [say.channel]
-    query += " AND channel = ?" * len(narrowed) + " ORDER BY seq DESC LIMIT 1"
-    return [seq for (seq,) in tx.all(query, scope.id, _digest(say.text), *narrowed)]
+    channels = [] if say.channel is None else [say.channel]
+    query += " AND channel = ?" * len(channels) + " ORDER BY seq DESC LIMIT 1"
+    return [seq for (seq,) in tx.all(query, scope.id, _digest(say.text), *channels)]
 
 
 def counts_against(entry: SaidEntry, say: Say, now: int) -> bool:
-    opens = since(say, now)
-    in_window = opens is None or entry.at >= values.to_datetime(opens)
+    start = window_start(say, now)
+    in_window = start is None or entry.at >= values.to_datetime(start)
     return entry.dismissed is not None or (in_window and say.channel in (None, entry.channel))
 
 
@@ -148,13 +146,12 @@ def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> dict[int, Sa
 
 
 def dismissed_seqs(tx: Transaction, scope: Address) -> list[int]:
-    return [
-        seq for (seq,) in tx.all("SELECT seq FROM decklog_said WHERE scope = ? AND dismissed IS NOT NULL", scope.id)
-    ]
+    query = "SELECT seq FROM decklog_said WHERE scope = ? AND dismissed IS NOT NULL"
+    return [seq for (seq,) in tx.all(query, scope.id)]
 
 
-def find(tx: Transaction, scope: Address, entry_id: str) -> SaidEntry:
-    """The entry that is about to be changed."""
+def get_for_update(tx: Transaction, scope: Address, entry_id: str) -> SaidEntry:
+    """Take the scope's lock, and return the entry or raise `NotFound`."""
     lock(tx, scope)
     if (entry := get(tx, scope, entry_id)) is None:
         raise NotFound(f"Nothing said in {scope} has the id {entry_id!r}. Check the id, the agent and the subject.")
@@ -170,32 +167,32 @@ def release(tx: Transaction, scope: Address, entry: SaidEntry, reason: str | Non
 
 
 def dismiss(tx: Transaction, scope: Address, entry_id: str, reason: str) -> SaidEntry:
-    if find(tx, scope, entry_id).dismissed != reason:
+    if get_for_update(tx, scope, entry_id).dismissed != reason:
         query = "UPDATE decklog_said SET dismissed = ? WHERE scope = ? AND id = ? RETURNING seq"
-        _index_again(tx, scope, tx.value(query, reason, scope.id, entry_id))
+        _reindex_entry(tx, scope, tx.value(query, reason, scope.id, entry_id))
         events.record(tx, scope, "said.dismissed", entry_id, reason=reason)
-    return find(tx, scope, entry_id)
+    return get_for_update(tx, scope, entry_id)
 
 
-def owned_by(tx: Transaction, scope: Address, effect: str) -> Owned | None:
-    """The effect's latest reservation. The caller holds the effect's lock."""
-    query = "SELECT seq, id, freed, dismissed FROM decklog_said WHERE scope = ? AND effect = ?"
-    return max((Owned(*row) for row in tx.all(query, scope.id, effect)), default=None)
+def owned_by(tx: Transaction, scope: Address, effect: str) -> Reservation | None:
+    """Return the effect's latest reservation. The caller holds the effect's lock."""
+    query = "SELECT seq, id, freed FROM decklog_said WHERE scope = ? AND effect = ?"
+    return max((Reservation(*row) for row in tx.all(query, scope.id, effect)), default=None)
 
 
 def update_for_effect(tx: Transaction, scope: Address, effect: str, *, failed: bool) -> None:
     """Free a failed effect's reservation, or give it back to one that may have happened after all."""
-    if (owned := owned_by(tx, scope, effect)) is None or owned.freed == failed:
+    if (reservation := owned_by(tx, scope, effect)) is None or reservation.freed == failed:
         return
     lock(tx, scope)
     query = "UPDATE decklog_said SET freed = ? WHERE scope = ? AND id = ? AND dismissed IS NULL RETURNING seq"
-    if (seq := tx.value(query, int(failed), scope.id, owned.id)) is None:
+    if (seq := tx.value(query, int(failed), scope.id, reservation.id)) is None:
         return
     if failed:
         index.withdraw(tx, CORPUS, scope, seq)
     else:
-        _index_again(tx, scope, seq)
-    events.record(tx, scope, "said.released" if failed else "said.reserved", owned.id)
+        _reindex_entry(tx, scope, seq)
+    events.record(tx, scope, "said.released" if failed else "said.reserved", reservation.id)
 
 
 def forget_freed(tx: Transaction, scope: Address, effect: str) -> None:
@@ -203,18 +200,18 @@ def forget_freed(tx: Transaction, scope: Address, effect: str) -> None:
     tx.execute("DELETE FROM decklog_said WHERE scope = ? AND effect = ? AND freed = 1", scope.id, effect)
 
 
-def indexed_after(tx: Transaction, scope: Address, last: int) -> list[int]:
-    """The `seq` of each entry that has come, gone or changed since the index stood at `last`."""
+def indexed_after(tx: Transaction, scope: Address, last_seq: int) -> list[int]:
+    """List the entries that were added, removed or changed since `last_seq`."""
     query = "SELECT doc FROM decklog_entries WHERE scope = ? AND corpus = ? AND seq > ?"
-    return [doc for (doc,) in tx.all(query, scope.id, CORPUS.name, last)]
+    return [doc for (doc,) in tx.all(query, scope.id, CORPUS.name, last_seq)]
 
 
-def _index_again(tx: Transaction, scope: Address, seq: int) -> None:
-    """Make an entry news to every reservation that is under way. If it has no vectors, the next check adds them."""
-    ((_, document),) = _documents(tx, scope, f"seq = {int(seq)}")
-    head = index.read_header(tx, CORPUS, scope)
-    signature = Signature(head.model, 0) if head and head.model else None
-    old = index.entries_of(tx, CORPUS, scope, head, [seq]) if head else []
+def _reindex_entry(tx: Transaction, scope: Address, seq: int) -> None:
+    """Make reservations in progress see the entry as new. The next check adds any missing vectors."""
+    ((_, document),) = _read_documents(tx, scope, f"seq = {int(seq)}")
+    header = index.read_header(tx, CORPUS, scope)
+    signature = Signature(header.model, 0) if header and header.model else None
+    old = index.read_entries(tx, CORPUS, scope, header, [seq]) if header else []
     entry = index.prepare(document, old[0].vectors if old else None)
     index.replace(tx, CORPUS, scope, {seq: entry}, signature)
 

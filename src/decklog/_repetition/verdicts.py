@@ -1,4 +1,4 @@
-"""Verdicts: what a check found, in words that a model can act on."""
+"""Turns comparisons into a verdict, worded so that a model can act on it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from decklog.errors import Repeated
 Level: TypeAlias = Literal["new", "similar", "repeat"]
 
 REPEAT, SIMILAR = 0.8, 0.4
-"""The score at which each level begins."""
+"""Each level begins at this score."""
 MATCHES = 5
 
 _ADVICE = {
@@ -33,10 +33,10 @@ class Verdict:
 
     level: Level
     score: float
-    """From 0 to 1. Higher is more surely a repeat."""
+    """The score runs from 0 to 1, and a higher one is more surely a repeat."""
     reason: str
     matches: tuple[Match, ...]
-    """The closest first. Empty if the level is `new`."""
+    """The closest comes first. There are none if the level is `new`."""
     degraded: bool
     """The model, the index or the judge was missing, so a rewording may have gone unseen. `reason` says which."""
 
@@ -44,44 +44,31 @@ class Verdict:
 class Similarity(NamedTuple):
     score: float
     why: str = ""
-    doubted: bool = False
+    conflicting: bool = False
     """It would be a repeat, but for a sign that the claims differ."""
-    firm: bool = False
+    hard_conflict: bool = False
     """The numbers or the roles differ, which a judge easily overlooks."""
 
 
 class Comparison(NamedTuple):
     entry: SaidEntry
-    likeness: Similarity
+    similarity: Similarity
 
 
-def level_of(score: float) -> Level:
-    return "repeat" if score >= REPEAT else "similar" if score >= SIMILAR else "new"
-
-
-def ranked(findings: Iterable[Comparison]) -> list[Comparison]:
-    """The closest first, but a dismissal before any other of its level."""
-
-    def rank(found: Comparison) -> tuple[object, ...]:
-        score = found.likeness.score
-        return score >= REPEAT, score >= SIMILAR, found.entry.dismissed is not None, score, found.entry.at
-
-    return sorted(findings, key=rank, reverse=True)
-
-
-def of(findings: Sequence[Comparison], gaps: Sequence[str] = ()) -> Verdict:
-    score = max((found.likeness.score for found in findings), default=0.0)
-    close = [found for found in ranked(findings) if found.likeness.score >= SIMILAR][:MATCHES]
-    level = level_of(score)
+def decide(comparisons: Sequence[Comparison], degradations: Sequence[str] = ()) -> Verdict:
+    score = max((match.similarity.score for match in comparisons), default=0.0)
+    ranked = sorted(comparisons, key=_rank, reverse=True)
+    close = [match for match in ranked if match.similarity.score >= SIMILAR][:MATCHES]
+    level: Level = "repeat" if score >= REPEAT else "similar" if score >= SIMILAR else "new"
     reason = _reason(level, close[0]) if close else "Nothing like this has been said."
-    if gaps:
-        reason += f" This check is degraded. {' '.join(gaps)}"
-    matches = tuple(Match(**vars(entry), score=likeness.score) for entry, likeness in close)
-    return Verdict(level, score, reason, matches, bool(gaps))
+    if degradations:
+        reason += f" This check is degraded. {' '.join(degradations)}"
+    matches = tuple(Match(**vars(entry), score=similarity.score) for entry, similarity in close)
+    return Verdict(level, score, reason, matches, bool(degradations))
 
 
 def by_key(entries: Iterable[SaidEntry]) -> Verdict:
-    return of([Comparison(entry, Similarity(1.0, f"It has the same key, {entry.key!r}.")) for entry in entries])
+    return decide([Comparison(entry, Similarity(1.0, f"It has the same key, {entry.key!r}.")) for entry in entries])
 
 
 def enforce(verdict: Verdict, say: Say) -> None:
@@ -89,10 +76,16 @@ def enforce(verdict: Verdict, say: Say) -> None:
         raise Repeated(f"The text was held back. {verdict.reason}", verdict=verdict)
 
 
-def _reason(level: Level, found: Comparison) -> str:
-    entry = found.entry
+def _rank(match: Comparison) -> tuple[object, ...]:
+    """A dismissed entry outranks the others of its level."""
+    score = match.similarity.score
+    return score >= REPEAT, score >= SIMILAR, match.entry.dismissed is not None, score, match.entry.at
+
+
+def _reason(level: Level, match: Comparison) -> str:
+    entry = match.entry
     where = "" if entry.channel is None else f" in {entry.channel!r}"
     opening = "This repeats" if level == "repeat" else "This is like"
     quoted = f"{opening} what was said{where} at {entry.at:%Y-%m-%d %H:%M} UTC: {values.excerpt(entry.text)!r}."
     dismissal = "" if entry.dismissed is None else f"A person dismissed that: {values.excerpt(entry.dismissed)!r}."
-    return " ".join(filter(None, [quoted, found.likeness.why, dismissal, _ADVICE[level]]))
+    return " ".join(filter(None, [quoted, match.similarity.why, dismissal, _ADVICE[level]]))

@@ -1,4 +1,4 @@
-"""What the repetition guard knows about particular words. In other languages it goes by meaning and overlap."""
+"""Lists the words that the repetition guard treats specially. Other languages rely on vectors and overlap."""
 
 COURTESY = """
     hi hello hey dear greetings morning afternoon evening welcome everyone everybody folks guys team friend friends
@@ -9,9 +9,9 @@ COURTESY = """
     hope hopefully help helps anyway anyhow honestly frankly personally btw fwiw imo imho fyi ps
     cents opinion thoughts chime chiming lurker hesitate
 """
-"""Words of greeting, thanks, praise and leave-taking."""
+"""These words greet, thank, praise or say goodbye."""
 
-TALK = """
+DISCOURSE = """
     post thread discussion conversation comment question answer reply response topic point article writeup write read
     share raise bring start open submit contribution contribute pull request pr patch change review feedback note
     message email reach contact touch follow hear listen chat discuss elaborate clarify explain detail
@@ -21,7 +21,7 @@ TALK = """
     week weekend late lately recently soon finally back around along ahead away far ever even yet however
     community forum project reader fan consider consideration patience attention support assistance
 """
-"""Words about the exchange itself. Beside a courtesy they are filler too; alone they may be a point."""
+"""These describe the exchange itself. They are filler beside a courtesy, but alone they may be a point."""
 
 NEGATIONS = frozenset(
     "not no never none nobody nothing neither nor nowhere cannot without hardly "
@@ -31,7 +31,7 @@ NEGATIONS = frozenset(
 )
 UNSPACED_NEGATIONS = ("不", "没", "沒", "未", "无", "無", "ない", "ません", "않", "없", "ไม่")
 IMPLIED_NEGATIONS = r"(?:avoid|lack|prevent)(?:s|ed|ing)?|missing|absent|myth|(?:fail(?:s|ed|ing)?|unable|yet) to"
-"""A pattern of words that deny what follows them, though less surely than "not"."""
+"""These words deny what follows them, though less surely than "not"."""
 
 OPPOSITES = """
     increase raise rise grow gain more higher up above boost expand / decrease reduce lower fall drop shrink cut less
@@ -102,7 +102,7 @@ NUMBERS = {
     **{word: str(number) for number, word in enumerate(_UNITS.split(), 2)},
     **{word: f"{tens}0" for tens, word in enumerate(_TENS.split(), 2)},
 }
-"""Without "one", which is more often a pronoun."""
+"""The word "one" is left out, since it is more often a pronoun."""
 
 CALENDAR = frozenset(
     "monday tuesday wednesday thursday friday saturday sunday "

@@ -1,4 +1,4 @@
-"""Word order: "Ana pays Bo" and "Bo pays Ana" have the same words, and almost the same embedding."""
+"""Compares word order, since "Ana pays Bo" and "Bo pays Ana" have almost the same embedding."""
 
 from difflib import SequenceMatcher
 from itertools import combinations, pairwise
@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 from decklog._repetition.wording import Wording
 
-_MOST_WORDS = 120  # Aligning is quadratic. Longer texts are compared sentence by sentence anyway.
-_PASSIVE_REACH = 5  # From "was" to "by": a verb and a short phrase.
-_JOINERS = (["and"], ["or"], ["nor"])
+_MAX_WORDS = 120  # Aligning is quadratic. Longer texts are compared sentence by sentence anyway.
+_PASSIVE_REACH = 5  # A verb and a short phrase fit between "was" and "by".
+_CONJUNCTIONS = (["and"], ["or"], ["nor"])
 
 
 class Reordering(NamedTuple):
     moves: int
-    """How many runs of terms are elsewhere. The end put first does not count, nor does "B and A" for "A and B"."""
-    trades: int
-    """How many of three signs say that terms have traded places, and so their roles."""
+    """This counts moved runs of terms, except an ending put first, and "B and A" for "A and B"."""
+    swaps: int
+    """This counts how many of three tests find that terms have swapped roles."""
 
 
 class _Run(NamedTuple):
-    """Terms that follow one another in both texts: where they begin and end in each."""
+    """The terms of a run are consecutive in both texts."""
 
     start: int
     end: int
@@ -28,22 +28,22 @@ class _Run(NamedTuple):
     other_rank: int
 
 
-def between(a: Wording, b: Wording) -> Reordering:
-    ours, theirs = a.sequence[:_MOST_WORDS], b.sequence[:_MOST_WORDS]
+def compare(a: Wording, b: Wording) -> Reordering:
+    ours, theirs = a.sequence[:_MAX_WORDS], b.sequence[:_MAX_WORDS]
     runs = _runs(ours, theirs, a.terms)
     other_voice = _is_passive(ours) != _is_passive(theirs)
-    if len(runs) <= 1:  # "Ana paid Bo" and "Ana was paid by Bo".
+    if len(runs) <= 1:  # Only the voice can differ, as in "Ana paid Bo" and "Ana was paid by Bo".
         return Reordering(0, 2 * (other_voice and a.terms == b.terms))
     pivots = _pivots(ours, theirs, runs)
-    if other_voice or (pivots and all(pivot in _JOINERS for pivot in pivots)):
-        return Reordering(max(0, _moves(runs) - 2) + (len(runs) > 3), 0)
-    slots = _fill_each_others_slots(ours, theirs, a.terms)
-    trades = bool(pivots) + slots + _take_each_others_neighbours(ours, theirs, a.terms)
-    return Reordering(_moves(runs) if len(runs) > 2 else 0, trades)
+    if other_voice or (pivots and all(pivot in _CONJUNCTIONS for pivot in pivots)):
+        return Reordering(max(0, _count_moves(runs) - 2) + (len(runs) > 3), 0)
+    slots = _swap_slots(ours, theirs, a.terms)
+    swaps = bool(pivots) + slots + _swap_neighbours(ours, theirs, a.terms)
+    return Reordering(_count_moves(runs) if len(runs) > 2 else 0, swaps)
 
 
-def _moves(runs: list[_Run]) -> int:
-    """The runs outside the longest chain that is in order in both texts."""
+def _count_moves(runs: list[_Run]) -> int:
+    """Count the runs outside the longest chain that is in order in both texts."""
     chains: list[int] = []
     for run in runs:
         before = [length for length, other in zip(chains, runs, strict=False) if other.other_rank < run.other_rank]
@@ -52,7 +52,6 @@ def _moves(runs: list[_Run]) -> int:
 
 
 def _is_passive(words: list[str]) -> bool:
-    """As far as "was ... by" shows it."""
     return any(
         word == "by"
         and not {"is", "are", "was", "were", "be", "been"}.isdisjoint(words[max(0, at - _PASSIVE_REACH) : at])
@@ -61,8 +60,8 @@ def _is_passive(words: list[str]) -> bool:
 
 
 def _runs(ours: list[str], theirs: list[str], terms: frozenset[str]) -> list[_Run]:
-    partners = sorted(pair for pair in _aligned(ours, theirs).items() if ours[pair[0]] in terms)
-    rank = {place: number for number, place in enumerate(sorted(place for _, place in partners))}
+    partners = sorted(pair for pair in _align(ours, theirs).items() if ours[pair[0]] in terms)
+    rank = {position: number for number, position in enumerate(sorted(position for _, position in partners))}
     groups: list[list[tuple[int, int]]] = []
     for pair in partners:
         if groups and rank[pair[1]] == rank[groups[-1][-1][1]] + 1:
@@ -73,28 +72,28 @@ def _runs(ours: list[str], theirs: list[str], terms: frozenset[str]) -> list[_Ru
     return [_Run(g[0][0], g[-1][0] + 1, g[0][1], g[-1][1] + 1, order.index(g[0][1])) for g in groups]
 
 
-def _aligned(ours: list[str], theirs: list[str]) -> dict[int, int]:
-    """Each word's place in the other text, giving the longest common stretches their way first."""
-    places: dict[str, list[int]] = {}
+def _align(ours: list[str], theirs: list[str]) -> dict[int, int]:
+    """Map each word to its position in the other text, matching the longest common stretches first."""
+    positions: dict[str, list[int]] = {}
     for at, word in enumerate(theirs):
-        places.setdefault(word, []).append(at)
+        positions.setdefault(word, []).append(at)
     lengths: dict[tuple[int, int], int] = {}
     for i in reversed(range(len(ours))):
-        for j in places.get(ours[i], ()):
+        for j in positions.get(ours[i], ()):
             lengths[i, j] = lengths.pop((i + 1, j + 1), 0) + 1
-    found: dict[int, int] = {}
+    result: dict[int, int] = {}
     taken: set[int] = set()
     for (i, j), length in sorted(lengths.items(), key=lambda each: (-each[1], abs(each[0][0] - each[0][1]), each[0])):
         for step in range(length):
-            if i + step not in found and j + step not in taken:
-                found[i + step] = j + step
+            if i + step not in result and j + step not in taken:
+                result[i + step] = j + step
                 taken.add(j + step)
-    return found
+    return result
 
 
 def _pivots(ours: list[str], theirs: list[str], runs: list[_Run]) -> list[list[str]]:
-    """The words that stayed put while those on either side of them changed sides."""
-    found = [
+    """Find the words that stayed put while their neighbours changed sides."""
+    result = [
         ours[middle.start : middle.end]
         for at, middle in enumerate(runs)
         if any(run.other_rank > middle.other_rank for run in runs[:at])
@@ -104,25 +103,25 @@ def _pivots(ours: list[str], theirs: list[str], runs: list[_Run]) -> list[list[s
         small_words = ours[first.end : second.start]
         changed_sides = first.other_rank == second.other_rank + 1
         if changed_sides and small_words and small_words == theirs[second.other_end : first.other_start]:
-            found.append(small_words)
-    return found
+            result.append(small_words)
+    return result
 
 
-def _fill_each_others_slots(ours: list[str], theirs: list[str], terms: frozenset[str]) -> bool:
-    """Whether a term that moved was replaced by another that moved."""
+def _swap_slots(ours: list[str], theirs: list[str], terms: frozenset[str]) -> bool:
+    """Tell whether a term that moved was replaced by another that moved."""
     opcodes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
     changes = [(set(ours[i:j]), set(theirs[k:m])) for kind, i, j, k, m in opcodes if kind != "equal"]
-    moved = terms & set().union(*(left for left, _ in changes)) & set().union(*(came for _, came in changes))
-    return any(moved & left and moved & came for left, came in changes)
+    moved = terms & set().union(*(removed for removed, _ in changes)) & set().union(*(added for _, added in changes))
+    return any(moved & removed and moved & added for removed, added in changes)
 
 
-def _take_each_others_neighbours(ours: list[str], theirs: list[str], terms: frozenset[str]) -> bool:
-    """Whether two terms changed order, and each now follows, or each precedes, the word that the other did."""
+def _swap_neighbours(ours: list[str], theirs: list[str], terms: frozenset[str]) -> bool:
+    """Tell whether two terms changed order, and each took the other's neighbour on one side."""
     ours, theirs = ["", *ours, ""], ["", *theirs, ""]
     once = [term for term in terms if ours.count(term) == theirs.count(term) == 1]
     return any(
         ours[i + side] == theirs[m + side] and ours[k + side] == theirs[j + side]
         for (i, j), (k, m) in combinations(sorted((ours.index(term), theirs.index(term)) for term in once), 2)
-        if j > m and k > i + 1 and not (k - i < 6 and any([word] in _JOINERS for word in ours[i:k]))
+        if j > m and k > i + 1 and not (k - i < 6 and any([word] in _CONJUNCTIONS for word in ours[i:k]))
         for side in (-1, 1)
     )

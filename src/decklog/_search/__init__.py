@@ -1,1 +1,1 @@
-"""Finding text by its words and its meaning, with the same results on both databases."""
+"""Search finds documents by their terms and their vectors, with the same results on both databases."""

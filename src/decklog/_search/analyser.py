@@ -8,89 +8,89 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
-from decklog._search import normalisation, stop_words
+from decklog._search import lexicon, normalisation
 
 _REVISION = 1  # Raise it with any change to the terms that a text gives, so that indexes are built again.
 CODE_BYTES = 6
-_MAX_TERM_LENGTH = 64  # Holds a SHA-256 in hex. A longer word is known by its beginning.
+_MAX_TERM_LENGTH = 64  # This fits a SHA-256 in hex. Longer words are truncated.
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no space between words, and Hangul none before a particle.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
     "\U00020000-\U0003ffff"
 )
-_PIECES = f"([{_UNSPACED}]+)|([^ {_UNSPACED}]+)"
+_TOKEN = f"([{_UNSPACED}]+)|([^ {_UNSPACED}]+)"
 _CONTRACTION = r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b"
 
-# Marks that writers often leave out: accents, Hebrew and Arabic vowels, and what only affects how text is drawn.
-_OPTIONAL = "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u0640\u064b-\u065f\u200c\u200d\ufe00-\ufe0f]"
-# Letters that Unicode does not take apart, and one that it does but the Russian stemmer needs whole.
-_SPELLINGS = {"æ": "ae", "œ": "oe", "ø": "o", "đ": "d", "ł": "l", "ı": "i", "й": "й"}
+# Writers often omit these: accents, Hebrew and Arabic vowels, and marks that only affect rendering.
+_OPTIONAL_MARKS = "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u0640\u064b-\u065f\u200c\u200d\ufe00-\ufe0f]"
+# Unicode does not decompose these letters, except the last, which the Russian stemmer needs whole.
+_FOLDED_LETTERS = {"æ": "ae", "œ": "oe", "ø": "o", "đ": "d", "ł": "l", "ı": "i", "й": "й"}
 
-_ASCII = {point: point if chr(point).isalnum() else " " for point in range(128)}
+_ASCII_FOLDING = {point: point if chr(point).isalnum() else " " for point in range(128)}
 
 _stemmers = threading.local()  # A stemmer keeps state while it works, so threads cannot share one.
 
 
 def version() -> str:
-    """Names this analyser. An index that another one built must be built again."""
+    """An index must be rebuilt if it was built under another version."""
     import Stemmer  # type: ignore[import-not-found]
 
     return f"{_REVISION}/{Stemmer.version()}"
 
 
 def words(text: str) -> list[str]:
-    """The runs of letters and digits, without case or accents."""
+    """Split the text into runs of letters and digits, without case or accents."""
     plain = re.sub(_CONTRACTION, "", normalisation.nfkc(text).casefold())
-    return (plain.translate(_ASCII) if plain.isascii() else "".join(map(_fold, plain))).split()
+    return (plain.translate(_ASCII_FOLDING) if plain.isascii() else "".join(map(_fold, plain))).split()
 
 
 def terms(text: str) -> list[str]:
-    """What a document is indexed under. Unspaced scripts give each character, and each pair of neighbours."""
+    """Return a document's terms. Unspaced scripts give both single characters and bigrams."""
     return list(_analyse(text, single_characters=True))
 
 
 def query_terms(text: str) -> list[str]:
-    """What a query looks for, each once. A character counts by itself only where it stands alone."""
+    """Return a query's distinct terms. A single character counts only where it stands alone."""
     return list(dict.fromkeys(_analyse(text, single_characters=False)))
 
 
 def terms_of_word(word: str) -> list[str]:
-    """As `query_terms`, for one of `words`."""
+    """This is a faster `query_terms` for a single result of `words`."""
     if word.isascii():
-        return [] if word in stop_words.STOP_WORDS else [_stem(word[:_MAX_TERM_LENGTH])]
+        return [] if word in lexicon.STOP_WORDS else [_stem(word[:_MAX_TERM_LENGTH])]
     return query_terms(word)
 
 
 @lru_cache(maxsize=65_536)
 def code(term: str) -> bytes:
-    """How the index spells a term: 48 bits of a hash, so that no vocabulary has to be kept, or erased."""
+    """The index stores terms as 48-bit hashes, so no vocabulary has to be kept or erased."""
     return hashlib.blake2b(term.encode(), digest_size=CODE_BYTES).digest()
 
 
 @cache
 def everyday_terms() -> frozenset[str]:
-    return frozenset(terms(stop_words.EVERYDAY))
+    return frozenset(terms(lexicon.EVERYDAY))
 
 
 def _analyse(text: str, *, single_characters: bool) -> Iterator[str]:
-    for unspaced, word in re.findall(_PIECES, " ".join(words(text))):
+    for unspaced, word in re.findall(_TOKEN, " ".join(words(text))):
         if unspaced:
             yield from (unspaced[start : start + 2] for start in range(len(unspaced) - 1))
             if single_characters or len(unspaced) == 1:
                 yield from unspaced
-        elif word not in stop_words.STOP_WORDS:
+        elif word not in lexicon.STOP_WORDS:
             yield _stem(word[:_MAX_TERM_LENGTH])
 
 
 @lru_cache(maxsize=16_384)
 def _fold(character: str) -> str:
-    if character in _SPELLINGS:
-        return _SPELLINGS[character]
-    # Not \w, which would cut the words of Indic scripts at each vowel sign.
-    if unicodedata.category(character)[0] not in "LMN" and not re.match(_OPTIONAL, character):
+    if character in _FOLDED_LETTERS:
+        return _FOLDED_LETTERS[character]
+    # The pattern \w would cut the words of Indic scripts at each vowel sign.
+    if unicodedata.category(character)[0] not in "LMN" and not re.match(_OPTIONAL_MARKS, character):
         return " "
-    return unicodedata.normalize("NFC", re.sub(_OPTIONAL, "", unicodedata.normalize("NFD", character)))
+    return unicodedata.normalize("NFC", re.sub(_OPTIONAL_MARKS, "", unicodedata.normalize("NFD", character)))
 
 
 @lru_cache(maxsize=65_536)
@@ -98,7 +98,7 @@ def _stem(word: str) -> str:
     if not word.isalpha():
         return word
     if word.isascii():
-        return str(_stemmer("english").stemWord(stop_words.BASE_FORMS.get(word, word)))
+        return str(_stemmer("english").stemWord(lexicon.BASE_FORMS.get(word, word)))
     return str(_stemmer("russian").stemWord(word)) if "а" <= word[0] <= "я" else word
 
 

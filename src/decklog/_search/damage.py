@@ -1,4 +1,4 @@
-"""Reading stored entries without trusting them. What is damaged is left out, and the entry is marked."""
+"""Validates index entries as they are read. Damaged parts are dropped, and the entry is marked."""
 
 import zlib
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from decklog._storage.database import Row
 
 _CRC_BITS = 31  # Two of them fit a signed 64-bit column.
 _CRC_MASK = (1 << _CRC_BITS) - 1
+BLOB_PARAMETERS = (b"", b"\0")
 
 
 class CheckedEntry(NamedTuple):
@@ -23,15 +24,12 @@ class CheckedEntry(NamedTuple):
 
 
 def blob(column: str) -> str:
-    """SQL for a column that must hold bytes. Anything else reads as one byte, which no check accepts.
+    """Return SQL, taking `BLOB_PARAMETERS`, that reads anything but bytes as one byte, which no check accepts.
 
-    SQLite lets a column hold any type, and its driver fails on text that is not UTF-8. It sorts bytes after all else.
-    The expression takes `BLOB_PARAMETERS`.
+    SQLite lets a column hold any type, and its driver fails on text that is not UTF-8. It sorts bytes last.
     """
     return f"CASE WHEN {column} >= ? THEN {column} WHEN {column} IS NOT NULL THEN ? END"
 
-
-BLOB_PARAMETERS = (b"", b"\0")
 
 COLUMNS = f"seq, doc, label, speaker, at, traits, {blob('terms')}, {blob('vectors')}, checksum"
 PARAMETERS = BLOB_PARAMETERS * 2
@@ -41,8 +39,8 @@ def checksum(terms: bytes | None, vectors: bytes | None) -> int | None:
     return None if terms is None else _crc(terms) << _CRC_BITS | _crc(vectors or b"")
 
 
-def checked(row: Row, model: bytes | None) -> CheckedEntry:
-    """A row of `COLUMNS`, from an index with this signature. Without a checksum, only its shape can be checked."""
+def check_entry(row: Row, model: bytes | None) -> CheckedEntry:
+    """Validate a row of `COLUMNS`. Without a checksum, only its shape can be checked."""
     seq, doc, label, speaker, at, traits, terms, vectors, stored = row
     if not (type(doc) is type(label) is type(at) is type(traits) is int and 0 <= traits <= 0xFF):
         return CheckedEntry(seq, doc if type(doc) is int else 0, 0, None, 0, 0, None, None, True)
@@ -53,7 +51,7 @@ def checked(row: Row, model: bytes | None) -> CheckedEntry:
     if type(stored) is int:
         bad_terms |= stored >> _CRC_BITS != _crc(terms)
         bad_vectors |= stored & _CRC_MASK != _crc(vectors or b"")
-    if bad_terms:  # Those that are whole may still find the document.
+    if bad_terms:  # The complete terms may still find the document.
         terms = terms[: len(terms) - len(terms) % CODE_BYTES]
     usable = vectors if model and not bad_vectors else None
     return CheckedEntry(seq, doc, label, speaker, at, traits, terms, usable, bad_terms or bad_vectors)

@@ -1,4 +1,4 @@
-"""The dates that a query names, in English or in ISO form, as spans of UTC time."""
+"""Finds the dates that a query mentions, in English or in ISO form."""
 
 import re
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ from decklog._storage import values
 
 _MONTHS = "january february march april may june july august september october november december".split()
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()
-_YEARS_BACK = 10  # A date without a year is looked for in this many.
-_MOST = 8
+_YEARS_BACK = 10  # A date without a year is tried in this many years.
+_MAX_DATES = 8
 
 _MONTH = "|".join([*_MONTHS, "sept", *(name[:3] for name in _MONTHS)])
 _DAY = r"\d{1,2}(?=(?:st|nd|rd|th)?\b)"
@@ -27,71 +27,71 @@ _DATE = re.compile(
 )
 
 
-class Named(NamedTuple):
-    wording: str
+class DateMention(NamedTuple):
+    text: str
     spans: list[tuple[int, int]]
-    """Each from its first moment up to its end, which is outside it."""
+    """Each is a half-open range of UTC time."""
 
 
-def named_in(query: str, now: int) -> list[Named]:
+def find_dates(query: str, now: int) -> list[DateMention]:
     today = values.to_datetime(now).replace(hour=0, minute=0, second=0, microsecond=0)
     found = []
     for match in _DATE.finditer(query):
         parts = {name: text.lower().strip() for name, text in match.groupdict().items() if text}
-        with suppress(ValueError, OverflowError):  # 31 June is only text.
+        with suppress(ValueError, OverflowError):  # An impossible date, such as 31 June, is only text.
             spans = [
                 (values.timestamp(start, "date"), values.timestamp(end, "date")) for start, end in _spans(parts, today)
             ]
             if spans:
-                found.append(Named(match[0], spans))
-        if len(found) == _MOST:
+                found.append(DateMention(match[0], spans))
+        if len(found) == _MAX_DATES:
             break
     return found
 
 
 def _spans(parts: dict[str, str], today: datetime) -> Iterator[tuple[datetime, datetime]]:
     if "iso" in parts:
-        yield _calendar(*map(int, parts["iso"].split("-")))
+        yield _calendar_span(*map(int, parts["iso"].split("-")))
     elif "whole_year" in parts:
-        yield _calendar(int(parts["whole_year"]))
+        yield _calendar_span(int(parts["whole_year"]))
     elif "month" in parts:
-        yield from _by_month(parts, today)
+        yield from _month_spans(parts, today)
     elif "unit" in parts:
-        yield _relative(parts["unit"], int(parts["which"] == "last"), today)
+        yield _relative_span(parts["unit"], int(parts["which"] == "last"), today)
     else:
-        yield _days(today - timedelta(int(parts.get("days_ago", parts.get("near") == "yesterday"))), 1)
+        yield _day_span(today - timedelta(int(parts.get("days_ago", parts.get("near") == "yesterday"))), 1)
 
 
-def _by_month(parts: dict[str, str], today: datetime) -> Iterator[tuple[datetime, datetime]]:
+def _month_spans(parts: dict[str, str], today: datetime) -> Iterator[tuple[datetime, datetime]]:
     month = [name[:3] for name in _MONTHS].index(parts["month"][:3]) + 1
     day = int(parts.get("day") or parts.get("later_day") or 0) or None
     if "year" in parts:
-        yield _calendar(int(parts["year"]), month, day)
+        yield _calendar_span(int(parts["year"]), month, day)
     elif parts.get("lead") in ("last", "this"):
-        yield _calendar(today.year - (parts["lead"] == "last" and month >= today.month), month, day)
+        yield _calendar_span(today.year - (parts["lead"] == "last" and month >= today.month), month, day)
     elif day or "lead" in parts:  # By itself, "may" is a verb and "June" may be a person.
         for year in range(today.year - _YEARS_BACK + 1, today.year + 1):
-            with suppress(ValueError):  # 29 February.
-                yield _calendar(year, month, day)
+            with suppress(ValueError):  # Most years have no 29 February.
+                yield _calendar_span(year, month, day)
 
 
-def _relative(unit: str, back: int, today: datetime) -> tuple[datetime, datetime]:
+def _relative_span(unit: str, back: int, today: datetime) -> tuple[datetime, datetime]:
     if unit == "year":
-        return _calendar(today.year - back)
+        return _calendar_span(today.year - back)
     if unit == "month":
         year, month = divmod(today.year * 12 + today.month - 1 - back, 12)
-        return _calendar(year, month + 1)
+        return _calendar_span(year, month + 1)
     if unit == "week":
-        return _days(today - timedelta(today.weekday() + 7 * back), 7)
-    return _days(today - timedelta((today.weekday() - _WEEKDAYS.index(unit)) % 7 or 7 * back), 1)
+        return _day_span(today - timedelta(today.weekday() + 7 * back), 7)
+    return _day_span(today - timedelta((today.weekday() - _WEEKDAYS.index(unit)) % 7 or 7 * back), 1)
 
 
-def _calendar(year: int, month: int | None = None, day: int | None = None) -> tuple[datetime, datetime]:
+def _calendar_span(year: int, month: int | None = None, day: int | None = None) -> tuple[datetime, datetime]:
     start = datetime(year, 1 if month is None else month, 1 if day is None else day, tzinfo=UTC)
     if day is not None:
-        return _days(start, 1)
+        return _day_span(start, 1)
     return start, (start + timedelta(31 if month else 366)).replace(day=1)
 
 
-def _days(start: datetime, count: int) -> tuple[datetime, datetime]:
+def _day_span(start: datetime, count: int) -> tuple[datetime, datetime]:
     return start, start + timedelta(count)

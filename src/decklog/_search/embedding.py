@@ -1,4 +1,4 @@
-"""Turns texts into stored vectors with whatever embedder the user chose, and says when that does not work."""
+"""Turns texts into stored vectors with the embedder that the user chose."""
 
 import re
 from collections.abc import Sequence
@@ -12,77 +12,89 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _TEXTS_PER_CALL = 64
-_PIECE_BYTES = 480  # A few sentences. It fits the model's window in any script, and one fact is not lost in it.
+_CHUNK_BYTES = 480  # This fits the model's window in any script, and is too short to dilute a fact.
 _END_OF_LATIN = "\u0250"
-_SAME_MODEL = 0.95  # One quantised model gives a text vectors that agree to 0.98; different models, hardly at all.
-_UNRELATED = [
+_SAME_MODEL_COSINE = 0.95  # One quantised model agrees with itself to 0.98, and different models hardly at all.
+_UNRELATED_TEXTS = [
     "The ferry leaves the harbour at dawn, whatever the weather.",
     "Compound interest makes small debts grow quickly.",
     "She added basil to the soup and turned down the heat.",
     "The compiler rejected a variable that was never declared.",
 ]
+_UNRELATED_THAI = ["เรือออกจากท่าตอนเช้า", "ดอกเบี้ยทำให้หนี้โตเร็ว"]  # A boat leaves at dawn; interest makes debts grow.
+_INDISTINCT_COSINE = 0.9
 
 
 class ModelFailed(Exception):
-    """The embedder cannot be used now. Whoever catches this goes on with words, and says so."""
+    """The embedder cannot be used now. Callers fall back on terms, and report that."""
 
 
 @dataclass(frozen=True)
 class Signature:
-    """What an embedder makes of some fixed texts. It tells embedders apart, even two of one size."""
+    """An embedder's output for fixed texts identifies it, even among embedders of one size."""
 
     vector: bytes
     floor: float
-    """The cosine of unrelated texts: about 0 for MiniLM, but 0.75 for some models."""
+    """Unrelated texts have this cosine: about 0 for MiniLM, but 0.75 for some models."""
 
     def matches(self, stored: bytes | None) -> bool:
-        """Whether this embedder's vectors can join an index with that signature. `None` is one that has none yet."""
+        """Tell whether this embedder suits an index. `None` means that the index has no vectors yet."""
         if stored is None or stored == self.vector:
             return True
         if len(stored) != len(self.vector):
             return False
-        ours, theirs = unit(self.vector + stored, len(stored))
-        return bool(ours @ theirs >= _SAME_MODEL)
+        ours, theirs = unit_vectors(self.vector + stored, len(stored))
+        return bool(ours @ theirs >= _SAME_MODEL_COSINE)
 
 
 @dataclass(frozen=True)
 class Embedded:
     signature: Signature
     vectors: list[bytes]
-    """For each document, the vectors of its pieces end to end, a signed byte for each dimension."""
+    """Each document's chunk vectors are concatenated, with a signed byte for each dimension."""
 
 
 class Embedder:
     def __init__(self, function: model.Function) -> None:
         self._function = function
         self._signature: Signature | None = None
+        self._multilingual: bool | None = None
 
     def signature(self) -> Signature:
         if self._signature is None:
-            rows = self._call(_UNRELATED)
-            first, *others = unit(b"".join(rows), len(rows[0]))
+            rows = self._call(_UNRELATED_TEXTS)
+            first, *others = unit_vectors(b"".join(rows), len(rows[0]))
             floor = sum(float(first @ other) for other in others) / len(others)
             self._signature = Signature(rows[0], min(floor, 0.9) if floor > 0.2 else 0.0)
         return self._signature
 
-    def understands(self, text: str) -> bool:
+    def can_search(self, text: str) -> bool:
         """The default model knows only the Latin script, and finds any two texts in another one alike."""
-        if text.isascii() or not isinstance(self._function, model.Model):
+        return text.isascii() or not isinstance(self._function, model.Model) or _latin_majority(text) >= 0
+
+    def can_compare(self, text: str) -> bool:
+        """Tell whether the repetition guard can trust this text's vectors. Never call it inside a transaction.
+
+        For a text that is not mostly Latin, the embedder is tested on Thai. An English model finds all Thai alike.
+        """
+        if text.isascii() or _latin_majority(text) > 0:
             return True
-        letters = [character for character in text if character.isalpha()]
-        return 2 * sum(letter < _END_OF_LATIN for letter in letters) >= len(letters)
+        if self._multilingual is None:
+            embedded, floor = self.embed([_UNRELATED_THAI]), self.signature().floor
+            one, other = unit_vectors(embedded.vectors[0], len(embedded.signature.vector))
+            self._multilingual = (float(one @ other) - floor) / (1 - floor) < _INDISTINCT_COSINE
+        return self._multilingual
 
     def embed(self, documents: Sequence[Sequence[str]]) -> Embedded:
-        """Embed documents, each given as its pieces. Never call it inside a transaction."""
+        """Embed documents, each given as its chunks. Never call it inside a transaction."""
         signature = self.signature()
-        texts = [piece for pieces in documents for piece in pieces]
-        rows = [
-            row for at in range(0, len(texts), _TEXTS_PER_CALL) for row in self._call(texts[at : at + _TEXTS_PER_CALL])
-        ]
+        texts = [chunk for chunks in documents for chunk in chunks]
+        starts = range(0, len(texts), _TEXTS_PER_CALL)
+        rows = [row for start in starts for row in self._call(texts[start : start + _TEXTS_PER_CALL])]
         if any(len(row) != len(signature.vector) for row in rows):
             raise ModelFailed("its vectors are not all of one size")
-        each = iter(rows)
-        return Embedded(signature, [b"".join(next(each) for _ in pieces) for pieces in documents])
+        remaining = iter(rows)
+        return Embedded(signature, [b"".join(next(remaining) for _ in chunks) for chunks in documents])
 
     def _call(self, texts: list[str]) -> list[bytes]:
         import numpy as np
@@ -97,22 +109,26 @@ class Embedder:
         return [row.tobytes() for row in np.rint(vectors / largest * 127).astype(np.int8)]
 
 
-def pieces(text: str) -> list[str]:
-    """The text in runs of whole sentences that fit the model, so that a long one is found by any of its parts."""
+def chunks(text: str) -> list[str]:
+    """Group whole sentences into chunks that fit the model, so that any part of a long text can match."""
     found = [""]
     for sentence in re.split(r"(?<=[.!?])(?=\s)|(?<=[。！？\n])", text):
-        size = _PIECE_BYTES if sentence.isascii() else _PIECE_BYTES * len(sentence) // len(sentence.encode())
+        size = _CHUNK_BYTES if sentence.isascii() else _CHUNK_BYTES * len(sentence) // len(sentence.encode())
         for part in re.findall(rf"(?s).{{1,{size}}}(?:\s|\Z)|.{{{size}}}", sentence):
-            if len((found[-1] + part).encode()) > _PIECE_BYTES:
+            if len((found[-1] + part).encode()) > _CHUNK_BYTES:
                 found.append("")
             found[-1] += part
-    return [piece.strip() for piece in found if piece.strip()] or [text]
+    return [chunk.strip() for chunk in found if chunk.strip()] or [text]
 
 
-def unit(stored: bytes, dimensions: int) -> "NDArray[Any]":
-    """Stored vectors as rows of length 1."""
+def unit_vectors(stored: bytes, dimensions: int) -> "NDArray[Any]":
     import numpy as np
 
     rows = np.frombuffer(stored, dtype=np.int8).reshape(-1, dimensions).astype(np.float32)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1)
     return rows
+
+
+def _latin_majority(text: str) -> int:
+    """Return how many more of the letters are Latin than are not."""
+    return sum(1 if letter < _END_OF_LATIN else -1 for letter in text if letter.isalpha())

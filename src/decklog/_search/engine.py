@@ -1,4 +1,4 @@
-"""The models and the search of one open store, and the warnings that they give."""
+"""Gives one store its search, embedding and reindexing, and logs each problem once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -16,7 +16,7 @@ from decklog.errors import Refused
 if TYPE_CHECKING:  # NumPy is loaded by the first search, not by a write.
     from decklog._search.finder import Finder, Results, SearchRequest
 
-_WARNINGS_KEPT = 1000
+_MAX_WARNINGS = 1000
 
 
 class SearchEngine:
@@ -34,16 +34,16 @@ class SearchEngine:
 
     def find(self, corpus: Corpus, scope: Address, request: "SearchRequest") -> "Results":
         """Search what the scope can read. Never call it inside a transaction."""
-        found = self.finder.find(corpus, list(scope.visible.values()), request)
-        self.warn(found.troubles)
-        return found
+        results = self.finder.find(corpus, list(scope.visible.values()), request)
+        self.warn(results.troubles)
+        return results
 
     def embed(self, corpus: Corpus, texts: Sequence[str]) -> Embedded | None:
-        """Vectors for texts about to be stored. Without them they are stored all the same, and embedded later."""
+        """Embed new texts. After `None`, the caller stores them anyway, and they are embedded later."""
         if self.embedder is None or not texts:
             return None
         try:
-            return self.embedder.embed([corpus.pieces(text) for text in texts])
+            return self.embedder.embed([corpus.chunks(text) for text in texts])
         except ModelFailed as failure:
             self.warn([health.of_model(failure)])
             return None
@@ -65,8 +65,8 @@ class SearchEngine:
         if "finder" in vars(self):  # Asking for it would load NumPy.
             self.finder.cache.clear()
 
-    def warn(self, troubles: Iterable[Problem]) -> None:
-        for trouble in troubles:
-            if trouble not in self._warned and len(self._warned) < _WARNINGS_KEPT:
-                self._warned.add(trouble)
-                _log.warn("%s", trouble.message)
+    def warn(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            if problem not in self._warned and len(self._warned) < _MAX_WARNINGS:
+                self._warned.add(problem)
+                _log.warn("%s", problem.message)

@@ -1,4 +1,4 @@
-"""One search, from text to ranked documents. The model runs between transactions, never in one."""
+"""Runs one search, from the query to ranked documents. The model never runs inside a transaction."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,27 +9,26 @@ import numpy as np
 
 from decklog._search import embedding, health, index, query, ranking, reindexing, relevance
 from decklog._search.cache import Cache
-from decklog._search.collection import Collection
 from decklog._search.embedding import Embedded, Embedder, ModelFailed
 from decklog._search.health import Problem
 from decklog._search.index import Corpus
 from decklog._search.ranking import Scored
-from decklog._search.snapshot import Array, Snapshot
+from decklog._search.snapshot import Array, Collection, Snapshot
 from decklog._storage.database import Database
 from decklog._storage.scopes import Address
 from decklog.errors import StoreUnavailable
 
-_GIST_CHARACTERS = 2000  # Of a longer query, the rest counts by its words only.
+_MAX_EMBEDDED_CHARACTERS = 2000  # The rest of a longer query counts by its terms only.
 
 
 @dataclass(frozen=True)
 class SearchRequest:
     text: str
     conversational: bool = False
-    """Whether documents with one label are the turns of a conversation."""
+    """If set, documents with one label are the turns of a conversation."""
     abstain: bool = True
     unasked: bool = False
-    """Whether the matches are for a brief, rather than for someone who searches."""
+    """If set, the matches are for a brief, and must meet a higher threshold."""
     labels: Sequence[str] | None = None
     speaker: str | None = None
     since: int | None = None
@@ -44,35 +43,36 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True)
 class Results:
-    """The documents that match, and whatever kept the search from being whole."""
+    """Results hold the matching documents, and the problems that degraded the search."""
 
     troubles: list[Problem] = field(default_factory=list)
     _scored: Scored | None = None
-    _places: Array = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    _positions: Array = field(default_factory=lambda: np.empty(0, dtype=np.int64))
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._positions)
 
     def docs(self, count: int) -> list[int]:
-        """The best, and among equals the newest."""
-        return [int(self._scored.field.doc[place]) for place in self._best(count)] if self._scored else []
+        """Return the best documents. Among equals, the newest comes first."""
+        return self._scored.collection.doc[self._top_positions(count)].tolist() if self._scored else []
 
     def matches(self, count: int) -> Iterator[Match]:
         if (scored := self._scored) is not None:
-            for place in self._best(count):
-                yield Match(int(scored.field.doc[place]), round(float(scored.score[place]), 4), scored.why(place))
+            for position in self._top_positions(count):
+                doc, score = int(scored.collection.doc[position]), float(scored.score[position])
+                yield Match(doc, round(score, 4), scored.why(position))
 
-    def _best(self, count: int) -> Array:
+    def _top_positions(self, count: int) -> Array:
         assert self._scored is not None
-        places, scores = self._places, self._scored.score[self._places].round(6)
-        if 0 < count < len(places):
+        positions, scores = self._positions, self._scored.score[self._positions].round(6)
+        if 0 < count < len(positions):
             leading = scores >= np.partition(scores, -count)[-count]
-            places, scores = places[leading], scores[leading]
-        return places[np.lexsort((-self._scored.field.doc[places], -scores))][:count]
+            positions, scores = positions[leading], scores[leading]
+        return positions[np.lexsort((-self._scored.collection.doc[positions], -scores))][:count]
 
 
 class Finder:
-    """The search of one open store."""
+    """The finder is the part of `SearchEngine` that needs NumPy, so it is loaded only by a search."""
 
     def __init__(self, database: Database, embedder: Embedder | None) -> None:
         self._database = database
@@ -81,88 +81,87 @@ class Finder:
 
     def find(self, corpus: Corpus, scopes: Sequence[Address], request: SearchRequest) -> Results:
         now, snapshots = self.cache.current(self._database, corpus, scopes)
-        troubles = problems_of(corpus, snapshots)
+        problems = index_problems(corpus, snapshots)
         if not request.text or not _has_candidates(snapshots, request):
-            return Results(troubles)
-        asked = query.parse(request.text, {name for each in snapshots.values() for name in each.speakers if name}, now)
-        gist = (asked.gist if request.conversational else request.text)[:_GIST_CHARACTERS]
+            return Results(problems)
+        parsed = query.parse(request.text, {name for each in snapshots.values() for name in each.speakers if name}, now)
+        text = (parsed.without_names if request.conversational else request.text)[:_MAX_EMBEDDED_CHARACTERS]
         embedded = None
         if self._embedder is not None:
             try:
-                snapshots = self.with_vectors(corpus, snapshots, troubles)
-                if self._embedder.understands(gist):
-                    embedded = self._embedder.embed([embedding.pieces(gist)])
+                snapshots = self.embed_backlog(corpus, snapshots, problems)
+                if self._embedder.can_search(text):
+                    embedded = self._embedder.embed([embedding.chunks(text)])
             except ModelFailed as failure:
-                troubles.append(health.of_model(failure))
-        if not (filled := [each for each in snapshots.values() if len(each)]):
-            return Results(troubles)
-        documents = Collection(filled, request.conversational)
-        scored = ranking.score(documents, asked, None if embedded is None else _cosines(filled, embedded))
-        allowed = _allowed(documents, request)
+                problems.append(health.of_model(failure))
+        if not (nonempty := [each for each in snapshots.values() if len(each)]):
+            return Results(problems)
+        collection = Collection(nonempty, request.conversational)
+        scored = ranking.score(collection, parsed, None if embedded is None else _cosines(nonempty, embedded))
+        allowed = _filter_mask(collection, request)
         if not request.conversational:
-            allowed &= relevance.of_memories(scored, unasked=request.unasked)
+            allowed &= relevance.filter_memories(scored, unasked=request.unasked)
         elif request.abstain:
-            allowed = relevance.of_messages(scored, allowed)
-        return Results(troubles, scored, np.flatnonzero(allowed))
+            allowed = relevance.filter_messages(scored, allowed)
+        return Results(problems, scored, np.flatnonzero(allowed))
 
-    def with_vectors(
-        self, corpus: Corpus, snapshots: dict[Address, Snapshot], troubles: list[Problem]
+    def embed_backlog(
+        self, corpus: Corpus, snapshots: dict[Address, Snapshot], problems: list[Problem]
     ) -> dict[Address, Snapshot]:
-        """Embed a batch of what has no vectors yet, and add to `troubles` what remains. Raises `ModelFailed`."""
+        """Embed a batch of the backlog, and add what remains to `problems`. Raises `ModelFailed`."""
         assert self._embedder is not None
         signature = self._embedder.signature()
         missing = {
             scope: each.unembedded[-reindexing.BATCH :].tolist()
             for scope, each in snapshots.items()
-            if len(each.unembedded) and signature.matches(each.head.model)
+            if len(each.unembedded) and signature.matches(each.header.model)
         }
         if missing:
             with suppress(StoreUnavailable):  # A store that can only be read can still be searched.
                 for scope, docs in missing.items():
-                    reindexing.embed(self._database, self._embedder, corpus, scope, docs)
+                    reindexing.embed_documents(self._database, self._embedder, corpus, scope, docs)
             _, snapshots = self.cache.current(self._database, corpus, list(snapshots))
         for scope, each in snapshots.items():
-            # What another process has stored since is no trouble: the next search embeds it.
-            left = int(np.count_nonzero(each.unembedded <= max(missing.get(scope, [0]))))
-            if trouble := health.of_vectors(corpus, scope, each.head, signature, left):
-                troubles.append(trouble)
+            # Documents stored since then are no problem, since the next search embeds them.
+            backlog = int(np.count_nonzero(each.unembedded <= max(missing.get(scope, [0]))))
+            if problem := health.of_vectors(corpus, scope, each.header, signature, backlog):
+                problems.append(problem)
         return snapshots
 
 
-def problems_of(corpus: Corpus, snapshots: dict[Address, Snapshot]) -> list[Problem]:
-    """What is wrong with these indexes, whichever embedder is used."""
-    troubles = (
-        health.of_damage(corpus, scope, each.damaged) or health.of_terms(corpus, scope, each.head)
-        for scope, each in snapshots.items()
+def index_problems(corpus: Corpus, snapshots: dict[Address, Snapshot]) -> list[Problem]:
+    problems = (
+        health.of_damage(corpus, scope, snapshot.damaged_count) or health.of_terms(corpus, scope, snapshot.header)
+        for scope, snapshot in snapshots.items()
     )
-    return list(filter(None, troubles))
+    return list(filter(None, problems))
 
 
 def _has_candidates(snapshots: dict[Address, Snapshot], request: SearchRequest) -> bool:
-    """Whether there is anything to rank. If not, no model is loaded."""
-    filled = [each for each in snapshots.values() if len(each)]
-    return bool(filled) and (request.labels is None or bool(_allowed(Collection(filled, False), request).any()))
+    """Without candidates, no model needs to be loaded."""
+    nonempty = [each for each in snapshots.values() if len(each)]
+    return bool(nonempty) and (request.labels is None or bool(_filter_mask(Collection(nonempty, False), request).any()))
 
 
-def _allowed(documents: Collection, request: SearchRequest) -> Array:
-    allowed = np.ones(len(documents), dtype=bool)
+def _filter_mask(collection: Collection, request: SearchRequest) -> Array:
+    allowed = np.ones(len(collection), dtype=bool)
     if request.labels is not None:
-        allowed &= np.isin(documents.label, [index.label_code(label) for label in request.labels])
+        allowed &= np.isin(collection.label, [index.label_code(label) for label in request.labels])
     if request.speaker is not None:
-        allowed &= documents.spoken_by(request.speaker)
+        allowed &= collection.spoken_by(request.speaker)
     if request.since is not None:
-        allowed &= documents.at >= request.since
+        allowed &= collection.at >= request.since
     if request.until is not None:
-        allowed &= documents.at <= request.until
+        allowed &= collection.at <= request.until
     return allowed
 
 
-def _cosines(snapshots: Sequence[Snapshot], asked: Embedded) -> Array:
-    """On MiniLM's scale, where unrelated is 0. NaN where there is no vector from this embedder."""
-    signature = asked.signature
-    vectors = embedding.unit(asked.vectors[0], len(signature.vector))
-    each = [
-        snapshot.cosines(vectors) if signature.matches(snapshot.head.model) else np.full(len(snapshot), np.nan)
+def _cosines(snapshots: Sequence[Snapshot], embedded: Embedded) -> Array:
+    """Cosines are rescaled so that unrelated texts get 0. A document without a usable vector gets NaN."""
+    signature = embedded.signature
+    vectors = embedding.unit_vectors(embedded.vectors[0], len(signature.vector))
+    cosines = [
+        snapshot.cosines(vectors) if signature.matches(snapshot.header.model) else np.full(len(snapshot), np.nan)
         for snapshot in snapshots
     ]
-    return np.asarray((np.concatenate(each) - signature.floor) / (1 - signature.floor))
+    return np.asarray((np.concatenate(cosines) - signature.floor) / (1 - signature.floor))

@@ -1,4 +1,4 @@
-"""What can keep a search from being whole, each with its fix."""
+"""Describes the problems that degrade a search, and how to fix each."""
 
 import shlex
 from typing import NamedTuple
@@ -10,16 +10,15 @@ from decklog._storage.scopes import Address
 
 
 class Problem(NamedTuple):
+    """The `problem` may be shown to a model, whereas `advice` and `command` are for an operator."""
+
     about: str
     problem: str
-    """What is wrong. A model may read it."""
     advice: str = ""
-    """What an operator can do about it."""
     command: str | None = None
 
     @property
     def message(self) -> str:
-        """The whole of it, for an operator."""
         return f"{self.problem} {self.advice}".strip()
 
 
@@ -31,27 +30,27 @@ def of_model(failure: ModelFailed) -> Problem:
     )
 
 
-def of_terms(corpus: Corpus, scope: Address, head: IndexHeader) -> Problem | None:
-    if head.analyser == analyser.version():
+def of_terms(corpus: Corpus, scope: Address, header: IndexHeader) -> Problem | None:
+    if header.analyser == analyser.version():
         return None
-    return _mended_by_reindex(corpus, scope, "is unfinished or from another release, so some words may be missed")
+    return _needs_reindex(corpus, scope, "is unfinished or from another release, so some words may be missed")
 
 
 def of_damage(corpus: Corpus, scope: Address, damaged: int) -> Problem | None:
-    return _mended_by_reindex(corpus, scope, "has damaged entries, so some items may be missed") if damaged else None
+    return _needs_reindex(corpus, scope, "has damaged entries, so some items may be missed") if damaged else None
 
 
 def of_vectors(
-    corpus: Corpus, scope: Address, head: IndexHeader, signature: Signature, unembedded: int
+    corpus: Corpus, scope: Address, header: IndexHeader, signature: Signature, unembedded: int
 ) -> Problem | None:
-    if not signature.matches(head.model):
-        return _mended_by_reindex(corpus, scope, "was built with another embedder, so only words are compared")
+    if not signature.matches(header.model):
+        return _needs_reindex(corpus, scope, "was built with another embedder, so only words are compared")
     if unembedded:
-        return _mended_by_reindex(corpus, scope, "has items that are not embedded yet, and are found by words alone")
+        return _needs_reindex(corpus, scope, "has items that are not embedded yet, and are found by words alone")
     return None
 
 
-def _mended_by_reindex(corpus: Corpus, scope: Address, fault: str) -> Problem:
+def _needs_reindex(corpus: Corpus, scope: Address, fault: str) -> Problem:
     command = shlex.join(["decklog", "reindex", "--agent", scope.agent])
     return Problem(
         f"{corpus.name} index",

@@ -1,6 +1,6 @@
-"""The stored index of one corpus in one scope: an entry for each document, with its terms and its vectors.
+"""Stores the index of one corpus in one scope, as an entry of terms and vectors for each document.
 
-Whoever changes a corpus takes its `lock` first, so the entries of one index become visible in the order of their `seq`.
+Every writer takes `lock` first, so the entries of one index become visible in the order of their `seq`.
 """
 
 import hashlib
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import IntFlag
 from typing import NamedTuple
 
-from decklog._search import analyser, damage, embedding, lineage, stop_words
+from decklog._search import analyser, damage, embedding, lexicon, lineage
 from decklog._search.damage import CheckedEntry
 from decklog._search.embedding import Signature
 from decklog._storage import values
@@ -19,38 +19,39 @@ from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 
 UNFINISHED = ""
-"""In place of an analyser's version, while entries are missing or come from several."""
+"""This replaces the analyser's version while entries are missing or come from several versions."""
 
-_NAME_OR_NUMBER = re.compile(r"""\b[a-z]+ ["A-Z0-9][a-z0-9]""")  # Within a sentence, and not a greeting's.
-_OF_INDEX = "scope = ? AND corpus = ?"
+# The lower-case word before it rules out a sentence's first word and a greeting's name.
+_NAME_OR_NUMBER = re.compile(r"""\b[a-z]+ ["A-Z0-9][a-z0-9]""")
+_IN_INDEX = "scope = ? AND corpus = ?"
 _ENTRIES_PER_CHECK = 2048
 
 
 class Trait(IntFlag):
-    ASKS = 1
-    TELLS_TIME = 2
-    NAMES_SOMETHING = 4
-    ABOUT_THE_LISTENER = 8
+    QUESTION = 1
+    HAS_TIME = 2
+    HAS_NAME = 4
+    SECOND_PERSON = 8
 
 
 @dataclass(frozen=True)
 class Document:
     text: str
     label: str
-    """What it belongs to: a conversation, a kind of memory, a channel."""
+    """This is its conversation, kind of memory or channel."""
     speaker: str | None
     at: int
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """One kind of document."""
+    """A corpus is one kind of document."""
 
     name: str
     read: Callable[[Transaction, Address, str], list[tuple[int, Document]]]
-    """The documents to be found, each with its `seq`, in the rows that the end of a query picks: "seq > 7 LIMIT 9"."""
-    pieces: Callable[[str], list[str]] = embedding.pieces
-    """The parts of a text that each get a vector."""
+    """This returns documents with their `seq`, given the end of a query, such as "seq > 7 LIMIT 9"."""
+    chunks: Callable[[str], list[str]] = embedding.chunks
+    """Each chunk of a text gets its own vector."""
 
 
 class Entry(NamedTuple):
@@ -65,7 +66,7 @@ class Entry(NamedTuple):
 class IndexHeader(NamedTuple):
     analyser: str
     model: bytes | None
-    """The signature of the embedder that made its vectors."""
+    """This is the signature of the embedder that made the vectors."""
     generation: str
     changes: int
 
@@ -79,15 +80,15 @@ def label_code(label: str) -> int:
 
 
 def prepare(document: Document, vectors: bytes | None = None) -> Entry:
-    """The slow part of indexing, which needs no transaction."""
+    """Analyse a document. This is the slow part of indexing, and needs no transaction."""
     words = Counter(analyser.words(document.text))
-    has = {
-        Trait.ASKS: any(mark in document.text for mark in "?？؟"),
-        Trait.TELLS_TIME: not stop_words.TIME_WORDS.isdisjoint(words),
-        Trait.NAMES_SOMETHING: _NAME_OR_NUMBER.search(document.text) is not None,
-        Trait.ABOUT_THE_LISTENER: words["you"] + words["your"] > words["i"] + words["my"] + words["me"] + words["we"],
+    detected = {
+        Trait.QUESTION: any(mark in document.text for mark in "?？؟"),
+        Trait.HAS_TIME: not lexicon.TIME_WORDS.isdisjoint(words),
+        Trait.HAS_NAME: _NAME_OR_NUMBER.search(document.text) is not None,
+        Trait.SECOND_PERSON: words["you"] + words["your"] > words["i"] + words["my"] + words["me"] + words["we"],
     }
-    traits = sum(trait.value for trait, present in has.items() if present)
+    traits = sum(trait.value for trait, present in detected.items() if present)
     terms = b"".join(map(analyser.code, analyser.terms(document.text)))
     return Entry(label_code(document.label), document.speaker, document.at, traits, terms, vectors)
 
@@ -97,42 +98,44 @@ def read_header(tx: Transaction, corpus: Corpus, scope: Address) -> IndexHeader 
 
 
 def read_headers(tx: Transaction, corpus: Corpus, scopes: Sequence[Address]) -> dict[str, IndexHeader]:
-    marks = ", ".join("?" * len(scopes))
+    placeholders = ", ".join("?" * len(scopes))
     query = (
         f"SELECT scope, analyser, {damage.blob('model')}, generation, changes FROM decklog_indexes "
-        f"WHERE scope IN ({marks}) AND corpus = ?"
+        f"WHERE scope IN ({placeholders}) AND corpus = ?"
     )
     rows = tx.all(query, *damage.BLOB_PARAMETERS, *(scope.id for scope in scopes), corpus.name)
     return {row[0]: IndexHeader(*row[1:]) for row in rows}
 
 
-def entries_of(
-    tx: Transaction, corpus: Corpus, scope: Address, head: IndexHeader, docs: Sequence[int]
+def read_entries(
+    tx: Transaction, corpus: Corpus, scope: Address, header: IndexHeader, docs: Sequence[int]
 ) -> list[CheckedEntry]:
-    return _checked(tx, corpus, scope, head, f"doc IN ({numbers(docs)})")
+    return _select_entries(tx, corpus, scope, header, f"doc IN ({numbers(docs)})")
 
 
 def entries_after(
-    tx: Transaction, corpus: Corpus, scope: Address, head: IndexHeader, last: int, batch: int
+    tx: Transaction, corpus: Corpus, scope: Address, header: IndexHeader, last_seq: int, batch: int
 ) -> Iterator[list[CheckedEntry]]:
-    """The entries whose `seq` is above `last`, in order and in batches."""
-    while entries := _checked(tx, corpus, scope, head, f"seq > {last} ORDER BY seq LIMIT {batch}"):
+    """Yield the entries whose `seq` is above `last_seq`, in order and in batches."""
+    while entries := _select_entries(tx, corpus, scope, header, f"seq > {last_seq} ORDER BY seq LIMIT {batch}"):
         yield entries
         if len(entries) < batch:
             return
-        last = entries[-1].seq
+        last_seq = entries[-1].seq
 
 
 def count_damaged(tx: Transaction, corpus: Corpus, scope: Address) -> int:
-    """Reads the whole index."""
+    """This reads the whole index."""
     stored = read_header(tx, corpus, scope)
     batches = entries_after(tx, corpus, scope, stored, 0, _ENTRIES_PER_CHECK) if stored else ()
     return sum(entry.damaged for entries in batches for entry in entries)
 
 
-def _checked(tx: Transaction, corpus: Corpus, scope: Address, head: IndexHeader, picked: str) -> list[CheckedEntry]:
-    query = f"SELECT {damage.COLUMNS} FROM decklog_entries WHERE {_OF_INDEX} AND {picked}"
-    return [damage.checked(row, head.model) for row in tx.all(query, *damage.PARAMETERS, scope.id, corpus.name)]
+def _select_entries(
+    tx: Transaction, corpus: Corpus, scope: Address, header: IndexHeader, condition: str
+) -> list[CheckedEntry]:
+    query = f"SELECT {damage.COLUMNS} FROM decklog_entries WHERE {_IN_INDEX} AND {condition}"
+    return [damage.check_entry(row, header.model) for row in tx.all(query, *damage.PARAMETERS, scope.id, corpus.name)]
 
 
 def save_header(tx: Transaction, corpus: Corpus, scope: Address, new: IndexHeader) -> None:
@@ -145,20 +148,14 @@ def save_header(tx: Transaction, corpus: Corpus, scope: Address, new: IndexHeade
 
 
 def add(
-    tx: Transaction, corpus: Corpus, scope: Address, entries: dict[int, Entry], signature: Signature | None = None
-) -> None:
-    """Index new documents. Vectors are left out if another embedder made those that are there."""
-    _insert(tx, corpus, scope, entries, signature, {})
-
-
-def _insert(
     tx: Transaction,
     corpus: Corpus,
     scope: Address,
     entries: dict[int, Entry],
-    signature: Signature | None,
-    replaced_stamps: Mapping[int, bytes | None],
+    signature: Signature | None = None,
+    replaced_stamps: Mapping[int, bytes | None] | None = None,
 ) -> None:
+    """Index new documents. Their vectors are dropped if another embedder built the index."""
     version = analyser.version()
     old = read_header(tx, corpus, scope) or IndexHeader(version, None, values.new_id(), 0)
     model = old.model
@@ -172,7 +169,7 @@ def _insert(
             (
                 *(scope.id, corpus.name, doc, *entry),
                 damage.checksum(entry.terms, entry.vectors),
-                lineage.new_stamps(replaced_stamps.get(doc)),
+                lineage.new_stamps(replaced_stamps.get(doc) if replaced_stamps else None),
             )
             for doc, entry in entries.items()
         ],
@@ -184,34 +181,34 @@ def _insert(
 def replace(
     tx: Transaction, corpus: Corpus, scope: Address, entries: dict[int, Entry], signature: Signature | None = None
 ) -> None:
-    """As `add`, for documents that may have an entry already."""
+    """Index documents that may have an entry already."""
     docs = numbers(list(entries))
-    query = f"SELECT seq, doc, {lineage.STAMPS} FROM decklog_entries WHERE {_OF_INDEX} AND doc IN ({docs})"
+    query = f"SELECT seq, doc, {lineage.STAMPS} FROM decklog_entries WHERE {_IN_INDEX} AND doc IN ({docs})"
     old = tx.all(query, *damage.BLOB_PARAMETERS, scope.id, corpus.name)
     # Insert first, since SQLite would reuse the highest `seq` if it were deleted.
-    _insert(tx, corpus, scope, entries, signature, {doc: stamps for _, doc, stamps in old})
+    add(tx, corpus, scope, entries, signature, {doc: stamps for _, doc, stamps in old})
     tx.execute(f"DELETE FROM decklog_entries WHERE seq IN ({numbers([seq for seq, _, _ in old])})")
 
 
 def withdraw(tx: Transaction, corpus: Corpus, scope: Address, doc: int) -> None:
-    """Stop finding a document whose row stays. Cached copies catch up cheaply."""
+    """Write a tombstone for a document whose row stays. Cached snapshots catch up cheaply."""
     replace(tx, corpus, scope, {doc: Entry(0, None, 0, 0, None, None)})
 
 
 def erase(tx: Transaction, corpus: Corpus, scope: Address, docs: Sequence[int]) -> None:
-    """Forget documents whose rows are being deleted. Every cached copy is read again, and so forgets them too."""
+    """Delete the entries of deleted rows. Every cached snapshot is reloaded, and so forgets them too."""
     index = (scope.id, corpus.name)
-    tx.execute(f"DELETE FROM decklog_entries WHERE {_OF_INDEX} AND doc IN ({numbers(docs)})", *index)
+    tx.execute(f"DELETE FROM decklog_entries WHERE {_IN_INDEX} AND doc IN ({numbers(docs)})", *index)
     renew_generation(tx, corpus, scope)
-    remaining = f"SELECT 1 FROM decklog_entries WHERE {_OF_INDEX}"
-    tx.execute(f"DELETE FROM decklog_indexes WHERE {_OF_INDEX} AND NOT EXISTS ({remaining})", *index, *index)
+    remaining = f"SELECT 1 FROM decklog_entries WHERE {_IN_INDEX}"
+    tx.execute(f"DELETE FROM decklog_indexes WHERE {_IN_INDEX} AND NOT EXISTS ({remaining})", *index, *index)
 
 
 def renew_generation(tx: Transaction, corpus: Corpus, scope: Address) -> None:
-    """Have every cached copy read again, since entries have vanished."""
-    tx.execute(f"UPDATE decklog_indexes SET generation = ? WHERE {_OF_INDEX}", values.new_id(), scope.id, corpus.name)
+    """Invalidate every cached snapshot."""
+    tx.execute(f"UPDATE decklog_indexes SET generation = ? WHERE {_IN_INDEX}", values.new_id(), scope.id, corpus.name)
 
 
 def numbers(seqs: Sequence[int]) -> str:
-    """Row numbers, for `IN (...)`."""
+    """Format integers for `IN (...)`."""
     return ", ".join(str(int(seq)) for seq in seqs) or "NULL"

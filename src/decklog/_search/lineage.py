@@ -1,8 +1,8 @@
-"""Whether a stored index still continues a copy that was read from it.
+"""Detects whether a stored index still continues a snapshot that was read from it.
 
-After a restore or a failover, sequence numbers and counters are used again for other content. So each entry gets a
-random stamp, and keeps those of the entries that it replaces. A store that has the stamp of a copy's newest entry has
-all that came before it too. Entries of format 1 have no stamp, so several of them are compared by their content.
+A restore or a failover reuses sequence numbers and counters for other content. So each entry gets a random stamp, and
+inherits those of the entries that it replaces. A store with the stamp of a snapshot's newest entry has all earlier
+entries too. Entries of format 1 have no stamp, so several are compared by content.
 """
 
 import os
@@ -12,8 +12,8 @@ from decklog._search import damage
 from decklog._storage.database import Row, Transaction
 
 _STAMP_BYTES = 8
-_STAMPS_KEPT = 16  # A copy is read again if its newest document has been replaced this often since.
-_UNSTAMPED_WITNESSES = 16
+_STAMPS_KEPT = 16  # A snapshot is reloaded once its newest document is replaced this often.
+_MAX_UNSTAMPED_ROWS = 16
 _TERM_BYTES_COMPARED = 1024
 
 STAMPS = damage.blob("stamps")
@@ -23,33 +23,38 @@ _SELECT = (
 )
 
 
-class Witnesses(NamedTuple):
-    """The newest entries of a copy, back to the first that has a stamp."""
+class Watermark(NamedTuple):
+    """A watermark holds a snapshot's newest entries, back to the first that has a stamp."""
 
     scope_id: str
     corpus: str
     rows: list[Row]
 
     @classmethod
-    def read(cls, tx: Transaction, scope_id: str, corpus: str) -> "Witnesses":
-        query = f"{_SELECT} ORDER BY seq DESC LIMIT {_UNSTAMPED_WITNESSES}"
+    def read(cls, tx: Transaction, scope_id: str, corpus: str) -> "Watermark":
+        query = f"{_SELECT} ORDER BY seq DESC LIMIT {_MAX_UNSTAMPED_ROWS}"
         rows = tx.all(query, *damage.BLOB_PARAMETERS * 2, scope_id, corpus)
-        stamped = next((place for place, row in enumerate(rows) if row[0]), len(rows))
+        stamped = next((position for position, row in enumerate(rows) if row[0]), len(rows))
         return cls(scope_id, corpus, rows[: stamped + 1])
 
     def query(self) -> Row:
-        """The SQL that `are_in` runs, followed by its parameters."""
+        """Return the SQL of `is_in_store`, followed by its parameters."""
         docs = [row[1] for row in self.rows]
-        marks = ", ".join("?" * len(docs)) or "NULL"
-        return (f"{_SELECT} AND doc IN ({marks})", *damage.BLOB_PARAMETERS * 2, self.scope_id, self.corpus, *docs)
+        placeholders = ", ".join("?" * len(docs)) or "NULL"
+        return (
+            f"{_SELECT} AND doc IN ({placeholders})",
+            *damage.BLOB_PARAMETERS * 2,
+            self.scope_id,
+            self.corpus,
+            *docs,
+        )
 
-    def are_in(self, tx: Transaction) -> bool:
-        """Whether the store has them, or has replaced them in the ordinary way."""
+    def is_in_store(self, tx: Transaction) -> bool:
+        """Entries that were replaced in the ordinary way count as present."""
         stored = tx.all(*self.query())
         stamps = b"".join(row[0] or b"" for row in stored)
         return all(row[0][:_STAMP_BYTES] in stamps if row[0] else row in stored for row in self.rows)
 
 
-def new_stamps(replaced: bytes | None) -> bytes:
-    """For an entry that takes the place of one with these stamps, or of none."""
-    return (os.urandom(_STAMP_BYTES) + (replaced or b""))[: _STAMP_BYTES * _STAMPS_KEPT]
+def new_stamps(inherited: bytes | None) -> bytes:
+    return (os.urandom(_STAMP_BYTES) + (inherited or b""))[: _STAMP_BYTES * _STAMPS_KEPT]

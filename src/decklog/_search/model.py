@@ -1,4 +1,4 @@
-"""The choice of embedding model, and the default one: MiniLM on ONNX Runtime, from Hugging Face or a folder."""
+"""Chooses the embedding model, and runs the default one, MiniLM, on ONNX Runtime."""
 
 import inspect
 import os
@@ -17,29 +17,29 @@ Choice: TypeAlias = Function | str | os.PathLike[str] | None
 DEFAULT = "default"
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"  # A commit, so that a change upstream cannot change results.
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"  # Pinning keeps upstream changes out of results.
 _WEIGHTS, _TOKENIZER = "onnx/model_quantized.onnx", "tokenizer.json"
-_WINDOW = 512  # Tokens. Callers cut text into pieces that fit.
-_DOWNLOAD_SECONDS = 600  # How long a thread waits for another that is loading the model.
-_RETRY_SECONDS = 300  # After a failed load, so that a machine with no network does not wait on it at every call.
+_MAX_TOKENS = 512  # Callers cut text into chunks that fit.
+_DOWNLOAD_SECONDS = 600  # A thread waits this long for another that is loading the model.
+_RETRY_SECONDS = 300  # Without this pause, an offline machine would wait for the network at every call.
 
 
 class Model:
-    """Loads on its first call. Threads may share it."""
+    """The model loads on its first call. Threads may share it."""
 
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
         self._loading = Mutex("the embedding model", patience=_DOWNLOAD_SECONDS)
-        self._parts: tuple[Any, Any] | None = None
+        self._loaded: tuple[Any, Any] | None = None
         self._failure = ""
         self._retry_at = 0.0
 
     def __call__(self, texts: list[str]) -> Sequence[Any]:
         import numpy as np
 
-        tokenizer, session = self._parts or self._loading.run(self._load)
+        tokenizer, session = self._loaded or self._loading.run(self._load)
         vectors = []
-        # One at a time: the model quantises by the batch, so a text's vector would depend on its neighbours.
+        # The model quantises per batch, so batching would make a text's vector depend on its neighbours.
         for text in texts:
             ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
             inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
@@ -47,19 +47,19 @@ class Model:
         return vectors
 
     def _load(self) -> tuple[Any, Any]:
-        if self._parts is None and time.monotonic() >= self._retry_at:
+        if self._loaded is None and time.monotonic() >= self._retry_at:
             try:
-                self._parts = _open(self._folder or _default_folder())
+                self._loaded = _load_folder(self._folder or _default_folder())
             except Exception as error:
                 self._failure = f"{self._folder or REPOSITORY} could not be loaded: {error}"
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
-        if self._parts is None:
+        if self._loaded is None:
             raise OSError(self._failure)
-        return self._parts
+        return self._loaded
 
 
 def choose(choice: Choice) -> Function | None:
-    """The embedder that `decklog.open(embedder=)` names. Nothing is loaded yet."""
+    """Resolve `decklog.open(embedder=)` without loading anything."""
     if isinstance(choice, str) and choice == DEFAULT:
         setting = os.environ.get("DECKLOG_MODEL", "")
         return None if setting.lower() == "off" else shared(_folder(setting) if setting else None)
@@ -72,12 +72,12 @@ def choose(choice: Choice) -> Function | None:
 
 @cache
 def shared(folder: str | None) -> Model:
-    """One copy for all the stores of a process."""
+    """All the stores of a process share one copy."""
     return Model(folder)
 
 
 def _default_folder() -> str:
-    """By the cache's documented layout. Importing `try_to_load_from_cache` would add half to a first search's time."""
+    """Use the cache's documented layout, since importing `try_to_load_from_cache` slows a first search by half."""
     from huggingface_hub import constants
 
     cached = os.path.join(constants.HF_HUB_CACHE, f"models--{REPOSITORY.replace('/', '--')}")
@@ -101,14 +101,14 @@ def _has_model(folder: str) -> bool:
     return all(os.path.isfile(os.path.join(folder, name)) for name in (_TOKENIZER, _WEIGHTS))
 
 
-def _open(folder: str) -> tuple[Any, Any]:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read on import.
+def _load_folder(folder: str) -> tuple[Any, Any]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # The import reads this.
     import onnxruntime  # type: ignore[import-untyped]
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(os.path.join(folder, _TOKENIZER))
     tokenizer.no_padding()
-    tokenizer.enable_truncation(_WINDOW)
+    tokenizer.enable_truncation(_MAX_TOKENS)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # A pool of threads would not survive a fork.
     weights = os.path.join(folder, _WEIGHTS)

@@ -1,4 +1,4 @@
-"""Unicode normalisation in linear time. Users' text goes through here, never straight to `unicodedata.normalize`."""
+"""Normalises Unicode in linear time. Never pass users' text straight to `unicodedata.normalize`."""
 
 import re
 import unicodedata
@@ -11,7 +11,6 @@ _LONG_RUN = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){32}")
 
 
 def nfkc(text: str) -> str:
-    """The text in normalisation form KC."""
     if text.isascii():
         return text
     cuts = [0, *(run.end() for run in _LONG_RUN.finditer(text)), len(text)]

@@ -1,4 +1,4 @@
-"""Bringing an index up to date, in short transactions, so that no other writer waits long."""
+"""Brings an index up to date in short transactions, so that no other writer waits long."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -13,22 +13,26 @@ from decklog._trail import events
 
 BATCH = 256
 _NO_MODEL = b""  # No embedder matches it, so nobody adds vectors while the old ones are being removed.
-_PAUSE = 0.005  # Between batches, in which those who poll for the write lock get their turn.
+_PAUSE_SECONDS = 0.005  # Writers that poll for the lock get it between batches.
 
 
-def embed(database: Database, embedder: Embedder, corpus: Corpus, scope: Address, docs: Sequence[int]) -> None:
-    """Give these documents their vectors. Raises `ModelFailed`."""
-    picked = f"seq IN ({index.numbers(docs)})"
-    documents = dict(database.read(lambda tx: corpus.read(tx, scope, picked)))
-    embedded = embedder.embed([corpus.pieces(document.text) for document in documents.values()])
+def embed_documents(
+    database: Database, embedder: Embedder, corpus: Corpus, scope: Address, docs: Sequence[int]
+) -> None:
+    """Raises `ModelFailed`."""
+    condition = f"seq IN ({index.numbers(docs)})"
+    documents = dict(database.read(lambda tx: corpus.read(tx, scope, condition)))
+    embedded = embedder.embed([corpus.chunks(document.text) for document in documents.values()])
     entries = dict(zip(documents, map(index.prepare, documents.values(), embedded.vectors), strict=True))
 
     def store(tx: Transaction) -> None:
         index.lock(tx, corpus, scope)
         # A document may have been replaced or erased while the model ran.
-        still = {doc: entries[doc] for doc, now in corpus.read(tx, scope, picked) if documents.get(doc) == now}
-        if still:
-            index.replace(tx, corpus, scope, still, embedded.signature)
+        unchanged = {
+            doc: entries[doc] for doc, current in corpus.read(tx, scope, condition) if documents.get(doc) == current
+        }
+        if unchanged:
+            index.replace(tx, corpus, scope, unchanged, embedded.signature)
 
     database.write(store, synced=False, repeatable=True)
 
@@ -44,15 +48,15 @@ def embed_missing(database: Database, embedder: Embedder, corpus: Corpus, scope:
     def next_batch(tx: Transaction) -> list[int]:
         return [doc for (doc,) in tx.all(query, scope.id, corpus.name, after)]
 
-    head = database.read(lambda tx: index.read_header(tx, corpus, scope))
-    while head and (docs := database.read(next_batch)) and embedder.signature().matches(head.model):
-        embed(database, embedder, corpus, scope, docs)
+    header = database.read(lambda tx: index.read_header(tx, corpus, scope))
+    while header and (docs := database.read(next_batch)) and embedder.signature().matches(header.model):
+        embed_documents(database, embedder, corpus, scope, docs)
         after = docs[-1]
         yield len(docs)
 
 
 def rebuild(database: Database, corpus: Corpus, scope: Address, signature: Signature | None) -> Iterator[int]:
-    """Index every document again, and yield the size of each batch. Sound vectors that suit `signature` stay.
+    """Index every document again, and yield each batch's size. Intact vectors that suit `signature` stay.
 
     An index whose rebuilding was interrupted reads as out of date.
     """
@@ -74,40 +78,40 @@ def rebuild(database: Database, corpus: Corpus, scope: Address, signature: Signa
         docs = database.write(lambda tx: _rebuild_batch(tx, corpus, scope, after), synced=False, repeatable=True)  # noqa: B023
         more, after = len(docs) == BATCH, max(docs, default=0)
         yield len(docs)
-        time.sleep(_PAUSE * more)
+        time.sleep(_PAUSE_SECONDS * more)
 
 
 def _rebuild_batch(tx: Transaction, corpus: Corpus, scope: Address, after: int) -> list[int]:
     index.lock(tx, corpus, scope)
-    if (head := index.read_header(tx, corpus, scope)) is None:
+    if (header := index.read_header(tx, corpus, scope)) is None:
         return []  # The scope has been erased meanwhile.
     documents = dict(corpus.read(tx, scope, f"seq > {after} ORDER BY seq LIMIT {BATCH}"))
-    kept = {entry.doc: entry.vectors for entry in index.entries_of(tx, corpus, scope, head, list(documents))}
+    old_vectors = {entry.doc: entry.vectors for entry in index.read_entries(tx, corpus, scope, header, list(documents))}
     entries = {
-        doc: index.prepare(document, _if_complete(kept.get(doc), corpus, document, head))
+        doc: index.prepare(document, _if_complete(old_vectors.get(doc), corpus, document, header))
         for doc, document in documents.items()
     }
-    index.replace(tx, corpus, scope, entries, Signature(head.model, 0) if head.model else None)
-    _erase_strays(tx, corpus, scope, after, list(documents))
+    index.replace(tx, corpus, scope, entries, Signature(header.model, 0) if header.model else None)
+    _delete_orphans(tx, corpus, scope, after, list(documents))
     if len(documents) < BATCH:
-        index.save_header(tx, corpus, scope, IndexHeader(analyser.version(), head.model or None, values.new_id(), 0))
+        index.save_header(tx, corpus, scope, IndexHeader(analyser.version(), header.model or None, values.new_id(), 0))
         events.record(tx, scope, "index.rebuilt", corpus.name)
     return list(documents)
 
 
-def _if_complete(vectors: bytes | None, corpus: Corpus, document: Document, head: IndexHeader) -> bytes | None:
+def _if_complete(vectors: bytes | None, corpus: Corpus, document: Document, header: IndexHeader) -> bytes | None:
     """An entry of format 1 has no checksum, so only its text shows that whole vectors were lost or added."""
-    return vectors if vectors and len(vectors) == len(corpus.pieces(document.text)) * len(head.model or b"") else None
+    return vectors if vectors and len(vectors) == len(corpus.chunks(document.text)) * len(header.model or b"") else None
 
 
-def _erase_strays(tx: Transaction, corpus: Corpus, scope: Address, after: int, batch: list[int]) -> None:
-    """Remove entries in the batch's range that have content but no document. Only damage leaves any."""
+def _delete_orphans(tx: Transaction, corpus: Corpus, scope: Address, after: int, batch: list[int]) -> None:
+    """Remove the batch's entries that have content but no document. Only damage leaves any."""
     end = f"AND doc <= {max(batch)}" if len(batch) == BATCH else ""
     query = (
         f"SELECT seq, doc FROM decklog_entries WHERE scope = ? AND corpus = ? AND doc > {after} {end} "
         "AND (terms IS NOT NULL OR vectors IS NOT NULL)"
     )
     documents = set(batch)
-    if strays := [seq for seq, doc in tx.all(query, scope.id, corpus.name) if doc not in documents]:
-        tx.execute(f"DELETE FROM decklog_entries WHERE seq IN ({index.numbers(strays)})")
+    if orphans := [seq for seq, doc in tx.all(query, scope.id, corpus.name) if doc not in documents]:
+        tx.execute(f"DELETE FROM decklog_entries WHERE seq IN ({index.numbers(orphans)})")
         index.renew_generation(tx, corpus, scope)

@@ -1,4 +1,4 @@
-"""What search knows about particular words. For a language that is not here, statistics do most of the same."""
+"""Lists the words that search treats specially. For other languages, term statistics do most of the same."""
 
 _GRAMMAR = """
     a an the this that these those some any each every all both either neither such other another
@@ -13,7 +13,7 @@ _GRAMMAR = """
 """
 
 STOP_WORDS = frozenset(_GRAMMAR.split())
-"""Neither indexed nor searched for."""
+"""These are neither indexed nor searched for."""
 
 EVERYDAY = """
     can cannot will may us don never always often again still only now today please yes ok
@@ -26,7 +26,7 @@ EVERYDAY = """
     der die das den dem ein eine und ist im mit von zu fur nicht
     我们 你们 他们 这个 那个 什么 一个 没有 可以 今天 です ます した して ない
 """
-"""Indexed, since "May" and "US" matter, but never reason enough for a match unless the query has nothing else."""
+"""These are indexed, since "May" and "US" matter, but make a match only if the query has nothing else."""
 
 _IRREGULAR = """
     became:become began:begin begun:begin bought:buy broke:break broken:break brought:bring built:build came:come
@@ -40,7 +40,7 @@ _IRREGULAR = """
 """
 
 BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR.split())
-"""English forms that a stemmer cannot lead back: a question asks "did we pay", and its answer says "paid"."""
+"""A stemmer misses these forms: a question asks "did we pay", and its answer says "paid"."""
 
 TIME_WORDS = frozenset(
     "yesterday today tonight tomorrow ago last next recently week weeks weekend month months year years "
@@ -49,4 +49,4 @@ TIME_WORDS = frozenset(
 """A text with one of these may answer a question that begins with "when"."""
 
 ROLES = frozenset({"user", "assistant", "system", "tool", "agent", "human", "ai", "bot", "customer"})
-"""Speakers whose names are ordinary words, so that a query which has one need not mean them."""
+"""These speakers' names are ordinary words, so a query that has one need not mean the speaker."""
