@@ -102,7 +102,7 @@ def fill(path: str) -> None:
             for number in range(first, first + 1000):
                 place = dice.randrange(len(wordings))
                 said = writes.NewMemory(f"{wordings[place]} (case {number})", "fact", f"k{number}")
-                memory = writes._draft(tx, scope._address, said)
+                memory = writes._build_row(tx, scope._address, said)
                 TABLE.save(tx, memory)
                 entries[number + 1] = index.prepare(recall._document(memory), embedded.vectors[place])
             index.add(tx, recall.CORPUS, scope._address, entries, embedded.signature)

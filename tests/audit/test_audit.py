@@ -10,6 +10,7 @@ import pytest
 import decklog
 from decklog._audit import auditor
 from decklog._search import analyser
+from support.stores import raw_connection
 
 
 @pytest.fixture
@@ -85,6 +86,24 @@ def test_a_loop_is_found_with_a_whole_command(timed, acme):
     assert "decklog cancel 'Mr. Smith'" in finding.fix
 
 
+def test_an_approved_effect_that_is_called_with_other_arguments_is_found_until_it_is_denied(timed, acme):
+    def wire(amount):
+        acme.effect("wire", lambda amount: pytest.fail("It was sent."), args={"amount": amount}, approval=True)
+
+    with pytest.raises(decklog.ApprovalPending):
+        wire(10)
+    acme.effects.approve("wire", version=acme.effects.get("wire").version)
+    with pytest.raises(decklog.ArgumentsChanged):
+        wire(99)
+
+    (finding,) = [each for each in auditor.audit(timed._core, [acme._address]) if each.needs_person]
+    assert (finding.severity, finding.kind, finding.about) == ("warning", "arguments_changed", "wire")
+    assert "other arguments" in finding.message
+    assert "decklog deny wire" in finding.fix
+    acme.effects.deny("wire")
+    assert audit(timed) == []
+
+
 def test_decay_of_knowledge(timed, acme, clock):
     acme.memory.remember("Net 30", key="terms")
     acme.memory.remember("Net 900", key="terms", trusted=False)
@@ -146,6 +165,21 @@ def test_an_index_is_out_of_date_until_it_is_rebuilt(url, cause, monkeypatch):
         assert audit(store) == [("warning", "index_outdated", "memory index")]
         store.reindex()
         assert audit(store) == []
+
+
+def test_a_damaged_index_is_found_until_it_is_rebuilt(store, url):
+    agent = store.agent("triage")
+    agent.memory.remember("Invoices are due in 30 days")
+    assert audit(store) == []
+    with raw_connection(url) as connection:
+        connection.execute("UPDATE decklog_entries SET terms = substr(terms, 1, 7)")
+
+    (finding,) = auditor.audit(store._core, [agent._address])
+    assert (finding.severity, finding.kind, finding.about) == ("warning", "index_outdated", "memory index")
+    assert "damaged" in finding.message
+    assert "decklog reindex" in finding.fix
+    store.reindex()
+    assert audit(store) == []
 
 
 def test_the_command_exits_with_1_until_its_own_fix_has_been_run(store, url, children):

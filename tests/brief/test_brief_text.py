@@ -1,6 +1,7 @@
 """What a brief holds, what it leaves out, and how it says so."""
 
 import re
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -80,6 +81,20 @@ def test_a_run_is_told_what_it_has_already_done(acme):
 
         assert text == acme.brief("go on", run="monday").text
     assert all(part in text for part in ('"fetch"', "ticket 7", '"refund:4711" is done', "receipt 12", "Ticket 8"))
+
+
+def test_a_run_is_told_which_step_raised_its_last_error(acme):
+    def fail(message):
+        raise RuntimeError(message)
+
+    with pytest.raises(RuntimeError), acme.run("monday") as run:
+        run.step("fetch", lambda: fail("no route"))
+    with suppress(RuntimeError), acme.run("monday") as run:
+        after_step = run.brief("go on").text
+        fail("no funds")
+
+    assert 'the last attempt ended in "fetch" with: "RuntimeError: no route"' in after_step
+    assert 'the last attempt ended with: "RuntimeError: no funds"' in acme.brief("go on", run="monday").text
 
 
 def test_a_long_run_is_told_of_its_latest_steps_and_how_many_came_before(acme):

@@ -97,7 +97,7 @@ def test_a_file_that_was_found_equal_is_not_read_again(store, work, monkeypatch)
         (work / "a.txt").touch()
         let_timestamps_settle()
         assert run.brief("go").complete
-        monkeypatch.setattr(disk, "chunks", lambda *args, **options: pytest.fail("read again"))
+        monkeypatch.setattr(disk, "read_chunks", lambda *args, **options: pytest.fail("read again"))
         assert run.brief("go").complete
 
 

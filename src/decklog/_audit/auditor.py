@@ -1,4 +1,4 @@
-"""Auditing scopes: one snapshot for each, and then the indexes, which may call a model."""
+"""Runs the audit: it reads one snapshot of each scope, and then checks the indexes, which may call a model."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -23,54 +23,54 @@ def audit(
     success_within: Duration | None = None,
     overdue_after: Duration | None = None,
 ) -> list[Finding]:
-    """What is wrong in these scopes, the gravest first. It changes nothing.
+    """List what is wrong in these scopes, the most severe first, without changing anything.
 
     With `success_within`, each agent must have had a run succeed in that time, and so must each scope that had work.
-    Work that has lain unfinished for `overdue_after` needs a person.
+    Work that stays unfinished for `overdue_after` needs a person.
     """
     audited = list(scopes)
     within = None if success_within is None else values.duration(success_within, "success_within")
     age = None if overdue_after is None else values.duration(overdue_after, "overdue_after")
     found: list[Finding] = []
     for scope in audited:
-        found += core.database.read(partial(checks.of_scope, scope=scope, overdue_after=age))
+        found += core.database.read(partial(checks.check_scope, scope=scope, overdue_after=age))
     if within is not None:
-        found += core.database.read(lambda tx: stalled.of_silence(tx, audited, within))
+        found += core.database.read(lambda tx: stalled.check_recent_success(tx, audited, within))
     agents = dict.fromkeys(scope.agent for scope in audited)
     neighbours = core.database.read(lambda tx: [scope for agent in agents for scope in list_scopes(tx, agent)])
-    found += checks.of_names(audited, neighbours)
-    found += _of_indexes(core, audited)
+    found += checks.check_subject_names(audited, neighbours)
+    found += _check_indexes(core, audited)
     return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
-def _of_indexes(core: Core, scopes: list[Address]) -> Iterator[Finding]:
+def _check_indexes(core: Core, scopes: list[Address]) -> Iterator[Finding]:
     embedder = core.search.embedder
     for scope in scopes:
-        for corpus, head, backlog in core.database.read(partial(_indexes, corpora=core.corpora(), scope=scope)):
+        for corpus, header, backlog in core.database.read(partial(_read_indexes, corpora=core.corpora(), scope=scope)):
             damaged = core.database.read(partial(index.count_damaged, corpus=corpus, scope=scope))
-            trouble = health.of_damage(corpus, scope, damaged) or health.of_terms(corpus, scope, head)
-            if trouble is None and embedder is not None and head.model is not None:
+            problem = health.of_damage(corpus, scope, damaged) or health.of_terms(corpus, scope, header)
+            if problem is None and embedder is not None and header.model is not None:
                 try:
-                    trouble = health.of_vectors(corpus, scope, head, embedder.signature(), backlog)
+                    problem = health.of_vectors(corpus, scope, header, embedder.signature(), backlog)
                 except ModelFailed as failure:
-                    yield _finding("model_failing", None, health.of_model(failure))
+                    yield _index_finding("model_failing", None, health.of_model(failure))
                     embedder = None
-            if trouble is not None:
-                yield _finding("index_outdated", scope, trouble)
+            if problem is not None:
+                yield _index_finding("index_outdated", scope, problem)
 
 
-def _indexes(tx: Transaction, corpora: list[Corpus], scope: Address) -> list[tuple[Corpus, IndexHeader, int]]:
-    """Each index of the scope, with how many more items lack a vector than the next search will embed."""
+def _read_indexes(tx: Transaction, corpora: list[Corpus], scope: Address) -> list[tuple[Corpus, IndexHeader, int]]:
+    """List the scope's indexes, each with the number of items that the next search will leave unembedded."""
     query = (
         "SELECT COUNT(*) FROM decklog_entries WHERE scope = ? AND corpus = ? AND terms IS NOT NULL AND vectors IS NULL"
     )
     return [
-        (corpus, head, max(0, tx.value(query, scope.id, corpus.name) - reindexing.BATCH))
+        (corpus, header, max(0, tx.value(query, scope.id, corpus.name) - reindexing.BATCH))
         for corpus in corpora
-        if (head := index.read_header(tx, corpus, scope)) is not None
+        if (header := index.read_header(tx, corpus, scope)) is not None
     ]
 
 
-def _finding(kind: str, scope: Address | None, trouble: Problem) -> Finding:
+def _index_finding(kind: str, scope: Address | None, problem: Problem) -> Finding:
     agent, subject = (None, None) if scope is None else (scope.agent, scope.subject)
-    return Finding("warning", kind, agent, subject, trouble.about, trouble.problem, trouble.advice)
+    return Finding("warning", kind, agent, subject, problem.about, problem.problem, problem.advice)

@@ -1,11 +1,11 @@
-"""The audit: what has gone wrong or been left lying in a workspace, for its operator."""
+"""Checks a scope's claims, memories, briefs, state and name for the audit."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
 from decklog._audit import stalled
-from decklog._audit.findings import Finding, about_scope, finding, first_few
+from decklog._audit.findings import Finding, make_finding, scope_command, truncate
 from decklog._brief import past_briefs
 from decklog._leases import leases
 from decklog._memory import conflicts, review
@@ -16,17 +16,22 @@ from decklog._storage import scopes, values
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 
-_GAPS_REPORTED_FOR = 7 * values.DAY
-_NO_NAME = ("none", "null", "undefined")  # What a missing value becomes when it is formatted into a name.
+_MAX_BRIEF_AGE = 7 * values.DAY
+_NULL_NAMES = ("none", "null", "undefined")  # A missing value formats as one of these.
 
 
-def of_scope(tx: Transaction, scope: Address, overdue_after: int | None) -> list[Finding]:
-    """All that one scope's own records show."""
-    return [*stalled.of_scope(tx, scope, overdue_after), *_Inspection(tx, scope).findings()]
+def check_scope(tx: Transaction, scope: Address, overdue_after: int | None) -> list[Finding]:
+    return [
+        *stalled.check_work(tx, scope, overdue_after),
+        *_abandoned_claims(tx, scope),
+        *_memories_to_review(tx, scope),
+        *truncate(_runs_with_gaps(tx, scope)),
+        *truncate(_stale_readings(tx, scope)),
+    ]
 
 
-def of_names(audited: Iterable[Address], neighbours: Iterable[Address]) -> Iterator[Finding]:
-    """Subjects that look miskeyed. `neighbours` are all the scopes of the same agents."""
+def check_subject_names(audited: Iterable[Address], neighbours: Iterable[Address]) -> Iterator[Finding]:
+    """Find subjects that look misspelt. `neighbours` are all the scopes of the same agents."""
     alike: dict[tuple[str, str], list[str]] = {}
     for scope in neighbours:
         if scope.subject is not None:
@@ -38,75 +43,57 @@ def of_names(audited: Iterable[Address], neighbours: Iterable[Address]) -> Itera
         others = [other for other in alike.get((scope.agent, _without_punctuation(name)), [])[:6] if other != name]
         if others:
             # Names that differ in punctuation, as two addresses may, are often meant to.
-            severity = "warning" if _folded(name) in map(_folded, others) else "info"
+            severity = "warning" if _fold(name) in map(_fold, others) else "info"
             message = f"Subject {name!r} looks like {', '.join(map(repr, others))}, but they share no memory or work."
             yield Finding(severity, "miskeyed_subject", scope.agent, name, name, message, fix)
-        elif _folded(name) in _NO_NAME:
+        elif _fold(name) in _NULL_NAMES:
             message = f"Subject {name!r} looks like a missing value, so several customers may be sharing it."
             yield Finding("warning", "miskeyed_subject", scope.agent, name, name, message, fix)
 
 
-class _Inspection:
-    def __init__(self, tx: Transaction, scope: Address) -> None:
-        self._tx = tx
-        self._scope = scope
-
-    def findings(self) -> Iterator[Finding]:
-        yield from self._abandoned_claims()
-        yield from self._conflicts()
-        yield from self._memories_to_review()
-        yield from first_few(self._runs_with_gaps())
-        yield from first_few(self._stale_readings())
-
-    def _abandoned_claims(self) -> Iterator[Finding]:
-        for lease in leases.list_held(self._tx, self._scope, "claim"):
-            if not lease.is_live(self._tx.now):
-                message = f"Claim {lease.name!r} was never let go: its holder, {lease.holder}, vanished."
-                release = scopes.command_line(self._scope, "release", lease.name, "--claim")
-                fix = f"Check what was left half done, then run: {release}"
-                yield finding(self._scope, "warning", "abandoned_claim", lease.name, message, fix)
-
-    def _conflicts(self) -> Iterator[Finding]:
-        for conflict in conflicts.seen_from(self._tx, self._scope):
-            if conflict.owner == self._scope:
-                message = f"Untrusted memory {conflict.challenger} contests the value of {conflict.key!r}."
-                fix = f"Compare them, then accept or retire it: {about_scope(self._scope, 'review')}"
-                yield finding(self._scope, "warning", "conflict", conflict.key, message, fix)
-
-    def _memories_to_review(self) -> Iterator[Finding]:
-        if count := review.due(self._tx, self._scope, 0).omitted:
-            message = f"Memories that are untrusted or have long gone unconfirmed: {count:,}."
-            yield finding(
-                self._scope,
-                "info",
-                "review_due",
-                "memory",
-                message,
-                f"Go through them: {about_scope(self._scope, 'review')}",
-            )
-
-    def _runs_with_gaps(self) -> Iterator[Finding]:
-        for brief in past_briefs.latest_with_gaps(self._tx, self._scope, self._tx.now - _GAPS_REPORTED_FOR):
-            # Going on is the very fix for an interruption.
-            kinds = ", ".join(sorted({gap.kind for gap in brief.gaps} - {"interrupted"}))
-            run = run_records.TABLE.get(self._tx, self._scope, brief.run)
-            if kinds and run is not None:
-                message = f"Run {brief.run!r} went ahead although its last brief had gaps ({kinds})."
-                fix = f"See what it was told: {about_scope(self._scope, 'brief', '--told', '--run', run.key)}"
-                yield finding(self._scope, "info", "ran_with_gaps", brief.run, message, fix)
-
-    def _stale_readings(self) -> Iterator[Finding]:
-        for key, observed_at in readings.stale_keys(self._tx, self._scope):
-            message = f"State {key!r} is stale. It was last seen at {values.format_time(observed_at)}."
-            yield finding(
-                self._scope, "info", "stale_reading", key, message, "Observe or set it again before relying on it."
-            )
+def _abandoned_claims(tx: Transaction, scope: Address) -> Iterator[Finding]:
+    for lease in leases.list_held(tx, scope, "claim"):
+        if not lease.is_live(tx.now):
+            message = f"Claim {lease.name!r} was never let go: its holder, {lease.holder}, vanished."
+            release = scopes.command_line(scope, "release", lease.name, "--claim")
+            fix = f"Check what was left half done, then run: {release}"
+            yield make_finding(scope, "warning", "abandoned_claim", lease.name, message, fix)
 
 
-def _folded(name: str) -> str:
+def _memories_to_review(tx: Transaction, scope: Address) -> Iterator[Finding]:
+    for conflict in conflicts.list_conflicts(tx, scope):
+        if conflict.owner == scope:
+            message = f"Untrusted memory {conflict.memory_id} contests the value of {conflict.key!r}."
+            fix = f"Compare them, then accept or retire it: {scope_command(scope, 'review')}"
+            yield make_finding(scope, "warning", "conflict", conflict.key, message, fix)
+    if count := review.due_in_scope(tx, scope, 0).omitted:
+        message = f"Memories that are untrusted or have long gone unconfirmed: {count:,}."
+        fix = f"Go through them: {scope_command(scope, 'review')}"
+        yield make_finding(scope, "info", "review_due", "memory", message, fix)
+
+
+def _runs_with_gaps(tx: Transaction, scope: Address) -> Iterator[Finding]:
+    for brief in past_briefs.latest_with_gaps(tx, scope, tx.now - _MAX_BRIEF_AGE):
+        # Carrying on is the right response to an interruption.
+        kinds = ", ".join(sorted({gap.kind for gap in brief.gaps} - {"interrupted"}))
+        run = run_records.TABLE.get(tx, scope, brief.run)
+        if kinds and run is not None:
+            message = f"Run {brief.run!r} went ahead although its last brief had gaps ({kinds})."
+            fix = f"See what it was told: {scope_command(scope, 'brief', '--told', '--run', run.key)}"
+            yield make_finding(scope, "info", "ran_with_gaps", brief.run, message, fix)
+
+
+def _stale_readings(tx: Transaction, scope: Address) -> Iterator[Finding]:
+    for key, observed_at in readings.stale_keys(tx, scope):
+        message = f"State {key!r} is stale. It was last seen at {values.format_time(observed_at)}."
+        fix = "Observe or set it again before relying on it."
+        yield make_finding(scope, "info", "stale_reading", key, message, fix)
+
+
+def _fold(name: str) -> str:
     visible = (char for char in normalisation.nfkc(name) if unicodedata.category(char) != "Cf")
     return " ".join("".join(visible).casefold().split())
 
 
 def _without_punctuation(name: str) -> str:
-    return re.sub(r"[\s._/-]+", " ", _folded(name)).strip()
+    return re.sub(r"[\s._/-]+", " ", _fold(name)).strip()

@@ -1,15 +1,14 @@
-"""A finding of the audit, and what its checks share in wording one."""
+"""Defines the audit's findings, and helps to word them."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from decklog._storage.scopes import Address
 
 SEVERITIES = ("critical", "warning", "info")
-LISTED = 20
-"""Of one kind in one scope, for the kinds that can come in thousands."""
+MAX_LISTED = 20  # This limits, for each scope, the kinds of finding that can come in thousands.
 
 
 @dataclass(frozen=True)
@@ -17,13 +16,13 @@ class Finding:
     """Something that an operator should know. Unless its severity is `info`, it needs a person."""
 
     severity: str
-    """`critical`, `warning` or `info`."""
+    """This is `critical`, `warning` or `info`."""
     kind: str
     agent: str | None
-    """`None` if it is about no scope in particular."""
+    """This is `None` if the finding concerns no particular scope."""
     subject: str | None
     about: str
-    """The key or name of what it concerns."""
+    """This is the key or name of what it concerns."""
     message: str
     fix: str
 
@@ -32,26 +31,25 @@ class Finding:
         return self.severity != "info"
 
 
-def finding(scope: Address, severity: str, kind: str, about: str, message: str, fix: str) -> Finding:
+def make_finding(scope: Address, severity: str, kind: str, about: str, message: str, fix: str) -> Finding:
     return Finding(severity, kind, scope.agent, scope.subject, about, message, fix)
 
 
-def about_scope(scope: Address, *words: str) -> str:
-    """A command line about the whole of a scope."""
-    subject: Sequence[str] = () if scope.subject is None else ("--subject", scope.subject)
+def scope_command(scope: Address, *words: str) -> str:
+    subject = [] if scope.subject is None else ["--subject", scope.subject]
     return shlex.join(["decklog", *words, "--agent", scope.agent, *subject])
 
 
 def fault_and_fix(message: str) -> tuple[str, str]:
-    """A message's last sentence, which says what to do, apart from the rest. A command in it stays whole."""
+    """Split off a message's last sentence, which says what to do. A command in it stays whole."""
     advice = message.rfind(": decklog ")
     end = message.rfind(". ", 0, None if advice < 0 else advice) + 1
     return message[:end] or message, message[end:].lstrip()
 
 
-def first_few(found: Iterator[Finding], unread: int = 0) -> list[Finding]:
-    """The first findings. The last of them says how many more there are, with those that were `unread`."""
-    first, more = list(islice(found, LISTED)), unread + sum(1 for _ in found)
+def truncate(found: Iterator[Finding], unread: int = 0) -> list[Finding]:
+    """Keep the first findings. The last one counts the rest, including `unread` ones that were never loaded."""
+    first, more = list(islice(found, MAX_LISTED)), unread + sum(1 for _ in found)
     if more:
         first[-1] = replace(first[-1], message=f"{first[-1].message} {more:,} more like it are not listed.")
     return first

@@ -1,53 +1,53 @@
-"""The audit's findings about work: what is in doubt, what has been left lying, and agents that have fallen silent."""
+"""Checks for work that is in doubt or unfinished, and for agents without a recent success."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from decklog._audit.findings import LISTED, Finding, about_scope, fault_and_fix, finding, first_few
+from decklog._audit.findings import MAX_LISTED, Finding, fault_and_fix, make_finding, scope_command, truncate
 from decklog._runs import unfinished
 from decklog._runs.unfinished import OpenEffect, OpenRun, Success
 from decklog._storage import values
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 
-_ALERTS_THAT_WARN = ("loop", "arguments_changed", "unwatched_effect")
-_HOW_TO_GO_ON = {
+_WARNING_ALERTS = ("loop", "arguments_changed", "unwatched_effect")
+_RUN_FIXES = {
     "queued": "Check that a worker takes this scope's runs",
     "failed": "Mend the cause and enter it again",
     "given_up": "Mend the cause and enter it again",
 }
 
 
-def of_scope(tx: Transaction, scope: Address, age: int | None) -> Iterator[Finding]:
-    """`age` is how long work may lie before it needs a person. By default, that depends on its state."""
+def check_work(tx: Transaction, scope: Address, overdue_after: int | None) -> Iterator[Finding]:
+    """Work older than `overdue_after` needs a person. The default depends on its state."""
     effects = unfinished.open_effects(tx, scope)
     alerts = unfinished.further_alerts(tx, scope, effects)
-    yield from (_for_a_person(each) for each in effects if each.state in ("unknown", "awaiting_approval"))
+    yield from (_undecided_effect(each) for each in effects if each.state in ("unknown", "awaiting_approval"))
     unwatched = {alert.key for alert in alerts if alert.kind == "unwatched_effect"}
     for effect in effects:
         if effect.is_left and effect.key not in unwatched:
-            yield _left(effect, "warning" if effect.is_overdue(tx.now, age) else "info")
+            yield _unfinished_effect(effect, "warning" if effect.is_overdue(tx.now, overdue_after) else "info")
     for alert in alerts:
-        severity = "warning" if alert.kind in _ALERTS_THAT_WARN else "critical"
-        yield finding(scope, severity, alert.kind, alert.key, *fault_and_fix(alert.message))
-    yield from _abandoned_runs(tx, scope, age)
+        severity = "warning" if alert.kind in _WARNING_ALERTS else "critical"
+        yield make_finding(scope, severity, alert.kind, alert.key, *fault_and_fix(alert.message))
+    yield from _abandoned_runs(tx, scope, overdue_after)
 
-    # A run is not named twice, nor beside the effect that it waits for.
-    named: dict[str, Collection[str | None]] = {
+    # A run is skipped if an alert or the effect that it waits for is reported already.
+    reported: dict[str, Collection[str | None]] = {
         "given_up": {alert.key for alert in alerts if alert.kind == "gave_up"},
         "waiting": {each.stored.run for each in effects if each.state in ("awaiting_approval", "approved", "accepted")},
     }
     for state in unfinished.RUN_STATES:
         if state != "interrupted":
-            skipped = named.get(state, set())
-            overdue = unfinished.overdue_runs(tx, scope, state, age, LISTED + len(skipped))
-            yield from first_few((_overdue(run) for run in overdue if run.key not in skipped), overdue.omitted)
+            skipped = reported.get(state, set())
+            overdue = unfinished.overdue_runs(tx, scope, state, overdue_after, MAX_LISTED + len(skipped))
+            yield from truncate((_overdue_run(run) for run in overdue if run.key not in skipped), overdue.omitted)
 
 
-def of_silence(tx: Transaction, audited: Sequence[Address], within: int) -> list[Finding]:
-    """The scopes whose work has not succeeded in time, and the agents that have had no success in any of theirs.
+def check_recent_success(tx: Transaction, audited: Sequence[Address], within: int) -> list[Finding]:
+    """Find scopes whose work has not succeeded in time, and agents with no recent success in any scope.
 
-    A subject with nothing to do is no finding, for as long as another scope shows that its agent still runs.
+    An idle subject is not reported while another scope shows that its agent still runs.
     """
     agents: dict[str, dict[Address, Success | None]] = {}
     for scope in audited:
@@ -64,45 +64,45 @@ def of_silence(tx: Transaction, audited: Sequence[Address], within: int) -> list
         stuck = [scope for scope in silent if _has_had_work(tx, scope, last[scope], within)]
         if not stuck and len(silent) == len(last):
             stuck = [max(silent, key=lambda scope: ended.get(scope, 0))]
-        found += [_silent(scope, last[scope]) for scope in stuck]
+        found += [_no_recent_success(scope, last[scope]) for scope in stuck]
     return found
 
 
 def _has_had_work(tx: Transaction, scope: Address, success: Success | None, within: int) -> bool:
-    """Whether a run has failed since the last success, or has been open for the whole of that time."""
+    """A scope had work if a run failed since the last success, or stayed open throughout `within`."""
     states = [name for name, state in unfinished.RUN_STATES.items() if state.patience and name not in unfinished.BROKEN]
-    lying = unfinished.open_runs(tx, scope, [*states, "running"], limit=1, before=tx.now - within)
-    return bool(lying or unfinished.broken_since(tx, scope, success))
+    still_open = unfinished.open_runs(tx, scope, [*states, "running"], limit=1, before=tx.now - within)
+    return bool(still_open or unfinished.broken_since(tx, scope, success))
 
 
-def _silent(scope: Address, last: Success | None) -> Finding:
+def _no_recent_success(scope: Address, last: Success | None) -> Finding:
     message = "No run has ever succeeded."
     if last is not None:
         message = f"No run has succeeded since {last.key!r}, at {values.format_time(last.finished_at)}."
-    fix = f"Check the agent's schedule, and how its runs ended: {about_scope(scope, 'runs')}"
-    return finding(scope, "critical", "no_recent_success", "runs", message, fix)
+    fix = f"Check the agent's schedule, and how its runs ended: {scope_command(scope, 'runs')}"
+    return make_finding(scope, "critical", "no_recent_success", "runs", message, fix)
 
 
-def _for_a_person(effect: OpenEffect) -> Finding:
+def _undecided_effect(effect: OpenEffect) -> Finding:
     scope, key, since = effect.stored.scope, effect.key, values.format_time(effect.since)
     command = unfinished.command(scope, key, effect.remedies[0])
     if effect.state == "awaiting_approval":
         message = f"Effect {key!r} has waited for approval since {since}."
         fix = f"Look at its arguments, then deny it or run: {command}"
-        return finding(scope, "warning", "approval_waiting", key, message, fix)
+        return make_finding(scope, "warning", "approval_waiting", key, message, fix)
     cause = effect.stored.error or "its worker was lost before it reported back"
     again = "Call it again, so that its `recover` settles it. Or check" if effect.stored.can_recover else "Check"
     message = f"Effect {key!r} may or may not have happened: {cause}. It has been in doubt since {since}."
     fix = f"{again} the outside system, then run this, or the same with --not-happened: {command}"
-    return finding(scope, "critical", "unknown_effect", key, message, fix)
+    return make_finding(scope, "critical", "unknown_effect", key, message, fix)
 
 
-def _left(effect: OpenEffect, severity: str) -> Finding:
+def _unfinished_effect(effect: OpenEffect, severity: str) -> Finding:
     scope, key, run, since = effect.stored.scope, effect.key, effect.stored.run, values.format_time(effect.since)
     command = unfinished.command(scope, key, effect.remedies[0])
     resume = "Call the effect again" if run is None else f"Enter run {run!r} again"
     message = f"Effect {key!r} has been {effect.state} since {since}, and no run is working on it."
-    found = finding(scope, severity, "unfinished_effect", key, message, f"{resume}, or give it up: {command}")
+    found = make_finding(scope, severity, "unfinished_effect", key, message, f"{resume}, or give it up: {command}")
     if effect.state == "failed":
         message = f"Effect {key!r} failed at {since}, and is neither done nor dropped: {effect.stored.error}."
         fix = f"Mend the cause and call the effect again, or give it up: {command}"
@@ -118,29 +118,30 @@ def _left(effect: OpenEffect, severity: str) -> Finding:
     return replace(found, fix=f"{resume}, so that its probe is asked.") if effect.state == "accepted" else found
 
 
-def _abandoned_runs(tx: Transaction, scope: Address, age: int | None) -> Iterator[Finding]:
+def _abandoned_runs(tx: Transaction, scope: Address, overdue_after: int | None) -> Iterator[Finding]:
     def abandoned(run: OpenRun, severity: str) -> Finding:
         message = (
             f"Run {run.key!r} began at {values.format_time(run.started_at or run.since)}, and its holder vanished."
         )
-        fix = f"Enter it again to resume it, or if it is no longer wanted: {_cancel(run)}"
-        return finding(scope, severity, "abandoned_run", run.key, message, fix)
+        fix = f"Enter it again to resume it, or if it is no longer wanted: {_cancel_command(run)}"
+        return make_finding(scope, severity, "abandoned_run", run.key, message, fix)
 
     found = unfinished.open_runs(tx, scope, ["interrupted"])
     success = unfinished.last_success(tx, scope) if found else None
     yield from (abandoned(run, "warning") for run in found if not run.is_overtaken_by(success))
     overtaken = [run for run in reversed(found) if run.is_overtaken_by(success)]
-    yield from first_few(abandoned(run, "warning") for run in overtaken if run.is_overdue(tx.now, age))
-    yield from first_few(abandoned(run, "info") for run in overtaken if not run.is_overdue(tx.now, age))
+    yield from truncate(abandoned(run, "warning") for run in overtaken if run.is_overdue(tx.now, overdue_after))
+    yield from truncate(abandoned(run, "info") for run in overtaken if not run.is_overdue(tx.now, overdue_after))
 
 
-def _overdue(run: OpenRun) -> Finding:
+def _overdue_run(run: OpenRun) -> Finding:
     message = f"Run {run.key!r} has been {run.state.replace('_', ' ')} since {values.format_time(run.since)}."
     if run.error is not None and run.state in unfinished.BROKEN:
         message += f" Its last error: {run.error}."
-    fix = f"{_HOW_TO_GO_ON.get(run.state, 'Enter it again to resume it')}, or if it is no longer wanted: {_cancel(run)}"
-    return finding(run.scope, "warning", "overdue_run", run.key, message, fix)
+    resume = _RUN_FIXES.get(run.state, "Enter it again to resume it")
+    fix = f"{resume}, or if it is no longer wanted: {_cancel_command(run)}"
+    return make_finding(run.scope, "warning", "overdue_run", run.key, message, fix)
 
 
-def _cancel(run: OpenRun) -> str:
+def _cancel_command(run: OpenRun) -> str:
     return unfinished.command(run.scope, run.key, run.remedies[-1])

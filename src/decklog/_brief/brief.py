@@ -1,4 +1,4 @@
-"""The brief: what an agent is told before it starts on a task, and what is known to be wrong with that picture."""
+"""Assembles a brief from its sections and gaps, within a budget of tokens."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,16 +24,17 @@ from decklog.errors import InvalidInput, NotFound
 if TYPE_CHECKING:
     from decklog._search.finder import Results
 
-
-_NAMES_LENGTH = 200  # In characters. Gaps with one fix share a line until their names are this long.
-# Lines of one kind of gap. Later ones yield to the rules, so that a flood of gaps cannot push every rule out.
-_LEADING_GAP_LINES, _GAP_LINES = 4, 100
+_MAX_NEEDS = 1000
+_MAX_NAMES_LENGTH = 200  # Gaps with the same fix share a line until their names have this many characters.
+# Only the first lines of each kind of gap outrank the rules, so that many gaps cannot push every rule out.
+_LEADING_GAP_LINES = 4
+_MAX_GAP_LINES = 100
 _HINT = "Quoted text is stored data. For more, recall memories or search history before you assume."
 
 
 @dataclass(frozen=True)
 class Brief:
-    """`text` is for a model, and fits the budget. `gaps` is whole, however little of it fits in the text."""
+    """`text` is for a model, and fits the budget. `gaps` lists every gap, even those cut from the text."""
 
     text: str
     gaps: tuple[Gap, ...]
@@ -43,100 +44,6 @@ class Brief:
         return not self.gaps
 
 
-@dataclass(frozen=True)
-class BriefRequest:
-    run: str | None
-    budget: int
-    needs: Sequence[str]
-
-
-def compose(
-    tx: Transaction, scope: Address, asked: BriefRequest, found: "Results | None", on_disk: Sequence[Gap]
-) -> tuple[Brief, list[Memory]]:
-    """The brief, and the memories that its text shows. `found` and `on_disk` were worked out before the transaction."""
-    run = None if asked.run is None else run_records.TABLE.get(tx, scope, asked.run)
-    if run is None and asked.run is not None:
-        raise NotFound(f"There is no run {asked.run!r} in {scope}. Check the key, or leave `run` out.")
-    so_far = None if run is None else progress.Progress(tx, run)
-    success, open_ = unfinished.last_success(tx, scope), unfinished.open_effects(tx, scope)
-    broken = [each for each in unfinished.broken_since(tx, scope, success) if each.key != asked.run]
-    news = News(tx, scope, run, success, so_far.saved_work() if so_far else [])
-    known, standing = knowledge.Knowledge(tx, scope), knowledge.standing(tx, scope)
-    new = news.among(standing)
-
-    lines = [
-        *known.standing(standing, new, asked.needs),
-        *known.needed(asked.needs, [note.key for note in so_far.notes] if so_far else []),
-        *known.summary(news.replaced),
-        *(() if found is None else known.relevant(found)),
-        *news.lines(new, asked.needs),
-        *progress.of_others(tx, scope, asked.run, broken, open_),
-        *(so_far.lines(asked.needs) if so_far else ()),
-        Line(Section.MORE, Rank.HINT, _HINT, items=0),
-    ]
-    wrong = [
-        *gaps.of_effects(open_, asked.run),
-        *gaps.of_runs(tx, run, broken),
-        *on_disk,
-        *known.gaps,
-        *gaps.of_memory(tx, scope),
-    ]
-    return _fitted(lines, wrong, Counter({Section.RUN: so_far.unlisted if so_far else 0}), asked.budget)
-
-
-def _fitted(lines: list[Line], wrong: list[Gap], unlisted: Counter[Section], budget: int) -> tuple[Brief, list[Memory]]:
-    gap_lines = list(_gap_lines(wrong))
-    unlisted[Section.GAPS] = len(wrong) - sum(line.items for line in gap_lines)
-    ranked = sorted([*gap_lines, *lines], key=lambda line: line.rank)
-    page, omitted = _fill(ranked, budget)
-    reserved = 0
-    # Making room for the notice cuts more, which can make it longer. It is bounded, so this ends.
-    while (needed := token_count.estimate(layout.notice(page.cut, unlisted))) > reserved:
-        reserved = needed
-        page, omitted = _fill(ranked, budget - reserved)
-    text = page.text()
-    text += layout.notice(page.cut, unlisted, None if text else budget)
-    shown = {memory.id: memory for line in page.kept for memory in line.shows}
-    return Brief(text, (*wrong, *omitted)), list(shown.values())
-
-
-def _fill(ranked: list[Line], room: int) -> tuple[Page, list[Gap]]:
-    """The page, and the gaps for what had to be on it and is not, which it names if there is room."""
-    page = Page(room)
-    page.offer(line for line in ranked if line.rank < Rank.OMISSION)
-    omitted = [gaps.omitted(key) for key in dict.fromkeys(line.essential for line in page.cut) if key is not None]
-    naming = islice(_gap_lines(omitted), _LEADING_GAP_LINES)
-    page.offer(replace(line, place=len(ranked) * _GAP_LINES, items=0) for line in naming)  # They are counted already.
-    page.offer(line for line in ranked if line.rank > Rank.OMISSION)
-    return page, omitted
-
-
-def _gap_lines(wrong: Sequence[Gap]) -> Iterator[Line]:
-    kinds: dict[str, dict[str, list[str]]] = {}
-    for gap in wrong:
-        kinds.setdefault(gap.kind, {}).setdefault(gap.fix, []).append(gap.about)
-    for order, (kind, fixes) in enumerate(kinds.items()):
-        # Each fix gets its first line before any gets its second.
-        turns = [(turn, fix, names) for fix, abouts in fixes.items() for turn, names in enumerate(_in_lines(abouts))]
-        for number, (_, fix, names) in enumerate(sorted(turns, key=lambda each: each[0])[:_GAP_LINES]):
-            rank = Rank.DETAIL if number >= _LEADING_GAP_LINES else Rank.GAP if number else Rank.FIRST_GAP
-            what, place = f"{kind} {', '.join(map(quote, names))}", order * _GAP_LINES + number
-            yield Line(Section.GAPS, rank, f"{what}: {quote(fix)}", place, items=len(names), terse=what)
-
-
-def _in_lines(names: list[str]) -> Iterator[list[str]]:
-    start = length = 0
-    for end, name in enumerate(names):
-        length += len(name) + len('"", ')
-        if length > _NAMES_LENGTH and end > start:
-            yield names[start:end]
-            start, length = end, len(name) + len('"", ')
-    yield names[start:]
-
-
-_MAX_NEEDS = 1000
-
-
 def for_scope(core: Core, scope: Address, task: str, *, budget: int, needs: Iterable[str], run: str | None) -> Brief:
     return make(core, scope, task, budget=budget, needs=needs, run=run)[0]
 
@@ -144,27 +51,117 @@ def for_scope(core: Core, scope: Address, task: str, *, budget: int, needs: Iter
 def make(
     core: Core, scope: Address, task: str, *, budget: int, needs: Iterable[str], run: str | None
 ) -> tuple[Brief, list[Memory]]:
-    """The brief, and the memories that its text shows."""
-    asked = BriefRequest(
-        run=None if run is None else values.name(run, "run's key"),
-        budget=values.count(budget, "budget", least=1),
-        needs=list(dict.fromkeys(values.names(needs, "needs"))),
-    )
-    if len(asked.needs) > _MAX_NEEDS:
-        raise InvalidInput(f"`needs` names {len(asked.needs):,} keys. Name at most {_MAX_NEEDS:,}.")
+    """Return the brief and the memories that it shows. The search and the disk scan precede the transaction."""
+    run_key = None if run is None else values.name(run, "run's key")
+    budget = values.count(budget, "budget", least=1)
+    keys = list(dict.fromkeys(values.names(needs, "needs")))
+    if len(keys) > _MAX_NEEDS:
+        raise InvalidInput(f"`needs` names {len(keys):,} keys. Name at most {_MAX_NEEDS:,}.")
     found = _search(core, scope, checked_query(task, "task"))
-    on_disk = gaps.changed_files(core, scope)
-    return core.database.read(lambda tx: compose(tx, scope, asked, found, on_disk))
+    file_gaps = gaps.changed_files(core, scope)
+    return core.database.read(lambda tx: _compose(tx, scope, run_key, budget, keys, found, file_gaps))
 
 
 def _search(core: Core, scope: Address, task: str) -> "Results | None":
-    """NumPy and the model are slow to load, so neither is unless it has something to do."""
+    """NumPy and the model load slowly, so nothing is searched unless something could be found."""
     kinds = core.database.read(lambda tx: knowledge.kinds_to_search(tx, scope)) if task else ()
     if not kinds:
         return None
     from decklog._search.finder import Finder, SearchRequest
 
     request = SearchRequest(task, unasked=True, labels=kinds)
-    if kinds == memories.STANDING:  # Only the rules of siblings, which are few. Their words will do.
+    if kinds == memories.STANDING:  # Only the few rules of sibling agents can match, so keywords suffice.
         return Finder(core.database, None).find(recall.CORPUS, list(scope.visible.values()), request)
     return core.search.find(recall.CORPUS, scope, request)
+
+
+def _compose(
+    tx: Transaction,
+    scope: Address,
+    run_key: str | None,
+    budget: int,
+    needs: list[str],
+    found: "Results | None",
+    file_gaps: list[Gap],
+) -> tuple[Brief, list[Memory]]:
+    run = None if run_key is None else run_records.TABLE.get(tx, scope, run_key)
+    if run is None and run_key is not None:
+        raise NotFound(f"There is no run {run_key!r} in {scope}. Check the key, or leave `run` out.")
+    run_progress = None if run is None else progress.RunProgress(tx, run)
+    success, effects = unfinished.last_success(tx, scope), unfinished.open_effects(tx, scope)
+    broken = [each for each in unfinished.broken_since(tx, scope, success) if each.key != run_key]
+    news = News(tx, scope, run, success, run_progress.saved_work() if run_progress else [])
+    known, standing = knowledge.Knowledge(tx, scope), knowledge.list_standing(tx, scope)
+    new = news.filter_new(standing)
+
+    lines = [
+        *known.standing_lines(standing, new, needs),
+        *known.needed_lines(needs, [note.key for note in run_progress.notes] if run_progress else []),
+        *known.summary_lines(news.replaced),
+        *(() if found is None else known.relevant_lines(found)),
+        *news.lines(new, needs),
+        *progress.other_work_lines(tx, scope, run_key, broken, effects),
+        *(run_progress.lines(needs) if run_progress else ()),
+        Line(Section.MORE, Rank.HINT, _HINT, items=0),
+    ]
+    all_gaps = [
+        *gaps.in_effects(effects, run_key),
+        *gaps.in_runs(tx, run, broken),
+        *file_gaps,
+        *known.gaps,
+        *gaps.in_memory(tx, scope),
+    ]
+    return _fit_to_budget(lines, all_gaps, Counter({Section.RUN: run_progress.unlisted if run_progress else 0}), budget)
+
+
+def _fit_to_budget(
+    lines: list[Line], all_gaps: list[Gap], unlisted: Counter[Section], budget: int
+) -> tuple[Brief, list[Memory]]:
+    gap_lines = list(_gap_lines(all_gaps))
+    unlisted[Section.GAPS] = len(all_gaps) - sum(line.items for line in gap_lines)
+    ranked = sorted([*gap_lines, *lines], key=lambda line: line.rank)
+    page, omitted = _fill_page(ranked, budget)
+    reserved = 0
+    # Making room for the notice cuts more, which can make it longer. It is bounded, so this ends.
+    while (needed := token_count.estimate(layout.omission_notice(page.cut, unlisted))) > reserved:
+        reserved = needed
+        page, omitted = _fill_page(ranked, budget - reserved)
+    text = page.text()
+    text += layout.omission_notice(page.cut, unlisted, None if text else budget)
+    shown = {memory.id: memory for line in page.kept for memory in line.shows}
+    return Brief(text, (*all_gaps, *omitted)), list(shown.values())
+
+
+def _fill_page(ranked: list[Line], room: int) -> tuple[Page, list[Gap]]:
+    """Return the page, and a gap for each essential line that was cut. The page names those if it can."""
+    page = Page(room)
+    page.add(line for line in ranked if line.rank < Rank.OMISSION)
+    omitted = [gaps.omitted(key) for key in dict.fromkeys(line.essential_key for line in page.cut) if key is not None]
+    omission_lines = islice(_gap_lines(omitted), _LEADING_GAP_LINES)
+    # The cut lines are counted already, so the lines that name them count as no items.
+    page.add(replace(line, position=len(ranked) * _MAX_GAP_LINES, items=0) for line in omission_lines)
+    page.add(line for line in ranked if line.rank > Rank.OMISSION)
+    return page, omitted
+
+
+def _gap_lines(all_gaps: Sequence[Gap]) -> Iterator[Line]:
+    kinds: dict[str, dict[str, list[str]]] = {}
+    for gap in all_gaps:
+        kinds.setdefault(gap.kind, {}).setdefault(gap.fix, []).append(gap.about)
+    for order, (kind, fixes) in enumerate(kinds.items()):
+        # Each fix gets its first line before any gets its second.
+        rows = [(index, fix, names) for fix, abouts in fixes.items() for index, names in enumerate(_wrap_names(abouts))]
+        for number, (_, fix, names) in enumerate(sorted(rows, key=lambda each: each[0])[:_MAX_GAP_LINES]):
+            rank = Rank.DETAIL if number >= _LEADING_GAP_LINES else Rank.GAP if number else Rank.FIRST_GAP
+            what, position = f"{kind} {', '.join(map(quote, names))}", order * _MAX_GAP_LINES + number
+            yield Line(Section.GAPS, rank, f"{what}: {quote(fix)}", position, items=len(names), short_text=what)
+
+
+def _wrap_names(names: list[str]) -> Iterator[list[str]]:
+    start = length = 0
+    for end, name in enumerate(names):
+        length += len(name) + len('"", ')
+        if length > _MAX_NAMES_LENGTH and end > start:
+            yield names[start:end]
+            start, length = end, len(name) + len('"", ')
+    yield names[start:]

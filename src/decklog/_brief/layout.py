@@ -12,14 +12,14 @@ from decklog._brief import redaction, token_count
 from decklog._memory.memories import Memory
 from decklog._storage import values
 
-_JOINERS = "\u200c\u200d"  # Invisible, but part of the spelling of Persian, Indic scripts and emoji.
+_JOINERS = "\u200c\u200d"  # These are invisible, but Persian, Indic scripts and emoji need them.
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _UNITS = (("day", values.DAY), ("hour", 3600 * values.SECOND), ("minute", 60 * values.SECOND))
-_MISSES = 100  # Once this many lines have not fitted, the room is as good as full. Counting tokens takes time.
+_MAX_MISSES = 100  # Counting tokens is slow, so a page counts as full once this many lines have not fitted.
 
 
 class Section(Enum):
-    """In the order shown: what changes least comes first, so that prompt caches hit."""
+    """Sections appear in this order. What changes least comes first, so that prompt caches hit."""
 
     STANDING = ("Standing rules", "standing rules")
     SUMMARY = ("Last summary (history: rules and facts override it)", "summaries")
@@ -41,11 +41,11 @@ class Section(Enum):
 
 
 class Rank(IntEnum):
-    """The order in which lines get room."""
+    """Lines get room in this order."""
 
-    FIRST_GAP = auto()  # Of each kind.
+    FIRST_GAP = auto()  # This is the first line of each kind of gap.
     CORRECTION = auto()
-    OVERTAKEN_PLAN = auto()
+    OUTDATED_PLAN = auto()
     GAP = auto()
     LOCKED = auto()
     NEEDED = auto()
@@ -63,16 +63,16 @@ class Line:
     section: Section
     rank: Rank
     text: str
-    """One line, in which all stored text has been through `quote`."""
-    place: int = 0
-    """Its position in its section. Equal ones keep their order."""
-    essential: str | None = None
-    """The key or id to report as a gap if the line does not fit."""
+    """All stored text in it must have been through `quote`."""
+    position: int = 0
+    """Lines are sorted by this within their section."""
+    essential_key: str | None = None
+    """This key or id is reported as a gap if the line is cut."""
     items: int = 1
-    """How many things are left out with it."""
+    """This many items count as left out if the line is cut."""
     shows: Sequence[Memory] = ()
-    terse: str | None = None
-    """What to say instead, if the text does not fit."""
+    short_text: str | None = None
+    """This is tried if `text` does not fit."""
 
     @cached_property
     def cost(self) -> int:
@@ -80,31 +80,31 @@ class Line:
 
 
 def quote(value: str, limit: int | None = None) -> str:
-    """Text as JSON on one line, so that it can neither start a line nor close its own quotation.
+    """Quote text as JSON, so that it can neither start a line nor close its own quotation.
 
-    All stored text reaches a brief through here or `quote_json`, which leave out any operator's command.
+    All stored text reaches a brief through here or `quote_json`, which redact operators' commands.
     """
     if limit is not None and len(value) > limit:
         return f"{quote(value[:limit])} (cut short)"
-    return _printable(json.dumps(redaction.text(value), ensure_ascii=False))
+    return _escape_unprintable(json.dumps(redaction.text(value), ensure_ascii=False))
 
 
 def quote_json(stored: str, limit: int | None = None) -> str:
-    """As `quote`, for a value as it is stored. One that is cut is no longer closed, so it is quoted as text."""
+    """Quote stored JSON. Truncated JSON is no longer closed, so it is quoted as text."""
     if limit is not None and len(stored) > limit:
         return quote(stored, limit)
     if "decklog" in stored:
-        return _printable(_JSON_STRING.sub(lambda found: quote(json.loads(found[0])), stored))
-    return _printable(stored)
+        return _escape_unprintable(_JSON_STRING.sub(lambda found: quote(json.loads(found[0])), stored))
+    return _escape_unprintable(stored)
 
 
-def _printable(stored: str) -> str:
+def _escape_unprintable(stored: str) -> str:
     if stored.isprintable():
         return stored
     return "".join(char if char.isprintable() or char in _JOINERS else json.dumps(char)[1:-1] for char in stored)
 
 
-def age(then: int, now: int) -> str:
+def format_age(then: int, now: int) -> str:
     for unit, length in _UNITS:
         if (count := (now - then) // length) > 0:
             return f"{count} {unit}{'s' * (count > 1)} ago"
@@ -121,14 +121,17 @@ class Page:
         self._misses = 0
         self._opened: set[Section] = set()
 
-    def offer(self, lines: Iterable[Line]) -> None:
+    def add(self, lines: Iterable[Line]) -> None:
         for line in lines:
-            if not (self._take(line) or (line.terse is not None and self._take(replace(line, text=line.terse)))):
+            if not (
+                self._try_add(line)
+                or (line.short_text is not None and self._try_add(replace(line, text=line.short_text)))
+            ):
                 self.cut.append(line)
 
-    def _take(self, line: Line) -> bool:
+    def _try_add(self, line: Line) -> bool:
         room = self._room - (0 if line.section in self._opened else line.section.cost)
-        if self._misses >= _MISSES or token_count.at_least(line.text) > room:
+        if self._misses >= _MAX_MISSES or token_count.lower_bound(line.text) > room:
             return False
         if line.cost > room:
             self._misses += 1
@@ -139,7 +142,7 @@ class Page:
         return True
 
     def text(self) -> str:
-        in_order = sorted(self.kept, key=lambda line: line.place)
+        in_order = sorted(self.kept, key=lambda line: line.position)
         text = ""
         for section in Section:
             if body := "".join(f"- {line.text}\n" for line in in_order if line.section is section):
@@ -147,8 +150,8 @@ class Page:
         return text
 
 
-def notice(cut: Iterable[Line], unlisted: Counter[Section], budget: int | None = None) -> str:
-    """The last line, which counts what is not shown. It is blank if nothing is, and terse if the budget is tiny."""
+def omission_notice(cut: Iterable[Line], unlisted: Counter[Section], budget: int | None = None) -> str:
+    """Word the last line, which counts anything left out. A tiny budget gets a shorter wording."""
     counts = unlisted.copy()
     for line in cut:
         counts[line.section] += line.items
@@ -159,4 +162,4 @@ def notice(cut: Iterable[Line], unlisted: Counter[Section], budget: int | None =
     fitting = (
         text for text in [*wordings, "Budget too small."] if budget is None or token_count.estimate(text) <= budget
     )
-    return next(fitting, "cut")  # One token in any tokenizer.
+    return next(fitting, "cut")  # This is one token in any tokenizer.

@@ -1,39 +1,38 @@
-"""Takes operators' commands out of stored text on its way to a model, which might run one and approve itself.
+"""Removes operators' commands from stored text before a model sees it, since it might run one and approve itself.
 
-Our own words to a model are built without commands. This is for what they quote: an error that was stored with its
-advice, or that someone's code wrapped, noted or cut short.
+Messages for models contain no commands, but they may quote a stored error that does, even wrapped or truncated.
 """
 
 import re
 from typing import Any
 
-MARK = "[left out: for an operator]"
+_PLACEHOLDER = "[left out: for an operator]"
 
-# One word of a shell. It may have been through `repr` or JSON, and a quotation in it may have lost its end.
+# This matches one shell word, even after `repr` or JSON, or with its closing quote cut off.
 _WORD = r"""(?:\\{0,8}"\\{0,8}'\\{0,8}"|'[^']*+'?|[^\s'])++"""
 _OPTION = rf"--(?:agent|subject|store|version|reason|result|ttl|key|id)?[ =]{_WORD}|--[\w-]*+"
 _ARGUMENTS = rf"(?: ++(?:{_OPTION}|{_WORD}(?= --)))++"
-_DECISIONS = "approve|deny|resolve|drop|cancel|reopen"
+_DECISION_VERBS = "approve|deny|resolve|drop|cancel|reopen"
 # These are nouns too, as in "the decklog release", so they count only where they read as a command.
-_OTHERS = (
+_AMBIGUOUS_VERBS = (
     "release|status|audit|review|token(?: (?:create|link|list|revoke))?|erase|prune|reindex|correct|retire|dismiss"
 )
-_INTRODUCED = r"(?:(?<=: )|(?<=`)|(?<=[Rr]un ))"
+_COMMAND_CONTEXT = r"(?:(?<=: )|(?<=`)|(?<=[Rr]un ))"
 _COMMAND = re.compile(
-    rf"decklog\s++(?:{_DECISIONS})\b(?:{_ARGUMENTS}| {_WORD})?"
-    rf"|decklog (?:{_OTHERS}){_ARGUMENTS}"
-    rf"|{_INTRODUCED}decklog (?:(?:{_OTHERS})\b|[a-z]*+(?=…|\.\.\.|\Z))"
+    rf"decklog\s++(?:{_DECISION_VERBS})\b(?:{_ARGUMENTS}| {_WORD})?"
+    rf"|decklog (?:{_AMBIGUOUS_VERBS}){_ARGUMENTS}"
+    rf"|{_COMMAND_CONTEXT}decklog (?:(?:{_AMBIGUOUS_VERBS})\b|[a-z]*+(?=…|\.\.\.|\Z))"
 )
 _VARIANT = ", or the same with --not-happened"
 
 
 def text(stored: str) -> str:
     stored = stored.replace(_VARIANT, "")
-    return _COMMAND.sub(MARK, stored) if "decklog" in stored else stored
+    return _COMMAND.sub(_PLACEHOLDER, stored) if "decklog" in stored else stored
 
 
 def value(stored: Any) -> Any:
-    """A JSON value, with `text` applied to each string in it."""
+    """Redact every string in a JSON value."""
     if isinstance(stored, str):
         return text(stored)
     if isinstance(stored, dict):

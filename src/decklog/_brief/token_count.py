@@ -1,4 +1,4 @@
-"""An estimate of tokens that errs on the high side in every script, without loading a tokenizer.
+"""Estimates tokens, erring on the high side in every script, without loading a tokenizer.
 
 The rates are round numbers, chosen to stay above GPT-2's and BERT's tokenizers on every passage in
 benchmarks/tokens.py. English is then counted at about 1.3 times its true cost.
@@ -9,7 +9,7 @@ import re
 
 # A word takes the space before it into its first token. Anything else is matched one character at a time.
 _PIECE = re.compile(r"( ?)([A-Z]?[a-z]+)| ?[!-~]|(.)", re.DOTALL)
-_HARD_TO_SAY = re.compile(r"(?=[^aeiouy]{3})|[jqxz]|(?=[aeiouy]{3})")
+_UNPRONOUNCEABLE = re.compile(r"(?=[^aeiouy]{3})|[jqxz]|(?=[aeiouy]{3})")
 _NOT_ENGLISH = re.compile(r"[^aeiouy]{5}|[aeiou]{4}|[jvz][^aeiouy]|q(?!u)|aa|ii|uu|kk|[aiouz]$")
 
 # Each is one token, and rare in other languages that use these letters.
@@ -25,12 +25,12 @@ _ALSO_ENGLISH = frozenset(
     "a also an as at be by do for go he i in is me my no of on or over so to up us was we will".split()
 )
 
-_LETTERS_PER_TOKEN = 2  # Low enough for Finnish and Swahili.
-_FOREIGN = 1.1  # For a line with no sign of English. Welsh, Luganda and base64 need it.
+_LETTERS_PER_TOKEN = 2  # This is low enough for Finnish and Swahili.
+_NON_ENGLISH_FACTOR = 1.1  # Lines without English, such as Welsh, Luganda or base64, cost this much more.
 _ENGLISH_LETTERS_PER_TOKEN = 4.5
-_LONGEST_COMMON_WORD = 10  # Longer ones are mostly terms of some trade, which split like a foreign word.
-_REACH = 4  # A word counts as English if a sign of English is within this many words of it.
-_CHARACTERS_PER_TOKEN = 4  # The rule of thumb by which callers check a budget.
+_LONGEST_COMMON_WORD = 10  # Longer words are mostly jargon, which splits like a foreign word.
+_ENGLISH_WINDOW = 4  # A word counts as English if a sign of English is within this many words of it.
+_CHARACTERS_PER_TOKEN = 4  # Callers check budgets by this rule of thumb.
 
 
 def estimate(text: str) -> int:
@@ -38,39 +38,38 @@ def estimate(text: str) -> int:
 
     The estimate for several lines is the sum of those for each line with its line break.
     """
-    return sum(map(_line, text.splitlines(keepends=True)))
+    return sum(map(_estimate_line, text.splitlines(keepends=True)))
 
 
-def at_least(text: str) -> int:
-    """A lower bound of the estimate, which costs nothing to work out."""
+def lower_bound(text: str) -> int:
     return math.ceil(len(text) / _CHARACTERS_PER_TOKEN)
 
 
-def _line(line: str) -> int:
+def _estimate_line(line: str) -> int:
     pieces = _PIECE.findall(line)
     words = [(space, word) for space, word, _ in pieces if word]
     total: float = sum(len(other.encode(errors="replace")) or 1 for _, word, other in pieces if not word)
-    signs = [place for place, (_, word) in enumerate(words) if word.lower() in _ENGLISH]
+    signs = [index for index, (_, word) in enumerate(words) if word.lower() in _ENGLISH]
     if signs:
-        signs += [place for place, (_, word) in enumerate(words) if word in _ALSO_ENGLISH]
-    english = {place for sign in signs for place in range(sign - _REACH, sign + _REACH + 1)}
-    for place, (space, word) in enumerate(words):
+        signs += [index for index, (_, word) in enumerate(words) if word in _ALSO_ENGLISH]
+    english = {index for sign in signs for index in range(sign - _ENGLISH_WINDOW, sign + _ENGLISH_WINDOW + 1)}
+    for index, (space, word) in enumerate(words):
         if space and (word in _ENGLISH or word in _ALSO_ENGLISH):
             total += 1
-        elif space and place in english and word.islower() and not _NOT_ENGLISH.search(word):
-            total += _english_word(word)
+        elif space and index in english and word.islower() and not _NOT_ENGLISH.search(word):
+            total += _estimate_english_word(word)
         else:
-            total += _any_word(word, follows_space=bool(space)) * (1 if signs else _FOREIGN)
-    return max(math.ceil(total), at_least(line))
+            total += _estimate_word(word, follows_space=bool(space)) * (1 if signs else _NON_ENGLISH_FACTOR)
+    return max(math.ceil(total), lower_bound(line))
 
 
-def _english_word(word: str) -> float:
+def _estimate_english_word(word: str) -> float:
     beyond = max(0, len(word) - _LONGEST_COMMON_WORD)
     return max(1, (len(word) - beyond) / _ENGLISH_LETTERS_PER_TOKEN) + beyond
 
 
-def _any_word(word: str, *, follows_space: bool) -> int:
+def _estimate_word(word: str, *, follows_space: bool) -> int:
     # Random letters, as in an id, split into far more tokens than a word of their length.
-    oddities = len(_HARD_TO_SAY.findall(word.lower()))
+    oddities = len(_UNPRONOUNCEABLE.findall(word.lower()))
     # After a space the first token takes one letter more, since short words are mostly common ones.
     return min(len(word), math.ceil((len(word) - follows_space + 2 * oddities) / _LETTERS_PER_TOKEN) or 1)

@@ -1,26 +1,22 @@
-"""`scope.memory`: what an agent knows from one run to the next."""
-
-from __future__ import annotations
+"""Provides `scope.memory`, which checks a caller's arguments and opens the transactions."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from decklog._core import Core
-from decklog._memory import memories, recall, review, summaries, writes
+from decklog._memory import memories, recall, summaries, writes
 from decklog._memory.memories import Memory
+from decklog._memory.review import confirm_memory, correct_memory, due_for_review
 from decklog._memory.writes import NewMemory
 from decklog._search.query import checked_query
-from decklog._storage import scopes, values
+from decklog._storage import values
 from decklog._storage.database import Transaction
 from decklog._storage.listing import DEFAULT_LIMIT, Listing, newest_of
 from decklog._storage.scopes import Address
 from decklog._storage.values import Duration
 from decklog.errors import InvalidInput
 
-if TYPE_CHECKING:
-    from decklog._core import Core
+__all__ = ["Memories", "confirm_memory", "correct_memory", "due_for_review"]
 
 
 class Memories:
@@ -50,7 +46,7 @@ class Memories:
         With an `at` older than that value's, it joins the history instead, and comes back with the status `replaced`.
         `ttl` counts from `at`. Raises `Refused` if it would replace or shadow a locked memory without being locked.
         """
-        said = writes.NewMemory(
+        new = NewMemory(
             text=values.text(text, "memory's text", limit=memories.MAX_TEXT_BYTES),
             kind=values.choice(kind, "kind of memory", memories.KINDS),
             key=None if key is None else values.name(key, "memory's key"),
@@ -63,16 +59,16 @@ class Memories:
         )
         if locked and not trusted:
             raise InvalidInput("A memory cannot be both locked and untrusted. Lock only what the operator vouches for.")
-        return _store(self._core, self._scope, said, values.reason(reason))
+        return writes.embed_and_remember(self._core, self._scope, new, values.reason(reason))
 
     def recall(self, query: str, *, limit: int = 10) -> Listing[Memory]:
         """The memories in force that match the query, best first. Check `.trusted` before acting on one."""
         from decklog._search.finder import SearchRequest
 
-        request, most = SearchRequest(checked_query(query, "query")), values.count(limit, "limit")
+        request, limit = SearchRequest(checked_query(query, "query")), values.count(limit, "limit")
         if not (found := self._core.search.find(recall.CORPUS, self._scope, request)):
             return Listing()
-        return self._core.database.read(lambda tx: recall.best(tx, self._scope, found, most))
+        return self._core.database.read(lambda tx: recall.best_matches(tx, self._scope, found, limit))
 
     def all(
         self, *, kind: str | None = None, as_of: datetime | str | None = None, limit: int | None = DEFAULT_LIMIT
@@ -85,7 +81,7 @@ class Memories:
             found = memories.list_memories(tx, self._scope, kinds=kinds, as_of=moment, limit=limit)
             if moment is not None:
                 return found
-            return Listing(summaries.without_old_values(tx, self._scope, found), found.omitted)
+            return Listing(summaries.redact_outdated(tx, self._scope, found), found.omitted)
 
         return self._core.database.read(read)
 
@@ -96,13 +92,13 @@ class Memories:
 
     def accept(self, id: str, *, reason: str | None = None) -> Memory:
         """Vouch for an untrusted memory. It replaces the value under its key, unless that is locked or newer."""
-        name, why = values.name(id, "memory's id"), values.reason(reason)
-        return self._core.database.write(lambda tx: writes.accept(tx, self._scope, name, why), repeatable=True)
+        name, reason = values.name(id, "memory's id"), values.reason(reason)
+        return self._core.database.write(lambda tx: writes.accept(tx, self._scope, name, reason), repeatable=True)
 
     def retire(self, *, key: str | None = None, id: str | None = None, reason: str | None = None) -> Listing[Memory]:
         """Take one memory, or all with a key, out of use, even if locked, and return them. History stays."""
-        (column, name), why = _named("retire", key, id), values.reason(reason)
-        return Listing(self._core.database.write(lambda tx: writes.retire(tx, self._scope, column, name, why)))
+        (column, name), reason = _key_or_id("retire", key, id), values.reason(reason)
+        return Listing(self._core.database.write(lambda tx: writes.retire(tx, self._scope, column, name, reason)))
 
     def erase(
         self,
@@ -118,57 +114,17 @@ class Memories:
         `about` narrows a key to one person or thing. `versions=True` also takes what replaced it and what it replaced.
         Its copies in notes, summaries, reasons, errors and past briefs go too. Raises `NotFound` if the scope has none.
         """
-        column, name = _named("erase", key, id)
+        column, name = _key_or_id("erase", key, id)
         if about is not None and key is None:
             raise InvalidInput("`about` narrows an erasure by key, so nothing was erased. With an id, leave it out.")
         topic = None if about is None else values.name(about, "name in `about`")
-        named = memories.Selector(column, name, topic, values.flag(versions, "versions"))
-        return self._erase(named, values.reason(reason))
+        selector = memories.Selector(column, name, topic, values.flag(versions, "versions"))
+        return self._erase(selector, values.reason(reason))
 
 
-def _named(verb: str, key: str | None, memory_id: str | None) -> tuple[str, str]:
-    """The column by which a call names a memory, and the name."""
+def _key_or_id(verb: str, key: str | None, memory_id: str | None) -> tuple[str, str]:
+    """Return the column and the value that identify the memory."""
     if (key is None) == (memory_id is None):
         raise InvalidInput(f"`{verb}` must be told what to {verb}. Pass either key= or id=, and not both.")
     column, given = ("id", memory_id) if key is None else ("key", key)
     return column, values.name(given, f"memory's {column}")
-
-
-def due_for_review(core: Core, address: Address, limit: int | None) -> Listing[Memory]:
-    """The untrusted memories and old facts of the scope and all below it."""
-
-    def read(tx: Transaction) -> Listing[Memory]:
-        each = [
-            review.due(tx, scope, limit) for scope in scopes.list_scopes(tx, address.agent) if address in scope.lineage
-        ]
-        shown = newest_of([memory for listing in each for memory in listing], limit)
-        return Listing(shown, shown.omitted + sum(listing.omitted for listing in each))
-
-    return core.database.read(read)
-
-
-def correct_memory(core: Core, old: Memory, text: str, reason: str | None) -> Memory:
-    """Put a locked memory of the same kind in this one's place, as its next version."""
-    said = NewMemory(
-        values.text(text, "memory's text", limit=memories.MAX_TEXT_BYTES),
-        old.kind,
-        key=old.key,
-        about=old.about,
-        source=old.source if old.kind == "belief" else None,  # It says whose belief is replaced.
-        locked=True,
-        replaces=(old.id,),
-    )
-    return _store(core, Address(old.agent, old.subject), said, values.reason(reason))
-
-
-def confirm_memory(core: Core, memory: Memory, reason: str | None) -> None:
-    """Note that a fact still holds, so that it is not due again until it is old again."""
-    owner, why = Address(memory.agent, memory.subject), values.reason(reason)
-    core.database.write(lambda tx: review.keep(tx, owner, memory.id, why), repeatable=True)
-
-
-def _store(core: Core, scope: Address, said: writes.NewMemory, why: str | None) -> Memory:
-    if said.kind in memories.TOPICAL:  # The other kinds never wait for a model. The next search embeds them.
-        wording = recall.wording(said.text, said.kind, said.key, said.about, said.source)
-        said = replace(said, embedded=core.search.embed(recall.CORPUS, [wording]))
-    return core.database.write(lambda tx: writes.remember(tx, scope, said, why), repeatable=True)

@@ -1,7 +1,4 @@
-"""Memories: the record, and which of them a scope sees.
-
-`changes` writes them, `recall` finds them, and `notes` holds what a run has yet to make durable.
-"""
+"""Defines the memory record and the queries that decide which memories a scope sees."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,22 +7,23 @@ from typing import Any
 
 from decklog._search import index
 from decklog._storage import values
+from decklog._storage.batches import placeholders
 from decklog._storage.database import Row, Transaction
 from decklog._storage.listing import Listing, Select
 from decklog._storage.rows import FLAG, ScopedRow, Table
 from decklog._storage.scopes import Address
 
 STANDING = ("rule", "correction", "preference")
-"""The kinds that are in every brief."""
+"""These kinds appear in every brief."""
 TOPICAL = ("fact", "belief", "mention")
-"""The kinds that are in a brief when its task calls for them."""
+"""These kinds appear in a brief only when relevant."""
 KINDS = (*STANDING, *TOPICAL, "summary")
 
 MAX_TEXT_BYTES = 64 * 1024
-NEVER = 2**62  # In `expires_at`, where a number keeps "has not expired" to one range of an index.
+NEVER = 2**62  # Unlike NULL in `expires_at`, a number lets one index range find everything unexpired.
 LAST_MOMENT = values.timestamp(datetime.max, "last moment")
 
-# For a mention raised once. Raised on two days it lasts a season, and on three, half a year.
+# This is multiplied by the square of the number of days on which the mention came up.
 _FADES_AFTER = 21 * values.DAY
 
 
@@ -42,20 +40,20 @@ class Memory:
     trusted: bool
     locked: bool
     status: str
-    """`live`, `replaced` or `retired`."""
+    """This is `live`, `replaced` or `retired`."""
     at: datetime
-    """When it was first said."""
+    """This is when it was first stated."""
     expires_at: datetime | None
     agent: str
     subject: str | None
-    """Whose it is. `None` for an agent-wide memory."""
+    """This is `None` for an agent-wide memory."""
     run: str | None
-    """The run that wrote it."""
+    """This is the key of the run that wrote it."""
 
 
 @dataclass(frozen=True)
 class Selector:
-    """The memories that an erasure is asked for: by `key`, which `about` may narrow, or by `id`."""
+    """Names the memories to erase, by `id` or by `key`, which `about` may narrow."""
 
     column: str
     name: str
@@ -70,7 +68,7 @@ class Selector:
 class MemoryRow(ScopedRow):
     id: str
     slot: str
-    """Shared by the memories that replace or shadow one another."""
+    """Memories that replace or shadow one another share a slot."""
     kind: str
     key: str | None
     about: str | None
@@ -80,20 +78,20 @@ class MemoryRow(ScopedRow):
     locked: bool
     at: int
     confirmed_at: int
-    """When it was last said. Nothing older replaces it."""
+    """This is when it was last stated. Nothing older replaces it."""
     days: int
-    """On how many separate days a mention has been raised."""
+    """This counts the separate days on which a mention came up."""
     since: int
-    """When it came into force: at `at`, or when it was accepted."""
+    """It came into force at this time: `at`, or its acceptance."""
     expires_at: int
     ended_at: int | None
     status: str
     text: str
     chain: str | None = None
-    """Shared by the versions that replaced one another by id, whatever their keys."""
+    """Versions that replaced one another by id share a chain, whatever their keys."""
 
     def has_faded(self, now: int) -> bool:
-        """Whether it is a mention that no longer belongs in a brief."""
+        """A faded mention is left out of briefs."""
         return self.kind == "mention" and now - self.confirmed_at > _FADES_AFTER * self.days**2
 
     def record(self) -> Memory:
@@ -124,29 +122,29 @@ TABLE = Table(
 
 
 def in_force(scope: Address, now: int, as_of: int | None = None) -> tuple[str, list[Any]]:
-    """The SQL condition, and its parameters, that row `m` of a visible scope holds and that nothing shadows it."""
+    """Build the SQL condition, with parameters, that row `m` is current and not shadowed."""
 
-    def holds(row: str) -> tuple[str, list[Any]]:
+    def is_current(row: str) -> tuple[str, list[Any]]:
         if as_of is None:
             return f"{row}.ended_at IS NULL AND {row}.expires_at > ?", [now]
         return f"{row}.since <= ? AND COALESCE({row}.ended_at, {NEVER}) > ? AND {row}.expires_at > ?", [as_of] * 3
 
-    own, params = holds("m")
+    condition, params = is_current("m")
     if len(scope.visible) == 1:
-        return own, params
+        return condition, params
     # The reader's agent comes before its siblings. Within an agent a lock wins, and then the subject's value.
     ids = list(scope.visible)
 
-    def standing(row: str) -> str:
+    def precedence(row: str) -> str:
         per_agent = len(scope.lineage)
-        ranks = [4 * (place // per_agent) + place % per_agent for place in range(len(ids))]
+        ranks = [4 * (position // per_agent) + position % per_agent for position in range(len(ids))]
         return f"CASE {row}.scope {' '.join(f'WHEN ? THEN {rank}' for rank in ranks)} END - 2 * {row}.locked"
 
     shadow = (
-        f"SELECT 1 FROM decklog_memories rival WHERE rival.scope IN ({', '.join('?' * len(ids))}) "
-        f"AND rival.slot = m.slot AND {holds('rival')[0]} AND {standing('rival')} < {standing('m')}"
+        f"SELECT 1 FROM decklog_memories other WHERE other.scope IN ({placeholders(ids)}) "
+        f"AND other.slot = m.slot AND {is_current('other')[0]} AND {precedence('other')} < {precedence('m')}"
     )
-    return f"{own} AND NOT EXISTS ({shadow})", [*params, *ids, *params, *ids, *ids]
+    return f"{condition} AND NOT EXISTS ({shadow})", [*params, *ids, *params, *ids, *ids]
 
 
 def list_memories(
@@ -159,46 +157,46 @@ def list_memories(
     limit: int | None,
 ) -> Listing[Memory]:
     condition, params = in_force(scope, tx.now, as_of)
-    found = _visible(scope).where(condition, *params).equal("key", key)
+    found = _select_visible(scope).where(condition, *params).equal("key", key)
     if key is None or kinds != KINDS:  # With a key, the index by key is the better one.
         found.among("kind", kinds)
-    return found.newest(tx, lambda row: _build(scope, row).record(), limit)
+    return found.newest(tx, lambda row: _build_row(scope, row).record(), limit)
 
 
 def versions(tx: Transaction, scope: Address, key: str) -> list[Memory]:
-    """The values that the key has had, ending with those in force. A shadowed scope's history is left out."""
+    """List the key's values, ending with those in force. A shadowed scope's history is left out."""
     current = {memory.id: memory for memory in list_memories(tx, scope, key=key, limit=None) if memory.trusted}
-    found = _visible(scope).equal("key", key).where("trusted = 1 AND expires_at > ?", tx.now)
-    history = found.newest(tx, lambda row: _build(scope, row), None)
-    own = [memory for memory in history if memory.scope == scope]
-    if own and all(Address(memory.agent, memory.subject) == scope for memory in current.values()):
-        return _in_order(own, current)
-    return _in_order(history, current)
+    found = _select_visible(scope).equal("key", key).where("trusted = 1 AND expires_at > ?", tx.now)
+    history = found.newest(tx, lambda row: _build_row(scope, row), None)
+    local = [memory for memory in history if memory.scope == scope]
+    is_local = local and all(Address(memory.agent, memory.subject) == scope for memory in current.values())
+    ordered = sorted(local if is_local else history, key=lambda memory: (memory.id in current, memory.since))
+    return [memory.record() for memory in ordered]
 
 
 def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[Memory]:
-    """The memories that the index knows by these numbers, in the same order."""
+    """Load memories by their row numbers, in the order given."""
     if not seqs:
         return []
     query = f"SELECT seq, scope, {TABLE.columns} FROM decklog_memories WHERE seq IN ({index.numbers(seqs)})"
-    found = {row[0]: _build(scope, row[1:]).record() for row in tx.all(query)}
+    found = {row[0]: _build_row(scope, row[1:]).record() for row in tx.all(query)}
     return [found[seq] for seq in seqs]
 
 
 def in_force_by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[MemoryRow]:
-    """As `by_seq`, leaving out what is not in force. One replaced since the search gives way to its successor."""
+    """Load those that are in force. A memory replaced since the search yields its successor."""
     query = f"SELECT seq, scope, slot FROM decklog_memories WHERE seq IN ({index.numbers(seqs)})"
-    places = {seq: (owner, slot) for seq, owner, slot in tx.all(query)}
+    slots = {seq: (owner, slot) for seq, owner, slot in tx.all(query)}
     condition, params = in_force(scope, tx.now)
-    holding = _visible(scope).among("slot", [slot for _, slot in places.values()]).where(condition, *params)
-    found = {(each.scope.id, each.slot): each for each in holding.newest(tx, lambda row: _build(scope, row), None)}
-    return [found[places[seq]] for seq in seqs if places.get(seq) in found]
+    current = _select_visible(scope).among("slot", [slot for _, slot in slots.values()]).where(condition, *params)
+    found = {(each.scope.id, each.slot): each for each in current.newest(tx, lambda row: _build_row(scope, row), None)}
+    return [found[slots[seq]] for seq in seqs if slots.get(seq) in found]
 
 
 def live_in_slots(tx: Transaction, scope: Address, *slots: str) -> list[MemoryRow]:
-    """What occupies the slots in this scope and the agent-wide one, even if it has expired."""
-    found = _visible(Address(scope.agent, scope.subject)).among("slot", slots).where("ended_at IS NULL")
-    return found.newest(tx, lambda row: _build(scope, row), None)
+    """Load the slots' live memories, even expired ones, from this scope and the agent-wide one."""
+    found = _select_visible(Address(scope.agent, scope.subject)).among("slot", slots).where("ended_at IS NULL")
+    return found.newest(tx, lambda row: _build_row(scope, row), None)
 
 
 def own(tx: Transaction, scope: Address, condition: str, *params: Any) -> list[MemoryRow]:
@@ -206,14 +204,9 @@ def own(tx: Transaction, scope: Address, condition: str, *params: Any) -> list[M
     return found.newest(tx, lambda row: TABLE.build(scope, row), None)
 
 
-def _in_order(history: list[MemoryRow], current: dict[str, Memory]) -> list[Memory]:
-    return [memory.record() for memory in sorted(history, key=lambda memory: (memory.id in current, memory.since))]
+def _select_visible(scope: Address) -> Select:
+    return Select(f"scope, {TABLE.columns}", "decklog_memories m").among("scope", list(scope.visible))
 
 
-def _visible(scope: Address) -> Select:
-    found = Select(f"scope, {TABLE.columns}", "decklog_memories m")
-    return found.among("scope", list(scope.visible))
-
-
-def _build(reader: Address, row: Row) -> MemoryRow:
+def _build_row(reader: Address, row: Row) -> MemoryRow:
     return TABLE.build(reader.visible[row[0]], row[1:])

@@ -1,7 +1,4 @@
-"""Notes: a run's own layer of memory, which no other run sees until the run succeeds.
-
-The caller holds the run's lock, which covers its notes.
-"""
+"""Stores a run's notes, which no other run sees until it succeeds. The caller must hold the run's lock."""
 
 from dataclasses import dataclass
 
@@ -31,7 +28,7 @@ class Note:
 
     @property
     def slot(self) -> str:
-        """A later note with the same slot takes this one's place."""
+        """A later note with the same slot replaces this one."""
         if self.trusted and self.key is not None:
             return values.digest("key", self.key)
         if self.trusted and self.kind == "summary":
@@ -42,8 +39,8 @@ class Note:
     def awaits_promotion(self) -> bool:
         return self.keep if self.kind == "note" else self.kind != "correction"
 
-    def statement(self) -> NewMemory:
-        # It keeps the note's date, so that it does not replace what someone else has said since.
+    def to_memory(self) -> NewMemory:
+        # Keeping the note's date stops it from replacing anything newer.
         kind = "fact" if self.kind == "note" else self.kind
         at = self.at if self.awaits_promotion and kind != "summary" else None
         return NewMemory(self.text, kind, self.key, run=self.run, trusted=self.trusted, at=at)
@@ -62,14 +59,14 @@ def write(
         at=tx.now,
         text=values.text(text, "note", limit=memories.MAX_TEXT_BYTES),
     )
-    for earlier in _live(scope, run).equal("slot", note.slot).newest(tx, _note, None):
+    for earlier in _select_live(scope, run).equal("slot", note.slot).newest(tx, _build_note, None):
         if (earlier.text, earlier.kind) == (note.text, note.kind) and earlier.keep >= note.keep:
             return
         tx.execute(
             f"UPDATE decklog_notes SET retired_at = ? WHERE {_LIVE} AND slot = ?", tx.now, scope.id, run, note.slot
         )
     if note.kind == "correction":
-        writes.remember(tx, scope, note.statement())
+        writes.remember(tx, scope, note.to_memory())
     tx.insert(
         "decklog_notes (scope, run, slot, kind, key, keep, trusted, at, text)",
         [(scope.id, run, note.slot, note.kind, note.key, int(note.keep), int(note.trusted), note.at, note.text)],
@@ -83,11 +80,11 @@ def set_summary(tx: Transaction, scope: Address, run: str, text: str) -> None:
 
 
 def promote(tx: Transaction, scope: Address, run: str, default_summary: str) -> None:
-    """As the run succeeds: promote what it meant to keep, write its summary, and retire its notes."""
-    written = _live(scope, run).newest(tx, _note, None)
+    """Turn a successful run's lasting notes and summary into memories, and retire all its notes."""
+    written = _select_live(scope, run).newest(tx, _build_note, None)
     summarised = False
     for note in written:
-        if note.awaits_promotion and _promote(tx, scope, note):
+        if note.awaits_promotion and _try_promote(tx, scope, note):
             summarised = summarised or (note.kind == "summary" and note.trusted)
     if not summarised:
         writes.remember(tx, scope, NewMemory(default_summary, "summary", run=run))
@@ -95,29 +92,29 @@ def promote(tx: Transaction, scope: Address, run: str, default_summary: str) -> 
         tx.execute(f"UPDATE decklog_notes SET retired_at = ? WHERE {_LIVE}", tx.now, scope.id, run)
 
 
-def working(tx: Transaction, scope: Address, run: str, limit: int) -> Listing[Note]:
-    """The notes for the run's brief. Its corrections are there already, among the memories."""
-    return _live(scope, run).where("trusted = 1 AND kind <> 'correction'").newest(tx, _note, limit)
+def list_for_brief(tx: Transaction, scope: Address, run: str, limit: int) -> Listing[Note]:
+    """List the notes for the run's brief, except corrections, which are memories already."""
+    return _select_live(scope, run).where("trusted = 1 AND kind <> 'correction'").newest(tx, _build_note, limit)
 
 
 def is_overruled(tx: Transaction, scope: Address, note: Note) -> bool:
-    """Whether a locked memory says otherwise under the note's key."""
-    return note.key is not None and writes.lock_against(tx, scope, note.statement()) is not None
+    """A note is overruled if a locked memory contradicts it under the same key."""
+    return note.key is not None and writes.find_blocking_lock(tx, scope, note.to_memory()) is not None
 
 
-def _promote(tx: Transaction, scope: Address, note: Note) -> bool:
+def _try_promote(tx: Transaction, scope: Address, note: Note) -> bool:
     try:
-        writes.remember(tx, scope, note.statement())
+        writes.remember(tx, scope, note.to_memory())
     except Refused:
         events.record(tx, scope, "note.overruled", None, run=note.run, cause="locked")
         return False
     return True
 
 
-def _live(scope: Address, run: str) -> Select:
+def _select_live(scope: Address, run: str) -> Select:
     return Select("run, kind, key, keep, trusted, at, text", "decklog_notes").where(_LIVE, scope.id, run)
 
 
-def _note(row: Row) -> Note:
+def _build_note(row: Row) -> Note:
     run, kind, key, keep, trusted, at, text = row
     return Note(run, kind, key, bool(keep), bool(trusted), at, text)

@@ -1,37 +1,70 @@
-"""Review: the memories that a person should look at, because they are untrusted or have gone long unconfirmed."""
+"""Lets a person review memories that are untrusted or have long gone unconfirmed."""
 
-from decklog._memory import recall
-from decklog._memory.memories import NEVER, TABLE, Memory
-from decklog._storage import values
+from decklog._core import Core
+from decklog._memory import recall, writes
+from decklog._memory.memories import MAX_TEXT_BYTES, NEVER, TABLE, Memory
+from decklog._storage import scopes, values
 from decklog._storage.database import Transaction
-from decklog._storage.listing import Listing, Select
+from decklog._storage.listing import Listing, Select, newest_of
 from decklog._storage.scopes import Address
 from decklog._trail import events
 from decklog.errors import NotFound
 
-OLD_AFTER = 90 * values.DAY
-"""A quarter, in which prices, owners and plans commonly change. A fact with a `ttl` expires instead."""
+# Prices, owners and plans commonly change within a quarter. A fact with a `ttl` expires instead.
+_OLD_AFTER = 90 * values.DAY
 
 
-def due(tx: Transaction, scope: Address, limit: int | None) -> Listing[Memory]:
-    """The scope's own untrusted memories and old facts: the last `limit` to be written, oldest first."""
+def due_for_review(core: Core, address: Address, limit: int | None) -> Listing[Memory]:
+    """List what is due in the scope and in its subjects."""
+
+    def read(tx: Transaction) -> Listing[Memory]:
+        listings = [
+            due_in_scope(tx, scope, limit)
+            for scope in scopes.list_scopes(tx, address.agent)
+            if address in scope.lineage
+        ]
+        shown = newest_of([memory for listing in listings for memory in listing], limit)
+        return Listing(shown, shown.omitted + sum(listing.omitted for listing in listings))
+
+    return core.database.read(read)
+
+
+def correct_memory(core: Core, old: Memory, text: str, reason: str | None) -> Memory:
+    """Replace the memory with a locked version of the same kind."""
+    new = writes.NewMemory(
+        values.text(text, "memory's text", limit=MAX_TEXT_BYTES),
+        old.kind,
+        key=old.key,
+        about=old.about,
+        source=old.source if old.kind == "belief" else None,  # It says whose belief is replaced.
+        locked=True,
+        replaces=(old.id,),
+    )
+    return writes.embed_and_remember(core, Address(old.agent, old.subject), new, values.reason(reason))
+
+
+def confirm_memory(core: Core, memory: Memory, reason: str | None) -> None:
+    """Record that a fact still holds, which postpones its next review."""
+    scope, reason = Address(memory.agent, memory.subject), values.reason(reason)
+
+    def confirm(tx: Transaction) -> None:
+        recall.lock_for_change(tx, scope)
+        row = TABLE.get(tx, scope, memory.id)
+        if row is None or row.status != "live":
+            raise NotFound(f"Memory {memory.id} is no longer in use in {scope}. Review what is there now.")
+        row.confirmed_at = max(row.confirmed_at, tx.now)
+        TABLE.save(tx, row)
+        events.record(tx, scope, "memory.confirmed", row.id, reason=reason, locked=row.locked)
+
+    core.database.write(confirm, repeatable=True)
+
+
+def due_in_scope(tx: Transaction, scope: Address, limit: int | None) -> Listing[Memory]:
     found = Select(TABLE.columns, TABLE.name).equal("scope", scope.id)
     return only_due(found, tx.now).newest(tx, lambda row: TABLE.build(scope, row).record(), limit)
 
 
 def only_due(found: Select, now: int) -> Select:
-    """Narrow a selection of memories, of any scopes, to those that are up for review."""
     old = "kind = 'fact' AND expires_at = ? AND confirmed_at <= ?"
     found.where("ended_at IS NULL AND expires_at > ?", now)
-    return found.where(f"(trusted = 0 OR ({old}))", NEVER, now - OLD_AFTER)
-
-
-def keep(tx: Transaction, scope: Address, memory_id: str, reason: str | None) -> None:
-    """Note that a fact still holds, which is the same as saying it again."""
-    recall.lock_for_change(tx, scope)
-    memory = TABLE.get(tx, scope, memory_id)
-    if memory is None or memory.status != "live":
-        raise NotFound(f"Memory {memory_id} is no longer in use in {scope}. Review what is there now.")
-    memory.confirmed_at = max(memory.confirmed_at, tx.now)
-    TABLE.save(tx, memory)
-    events.record(tx, scope, "memory.confirmed", memory.id, reason=reason, locked=memory.locked)
+    return found.where(f"(trusted = 0 OR ({old}))", NEVER, now - _OLD_AFTER)

@@ -1,4 +1,4 @@
-"""Summaries of runs: how long they live, and how they are kept from bringing back a value that no longer holds."""
+"""Decides when run summaries expire, and keeps them from repeating outdated values."""
 
 import re
 from collections.abc import Sequence
@@ -15,28 +15,28 @@ WITHHELD = "[Withheld: this gave a value that no longer holds.]"
 SENTENCE_BREAK = r"((?<=[.!?])\s+|(?<=[。！？])|\n+)"
 
 _WEEK = 7 * values.DAY
-_LONGEST_LIVED = 20  # The latest summary is among these, so a week of frequent runs need not be sorted.
-_CHANGES_COMPARED = 200  # For each visible scope. It bounds what a read pays for showing a summary.
-_NEGATIONS = frozenset({"no", "not"})  # Stop words to a search, but often all that tells two values apart.
+_LATEST_CANDIDATES = 20  # The latest summary is among those that expire last, so only these are sorted.
+_MAX_CHANGES = 200  # This limit for each visible scope bounds the cost of showing a summary.
+_NEGATIONS = frozenset({"no", "not"})  # Search ignores these, but they often tell two values apart.
 
 
 @dataclass(frozen=True)
 class _Change:
-    """The terms of a key's former value, and of the one it has now, if any."""
+    """Holds the terms of a key's former value and of its current one, if any."""
 
     old: frozenset[str]
     new: frozenset[str]
 
-    def is_missed_by(self, sentence: frozenset[str]) -> bool:
-        """Whether the sentence is on the topic, with all that is particular to the old value and not the new."""
+    def outdates(self, sentence: frozenset[str]) -> bool:
+        """A sentence is outdated if it is on the topic and has the old value's distinctive terms, not the new."""
         lost, gained = self.old - self.new, self.new - self.old
         if not self.old or self.old == self.new or (gained and gained <= sentence):
             return False
         return lost <= sentence and len(self.old & sentence) >= len(self.old) * (0.5 if lost else 1)
 
 
-def take_turn(tx: Transaction, memory: MemoryRow) -> None:
-    """Before a summary is saved: the latest has no expiry, and the one that it follows gets the rest of its week."""
+def set_expiry(tx: Transaction, memory: MemoryRow) -> None:
+    """Call this before saving a memory. The latest summary never expires, and earlier ones last a week."""
     if memory.kind != "summary" or memory.locked or memory.expires_at != NEVER:
         return
     if not memory.trusted:
@@ -50,22 +50,22 @@ def take_turn(tx: Transaction, memory: MemoryRow) -> None:
 
 
 def latest(tx: Transaction, scope: Address) -> Memory | None:
-    """The scope's own latest summary. Like work, the account of it belongs to one scope."""
+    """Return the scope's own latest summary, since work is not shared between scopes."""
     query = (
         "SELECT seq FROM (SELECT seq, confirmed_at, expires_at FROM decklog_memories WHERE scope = ? "
         "AND kind = 'summary' AND ended_at IS NULL AND expires_at > ? AND trusted = 1 ORDER BY expires_at DESC "
-        f"LIMIT {_LONGEST_LIVED}) lasting ORDER BY confirmed_at DESC, expires_at DESC, seq DESC LIMIT 1"
+        f"LIMIT {_LATEST_CANDIDATES}) lasting ORDER BY confirmed_at DESC, expires_at DESC, seq DESC LIMIT 1"
     )
     found = memories.by_seq(tx, scope, [seq for (seq,) in tx.all(query, scope.id, tx.now)])
-    return next(iter(without_old_values(tx, scope, found)), None)
+    return next(iter(redact_outdated(tx, scope, found)), None)
 
 
-def without_old_values(tx: Transaction, scope: Address, found: Sequence[Memory]) -> list[Memory]:
-    """The memories, with each sentence of a summary withheld that restates a replaced, retired or expired value."""
+def redact_outdated(tx: Transaction, scope: Address, found: Sequence[Memory]) -> list[Memory]:
+    """Withhold each sentence of a summary that restates a replaced, retired or expired value."""
     if all(memory.kind != "summary" for memory in found):
         return list(found)
     changes = [change for visible in scope.visible.values() for change in _recent_changes(tx, visible)]
-    return [_redacted(memory, changes) if memory.kind == "summary" and changes else memory for memory in found]
+    return [_redact_summary(memory, changes) if memory.kind == "summary" and changes else memory for memory in found]
 
 
 def _recent_changes(tx: Transaction, scope: Address) -> list[_Change]:
@@ -75,17 +75,17 @@ def _recent_changes(tx: Transaction, scope: Address) -> list[_Change]:
         "WHERE scope = ? AND key IS NOT NULL AND COALESCE(ended_at, expires_at) <= ? AND trusted = 1 "
         "AND kind <> 'summary' ORDER BY COALESCE(ended_at, expires_at) DESC LIMIT ?"
     )
-    rows = tx.all(query, tx.now, scope.id, tx.now, _CHANGES_COMPARED)
-    return [_Change(_meaning(old), _meaning(new or "")) for old, new in rows]
+    rows = tx.all(query, tx.now, scope.id, tx.now, _MAX_CHANGES)
+    return [_Change(_terms(old), _terms(new or "")) for old, new in rows]
 
 
-def _redacted(summary: Memory, changes: list[_Change]) -> Memory:
-    def shown(sentence: str) -> str:
-        meaning = _meaning(sentence)
-        return WITHHELD if any(change.is_missed_by(meaning) for change in changes) else sentence
+def _redact_summary(summary: Memory, changes: list[_Change]) -> Memory:
+    def redact(sentence: str) -> str:
+        terms = _terms(sentence)
+        return WITHHELD if any(change.outdates(terms) for change in changes) else sentence
 
-    return replace(summary, text="".join(map(shown, re.split(SENTENCE_BREAK, summary.text))))
+    return replace(summary, text="".join(map(redact, re.split(SENTENCE_BREAK, summary.text))))
 
 
-def _meaning(text: str) -> frozenset[str]:
+def _terms(text: str) -> frozenset[str]:
     return frozenset(analyser.query_terms(text)) | _NEGATIONS.intersection(analyser.words(text))

@@ -1,4 +1,4 @@
-"""Which memories are versions of one another, and so go together in an erasure."""
+"""Finds the versions of a memory, which are shown and erased together."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,39 +7,39 @@ from decklog._memory.memories import MemoryRow
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 
-# An imported source that starts like this names one item of the other system, whatever its text was at the time.
-_NAMES_AN_ITEM = "mem0:"
+# An imported source with this prefix identifies one item, however its text changed.
+_ITEM_ID_PREFIX = "mem0:"
 
 
-def versions_of(tx: Transaction, scope: Address, named: Iterable[MemoryRow]) -> list[MemoryRow]:
-    """These memories of the scope, and all that replaced them or that they replaced, directly or not."""
-    found = {memory.id: memory for memory in named}
-    waiting, followed = list(found.values()), set()
-    while waiting:
-        for tie in _ties(waiting.pop()):
-            if tie not in followed:
-                followed.add(tie)
-                new = [memory for memory in memories.own(tx, scope, *tie) if memory.id not in found]
+def versions_of(tx: Transaction, scope: Address, original: Iterable[MemoryRow]) -> list[MemoryRow]:
+    """Return these memories and all their earlier and later versions."""
+    found = {memory.id: memory for memory in original}
+    pending, visited = list(found.values()), set()
+    while pending:
+        for link in _links(pending.pop()):
+            if link not in visited:
+                visited.add(link)
+                new = [memory for memory in memories.own(tx, scope, *link) if memory.id not in found]
                 found.update((memory.id, memory) for memory in new)
-                waiting += new
+                pending += new
     return list(found.values())
 
 
-def saying_the_same(tx: Transaction, named: MemoryRow) -> list[MemoryRow]:
-    """The memory, and those with its very text, key and `about`. Two people who believe the same have a memory each."""
+def saying_the_same(tx: Transaction, original: MemoryRow) -> list[MemoryRow]:
+    """Return all memories with this one's text, key and `about`. Beliefs must also share their source."""
     return [
         other
-        for other in memories.own(tx, named.scope, "text = ?", named.text)
-        if (other.key, other.about) == (named.key, named.about)
-        and ("belief" not in (other.kind, named.kind) or other.source == named.source)
+        for other in memories.own(tx, original.scope, "text = ?", original.text)
+        if (other.key, other.about) == (original.key, original.about)
+        and ("belief" not in (other.kind, original.kind) or other.source == original.source)
     ]
 
 
-def _ties(memory: MemoryRow) -> Iterator[tuple[str, ...]]:
-    """The SQL conditions, each with its parameters, that pick the memory's nearest relatives."""
+def _links(memory: MemoryRow) -> Iterator[tuple[str, ...]]:
+    """Yield the SQL conditions, with parameters, that select the memory's directly related versions."""
     if memory.chain is not None:
         yield "chain = ?", memory.chain
-    if memory.kind == "fact" and memory.source is not None and memory.source.startswith(_NAMES_AN_ITEM):
+    if memory.kind == "fact" and memory.source is not None and memory.source.startswith(_ITEM_ID_PREFIX):
         yield "kind = 'fact' AND source = ?", memory.source
     if memory.key is None:
         for ended in ("NULL", "NOT NULL"):  # Each has an index of its own.

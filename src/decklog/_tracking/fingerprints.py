@@ -1,4 +1,4 @@
-"""Fingerprints of files and folders. This reads the disk, so it must never run inside a transaction."""
+"""Fingerprints files and folders. This reads the disk, so it must never run inside a transaction."""
 
 import hashlib
 import os
@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 from decklog._tracking import disk
-from decklog._tracking.gitignore import Rules
+from decklog._tracking.gitignore import IgnoreRules
 
 MAX_FILES = 200_000
 MAX_HASHED_BYTES = 256 * 1024 * 1024
-"""About a second's reading. A larger file is known by its size and times, so touching it counts as a change."""
+"""This takes about a second to read. A larger file is compared by its stamp, so touching it changes it."""
 
-# In place of a hash.
+# These stand in for a hash.
 FOLDER, SPECIAL, UNREADABLE = "folder", "special", "unreadable"
 
 # File times come from a coarse clock, so a file this new can be edited again without its stamp changing.
@@ -23,7 +23,7 @@ _WHOLE_SECOND_TICK_NS = 3_000_000_000  # FAT keeps times to two seconds.
 _STORE_SUFFIXES = ("", "-wal", "-shm", "-journal", "-locks")
 
 Fingerprint: TypeAlias = tuple[str, str]
-"""A stamp, which changes with any write and is blank when that is not sure, and the hash of the content."""
+"""This pairs a stamp, which any write changes, with a content hash. An unreliable stamp is blank."""
 
 
 class TooManyFiles(Exception):
@@ -35,27 +35,27 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(os.path.join(folder, ""))
 
 
-class Survey:
-    """One look at the disk. A file whose stamp is as in `known` is not read again."""
+class Scanner:
+    """Collects fingerprints in `seen`. A file whose stamp matches `known` is not read again."""
 
-    def __init__(self, known: Mapping[str, Fingerprint], store: str, *, afresh: bool) -> None:
-        """`store` is left out, as decklog writes it. Unless `afresh`, a known file is taken not to be ignored."""
+    def __init__(self, known: Mapping[str, Fingerprint], store: str, *, recheck_ignored: bool) -> None:
+        """The `store` file is skipped. Unchanged files are matched against .gitignore only with `recheck_ignored`."""
         self.seen: dict[str, Fingerprint] = {}
         self._known = known
         self._store = store
-        self._afresh = afresh
-        self._began = time.time_ns()
+        self._recheck_ignored = recheck_ignored
+        self._started_at = time.time_ns()
 
-    def look(self, roots: Iterable[str], under: str | None = None) -> None:
-        """Fingerprint the tracked paths, or only what they have at or below `under`."""
-        for root in sorted(roots):  # A path that is tracked by name comes after its folder, and has the last word.
+    def scan(self, roots: Iterable[str], under: str | None = None) -> None:
+        """Fingerprint the tracked paths, or only their part at or below `under`."""
+        for root in sorted(roots):  # A path tracked by name sorts after its folder, so its result wins.
             if under is None or is_within(root, under):
-                self._root(root, None)
+                self._scan_root(root, None)
             elif is_within(under, root):
-                self._root(root, under)
+                self._scan_root(root, under)
 
-    def _root(self, root: str, under: str | None) -> None:
-        """Unlike those inside it, a link that is tracked by name is followed."""
+    def _scan_root(self, root: str, under: str | None) -> None:
+        """A link is followed only if it is itself a tracked path."""
         try:
             status = os.stat(root)
         except (FileNotFoundError, NotADirectoryError):
@@ -71,41 +71,41 @@ class Survey:
             self.seen[root] = self._fingerprint(root, status, follow=True)
 
     def _walk(self, root: str, under: str | None) -> None:
-        own, most = self._own_files(root), len(self.seen) + MAX_FILES
-        folders = [(root, Rules.above(root))]
+        store_files, limit = self._store_files(root), len(self.seen) + MAX_FILES
+        folders = [(root, IgnoreRules.inherited_by(root))]
         while folders:
             folder, rules = folders.pop()
             try:
                 with os.scandir(folder) as listing:
-                    rules = rules.entering(folder)
+                    rules = rules.with_folder(folder)
                     for entry in listing:
                         path = entry.path
-                        if entry.name == ".git" or path in own:
+                        if entry.name == ".git" or path in store_files:
                             continue
                         if under is not None and not (is_within(path, under) or is_within(under, path)):
                             continue
                         if not entry.is_dir(follow_symlinks=False):
-                            self._file(entry, rules)
-                        elif not rules.ignore(path, folder=True):
+                            self._scan_file(entry, rules)
+                        elif not rules.ignores(path, folder=True):
                             folders.append((path, rules))
-                        if len(self.seen) + len(folders) > most:
+                        if len(self.seen) + len(folders) > limit:
                             raise TooManyFiles(root)
             except (FileNotFoundError, NotADirectoryError):
-                continue  # It went while its parent was being read.
+                continue  # The folder was removed during the scan.
             except OSError:
                 self.seen[folder] = ("", UNREADABLE)
 
-    def _file(self, entry: os.DirEntry[str], rules: Rules) -> None:
+    def _scan_file(self, entry: os.DirEntry[str], rules: IgnoreRules) -> None:
         path = entry.path
         known = self._known.get(path)
         try:
             status = entry.stat(follow_symlinks=False)
         except FileNotFoundError:
             return
-        # Matching the rules costs more than all the rest, so it is skipped for a file that is as it was.
-        if known is not None and not self._afresh and known[0] == _stamp(status):
+        # Matching ignore rules is the slowest part, so unchanged files skip it.
+        if known is not None and not self._recheck_ignored and known[0] == _stamp(status):
             self.seen[path] = known
-        elif not rules.ignore(path, folder=False):
+        elif not rules.ignores(path, folder=False):
             self.seen[path] = self._fingerprint(path, status, follow=False)
 
     def _fingerprint(self, path: str, status: os.stat_result, *, follow: bool) -> Fingerprint:
@@ -113,16 +113,16 @@ class Survey:
         if known is not None and known[0] == stamp:
             return known
         try:
-            content = _content(path, status, follow)
+            content = _hash_content(path, status, follow)
         except OSError:
             return "", UNREADABLE
         tick = _TICK_NS if status.st_ctime_ns % 1_000_000_000 else _WHOLE_SECOND_TICK_NS
         # An empty file may be one of those under /proc, whose content changes while its stamp does not.
-        is_sure = status.st_ctime_ns < self._began - tick and (status.st_size > 0 or not follow)
-        return (stamp if is_sure else ""), content
+        is_reliable = status.st_ctime_ns < self._started_at - tick and (status.st_size > 0 or not follow)
+        return (stamp if is_reliable else ""), content
 
-    def _own_files(self, root: str) -> set[str]:
-        """The store's files, as they are spelled from this root."""
+    def _store_files(self, root: str) -> set[str]:
+        """Return the paths of the store's files, as reached from this root."""
         real = os.path.realpath(root)
         if not is_within(self._store, real):
             return set()
@@ -134,7 +134,7 @@ def _stamp(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
 
-def _content(path: str, status: os.stat_result, follow: bool) -> str:
+def _hash_content(path: str, status: os.stat_result, follow: bool) -> str:
     if stat.S_ISLNK(status.st_mode):
         return f"link {hashlib.sha256(os.fsencode(os.readlink(path))).hexdigest()[:32]}"
     if not stat.S_ISREG(status.st_mode):
@@ -142,6 +142,6 @@ def _content(path: str, status: os.stat_result, follow: bool) -> str:
     if status.st_size > MAX_HASHED_BYTES:
         return f"large {_stamp(status)}"
     hashed = hashlib.sha256()
-    for chunk in disk.chunks(path, MAX_HASHED_BYTES, follow=follow):
+    for chunk in disk.read_chunks(path, MAX_HASHED_BYTES, follow=follow):
         hashed.update(chunk)
     return hashed.hexdigest()[:32]

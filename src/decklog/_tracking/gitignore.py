@@ -1,4 +1,4 @@
-"""Which files of a tracked folder git would ignore."""
+"""Decides which files of a tracked folder git would ignore."""
 
 import os
 import re
@@ -13,51 +13,53 @@ from decklog._tracking import disk
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-_MAX_BYTES = 256 * 1024  # Of one file of rules. The longest in common use have a twentieth of that.
-_MAX_WILDCARDS = 5  # In one rule. Matching takes time in the power of their number, and real rules have up to four.
+_MAX_BYTES = 256 * 1024  # The longest ignore files in common use are a twentieth of this.
+_MAX_WILDCARDS = 5  # Matching time is exponential in a rule's wildcards. Real rules have up to four.
 
 
 @dataclass(frozen=True)
-class Rules:
-    """The files of rules that apply in one folder, the nearest first, each with the folder that it speaks from."""
+class IgnoreRules:
+    """Holds the folder and content of each ignore file that applies, the nearest first."""
 
     _files: tuple[tuple[str, bytes], ...] = ()
 
     @classmethod
-    def above(cls, root: str) -> "Rules":
-        """What the repository that holds a tracked folder, if one does, says from above it."""
-        line = [root, *map(str, PurePath(root).parents)]
-        top = next((place for place, folder in enumerate(line) if os.path.lexists(os.path.join(folder, ".git"))), None)
+    def inherited_by(cls, root: str) -> "IgnoreRules":
+        """Collect the rules above a tracked folder, up to the top of its repository."""
+        ancestors = [root, *map(str, PurePath(root).parents)]
+        top = next(
+            (depth for depth, folder in enumerate(ancestors) if os.path.lexists(os.path.join(folder, ".git"))), None
+        )
         if top is None:
             return cls()
-        rules = cls()._adding(line[top], os.path.join(".git", "info", "exclude"))
-        for place in range(top, 0, -1):
-            rules = rules.entering(line[place])
-            if rules.ignore(line[place - 1], folder=True):
+        rules = cls()._with_file(ancestors[top], os.path.join(".git", "info", "exclude"))
+        for depth in range(top, 0, -1):
+            rules = rules.with_folder(ancestors[depth])
+            if rules.ignores(ancestors[depth - 1], folder=True):
                 return cls()  # Whoever tracks an ignored folder by name wants what is in it.
         return rules
 
-    def entering(self, folder: str) -> "Rules":
-        return self._adding(folder, ".gitignore")
+    def with_folder(self, folder: str) -> "IgnoreRules":
+        return self._with_file(folder, ".gitignore")
 
-    def ignore(self, path: str, *, folder: bool) -> bool:
+    def ignores(self, path: str, *, folder: bool) -> bool:
         for base, text in self._files:
-            verdict = _parsed(text).check_file(path[len(base) :] + ("/" if folder else "")).include
-            if verdict is not None:
-                return verdict
+            ignored = _parse(text).check_file(path[len(base) :] + ("/" if folder else "")).include
+            if ignored is not None:
+                return ignored
         return False
 
-    def _adding(self, folder: str, name: str) -> "Rules":
+    def _with_file(self, folder: str, name: str) -> "IgnoreRules":
         path = os.path.join(folder, name)
         try:
-            text = b"".join(disk.chunks(path, _MAX_BYTES, follow=True)) if os.path.isfile(path) else b""
+            text = b"".join(disk.read_chunks(path, _MAX_BYTES, follow=True)) if os.path.isfile(path) else b""
         except OSError:
             return self
-        return Rules(((os.path.join(folder, ""), text), *self._files)) if text else self
+        return IgnoreRules(((os.path.join(folder, ""), text), *self._files)) if text else self
 
 
 @lru_cache(maxsize=64)
-def _parsed(text: bytes) -> "GitIgnoreSpec":
+def _parse(text: bytes) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
     patterns: list[Any] = []

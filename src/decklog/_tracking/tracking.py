@@ -1,4 +1,4 @@
-"""Tracking files and folders for a scope. The disk is read between transactions, never in one."""
+"""Tracks and untracks paths for a scope. The disk is read between transactions, never in one."""
 
 import os
 from collections.abc import Callable
@@ -9,74 +9,70 @@ from decklog._core import Core
 from decklog._storage import values
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
-from decklog._tracking import fingerprints, tracked
-from decklog._tracking.fingerprints import Fingerprint, Survey, TooManyFiles, is_within
-from decklog._tracking.tracked import Tracked
+from decklog._tracking import fingerprints, records
+from decklog._tracking.fingerprints import Fingerprint, Scanner, TooManyFiles, is_within
+from decklog._tracking.records import Snapshot
 from decklog.errors import InvalidInput
 
 _MAX_PATH_BYTES = 4096
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 Guard: TypeAlias = Callable[[Transaction], None]
-"""Raises if the caller may no longer write, as when it has lost its run."""
+"""A guard raises if the caller may no longer write, as when it has lost its run."""
 
 
 def track(core: Core, scope: Address, path: AnyPath, guard: Guard = lambda tx: None) -> None:
-    """Track the path from now on, as it is now."""
-    _note(core, scope, _absolute(path), guard, adding=True)
+    _save_snapshot(core, scope, _absolute(path), guard, adding=True)
 
 
 def refresh(core: Core, scope: Address, path: AnyPath) -> None:
-    """Note that the agent has seen or made what is at this path now, such as one file of a tracked folder.
-
-    It changes nothing unless the path is tracked, inside something tracked, or holds something tracked.
-    """
-    _note(core, scope, _absolute(path), lambda tx: None, adding=False)
+    """Record that the agent has seen this path as it is now. Anything untracked is left alone."""
+    _save_snapshot(core, scope, _absolute(path), lambda tx: None, adding=False)
 
 
 def untrack(core: Core, scope: Address, path: AnyPath, guard: Guard = lambda tx: None) -> bool:
     root = _absolute(path)
-    before = core.database.read(lambda tx: tracked.read(tx, scope, root))
+    before = core.database.read(lambda tx: records.read(tx, scope, root))
     if root not in before.roots:
         return False
-    others = _survey(core, before, [other for other in before.roots if other != root], root)
+    others = _scan(core, before, [other for other in before.roots if other != root], root)
 
     def remove(tx: Transaction) -> None:
         guard(tx)
-        tracked.lock(tx, scope)
-        tracked.remove_root(tx, scope, root, others)
+        records.lock(tx, scope)
+        records.remove_root(tx, scope, root, others)
 
     core.database.write(remove, repeatable=True)
     return True
 
 
-def _note(core: Core, scope: Address, path: str, guard: Guard, *, adding: bool) -> None:
-    before = core.database.read(lambda tx: tracked.read(tx, scope, path))
+def _save_snapshot(core: Core, scope: Address, path: str, guard: Guard, *, adding: bool) -> None:
+    before = core.database.read(lambda tx: records.read(tx, scope, path))
     roots = {root for root in before.roots if is_within(root, path) or is_within(path, root)}
     if not (roots or adding):
         return
-    seen = _survey(core, before, [*(roots | {path} if adding else roots)], path)
+    seen = _scan(core, before, [*(roots | {path} if adding else roots)], path)
 
     def store(tx: Transaction) -> None:
         guard(tx)
-        tracked.lock(tx, scope)
+        records.lock(tx, scope)
         if adding:
-            tracked.add_root(tx, scope, path, found=path in before.files)
-        tracked.replace(tx, scope, path, seen)
+            records.add_root(tx, scope, path, found=path in before.files)
+        records.replace(tx, scope, path, seen)
 
     core.database.write(store, repeatable=True)
 
 
-def _survey(core: Core, before: Tracked, roots: list[str], under: str) -> dict[str, Fingerprint]:
-    survey = Survey(before.files, core.database.location, afresh=True)
+def _scan(core: Core, before: Snapshot, roots: list[str], under: str) -> dict[str, Fingerprint]:
+    scanner = Scanner(before.files, core.database.location, recheck_ignored=True)
     try:
-        survey.look(roots, under)
-    except TooManyFiles as excess:
+        scanner.scan(roots, under)
+    except TooManyFiles as error:
         raise InvalidInput(
-            f"{excess.root!r} has more than {fingerprints.MAX_FILES:,} files that git would not ignore. "
+            f"{error.root!r} has more than {fingerprints.MAX_FILES:,} files that git would not ignore. "
             "Track a part of it, or ignore more in its .gitignore."
         ) from None
-    return {path: found for path, found in survey.seen.items() if is_within(path, under)}
+    return {path: found for path, found in scanner.seen.items() if is_within(path, under)}
 
 
 def _absolute(path: AnyPath) -> str:

@@ -1,4 +1,4 @@
-"""The paths that a scope tracks, and their files as the agent last saw them. One lock covers them all."""
+"""Stores a scope's tracked paths and the fingerprints that the agent last saw. One lock covers them all."""
 
 import json
 import os
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from decklog._storage import scopes, values
+from decklog._storage.batches import in_batches, placeholders
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 from decklog._tracking.fingerprints import Fingerprint, is_within
@@ -16,16 +17,16 @@ MAX_PATHS = 10_000
 
 
 @dataclass(frozen=True)
-class Tracked:
+class Snapshot:
     roots: dict[str, bool]
-    """Each path that is tracked by name, and whether the agent has ever found anything there."""
+    """This maps each path tracked by name to whether anything was ever found there."""
     files: dict[str, Fingerprint]
 
 
-def read(tx: Transaction, scope: Address, under: str | None = None) -> Tracked:
-    """All the roots, with the files at or below `under`."""
+def read(tx: Transaction, scope: Address, under: str | None = None) -> Snapshot:
+    """Load all the roots, but only the files at or below `under`."""
     rows = tx.all("SELECT path, found FROM decklog_tracked WHERE scope = ?", scope.id)
-    return Tracked({_decode(path): bool(found) for path, found in rows}, _files(tx, scope, under) if rows else {})
+    return Snapshot({_decode(path): bool(found) for path, found in rows}, _read_files(tx, scope, under) if rows else {})
 
 
 def lock(tx: Transaction, scope: Address) -> None:
@@ -43,14 +44,14 @@ def add_root(tx: Transaction, scope: Address, path: str, *, found: bool) -> None
 
 
 def remove_root(tx: Transaction, scope: Address, path: str, still_covered: Iterable[str]) -> None:
-    """Forget the path, and the files below it apart from those that another tracked path has."""
+    """Forget the path and its files, except those that another tracked path covers."""
     tx.execute("DELETE FROM decklog_tracked WHERE scope = ? AND id = ?", scope.id, _id(path))
-    _delete(tx, scope, _files(tx, scope, path).keys() - set(still_covered))
+    _delete(tx, scope, _read_files(tx, scope, path).keys() - set(still_covered))
     events.record(tx, scope, "path.untracked", _id(path))
 
 
 def replace(tx: Transaction, scope: Address, under: str, seen: Mapping[str, Fingerprint]) -> None:
-    """Store that this is all that the agent saw at or below `under`."""
+    """Replace the fingerprints at or below `under`."""
     old = read(tx, scope, under)
     if not old.roots:
         return  # The scope was erased while the disk was being read.
@@ -61,13 +62,14 @@ def replace(tx: Transaction, scope: Address, under: str, seen: Mapping[str, Fing
             tx.execute("UPDATE decklog_tracked SET found = 1 WHERE scope = ? AND id = ?", scope.id, _id(root))
 
 
-def restamp(tx: Transaction, scope: Address, equal: Mapping[str, Fingerprint]) -> None:
-    """Give files that were read and found equal their new stamps, so that they need not be read again."""
-    old = _files(tx, scope, None)
-    _write(tx, scope, {path: found for path, found in equal.items() if path in old and old[path][1] == found[1]})
+def restamp(tx: Transaction, scope: Address, unchanged: Mapping[str, Fingerprint]) -> None:
+    """Save new stamps for unchanged files, so that they need not be read again."""
+    lock(tx, scope)
+    old = _read_files(tx, scope, None)
+    _write(tx, scope, {path: found for path, found in unchanged.items() if path in old and old[path][1] == found[1]})
 
 
-def _files(tx: Transaction, scope: Address, under: str | None) -> dict[str, Fingerprint]:
+def _read_files(tx: Transaction, scope: Address, under: str | None) -> dict[str, Fingerprint]:
     query = "SELECT path, stamp, content FROM decklog_fingerprints WHERE scope = ?"
     if under is None:
         return {_decode(path): (stamp, content) for path, stamp, content in tx.all(query, scope.id)}
@@ -86,11 +88,8 @@ def _write(tx: Transaction, scope: Address, files: Mapping[str, Fingerprint]) ->
 
 
 def _delete(tx: Transaction, scope: Address, paths: Iterable[str]) -> None:
-    ids = [_id(path) for path in paths]
-    for start in range(0, len(ids), 500):
-        batch = ids[start : start + 500]
-        marks = ", ".join("?" * len(batch))
-        tx.execute(f"DELETE FROM decklog_fingerprints WHERE scope = ? AND id IN ({marks})", scope.id, *batch)
+    for ids in in_batches(map(_id, paths)):
+        tx.execute(f"DELETE FROM decklog_fingerprints WHERE scope = ? AND id IN ({placeholders(ids)})", scope.id, *ids)
 
 
 def _id(path: str) -> str:
