@@ -10,7 +10,7 @@ import click
 import decklog
 from decklog._cli.group import cli
 from decklog._server import app, mcp_tools
-from decklog._service.operations import OPERATIONS
+from decklog._server.operations import OPERATIONS
 from decklog._service.templates import KeyTemplate
 from decklog._service.toolbox import Policy
 
@@ -94,7 +94,7 @@ def of_server(store):
         if not getattr(route, "path", "/console").startswith("/console")
     )
     for operation in OPERATIONS.values():
-        yield from of_schema(f"operation {operation.name} for {operation.role}", operation.arguments)
+        yield from of_schema(f"operation {operation.name} for {operation.role}", operation.arguments.schema)
     for tool in mcp_tools.toolbox_for(Policy({KeyTemplate("refund:{order}"): False})).offered():
         yield from of_schema(f"tool {tool.name}", tool.schema)
 

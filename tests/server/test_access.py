@@ -8,8 +8,8 @@ from fastapi.routing import iter_route_contexts
 
 import decklog
 from decklog._server import app, rest
+from decklog._server.operations import OPERATIONS
 from decklog._service.access_tokens import AccessTokens
-from decklog._service.operations import OPERATIONS
 from support import served
 
 # Written out here, so that a change to the product's own table does not pass unseen.
@@ -91,7 +91,7 @@ class Acme:
                 query = {"key": "k", "run": "k", "q": "vault", **query}
             return http.request(method, filled, params=query, data=form if method == "POST" else None)
         given = self.values(operation.name.partition(".")[0])
-        needed = operation.arguments.get(
+        needed = operation.arguments.schema.get(
             "required", ["key"] if operation.name in ("memory.retire", "memory.erase") else []
         )
         arguments = {name: given[name] for name in needed}

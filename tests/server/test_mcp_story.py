@@ -143,7 +143,7 @@ def test_without_the_extra_the_tools_work_and_the_commands_say_what_to_install(c
         import decklog
         from click.testing import CliRunner
         from decklog._cli.group import cli
-        from decklog._service import memory_tools, service, toolbox, work_tools
+        from decklog._service import memory_tools, toolbox, work_tools
 
         tools = toolbox.Toolbox(memory_tools.memory_tools())
         print(tools.call(decklog.open(sys.argv[1]).agent("a"), "remember", {"text": "tea"}).error)

@@ -97,6 +97,28 @@ def test_a_bad_request_gets_a_code_and_stores_nothing(http, lone_store):
     assert [event.kind for scope in lone_store.scopes() for event in scope.events()] == ["token.created"]
 
 
+FIRST_FAULTS = [
+    ("state/set", {"key": 1, "nope": None}, "Unknown argument `nope`. Use only: key, value, fresh_for, if_version."),
+    ("state/set", {"key": 1}, "The argument `value` is missing. Add it."),
+    ("state/set", {"if_version": "7", "key": 1, "value": 1}, "`if_version` must be a whole number, not a string."),
+    ("state/set", {"key": None, "value": 1}, "`key` must be a string, not null."),
+    ("memory/recall", {"query": "q", "limit": 10_001}, "`limit` is too large. Pass at most 10,000."),
+    ("brief", {"task": "t", "needs": [1] * 10_001}, "`needs` has 10,001 items. Send at most 10,000 at a time."),
+    ("effects/begin", {"key": "k", "recover": {"by": "x"}}, "Unknown `recover.by` 'x'. Use one of: repeat, token."),
+    ("effects/begin", {"key": "k", "requires": [{"key": 1}]}, "The argument `requires[0].version` is missing. Add it."),
+]
+
+
+def test_bad_arguments_get_one_message_about_their_first_fault(http):
+    for path, arguments, message in FIRST_FAULTS:
+        assert http.post(f"/v1/{path}", json=arguments).json()["error"]["message"] == message
+
+
+def test_a_whole_float_is_an_integer_and_a_null_option_is_left_out(http):
+    assert http.post("/v1/memory/recall", json={"query": "q", "limit": 7.0}).status_code == 200
+    assert http.post("/v1/memory/remember", json={"text": "t", "kind": None}).json()["kind"] == "fact"
+
+
 @pytest.mark.parametrize("revision", ["2025-11-25", "2026-07-28"])
 def test_a_bad_mcp_message_gets_the_protocols_error(revision, http):
     headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}

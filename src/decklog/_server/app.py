@@ -17,8 +17,8 @@ from decklog._server import console, gate, openapi, rest
 from decklog._server.mcp_http import McpEndpoint
 from decklog._server.metrics import Measuring, Metrics
 from decklog._server.problems import Problem, json_response
+from decklog._server.service import Service
 from decklog._service.callers import Forbidden
-from decklog._service.service import Service
 from decklog._service.toolbox import Policy
 from decklog.errors import InvalidInput
 
@@ -27,7 +27,6 @@ def create(store: Store, *, policy: Policy | None = None, hosts: Collection[str]
     """`hosts` are the names that it goes by besides loopback's. `rate` is each token's requests a second."""
     service, metrics = Service(store), Metrics()
     mcp = McpEndpoint(service, policy or Policy())
-    description = openapi.document()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -46,7 +45,7 @@ def create(store: Store, *, policy: Policy | None = None, hosts: Collection[str]
     app.add_route(gate.HEALTH, health)
     app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))
     rest.attach(app, service)
-    app.add_route("/v1/openapi.json", lambda request: json_response(description))
+    app.add_route("/v1/openapi.json", lambda request: json_response(openapi.document()))
     app.add_route("/metrics", show_metrics)
     paths = {route.path for route in app.routes if isinstance(route, Route)}
     console.attach(app, service)

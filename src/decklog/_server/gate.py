@@ -17,8 +17,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from decklog._server import limits, problems
 from decklog._server.problems import Problem
+from decklog._server.service import Service
 from decklog._service.callers import Caller
-from decklog._service.service import Service
 from decklog.errors import StoreUnavailable
 
 T = TypeVar("T")

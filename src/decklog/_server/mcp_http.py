@@ -6,8 +6,8 @@ from starlette.types import Receive, Scope, Send
 
 from decklog._server import limits, mcp_tools, problems, rest
 from decklog._server.mcp_tools import Context
+from decklog._server.service import Service
 from decklog._service import toolbox
-from decklog._service.service import Service
 from decklog._service.toolbox import Policy, Reply
 from decklog.errors import CommitInDoubt, StoreUnavailable
 
@@ -28,7 +28,7 @@ class McpEndpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        query = rest.query_of(request, rest.PLACE)
+        query = rest.query_of(request, rest.SCOPE_PARAMETERS)
         request.state.place = request.state.caller.place(query.get("agent"), query.get("subject"))
         await self.manager.handle_request(scope, receive, send)
 

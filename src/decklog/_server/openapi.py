@@ -1,54 +1,69 @@
-"""The OpenAPI document, made from the same table of operations as the routes."""
+"""The OpenAPI document of the REST API. Pydantic generates its schemas from the operations' types."""
 
-import dataclasses
-import types
-import typing
-from datetime import datetime
+import functools
 from importlib.metadata import version
-from typing import Any
+from types import NoneType
+from typing import Annotated, Any, get_args, get_origin
 
-from decklog._server import rest
-from decklog._service import documents, schemas
-from decklog._service.operations import OPERATIONS, Operation
-from decklog._service.schemas import Schema
+from pydantic import Field, TypeAdapter
+from typing_extensions import TypedDict
 
-_SIMPLE: dict[Any, Schema] = {
-    str: schemas.TEXT,
-    bool: schemas.FLAG,
-    int: {"type": "integer"},
-    float: {"type": "number"},
-    datetime: schemas.TIME,
-    type(None): {"type": "null"},
-    dict: schemas.MAPPING,
-}
-_PLACE = {
-    "agent": "By default the token's. A token for the whole store must name one.",
-    "subject": "By default the token's, or else the agent-wide scope.",
-}
-_ERROR = {
-    "type": "object",
-    "required": ["code", "message"],
-    "properties": {"code": schemas.TEXT, "message": schemas.described(schemas.TEXT, "What happened, and what to do.")},
-}
+from decklog._server import rest, validation
+from decklog._server.binding import Operation
+from decklog._server.operations import OPERATIONS
+from decklog._service.schemas import TEXT, Schema
+from decklog._storage.listing import Listing
 
 
+class _Problem(TypedDict):
+    code: str
+    message: Annotated[str, Field(description="What happened, and what to do.")]
+
+
+class _Error(TypedDict):
+    error: _Problem
+
+
+class _RecordSchema(validation.PlainSchema):
+    """Describes a record as `documents.plain` writes it: every public field is always present."""
+
+    def dataclass_schema(self, schema: Any) -> Any:
+        fields = [field for field in schema["schema"]["fields"] if not field["name"].startswith("_")]
+        properties = {field["name"]: self.generate_inner(field) for field in fields}
+        return {"type": "object", "required": list(properties), "properties": properties}
+
+    def default_schema(self, schema: Any) -> Any:
+        return self.generate_inner(schema["schema"])
+
+
+@functools.cache
 def document() -> dict[str, Any]:
-    records: dict[str, Schema] = {"Error": _object({"error": _ERROR})}
-    paths = {rest.path_of(each): {rest.method_of(each).lower(): _entry(each, records)} for each in OPERATIONS.values()}
+    adapters = [(name, "serialization", TypeAdapter(_response_type(each.returns))) for name, each in OPERATIONS.items()]
+    responses, records = TypeAdapter.json_schemas(
+        adapters,  # type: ignore[arg-type]
+        ref_template="#/components/schemas/{model}",
+        schema_generator=_RecordSchema,
+    )
     return {
         "openapi": "3.1.0",
         "info": {"title": "decklog", "version": version("decklog")},
         "security": [{"token": []}],
-        "paths": paths,
-        "components": {"schemas": records, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "paths": {
+            rest.path_of(each): {rest.method_of(each).lower(): _describe(each, responses[name, "serialization"])}
+            for name, each in OPERATIONS.items()
+        },
+        "components": {
+            "schemas": {"Error": TypeAdapter(_Error).json_schema(schema_generator=_RecordSchema), **records["$defs"]},
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
     }
 
 
-def _entry(operation: Operation, records: dict[str, Schema]) -> dict[str, Any]:
+def _describe(operation: Operation, response: Schema) -> dict[str, Any]:
     error = _content({"$ref": "#/components/schemas/Error"})
     parameters: list[dict[str, Any]] = [
-        {"name": name, "in": "query", "description": meaning, "schema": schemas.TEXT}
-        for name, meaning in _PLACE.items()
+        {"name": name, "in": "query", "description": meaning, "schema": TEXT}
+        for name, meaning in rest.SCOPE_PARAMETERS.items()
     ]
     entry = {
         "operationId": operation.name.replace(".", "_"),
@@ -57,45 +72,23 @@ def _entry(operation: Operation, records: dict[str, Schema]) -> dict[str, Any]:
         "description": f"Needs at least the role `{operation.role}`.",
         "parameters": parameters,
         "responses": {
-            "200": {"description": "Done.", **_content(_answer(operation.returns, records))},
+            "200": {"description": "Done.", **_content(response)},
             "4XX": {"description": "Refused. The code says why.", **error},
             "503": {"description": "The database is down. Try again.", **error},
         },
     }
     if rest.method_of(operation) == "POST":
-        return {**entry, "requestBody": {"required": True, **_content(operation.arguments)}}
-    required = operation.arguments.get("required", ())
-    for name, schema in operation.arguments["properties"].items():
-        parameters.append({"name": name, "in": "query", "required": name in required, "schema": schema})
+        return {**entry, "requestBody": {"required": True, **_content(operation.arguments.schema)}}
+    for name, schema in operation.arguments.schema["properties"].items():
+        parameters.append({"name": name, "in": "query", "required": name in operation.required, "schema": schema})
     return entry
 
 
-def _answer(returns: Any, records: dict[str, Schema]) -> Schema:
-    if typing.get_origin(returns) is list:
-        omitted = schemas.described(schemas.COUNT, "How many items the limit left out.")
-        return _object({"items": _schema(returns, records), "omitted": omitted})
-    return schemas.MAPPING if returns is None else _schema(returns, records)
-
-
-def _schema(hint: Any, records: dict[str, Schema]) -> Schema:
-    origin, members = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (typing.Union, types.UnionType):
-        return {"anyOf": [_schema(member, records) for member in members]}
-    if origin in (list, tuple):
-        return schemas.list_of(_schema(members[0], records))
-    if origin is typing.Literal:
-        return schemas.one_of(members)
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        hints = typing.get_type_hints(hint)
-        records[hint.__name__] = _object(
-            {name: _schema(hints[name], records) for name in documents.public_fields(hint)}
-        )
-        return {"$ref": f"#/components/schemas/{hint.__name__}"}
-    return _SIMPLE.get(origin or hint, schemas.ANY)
-
-
-def _object(properties: dict[str, Any]) -> Schema:
-    return {"type": "object", "required": list(properties), "properties": properties}
+def _response_type(returns: Any) -> Any:
+    if get_origin(returns) is Listing:
+        omitted = Annotated[int, Field(ge=0, description="How many items the limit left out.")]
+        return TypedDict("Listing", {"items": list[get_args(returns)], "omitted": omitted})  # type: ignore
+    return dict if returns is NoneType else returns
 
 
 def _content(schema: Schema) -> dict[str, Any]:

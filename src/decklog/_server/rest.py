@@ -9,17 +9,20 @@ from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
 
+from decklog._server.binding import Operation
+from decklog._server.operations import OPERATIONS
 from decklog._server.problems import Problem, json_response
-from decklog._service.operations import OPERATIONS, Operation
-from decklog._service.service import Service
+from decklog._server.service import Service
 from decklog._storage import values
 from decklog.errors import InvalidInput
 
-PLACE = ("agent", "subject")
-"""The query parameters that name a scope."""
+SCOPE_PARAMETERS = {
+    "agent": "By default the token's. A token for the whole store must name one.",
+    "subject": "By default the token's, or else the agent-wide scope.",
+}
 
-# These only read, but take free text, which does not belong in a URL and so in the logs of proxies.
-_READ_BY_POST = ("brief", "memory.recall", "history.search", "said.check")
+# A read that requires free text is a POST, since a URL ends up in the logs of proxies.
+_FREE_TEXT = {"task", "query", "text"}
 
 
 def attach(app: FastAPI, service: Service) -> None:
@@ -32,7 +35,7 @@ def path_of(operation: Operation) -> str:
 
 
 def method_of(operation: Operation) -> str:
-    return "GET" if operation.role == "read" and operation.name not in _READ_BY_POST else "POST"
+    return "GET" if operation.role == "read" and _FREE_TEXT.isdisjoint(operation.required) else "POST"
 
 
 def query_of(request: Request, known: Collection[str]) -> dict[str, str]:
@@ -58,17 +61,18 @@ def parse_json(body: bytes) -> Any:
 
 
 def _endpoint(service: Service, operation: Operation) -> Callable[[Request], Awaitable[Response]]:
-    in_query = operation.arguments["properties"] if method_of(operation) == "GET" else None
+    is_get = method_of(operation) == "GET"
 
     def answer(request: Request, body: bytes) -> Response:
         caller = request.state.caller
         caller.require(operation.role)
-        query = query_of(request, (*PLACE, *(in_query or ())))
-        agent, subject = (query.pop(name, None) for name in PLACE)
-        if in_query is None:
-            arguments = parse_json(body or b"{}")
-        else:
+        in_query = operation.arguments.schema["properties"] if is_get else {}
+        query = query_of(request, (*SCOPE_PARAMETERS, *in_query))
+        agent, subject = (query.pop(name, None) for name in SCOPE_PARAMETERS)
+        if is_get:
             arguments = {name: _typed(text, in_query[name]["type"]) for name, text in query.items()}
+        else:
+            arguments = parse_json(body or b"{}")
         return json_response(service.call(caller, operation.name, arguments, agent=agent, subject=subject))
 
     async def endpoint(request: Request) -> Response:

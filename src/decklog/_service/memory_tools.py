@@ -6,7 +6,7 @@ from typing import Any
 from decklog._history.messages import Message
 from decklog._memory.memories import STANDING, TOPICAL, Memory
 from decklog._service import documents
-from decklog._service.schemas import FLAG, TEXT, described, fields, list_of, one_of
+from decklog._service.schemas import FLAG, TEXT, described, fields, one_of
 from decklog._service.toolbox import Tool
 from decklog._store.scope import Scope
 
@@ -25,7 +25,7 @@ def memory_tools(*, hold_rules: bool = False) -> list[Tool]:
             "missing, stale or in doubt. Follow the rules, and do not guess across a gap.",
             fields(
                 {"task": described(TEXT, "What you are about to do.")},
-                needs=described(list_of(TEXT), "State or memory keys that the task depends on."),
+                needs=described({"type": "array", "items": TEXT}, "State or memory keys that the task depends on."),
                 run=described(TEXT, "The ticket of your run, to include its notes and effects."),
             ),
             _brief,

@@ -1,6 +1,6 @@
-"""The few shapes of JSON Schema that describe arguments, and the check of arguments against them.
+"""JSON Schemas for the arguments of a model's tools, and a check of them that needs no third-party package.
 
-Only shapes are checked here. Whether a value is allowed is for the handle that takes it to say.
+Only types are checked here, and the handles check values. The REST API words its errors with the same functions.
 """
 
 from collections.abc import Iterable, Mapping
@@ -17,8 +17,7 @@ ANY: Schema = {}
 TEXT: Schema = {"type": "string"}
 FLAG: Schema = {"type": "boolean"}
 COUNT: Schema = {"type": "integer", "minimum": 0}
-SECONDS: Schema = {"type": "number", "description": "Seconds."}
-TIME: Schema = {"type": "string", "format": "date-time"}
+NUMBER: Schema = {"type": "number"}
 MAPPING: Schema = {"type": "object"}
 
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
@@ -39,61 +38,59 @@ def one_of(choices: Iterable[str]) -> Schema:
     return {"type": "string", "enum": list(choices)}
 
 
-def list_of(item: Schema) -> Schema:
-    return {"type": "array", "items": item}
-
-
-def fields(required: Mapping[str, Schema] | None = None, /, **optional: Schema) -> Schema:
-    """An object that has these fields and no others."""
-    schema = {"type": "object", "properties": {**(required or {}), **optional}, "additionalProperties": False}
-    return {**schema, "required": list(required)} if required else schema
+def fields(required: Schema, /, **optional: Schema) -> Schema:
+    """Describe an object that has these fields and no others."""
+    properties = {**required, **optional}
+    return {"type": "object", "properties": properties, "additionalProperties": False, "required": list(required)}
 
 
 def checked(schema: Schema, value: Any, path: str = "") -> Any:
-    """The value, if it has the schema's shape. An optional field that is null is left out, as if it had not come."""
+    """Return the value if it fits the schema. An optional field that is null is left out."""
     if (kind := schema.get("type")) is None:
         return value
-    what = f"`{path}`" if path else "The arguments"
-    if kind == "integer" and isinstance(value, float) and value.is_integer():
-        value = int(value)
-    allowed, in_words = _TYPES[kind]
-    if not isinstance(value, allowed) or (isinstance(value, bool) and kind != "boolean"):
-        raise InvalidInput(f"{what} must be {in_words}, not {_kind_of(value)}.")
+    if kind == "integer":
+        value = int_if_whole(value)
+    if not isinstance(value, _TYPES[kind][0]) or (isinstance(value, bool) and kind != "boolean"):
+        raise wrong_type(path, kind, value)
     if "enum" in schema:
-        values.choice(value, what, schema["enum"])
-    if "maximum" in schema and value > schema["maximum"]:
-        raise InvalidInput(f"{what} is too large. Pass at most {schema['maximum']:,}.")
+        values.choice(value, f"`{path}`", schema["enum"])
     if "properties" in schema:
-        return _checked_fields(schema, value, f"{path}." if path else "")
+        return _checked_fields(schema["properties"], schema["required"], value)
     if "items" in schema:
-        return _checked_items(schema["items"], value, path)
+        if len(value) > MAX_ITEMS:
+            raise too_many_items(path, len(value))
+        return [checked(schema["items"], item, f"{path}[{index}]") for index, item in enumerate(value)]
     return value
 
 
-def _checked_fields(schema: Schema, given: Any, prefix: str) -> dict[str, Any]:
-    known, required = schema["properties"], schema.get("required", ())
+def int_if_whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def wrong_type(path: str, expected: str, value: object) -> InvalidInput:
+    names = (name for types, name in _TYPES.values() if isinstance(value, types))
+    actual = {float: "a fraction", type(None): "null"}.get(type(value)) or next(names, type(value).__name__)
+    return InvalidInput(f"{f'`{path}`' if path else 'The arguments'} must be {_TYPES[expected][1]}, not {actual}.")
+
+
+def unknown_argument(path: str, known: Iterable[str]) -> InvalidInput:
+    return InvalidInput(f"Unknown argument `{path}`. Use only: {', '.join(known)}.")
+
+
+def missing_argument(path: str) -> InvalidInput:
+    return InvalidInput(f"The argument `{path}` is missing. Add it.")
+
+
+def too_many_items(path: str, count: int) -> InvalidInput:
+    return InvalidInput(f"`{path}` has {count:,} items. Send at most {MAX_ITEMS:,} at a time.")
+
+
+def _checked_fields(known: Schema, required: list[str], given: Mapping[str, Any]) -> dict[str, Any]:
     for name in given:
         if name not in known:
-            advice = f"Use only: {', '.join(known)}." if known else "Pass none."
-            raise InvalidInput(f"Unknown argument `{prefix}{values.excerpt(str(name), 80)}`. {advice}")
+            raise unknown_argument(values.excerpt(str(name), 80), known)
     for name in required:
         if name not in given:
-            raise InvalidInput(f"The argument `{prefix}{name}` is missing. Add it.")
-    return {
-        name: checked(known[name], value, prefix + name)
-        for name, value in given.items()
-        if value is not None or name in required
-    }
-
-
-def _checked_items(schema: Schema, given: Any, path: str) -> list[Any]:
-    if len(given) > MAX_ITEMS:
-        raise InvalidInput(f"`{path}` has {len(given):,} items. Send at most {MAX_ITEMS:,} at a time.")
-    return [checked(schema, item, f"{path}[{place}]") for place, item in enumerate(given)]
-
-
-def _kind_of(value: object) -> str:
-    if isinstance(value, float):
-        return "a fraction"
-    named = (in_words for allowed, in_words in _TYPES.values() if isinstance(value, allowed))
-    return next(named, "null" if value is None else type(value).__name__)
+            raise missing_argument(name)
+    kept = {name: value for name, value in given.items() if value is not None or name in required}
+    return {name: checked(known[name], value, name) for name, value in kept.items()}

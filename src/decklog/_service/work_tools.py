@@ -6,7 +6,7 @@ from typing import Any
 
 from decklog._effects.records import OutcomeKind
 from decklog._service import documents
-from decklog._service.schemas import ANY, COUNT, MAPPING, SECONDS, TEXT, described, fields, one_of
+from decklog._service.schemas import ANY, COUNT, MAPPING, NUMBER, TEXT, described, fields, one_of
 from decklog._service.templates import KeyTemplate
 from decklog._service.toolbox import Tool
 from decklog._store.scope import Scope
@@ -130,7 +130,7 @@ _STATE = Tool(
     fields(
         {"key": TEXT},
         value=described(ANY, "Any JSON value but null."),
-        fresh_for=described(SECONDS, "Seconds until it is stale."),
+        fresh_for=described(NUMBER, "Seconds until it is stale."),
         if_version=described(COUNT, "Set it only if it still has this version; 0 if it must not exist."),
     ),
     _state,

@@ -12,7 +12,7 @@ from sheets import PAGE_PATHS, Sheet, crawl, on_postgres, on_sqlite, paths, pres
 from decklog._memory import handle
 from decklog._server.console import display
 from decklog._server.console.display import link
-from decklog._service.oversight import health
+from decklog._server.console.model import health
 from support import served
 
 ACME = {"agent": "support", "subject": "acme"}

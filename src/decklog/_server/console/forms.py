@@ -8,10 +8,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from decklog._server.console.display import link
+from decklog._server.console.model import cases, knowledge
 from decklog._server.console.parameters import Ticked, Typed, View
 from decklog._server.console.rendering import done
 from decklog._server.gate import CONSOLE
-from decklog._service.oversight import cases, knowledge
 from decklog.errors import InvalidInput
 
 router = APIRouter(prefix=CONSOLE)

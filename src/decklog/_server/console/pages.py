@@ -8,10 +8,10 @@ from starlette.responses import Response
 
 from decklog._memory.memories import KINDS
 from decklog._server.console import rendering, timeline
+from decklog._server.console.model import cases, health, inbox, knowledge, work
+from decklog._server.console.model.viewer import Viewer
 from decklog._server.console.parameters import Asked, Start, View
 from decklog._server.gate import CONSOLE
-from decklog._service.oversight import cases, health, inbox, knowledge, work
-from decklog._service.oversight.viewer import Viewer
 
 _HITS = 30
 _CONTEXT = 10  # Messages on each side of the one that is read.

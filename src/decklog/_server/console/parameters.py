@@ -6,7 +6,7 @@ from fastapi import Depends, Form, Query
 from pydantic import AfterValidator
 from starlette.requests import Request
 
-from decklog._service.oversight.viewer import Viewer
+from decklog._server.console.model.viewer import Viewer
 
 
 def _viewer(request: Request, agent: str = "", subject: str = "") -> Viewer:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import accumulate, pairwise
 
-from decklog._service.oversight.work import Story
+from decklog._server.console.model.work import Story
 from decklog._trail.events import Event
 
 _ENDINGS = {

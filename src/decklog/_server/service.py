@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from decklog._service import documents, schemas
+from decklog._server.operations import OPERATIONS
+from decklog._service import documents
 from decklog._service.access_tokens import AccessTokens, Kind
 from decklog._service.callers import Caller
-from decklog._service.operations import OPERATIONS
 from decklog._storage.database import acting_as
 from decklog._store.scope import Scope
 from decklog._store.store import Store
@@ -48,6 +48,6 @@ class Service:
         """Perform one of `OPERATIONS`, from JSON to JSON."""
         operation = OPERATIONS[name]
         with self.within(caller, operation.role, agent, subject) as scope:
-            result = operation.perform(scope, **schemas.checked(operation.arguments, arguments))
+            result = operation.perform(scope, arguments)
         document: dict[str, Any] = {} if result is None else documents.plain(result)
         return document

@@ -6,7 +6,7 @@ from datetime import datetime
 from decklog._history.messages import Conversation
 from decklog._memory import handle, memories, version_chains
 from decklog._memory.memories import TABLE, Memory, MemoryRow
-from decklog._service.oversight.viewer import Page, Viewer, newest, sliced
+from decklog._server.console.model.viewer import Page, Viewer, newest, sliced
 from decklog._storage import values
 from decklog._storage.database import Row, Transaction
 from decklog._storage.listing import Select

@@ -6,7 +6,7 @@ from decklog._audit import auditor
 from decklog._audit.findings import SEVERITIES, Finding
 from decklog._runs import records as run_records
 from decklog._runs import unfinished
-from decklog._service.oversight.viewer import Page, Viewer, sliced
+from decklog._server.console.model.viewer import Page, Viewer, sliced
 from decklog._storage.database import Transaction
 from decklog._storage.listing import Listing
 from decklog._storage.scopes import Address

@@ -5,7 +5,7 @@ from typing import Any
 
 from decklog._effects import records as effect_records
 from decklog._effects.records import Effect
-from decklog._service.oversight.viewer import Viewer
+from decklog._server.console.model.viewer import Viewer
 from decklog._storage import values
 from decklog._storage.database import Transaction
 from decklog._storage.listing import Listing

@@ -12,8 +12,8 @@ from decklog._memory import memories, review
 from decklog._memory.memories import Memory
 from decklog._runs import unfinished
 from decklog._runs.unfinished import OpenEffect
-from decklog._service.oversight import cases
-from decklog._service.oversight.viewer import Page, Viewer, sliced, without
+from decklog._server.console.model import cases
+from decklog._server.console.model.viewer import Page, Viewer, sliced, without
 from decklog._storage import values
 from decklog._storage.database import Row, Transaction
 from decklog._storage.scopes import Address

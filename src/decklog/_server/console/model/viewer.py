@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
+from decklog._server.service import Service
 from decklog._service.callers import Caller
-from decklog._service.service import Service
 from decklog._storage import values
 from decklog._storage.database import Row, Transaction
 from decklog._storage.listing import Select

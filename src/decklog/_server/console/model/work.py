@@ -10,8 +10,8 @@ from decklog._leases import leases
 from decklog._runs import records as run_records
 from decklog._runs import transitions as run_transitions
 from decklog._runs.records import RunRecord
-from decklog._service.oversight import cases
-from decklog._service.oversight.viewer import Page, Viewer, newest, without
+from decklog._server.console.model import cases
+from decklog._server.console.model.viewer import Page, Viewer, newest, without
 from decklog._storage import values
 from decklog._storage.database import Row, Transaction
 from decklog._storage.listing import Listing, Select
