@@ -32,7 +32,7 @@ class Core:
         self.notifier = notifier
         self.process_lock = ProcessLock(database, holders_in_use)
         self.heartbeat = Heartbeat()
-        database.on_notices = notifier.notice
+        database.on_notices = notifier.handle_notices
 
     @cached_property
     def search(self) -> "SearchEngine":

@@ -1,6 +1,6 @@
 """The async API: the same names, with calls awaited and blocks entered by `async with`.
 
-Handles are made plainly. Functions passed in may be async, or plain, in which case they run on a thread.
+Making a handle needs no `await`. A function passed in may be async; a plain one runs on a thread.
 """
 
 import os
@@ -36,7 +36,7 @@ class _Async(Generic[_H]):
 
 
 class Run(_Async[run.Run]):
-    """As `decklog.Run`."""
+    """The async form of `decklog.Run`."""
 
     def __init__(self, handle: run.Run) -> None:
         super().__init__(handle)
@@ -59,10 +59,10 @@ class Run(_Async[run.Run]):
     query = awaited(run.Run.query)
     plan = awaited(run.Run.plan)
     drop = awaited(run.Run.drop)
-    pause = awaited(run.Run.pause)
+    pause = awaited(run.Run.pause, "outcomes")
     note = awaited(run.Run.note)
     summarize = awaited(run.Run.summarize)
-    brief = awaited(run.Run.brief)
+    brief = awaited(run.Run.brief, "search")
     track = awaited(run.Run.track)
     untrack = awaited(run.Run.untrack)
 
@@ -75,10 +75,10 @@ class _Runs(_Async[run.Runs]):
     next = block_as(run.Runs.next, Run)
     cancel = awaited(run.Runs.cancel)
     reopen = awaited(run.Runs.reopen)
-    release = awaited(run.Runs.release)
+    release = awaited(run.Runs.release, "outcomes")
     begin = awaited_as(run.Runs.begin, Run)
     resume = awaited_as(run.Runs.resume, Run)
-    finish = awaited(run.Runs.finish)
+    finish = awaited(run.Runs.finish, "outcomes")
 
 
 class _Effects(_Async[Effects]):
@@ -87,19 +87,19 @@ class _Effects(_Async[Effects]):
     approve = awaited(Effects.approve)
     deny = awaited(Effects.deny)
     drop = awaited(Effects.drop)
-    resolve = awaited(Effects.resolve)
+    resolve = awaited(Effects.resolve, "outcomes")
     begin = awaited_keyed_call(Effects.begin)
-    renew = awaited(Effects.renew)
-    finish = awaited(Effects.finish)
+    renew = awaited(Effects.renew, "outcomes")
+    finish = awaited(Effects.finish, "outcomes")
 
 
 class _Claims(_Async[claims.Claims]):
     get = awaited(claims.Claims.get)
     all = awaited(claims.Claims.all)
-    release = awaited(claims.Claims.release)
+    release = awaited(claims.Claims.release, "outcomes")
     begin = awaited(claims.Claims.begin)
-    renew = awaited(claims.Claims.renew)
-    finish = awaited(claims.Claims.finish)
+    renew = awaited(claims.Claims.renew, "outcomes")
+    finish = awaited(claims.Claims.finish, "outcomes")
 
 
 class _State(_Async[State]):
@@ -110,30 +110,30 @@ class _State(_Async[State]):
 
 
 class _Memories(_Async[Memories]):
-    remember = awaited(Memories.remember)
-    recall = awaited(Memories.recall)
-    all = awaited(Memories.all)
-    versions = awaited(Memories.versions)
-    accept = awaited(Memories.accept)
-    retire = awaited(Memories.retire)
-    erase = awaited(Memories.erase)
+    remember = awaited(Memories.remember, "search")
+    recall = awaited(Memories.recall, "search")
+    all = awaited(Memories.all, "search")
+    versions = awaited(Memories.versions, "search")
+    accept = awaited(Memories.accept, "search")
+    retire = awaited(Memories.retire, "search")
+    erase = awaited(Memories.erase, "search")
 
 
 class _History(_Async[History]):
-    append = awaited(History.append)
-    search = awaited(History.search)
-    read = awaited(History.read)
-    conversations = awaited(History.conversations)
-    erase = awaited(History.erase)
+    append = awaited(History.append, "search")
+    search = awaited(History.search, "search")
+    read = awaited(History.read, "search")
+    conversations = awaited(History.conversations, "search")
+    erase = awaited(History.erase, "search")
 
 
 class _Said(_Async[Said]):
-    check = awaited(Said.check)
-    reserve = awaited(Said.reserve)
-    record = awaited(Said.record)
-    all = awaited(Said.all)
-    release = awaited(Said.release)
-    dismiss = awaited(Said.dismiss)
+    check = awaited(Said.check, "search")
+    reserve = awaited(Said.reserve, "search")
+    record = awaited(Said.record, "outcomes")
+    all = awaited(Said.all, "search")
+    release = awaited(Said.release, "outcomes")
+    dismiss = awaited(Said.dismiss, "search")
 
 
 def _scope(handle: scope.Scope) -> "Scope":
@@ -141,7 +141,7 @@ def _scope(handle: scope.Scope) -> "Scope":
 
 
 class Scope(_Async[scope.Scope]):
-    """As `decklog.Scope`."""
+    """The async form of `decklog.Scope`."""
 
     def __init__(self, handle: scope.Scope) -> None:
         super().__init__(handle)
@@ -160,14 +160,14 @@ class Scope(_Async[scope.Scope]):
     run = block_as(scope.Scope.run, Run)
     claim = block_as(scope.Scope.claim, lambda claim: claim)
     effect = awaited_saved_call(scope.Scope.effect)
-    brief = awaited(scope.Scope.brief)
+    brief = awaited(scope.Scope.brief, "search")
     events = awaited(scope.Scope.events)
     alerts = awaited(scope.Scope.alerts)
     erase = awaited(scope.Scope.erase)
 
 
 class Store(_Async[store.Store]):
-    """As `decklog.Store`."""
+    """The async form of `decklog.Store`."""
 
     def __init__(self, handle: store.Store, relay: AlertRelay | None) -> None:
         super().__init__(handle)
@@ -181,20 +181,20 @@ class Store(_Async[store.Store]):
 
     agent = plain_as(store.Store.agent, Scope)
     scopes = awaited_as(store.Store.scopes, lambda found: Listing(map(Scope, found)))
-    reindex = awaited(store.Store.reindex)
+    reindex = awaited(store.Store.reindex, "search")
 
     async def close(self) -> None:
         """Wait for calls of `on_alert` that are under way, and close the connections."""
 
         def close() -> None:
             self._handle.close()
-            self._handle._core.process_lock.let_go()
+            self._handle._core.process_lock.release_descriptor()
 
         try:
             if self._relay is not None:
                 await self._relay.drain()
         finally:  # A task that is cancelled closes its store all the same.
-            await run_in_thread(close, core=self._handle._core, lane="outcomes")
+            await run_in_thread(close, core=self._handle._core, pool="outcomes")
 
 
 async def open(
@@ -207,7 +207,7 @@ async def open(
     clock: Callable[[], float] | None = None,
     on_alert: Callable[[Alert], object] | None = None,
 ) -> Store:
-    """As `decklog.open`. `on_alert` may be async."""
+    """Open a store as `decklog.open` does. `on_alert` may be async."""
     relay = None if on_alert is None else AlertRelay(on_alert)
 
     def connect() -> store.Store:

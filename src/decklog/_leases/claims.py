@@ -1,4 +1,4 @@
-"""Claims: a lease on any name, held by a worker or by an effect. `Claims` is `scope.claims`."""
+"""A claim is a lease on any name, held by a worker or by an effect."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ from decklog.errors import Busy, LeaseLost, NotFound
 
 @dataclass(frozen=True)
 class Claim:
-    """A claim as its holder has it."""
+    """A claim that the caller holds."""
 
     name: str
     fence: int
-    """Higher than any earlier holder's. Pass it to a system that can turn away lower ones."""
+    """It is higher than any earlier holder's. Pass it to a system that can reject lower ones."""
     ticket: str
 
 
@@ -42,21 +42,77 @@ class ClaimRecord:
     """The effect that keeps the claim until it is settled, if one does."""
 
 
+class Claims:
+    """The claims of one scope, which `scope.claims` gives."""
+
+    def __init__(self, core: Core, scope: Address) -> None:
+        self._core = core
+        self._scope = scope
+
+    def get(self, name: str) -> ClaimRecord | None:
+        """Return who holds the claim, or `None` if nobody does."""
+        values.name(name, "claim's name")
+        return self._core.database.read(lambda tx: get(tx, self._scope, name))
+
+    def all(self, *, limit: int | None = DEFAULT_LIMIT) -> Listing[ClaimRecord]:
+        """The claims that are held, by name."""
+        return newest_of(self._core.database.read(lambda tx: list_claims(tx, self._scope)), limit)
+
+    def release(self, name: str, reason: str | None = None) -> None:
+        """Free the claim, whoever holds it. No effect in that holder's block starts afterwards."""
+        values.name(name, "claim's name")
+        values.reason(reason)
+        self._core.database.write(lambda tx: force_release(tx, self._scope, name, reason))
+
+    @flows.blocking
+    def begin(self, name: str, *, lease: Duration = leases.TICKET_SECONDS, wait: Duration = 0) -> Flow[Claim]:
+        """Take a claim with no block and no heartbeat. Each call with its `ticket` renews it, until `finish`."""
+        wait_seconds = _check_name_and_wait(name, wait)
+        request = leases.request_for_ticket(self._core, values.duration(lease, "lease"))
+        return (yield from self._take(name, request, wait_seconds))
+
+    def renew(self, ticket: str) -> Claim:
+        """Renew the claim, or raise `LeaseLost`."""
+        return self._core.database.write(lambda tx: check_held(tx, self._scope, ticket), synced=False, repeatable=True)
+
+    def finish(self, ticket: str) -> None:
+        """Let go of the claim, or raise `LeaseLost` if someone else has had it since."""
+        self._core.database.write(lambda tx: finish(tx, self._scope, ticket), repeatable=True)
+
+    def _take(self, name: str, request: LeaseRequest, wait_seconds: float) -> Flow[Claim]:
+        write = self._core.database.write
+        return flows.retry_while_busy(
+            lambda: write(lambda tx: take(tx, self._scope, name, request), repeatable=True), wait_seconds
+        )
+
+    def _block(self, name: str, lease: Duration, wait: Duration) -> Block[Claim]:
+        wait_seconds, duration = _check_name_and_wait(name, wait), values.duration(lease, "lease")
+
+        def take(request: LeaseRequest) -> Flow[HeldLease[Claim]]:
+            claim = yield from self._take(name, request, wait_seconds)
+            ticket = claim.ticket
+            return HeldLease(
+                self._core, self._scope, "claim", ticket, duration, claim, lambda error: self.finish(ticket)
+            )
+
+        return Block(self._core, self._scope, "claim", duration, take, self.finish)
+
+
 def get(tx: Transaction, scope: Address, name: str) -> ClaimRecord | None:
     lease = leases.read(tx, scope, "claim", name)
-    return _record(lease) if lease.is_live(tx.now) else None
+    return _to_record(lease) if lease.is_live(tx.now) else None
 
 
 def list_claims(tx: Transaction, scope: Address) -> list[ClaimRecord]:
-    return [_record(lease) for lease in leases.list_held(tx, scope, "claim") if lease.is_live(tx.now)]
+    return [_to_record(lease) for lease in leases.list_held(tx, scope, "claim") if lease.is_live(tx.now)]
 
 
 def take(tx: Transaction, scope: Address, name: str, request: LeaseRequest, *, effect: str | None = None) -> Claim:
     lease = leases.lock(tx, scope, "claim", name)
-    ours = lease.effect == effect if effect else lease.is_held_with(request.ticket(name))
-    if not ours:
+    already_held = lease.effect == effect if effect else lease.is_held_with(request.ticket(name))
+    if not already_held:
         if lease.is_live(tx.now):
-            raise _busy(lease)
+            raise _busy_error(lease)
         kind = "claim.taken" if lease.holder is None else "claim.taken_over"
         leases.grant(tx, lease, request, effect=effect)
         scopes.register(tx, scope)
@@ -73,7 +129,7 @@ def check_held(tx: Transaction, scope: Address, ticket: str) -> Claim:
 
 
 def finish(tx: Transaction, scope: Address, ticket: str) -> None:
-    """Let go of the claim. Doing so again changes nothing."""
+    """Finishing twice with one ticket changes nothing."""
     lease = leases.lock(tx, scope, "claim", leases.name_in_ticket(ticket))
     if lease.ticket != ticket:
         raise LeaseLost(
@@ -91,7 +147,6 @@ def release_for_effect(tx: Transaction, scope: Address, name: str, effect: str) 
 
 
 def force_release(tx: Transaction, scope: Address, name: str, reason: str | None) -> None:
-    """Oust the holder, whoever it is."""
     lease = leases.lock(tx, scope, "claim", name)
     if lease.fence == 0:
         raise NotFound(f"Nobody has ever claimed {name!r} in {scope}. Check the name, the agent and the subject.")
@@ -105,11 +160,11 @@ def _release(tx: Transaction, lease: Lease) -> None:
     events.record(tx, lease.scope, "claim.finished", lease.name, fence=lease.fence)
 
 
-def _record(lease: Lease) -> ClaimRecord:
+def _to_record(lease: Lease) -> ClaimRecord:
     return ClaimRecord(lease.name, lease.fence, str(lease.holder), values.to_datetime(lease.expires_at), lease.effect)
 
 
-def _busy(lease: Lease) -> Busy:
+def _busy_error(lease: Lease) -> Busy:
     if lease.effect is not None:
         holder = f"effect {lease.effect!r}"
         return Busy(f"Claim {lease.name!r} is held by {holder}. Try again once that effect is settled.", holder=holder)
@@ -121,63 +176,6 @@ def _busy(lease: Lease) -> Busy:
     )
 
 
-class Claims:
-    """The claims of one scope."""
-
-    def __init__(self, core: Core, scope: Address) -> None:
-        self._core = core
-        self._scope = scope
-
-    def get(self, name: str) -> ClaimRecord | None:
-        """Who holds the claim, or `None` if it is free."""
-        values.name(name, "claim's name")
-        return self._core.database.read(lambda tx: get(tx, self._scope, name))
-
-    def all(self, *, limit: int | None = DEFAULT_LIMIT) -> Listing[ClaimRecord]:
-        """The claims that are held, by name."""
-        return newest_of(self._core.database.read(lambda tx: list_claims(tx, self._scope)), limit)
-
-    def release(self, name: str, reason: str | None = None) -> None:
-        """Free the claim, whoever holds it. No effect in that holder's block starts afterwards."""
-        values.name(name, "claim's name")
-        values.reason(reason)
-        self._core.database.write(lambda tx: force_release(tx, self._scope, name, reason))
-
-    @flows.blocking
-    def begin(self, name: str, *, lease: Duration = leases.TICKET_SECONDS, wait: Duration = 0) -> Flow[Claim]:
-        """Take a claim with no block and no heartbeat. Each call with its `ticket` renews it, until `finish`."""
-        patience = _patience(name, wait)
-        return (
-            yield from self._take(
-                name, leases.request_for_ticket(self._core, values.duration(lease, "lease")), patience
-            )
-        )
-
-    def renew(self, ticket: str) -> Claim:
-        """Renew the claim, or raise `LeaseLost`."""
-        return self._core.database.write(lambda tx: check_held(tx, self._scope, ticket), synced=False, repeatable=True)
-
-    def finish(self, ticket: str) -> None:
-        """Let go of the claim, or raise `LeaseLost` if someone else has had it since."""
-        self._core.database.write(lambda tx: finish(tx, self._scope, ticket), repeatable=True)
-
-    def _take(self, name: str, request: LeaseRequest, patience: float) -> Flow[Claim]:
-        write = self._core.database.write
-        return flows.retry_while_busy(
-            lambda: write(lambda tx: take(tx, self._scope, name, request), repeatable=True), patience
-        )
-
-    def _block(self, name: str, lease: Duration, wait: Duration) -> Block[Claim]:
-        patience, length = _patience(name, wait), values.duration(lease, "lease")
-
-        def take(request: LeaseRequest) -> Flow[HeldLease[Claim]]:
-            claim = yield from self._take(name, request, patience)
-            ticket = claim.ticket
-            return HeldLease(self._core, self._scope, "claim", ticket, length, claim, lambda error: self.finish(ticket))
-
-        return Block(self._core, self._scope, "claim", length, take, self.finish)
-
-
-def _patience(name: str, wait: Duration) -> float:
+def _check_name_and_wait(name: str, wait: Duration) -> float:
     values.name(name, "claim's name")
     return values.duration(wait, "wait", zero=True) / values.SECOND

@@ -1,4 +1,4 @@
-"""Leases: one holder at a time for a name, with a fence that grows at each change of hands."""
+"""A lease gives a name one holder at a time, and a fence that grows with each new holder."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -17,7 +17,7 @@ Kind: TypeAlias = Literal["run", "claim", "observation"]
 
 DEFAULT_SECONDS = 30
 TICKET_SECONDS = 600
-"""Nobody heartbeats for a caller that acts itself, so its lease must outlast a model's longest silence."""
+"""A caller with a ticket has no heartbeat, so its lease must outlast a model's longest silence."""
 
 
 @dataclass
@@ -26,12 +26,12 @@ class Lease(ScopedRow):
     name: str
     fence: int = 0
     ticket: str | None = None
-    """The last holder's. It stays when that holder lets go, and goes when it is ousted."""
+    """The last holder's ticket survives a release, but not a revocation."""
     holder: Holder | None = None
     duration: int = 0
     expires_at: int | None = None
     effect: str | None = None
-    """The effect that holds it instead of a process, with no expiry."""
+    """An effect can hold a lease in place of a process, and then it never expires."""
 
     def is_live(self, now: int) -> bool:
         if self.holder is None:
@@ -39,13 +39,13 @@ class Lease(ScopedRow):
         return self.expires_at is None or (self.expires_at > now and not self.holder.is_gone())
 
     def is_held_with(self, ticket: str) -> bool:
-        """True even past the expiry, until someone takes over: nothing can have changed in between."""
+        """A ticket holds even past the expiry until someone takes over, since nothing can have changed."""
         return self.holder is not None and self.ticket == ticket
 
 
 @dataclass(frozen=True)
 class LeaseRequest:
-    """A request for a lease. Its nonce is drawn before the transaction, which can thus be repeated."""
+    """The nonce is drawn before the transaction, so that repeating it gives the same ticket."""
 
     holder: Holder
     duration: int
@@ -65,12 +65,12 @@ TABLE = Table(
 
 
 def request_for_process(core: Core, duration: int) -> LeaseRequest:
-    """A request by this process, whose death ends the lease."""
+    """The lease ends if this process dies."""
     return LeaseRequest(core.process_lock.holder(), duration, values.new_id())
 
 
 def request_for_ticket(core: Core, duration: int) -> LeaseRequest:
-    """A request for a caller that acts itself. This process's death says nothing about that caller."""
+    """The caller acts elsewhere, so this process's death does not end the lease."""
     return LeaseRequest(Holder(current_actor(core.database.actor)), duration, values.new_id())
 
 
@@ -82,7 +82,6 @@ def keep_renewed(core: Core, scope: Address, kind: Kind, ticket: str, duration: 
 
 
 def name_in_ticket(ticket: object) -> str:
-    """The key or name that a ticket is for."""
     nonce, _, name = values.text(ticket, "ticket", limit=2 * values.MAX_NAME_BYTES).partition(":")
     if not (nonce and name):
         raise InvalidInput("That is not a ticket. Pass the `ticket` that `begin` returned, unchanged.")
@@ -99,7 +98,7 @@ def lock(tx: Transaction, scope: Address, kind: Kind, name: str) -> Lease:
         return read(tx, scope, kind, name)
     tombstones.prefetch(tx, scope, kind, name)
     lease = read(tx, scope, kind, name)
-    lease.fence = max(lease.fence, tombstones.get(tx, scope, kind, name).fence)  # It grows on after an erasure.
+    lease.fence = max(lease.fence, tombstones.get(tx, scope, kind, name).fence)  # It keeps growing after an erasure.
     return lease
 
 
@@ -116,12 +115,10 @@ def all_holders(tx: Transaction) -> list[Holder | None]:
 
 def grant(tx: Transaction, lease: Lease, request: LeaseRequest, *, effect: str | None = None) -> None:
     lease.fence += 1
-    lease.ticket, lease.holder, lease.duration, lease.effect = (
-        request.ticket(lease.name),
-        request.holder,
-        request.duration,
-        effect,
-    )
+    lease.ticket = request.ticket(lease.name)
+    lease.holder = request.holder
+    lease.duration = request.duration
+    lease.effect = effect
     lease.expires_at = None if effect else tx.now + request.duration
     TABLE.save(tx, lease)
 
@@ -132,9 +129,9 @@ def renew(tx: Transaction, lease: Lease) -> None:
 
 
 def touch(tx: Transaction, lease: Lease) -> None:
-    """Renew on use. A process has a heartbeat for that, so it is spared the write until half its time has gone."""
-    beats = lease.holder is not None and lease.holder.pid is not None
-    if not beats or (lease.expires_at or 0) - tx.now < lease.duration // 2:
+    """Renew on use. A holder with a heartbeat skips the write until half its lease has passed."""
+    has_heartbeat = lease.holder is not None and lease.holder.pid is not None
+    if not has_heartbeat or (lease.expires_at or 0) - tx.now < lease.duration // 2:
         renew(tx, lease)
 
 

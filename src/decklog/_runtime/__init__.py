@@ -1,1 +1,1 @@
-"""How decklog calls a user's code: flows and their two drivers, the heartbeat, and who is known to be alive."""
+"""Calls the user's code, synchronously or not, and tracks which processes are alive."""

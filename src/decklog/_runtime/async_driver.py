@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from decklog._runtime import flows, thread_pools
 from decklog._runtime.flows import Call, Flow, Sleep
@@ -18,18 +18,13 @@ from decklog._runtime.thread_pools import ThreadPool, ThreadPools
 from decklog._storage import database
 from decklog.errors import InvalidInput
 
-P = ParamSpec("P")
 T = TypeVar("T")
-LaneName: TypeAlias = Literal["outcomes", "knowledge", "work"]
+PoolName: TypeAlias = Literal["outcomes", "search", "general"]
 Outcome: TypeAlias = tuple[Any, BaseException | None]
 
 
 async def run_in_thread(
-    work: Callable[[], T],
-    undo: Callable[[T], object] | None = None,
-    *,
-    core: object = None,
-    lane: LaneName = "work",
+    work: Callable[[], T], undo: Callable[[T], object] | None = None, *, core: object = None, pool: PoolName = "general"
 ) -> T:
     """Run blocking work on a worker thread. A cancellation takes effect once it has ended, after `undo`."""
 
@@ -37,36 +32,37 @@ async def run_in_thread(
         yield from ()
         return work()
 
-    return await drive(flow(), undo, core=core, lane=lane)
+    return await drive(flow(), undo, core=core, pool=pool)
 
 
 async def drive(
-    flow: Flow[T], undo: Callable[[T], object] | None = None, *, core: object = None, lane: LaneName = "work"
+    flow: Flow[T], undo: Callable[[T], object] | None = None, *, core: object = None, pool: PoolName = "general"
 ) -> T:
     """Drive a flow. A transaction is never cut short: a cancellation reaches the flow at its next call or sleep."""
     context = contextvars.copy_context()
     context.run(flows.can_await.set, True)
-    ours = thread_pools.pools_of(core)
-    first: ThreadPool = getattr(ours, lane)
-    following = first
+    pools = thread_pools.pools_of(core)
+    initial_pool: ThreadPool = getattr(pools, pool)
+    next_pool = initial_pool
     resume: Callable[[Any], Call | Sleep] = flow.send
     answer: Any = None
     while True:
         step = functools.partial(context.run, _advance, resume, answer)
-        request, cancelled = await _to_its_end(following.submit(step))
+        request, cancelled = await _wait_uncancelled(next_pool.submit(step))
         if isinstance(request, StopIteration):
             result: T = request.value
             if cancelled is None:
                 return result
             if undo is not None:
-                await _to_its_end(ours.outcomes.submit(functools.partial(undo, result)))
+                await _wait_uncancelled(pools.outcomes.submit(functools.partial(undo, result)))
         if isinstance(request, BaseException):
             raise cancelled or request
-        following = ours.outcomes if isinstance(request, Call) and lane != "knowledge" else first
+        # The step after a call records its outcome, which must not queue behind new work.
+        next_pool = pools.outcomes if isinstance(request, Call) and pool != "search" else initial_pool
         try:
-            answer, error = (None, cancelled) if cancelled else await _perform(request, ours)
+            answer, error = (None, cancelled) if cancelled else await _perform(request, pools)
         except GeneratorExit:  # The task is being collected, and may await nothing more.
-            ours.outcomes.submit(flow.close)
+            pools.outcomes.submit(flow.close)
             raise
         except BaseException as raised:
             error = raised
@@ -76,11 +72,11 @@ async def drive(
 def _advance(resume: Callable[[Any], Call | Sleep], answer: Any) -> Call | Sleep | BaseException:
     try:
         return resume(answer)
-    except BaseException as ending:  # As a value, since a future cannot carry StopIteration or CancelledError.
+    except BaseException as ending:  # A future cannot carry StopIteration or CancelledError as an error.
         return ending
 
 
-async def _to_its_end(work: Future[T]) -> tuple[T, asyncio.CancelledError | None]:
+async def _wait_uncancelled(work: Future[T]) -> tuple[T, asyncio.CancelledError | None]:
     cancelled = None
     waiting = asyncio.wrap_future(work)
     try:
@@ -95,12 +91,12 @@ async def _to_its_end(work: Future[T]) -> tuple[T, asyncio.CancelledError | None
 
 
 def _shielded_from_anyio() -> AbstractContextManager[object]:
-    """A cancel scope of anyio's cancels its tasks again at every turn of the loop, until they leave it."""
+    """An anyio cancel scope keeps cancelling its tasks until they leave it."""
     anyio = sys.modules.get("anyio")
     return nullcontext() if anyio is None else anyio.CancelScope(shield=True)
 
 
-async def _perform(request: Call | Sleep, ours: ThreadPools) -> Outcome:
+async def _perform(request: Call | Sleep, pools: ThreadPools) -> Outcome:
     """An error is returned, since a StopIteration that left a coroutine would become a RuntimeError."""
     if isinstance(request, Sleep):
         await asyncio.sleep(request.seconds)
@@ -109,10 +105,10 @@ async def _perform(request: Call | Sleep, ours: ThreadPools) -> Outcome:
     request.state = "running"
     try:
         is_async = inspect.iscoroutinefunction(request.fn)
-        result, error = (call(), None) if is_async else await _call_on_thread(request, call, ours)
+        result, error = (call(), None) if is_async else await _call_on_thread(request, call, pools)
         result = flows.refuse_unrun(await result if inspect.isawaitable(result) else result)
     except (asyncio.CancelledError, GeneratorExit):
-        raise  # What it began may go on, so it has not ended.
+        raise  # The work that it began may go on, so the call has not ended.
     except BaseException as raised:
         result, error = None, raised
     if not isinstance(error, asyncio.CancelledError | GeneratorExit):
@@ -120,7 +116,7 @@ async def _perform(request: Call | Sleep, ours: ThreadPools) -> Outcome:
     return result, error
 
 
-async def _call_on_thread(request: Call, call: Callable[[], Any], ours: ThreadPools) -> Outcome:
+async def _call_on_thread(request: Call, call: Callable[[], Any], pools: ThreadPools) -> Outcome:
     def outcome() -> Outcome:
         database.this_thread.queued_at = None  # It waited for other functions, not for a store.
         try:
@@ -128,18 +124,18 @@ async def _call_on_thread(request: Call, call: Callable[[], Any], ours: ThreadPo
         except BaseException as error:
             return None, error
 
-    future = ours.calls.submit(functools.partial(contextvars.copy_context().run, outcome))
+    future = pools.user_calls.submit(functools.partial(contextvars.copy_context().run, outcome))
     try:
         return await asyncio.shield(asyncio.wrap_future(future))
     except asyncio.CancelledError:
         if future.cancel():
             request.state = "waiting"
         else:
-            future.add_done_callback(lambda _: _report_late_end(request, future, ours.outcomes))
+            future.add_done_callback(lambda _: _report_late_end(request, future, pools.outcomes))
         raise
 
 
-def _report_late_end(request: Call, future: Future[Outcome], lane: ThreadPool) -> None:
+def _report_late_end(request: Call, future: Future[Outcome], pool: ThreadPool) -> None:
     if (report := request.on_late_end) is None:
         return
     result, error = future.result()
@@ -147,4 +143,4 @@ def _report_late_end(request: Call, future: Future[Outcome], lane: ThreadPool) -
         flows.refuse_unrun(result)
     except InvalidInput as unrun:
         result, error = None, unrun
-    lane.submit(lambda: report(result, error))
+    pool.submit(lambda: report(result, error))

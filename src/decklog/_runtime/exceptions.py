@@ -1,4 +1,4 @@
-"""What decklog makes of an exception from the user's code: how it is put into words, and where it came from."""
+"""Describes exceptions from the user's code, and recognizes those from signal handlers."""
 
 import inspect
 import traceback
@@ -9,20 +9,20 @@ from decklog._storage import values
 from decklog.errors import DecklogError
 
 ERROR_LENGTH = 500
-_CAUSES_NAMED = 3
+_MAX_CAUSES = 3
 
 
 def describe(error: BaseException) -> str:
-    """The error and what caused it, fit to be stored. It never raises, and it leaves out an operator's command."""
-    parts = [_one(error)]
-    while len(parts) <= _CAUSES_NAMED and (cause := _cause_of(error)) is not None:
-        parts.append(_one(error := cause))
+    """Describe the error and its causes for storage, without any operator's command. This never raises."""
+    parts = [_describe_one(error)]
+    while len(parts) <= _MAX_CAUSES and (cause := _cause_of(error)) is not None:
+        parts.append(_describe_one(error := cause))
     return ", caused by ".join(parts)
 
 
 def is_cause_of(origin: BaseException, error: BaseException) -> bool:
     """Whether `origin` is the error, or one of the causes that `describe` names."""
-    for _ in range(_CAUSES_NAMED):
+    for _ in range(_MAX_CAUSES):
         if error is origin or (cause := _cause_of(error)) is None:
             break
         error = cause
@@ -41,7 +41,7 @@ def is_in_signal_handler() -> bool:
 
 
 def _has_handler(frames: list[FrameType]) -> bool:
-    """A handler is one that is installed now, or a function that was given the very frame that it is called from."""
+    """A signal handler is a function installed as one, or one that was passed its own caller's frame."""
     import signal
 
     installed = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
@@ -54,9 +54,9 @@ def _has_handler(frames: list[FrameType]) -> bool:
     return False
 
 
-def _one(error: BaseException) -> str:
-    said = error.problem if isinstance(error, DecklogError) else values.safe_text(error)
-    return values.excerpt(f"{type(error).__name__}: {said}" if said else type(error).__name__, ERROR_LENGTH)
+def _describe_one(error: BaseException) -> str:
+    message = error.problem if isinstance(error, DecklogError) else values.safe_text(error)
+    return values.excerpt(f"{type(error).__name__}: {message}" if message else type(error).__name__, ERROR_LENGTH)
 
 
 def _cause_of(error: BaseException) -> BaseException | None:

@@ -1,7 +1,7 @@
 """Flows: operations that call user code or wait, written once for the sync and the async API.
 
 A flow is a generator. It runs its own transactions, and yields each call or sleep to a driver: `drive` here, or the
-one in `awaiting`.
+one in `async_driver`.
 """
 
 import functools
@@ -32,7 +32,7 @@ class Call:
     args: tuple[Any, ...] = ()
     state: Literal["waiting", "running", "ended", "returned"] = "waiting"
     result: Any = None
-    """What it has `returned`, in case an interrupt keeps that from reaching the flow."""
+    """The result is also kept here, in case an interrupt keeps it from reaching the flow."""
     on_late_end: Callable[[Any, BaseException | None], object] | None = None
     """Gets the result or error of a call that went on after its caller was cancelled."""
 
@@ -53,12 +53,12 @@ class UnrunResult(InvalidInput):
 
 def drive(flow: Flow[T]) -> T:
     try:
-        return _run_to_its_end(flow)
+        return _run_to_completion(flow)
     finally:
         flow.close()  # If a signal's handler has raised in the driver, the flow is still waiting, and must clean up.
 
 
-def _run_to_its_end(flow: Flow[T]) -> T:
+def _run_to_completion(flow: Flow[T]) -> T:
     resume: Callable[[Any], Call | Sleep] = flow.send
     answer: Any = None
     while True:
@@ -74,7 +74,7 @@ def _run_to_its_end(flow: Flow[T]) -> T:
         try:
             resume, answer = flow.send, _perform(request)
         except BaseException as error:
-            _note_end(request)  # Once more, in case this error kept `_perform` from doing it.
+            _mark_ended(request)  # This error may have kept `_perform` from doing it.
             resume, answer = flow.throw, error
     raise answer
 
@@ -90,7 +90,7 @@ def blocking(flow: Callable[P, Flow[T]]) -> Callable[P, T]:
 
 
 def check_callable(fn: object, what: str) -> None:
-    """Refuse, before anything is recorded, what calling would not actually run."""
+    """Refuse, before anything is recorded, an `fn` whose body a call would not run."""
     if inspect.iscoroutine(fn):
         fn.close()
     if not callable(fn):
@@ -127,14 +127,14 @@ def backoff() -> Generator[float, None, None]:
 def retry_while_busy(take: Callable[[], T], wait: float) -> Flow[T]:
     """Call `take` until it no longer raises `Busy`, for at most `wait` seconds."""
     deadline = time.monotonic() + wait
-    lengths = backoff()
+    pauses = backoff()
     while True:
         try:
             return take()
         except Busy:
-            if (left := deadline - time.monotonic()) <= 0:
+            if (remaining := deadline - time.monotonic()) <= 0:
                 raise
-        yield Sleep(min(next(lengths), left))
+        yield Sleep(min(next(pauses), remaining))
 
 
 def _perform(request: Call | Sleep) -> Any:
@@ -145,11 +145,11 @@ def _perform(request: Call | Sleep) -> Any:
         request.result = refuse_unrun(request.fn(*request.args, **request.kwargs))
         request.state = "returned"
     finally:
-        _note_end(request)
+        _mark_ended(request)
     return request.result
 
 
-def _note_end(request: Call | Sleep) -> None:
+def _mark_ended(request: Call | Sleep) -> None:
     """A plain call cannot go on once control is back with its driver."""
     if isinstance(request, Call) and request.state == "running":
         request.state = "ended"

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from decklog import _log
 from decklog._storage import forking, values
 
-_BEATS_PER_LEASE = 3  # Two beats in a row can be lost.
-_IDLE_SECONDS = 60.0  # With nothing to do for this long the thread ends, so that a forgotten store can be collected.
+_RENEWALS_PER_LEASE = 3  # Two in a row can be lost.
+_IDLE_SECONDS = 60.0  # The thread ends when idle this long, so that a forgotten store can be collected.
 
 
 @dataclass(eq=False)
@@ -34,60 +34,60 @@ class Heartbeat:
         forking.reset_after_fork(self)
 
     def reset_in_child(self) -> None:
-        self._beats: set[Renewal] = set()
-        self._alarms: queue.SimpleQueue[float] = queue.SimpleQueue()  # Times at which the thread is asked to wake.
-        self._on_duty = threading.Lock()  # Only the thread takes it.
+        self._renewals: set[Renewal] = set()
+        self._alarms: queue.SimpleQueue[float] = queue.SimpleQueue()  # The thread must wake at these times.
+        self._running = threading.Lock()  # Only the thread takes it.
         self._wakes_at = math.inf
 
     def start(self, lease: int, renew: Callable[[], bool]) -> Renewal:
         """Call `renew` often enough for a lease of this length, until it returns `False` or is stopped."""
-        interval = min(lease / values.SECOND / _BEATS_PER_LEASE, _IDLE_SECONDS)
-        beat = Renewal(renew, interval, time.monotonic() + interval)
-        self._beats.add(beat)
-        if not self._on_duty.locked():
-            _thread.start_new_thread(self._run, ())  # Unlike `Thread.start`, one step that no interrupt can divide.
-        if beat.due < self._wakes_at:
-            self._alarms.put(beat.due)
-        return beat
+        interval = min(lease / values.SECOND / _RENEWALS_PER_LEASE, _IDLE_SECONDS)
+        renewal = Renewal(renew, interval, time.monotonic() + interval)
+        self._renewals.add(renewal)
+        if not self._running.locked():
+            _thread.start_new_thread(self._run, ())  # Unlike `Thread.start`, this cannot be interrupted halfway.
+        if renewal.due < self._wakes_at:
+            self._alarms.put(renewal.due)
+        return renewal
 
-    def stop(self, beat: Renewal) -> None:
-        self._beats.discard(beat)
+    def stop(self, renewal: Renewal) -> None:
+        self._renewals.discard(renewal)
 
     def close(self) -> None:
         self._closed = True
         self._alarms.put(0)
 
     def _run(self) -> None:
-        # A beat that is added just as the thread goes off duty starts no other, so it is looked for once more.
-        while self._on_duty.acquire(blocking=False):
+        # A renewal added just before the lock is released starts no thread, so check again afterwards.
+        while self._running.acquire(blocking=False):
             try:
-                while (beat := self._next_due()) is not None:
-                    self._renew(beat)
+                while (renewal := self._next_due()) is not None:
+                    self._renew(renewal)
             finally:
-                self._on_duty.release()
-            if self._closed or not self._beats:
+                self._running.release()
+            if self._closed or not self._renewals:
                 return
 
-    def _renew(self, beat: Renewal) -> None:
-        beat.due = time.monotonic() + beat.interval
+    def _renew(self, renewal: Renewal) -> None:
+        renewal.due = time.monotonic() + renewal.interval
         try:
-            if not beat.renew():
-                self.stop(beat)
+            if not renewal.renew():
+                self.stop(renewal)
         except Exception as error:
             if not self._closed:
                 _log.warn("A background write failed, and will be tried again: %s", error)
 
     def _next_due(self) -> Renewal | None:
-        give_up, asked = time.monotonic() + _IDLE_SECONDS, math.inf
-        while not self._closed and (self._beats or time.monotonic() < give_up):
-            self._wakes_at = math.inf  # A beat that is added from here on sets an alarm.
-            first = min(self._beats.copy(), key=lambda beat: beat.due, default=None)
+        idle_deadline, alarm = time.monotonic() + _IDLE_SECONDS, math.inf
+        while not self._closed and (self._renewals or time.monotonic() < idle_deadline):
+            self._wakes_at = math.inf  # A renewal added from here on sets an alarm.
+            first = min(self._renewals.copy(), key=lambda renewal: renewal.due, default=None)
             now = time.monotonic()
             if first is not None and first.due <= now:
                 return first
-            # A time that was asked for is kept though its beat is gone, or each short call would wake the thread.
-            asked = asked if asked > now else math.inf
-            self._wakes_at = min(give_up if first is None else first.due, asked)
+            # An alarm outlives its renewal, or else each short call would wake the thread.
+            alarm = alarm if alarm > now else math.inf
+            self._wakes_at = min(idle_deadline if first is None else first.due, alarm)
             with suppress(queue.Empty):
-                asked = min(asked, self._alarms.get(timeout=max(0, self._wakes_at - now)))
+                alarm = min(alarm, self._alarms.get(timeout=max(0, self._wakes_at - now)))
         return None

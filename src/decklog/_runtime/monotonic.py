@@ -1,4 +1,4 @@
-"""Time that has really passed, by the host's monotonic clock, which a step of the wall clock does not move.
+"""Measures elapsed time by the monotonic clock, which setting the wall clock does not move.
 
 A mark can be stored, and any process on the same host can read it until the host restarts.
 """

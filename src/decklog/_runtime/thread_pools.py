@@ -14,113 +14,112 @@ from decklog._storage import database, forking
 
 T = TypeVar("T")
 
-_TRANSACTION_THREADS = 16  # Twice a store's connections, so that writers who wait leave room for readers.
+_TRANSACTION_THREADS = 16  # This is twice a store's connections, so waiting writers leave room for readers.
 _CALL_THREADS = 64
-_MOST_ASIDE = 512  # Threads of one lane that wait for the user's code. Past this they keep their places.
+_MAX_EXEMPT_THREADS = 512  # Beyond this many, threads in the user's code count against the pool's size.
 
 _current = threading.local()
 
 
 class ThreadPool:
-    """Runs at most `width` jobs at a time, in order, not counting those that have stepped aside."""
+    """Runs at most `size` jobs at a time, in order, not counting those inside `outside_pool_limit`."""
 
-    def __init__(self, width: int) -> None:
-        self._width = width
-        self._guard = threading.Lock()
-        self._waiting: deque[tuple[Future[Any], Callable[[], Any], float]] = deque()
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._lock = threading.Lock()
+        self._queue: deque[tuple[Future[Any], Callable[[], Any], float]] = deque()
         self._running = 0
-        self._aside = 0
+        self._exempt = 0
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
-        self._waiting.append((future, job, time.monotonic()))
+        self._queue.append((future, job, time.monotonic()))
         self._start_another()
         return future
 
     @contextmanager
-    def aside(self) -> Iterator[None]:
-        with self._guard:
-            self._aside += 1
+    def exempt_this_thread(self) -> Iterator[None]:
+        with self._lock:
+            self._exempt += 1
         try:
             self._start_another()
             yield
         finally:
-            with self._guard:
-                self._aside -= 1
+            with self._lock:
+                self._exempt -= 1
 
     def _has_room_for(self, threads: int) -> bool:
-        return threads <= self._width + min(self._aside, _MOST_ASIDE)
+        return threads <= self._size + min(self._exempt, _MAX_EXEMPT_THREADS)
 
     def _start_another(self) -> None:
-        with self._guard:
-            if not (self._waiting and self._has_room_for(self._running + 1)):
+        with self._lock:
+            if not (self._queue and self._has_room_for(self._running + 1)):
                 return
             self._running += 1
         try:
-            _everything.threads.submit(self._work)
+            _process.threads.submit(self._run_jobs)
         except RuntimeError:  # The interpreter is exiting, and is waiting for this very thread.
-            self._work()
+            self._run_jobs()
 
-    def _work(self) -> None:
-        _current.lane = self
-        while (taken := self._next()) is not None:
+    def _run_jobs(self) -> None:
+        _current.pool = self
+        while (taken := self._take_job()) is not None:
             future, job, database.this_thread.queued_at = taken
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(job())
                 except BaseException as error:
                     future.set_exception(error)
-        _current.lane = database.this_thread.queued_at = None
+        _current.pool = database.this_thread.queued_at = None
 
-    def _next(self) -> tuple[Future[Any], Callable[[], Any], float] | None:
-        with self._guard:
-            if self._waiting and self._has_room_for(self._running):
-                return self._waiting.popleft()
+    def _take_job(self) -> tuple[Future[Any], Callable[[], Any], float] | None:
+        with self._lock:
+            if self._queue and self._has_room_for(self._running):
+                return self._queue.popleft()
             self._running -= 1
             return None
 
 
 class ThreadPools:
-    """Those of one store, so that a lock which is held in one holds up no other."""
+    """Each store has its own pools, so a lock held in one store delays no other."""
 
     def __init__(self) -> None:
         self.outcomes = ThreadPool(_TRANSACTION_THREADS)
-        """Records how work has ended, and renews its leases."""
-        self.knowledge = ThreadPool(_TRANSACTION_THREADS)
-        """Memory, history and briefs, which may embed, and may wait for the model to load."""
-        self.work = ThreadPool(_TRANSACTION_THREADS)
-        self.calls = ThreadPool(_CALL_THREADS)
-        """The user's plain functions."""
+        """This pool records how work has ended, and renews leases."""
+        self.search = ThreadPool(_TRANSACTION_THREADS)
+        """Memory, history and briefs run here, since they may wait for an embedding."""
+        self.general = ThreadPool(_TRANSACTION_THREADS)
+        self.user_calls = ThreadPool(_CALL_THREADS)
 
 
-class _Everything:
+class _ProcessState:
     def __init__(self) -> None:
         self.reset_in_child()
         forking.reset_after_fork(self)
 
     def reset_in_child(self) -> None:
-        self.threads = ThreadPoolExecutor(sys.maxsize, "decklog")  # The lanes bound it.
-        self.of_stores: weakref.WeakKeyDictionary[object, ThreadPools] = weakref.WeakKeyDictionary()
+        self.threads = ThreadPoolExecutor(sys.maxsize, "decklog")  # The pools limit it.
+        self.pools_by_store: weakref.WeakKeyDictionary[object, ThreadPools] = weakref.WeakKeyDictionary()
 
 
-_everything = _Everything()
+_process = _ProcessState()
 
 
 def pools_of(store: object | None) -> ThreadPools:
-    """The lanes of a store's core, or with `None` those of calls whose store is not known yet."""
-    key = _everything if store is None else store
-    return _everything.of_stores.get(key) or _everything.of_stores.setdefault(key, ThreadPools())
+    """The pools of a store's core. Calls that have no store yet pass `None`."""
+    key = _process if store is None else store
+    return _process.pools_by_store.get(key) or _process.pools_by_store.setdefault(key, ThreadPools())
 
 
 @contextmanager
 def outside_pool_limit() -> Iterator[None]:
-    """Give this thread's place in its lane, if it has one, to the next job while it waits for the user's code."""
-    lane: ThreadPool | None = getattr(_current, "lane", None)
-    if lane is None:
+    """Let this thread's pool, if any, start another job while the thread waits for the user's code."""
+    pool: ThreadPool | None = getattr(_current, "pool", None)
+    if pool is None:
         yield
         return
     try:
-        with lane.aside():
+        with pool.exempt_this_thread():
             yield
     finally:
         database.this_thread.queued_at = None  # That time was not spent waiting for the store.

@@ -1,1 +1,1 @@
-"""Transactions, the two dialects, migrations and the trail."""
+"""Transactions on SQLite and PostgreSQL, their locks and migrations, and what may be stored."""

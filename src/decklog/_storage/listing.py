@@ -1,9 +1,10 @@
-"""Lists that say how much they left out."""
+"""Filtered queries, and lists that say how much their limit left out."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from decklog._storage import values
+from decklog._storage.batches import placeholders
 from decklog._storage.database import Row, Transaction
 
 T = TypeVar("T")
@@ -21,7 +22,6 @@ class Listing(list[T]):
 
 
 def newest_of(items: Sequence[T], limit: int | None) -> Listing[T]:
-    """The last `limit` items."""
     omitted = 0 if limit is None else max(0, len(items) - values.count(limit, "limit"))
     return Listing(items[omitted:], omitted)
 
@@ -45,7 +45,7 @@ class Select:
         return self if value is None else self.where(f"{column} = ?", value)
 
     def among(self, column: str, allowed: Sequence[str]) -> "Select":
-        return self.where(f"{column} IN ({', '.join('?' * len(allowed)) or 'NULL'})", *allowed)
+        return self.where(f"{column} IN ({placeholders(allowed)})", *allowed)
 
     def starting(self, column: str, prefix: str | None) -> "Select":
         """Keep rows that start with `prefix`, which unlike in LIKE has no special characters."""

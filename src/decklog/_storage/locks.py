@@ -1,8 +1,8 @@
-"""Locks between threads and between processes. Every wait has a deadline, and survives an exception at any line.
+"""Locks between threads and between processes, with a deadline on every wait.
 
-A signal handler can raise between any two instructions, so no `finally` is sure to run. So no thread holds a lock
-that must be given back: a place in a queue belongs to a call that is running, and is void once that call has ended.
-Processes use file locks, which the system frees when their holder dies.
+A signal handler can raise between any two instructions, so no `finally` is sure to run. Threads therefore hold no lock
+that must be released: a place in a queue belongs to a running call, and is void once that call has ended. Processes use
+file locks, which the system frees when their holder dies.
 """
 
 from __future__ import annotations
@@ -23,25 +23,34 @@ from decklog.errors import Refused, StoreUnavailable
 T = TypeVar("T")
 
 LOCK_TIMEOUT = 30.0
-"""Seconds to wait for another writer. Transactions take milliseconds, so only a frozen process holds on this long."""
+"""The seconds to wait for another writer. Only a frozen process holds a lock this long."""
 
-_LOOK_AGAIN_SECONDS = 0.1  # A turn that was cut short wakes nobody.
+_RECHECK_SECONDS = 0.1  # An interrupted waiter may fail to wake the next one.
+_POLL_SECONDS = 0.002  # A commit takes about this long.
+_jitter = random.Random()
 
 
 class Waiter:
-    """One call. It runs in a generator, because the interpreter itself then records whether it is still under way."""
+    """A call that can hold a place in a `WaitQueue`.
+
+    The call runs inside a generator, so the interpreter itself records in `gi_running` whether it has ended. An
+    exception could skip the line that clears a flag of our own.
+    """
 
     def __init__(self) -> None:
         self.thread = threading.get_ident()
-        self._call: Any = None
-        self._bell = threading.Lock()
+        self._generator: Any = None
+        self._wakeup = threading.Lock()  # This serves as an event, and guards nothing.
 
     @property
-    def under_way(self) -> bool:
-        return self._call is not None and bool(self._call.gi_running)
+    def is_running(self) -> bool:
+        return self._generator is not None and bool(self._generator.gi_running)
 
-    def run(self, work: Callable[[], T], tidy: Callable[[], object] = lambda: None) -> T:
-        """Run `work` and then `tidy`, and after any exception `tidy` again, since it may have been cut short."""
+    def run(self, work: Callable[[], T], cleanup: Callable[[], object] = lambda: None) -> T:
+        """Run `work` and then `cleanup`, which must be safe to repeat.
+
+        An exception may have come from a signal handler in the middle of `cleanup`, so after any it runs again.
+        """
         results: list[T] = []
         stops: list[StopIteration] = []
 
@@ -51,65 +60,65 @@ class Waiter:
                     try:
                         results.append(work())
                     finally:
-                        tidy()
+                        cleanup()
                 except BaseException:
-                    tidy()
+                    cleanup()
                     raise
             except StopIteration as stop:  # A generator would turn it into a RuntimeError.
                 stops.append(stop)
-            yield from ()
+            yield from ()  # This only makes the function a generator.
 
-        self._call = call()
-        next(self._call, None)
+        self._generator = call()
+        next(self._generator, None)
         if stops:
             raise stops.pop()
         return results.pop()
 
     def sleep(self, seconds: float) -> None:
-        """Wait to be woken. It may return early."""
-        self._bell.acquire(timeout=max(0, min(seconds, _LOOK_AGAIN_SECONDS)))
+        self._wakeup.acquire(timeout=max(0, min(seconds, _RECHECK_SECONDS)))
 
     def wake(self) -> None:
         with suppress(RuntimeError):
-            self._bell.release()
+            self._wakeup.release()
 
 
 class WaitQueue:
-    """Turns in their order of arrival, of which the first `width` may go ahead. Each change is one atomic step."""
+    """A queue whose first `capacity` waiters may proceed. Each change is one atomic list operation."""
 
-    def __init__(self, width: int = 1) -> None:
-        self._width = width
-        self.turns: list[Waiter] = []
+    def __init__(self, capacity: int = 1) -> None:
+        self._capacity = capacity
+        self.waiters: list[Waiter] = []
 
     def has_this_thread(self) -> bool:
-        """Whether the caller has interrupted a turn of its own thread, which cannot end before the caller does."""
+        """Whether the caller has interrupted a waiter of its own thread, which cannot end before the caller does."""
         thread = threading.get_ident()
-        return any(turn.thread == thread and turn.under_way for turn in self.turns[:])
+        return any(waiter.thread == thread and waiter.is_running for waiter in self.waiters[:])
 
-    def wait(self, turn: Waiter, deadline: float) -> bool:
-        """Join the line, and return whether the turn came before the deadline. The caller leaves in either case."""
-        self.turns.append(turn)
-        while turn not in (ahead := self.turns[: self._width]):
-            if ended := [other for other in ahead if not other.under_way]:
+    def wait(self, waiter: Waiter, deadline: float) -> bool:
+        """Join the queue, and return whether admitted before the deadline. The caller must `leave` either way."""
+        self.waiters.append(waiter)
+        while waiter not in (ahead := self.waiters[: self._capacity]):
+            if ended := [other for other in ahead if not other.is_running]:
                 self.leave(ended[0])
-            elif (left := deadline - time.monotonic()) > 0:
-                turn.sleep(left)
+            elif (remaining := deadline - time.monotonic()) > 0:
+                waiter.sleep(remaining)
             else:
                 return False
         return True
 
-    def enter_if_free(self, turn: Waiter) -> bool:
-        if self.wait(turn, 0):
+    def enter_if_free(self, waiter: Waiter) -> bool:
+        if self.wait(waiter, 0):
             return True
-        self.leave(turn)
+        self.leave(waiter)
         return False
 
-    def leave(self, turn: Waiter) -> None:
-        if turn in self.turns:
-            with suppress(ValueError):  # Two threads may clear away one ended turn.
-                self.turns.remove(turn)
-            for following in self.turns[self._width - 1 : self._width]:
-                following.wake()
+    def leave(self, waiter: Waiter) -> None:
+        try:
+            self.waiters.remove(waiter)
+        except ValueError:  # Any thread may remove a waiter that has ended.
+            return
+        for following in self.waiters[self._capacity - 1 : self._capacity]:
+            following.wake()
 
 
 class Mutex:
@@ -117,26 +126,26 @@ class Mutex:
 
     def __init__(self, what: str, patience: float = LOCK_TIMEOUT) -> None:
         self._what = what
-        self._patience = patience
-        self._lines: dict[int, WaitQueue] = {}
+        self._timeout = patience
+        self._queues: dict[int, WaitQueue] = {}
 
     def run(self, work: Callable[[], T]) -> T:
-        line, turn = self._lines.setdefault(os.getpid(), WaitQueue()), Waiter()
-        if line.has_this_thread():
+        queue, waiter = self._queues.setdefault(os.getpid(), WaitQueue()), Waiter()
+        if queue.has_this_thread():
             raise reentry_error(f"was using {self._what}")
 
-        def alone() -> T:
-            if not line.wait(turn, time.monotonic() + self._patience):
+        def run_locked() -> T:
+            if not queue.wait(waiter, time.monotonic() + self._timeout):
                 raise StoreUnavailable(
-                    f"Another thread has been using {self._what} for {self._patience:.0f} seconds. Try again later."
+                    f"Another thread has been using {self._what} for {self._timeout:.0f} seconds. Try again later."
                 )
             return work()
 
-        return turn.run(alone, lambda: line.leave(turn))
+        return waiter.run(run_locked, lambda: queue.leave(waiter))
 
 
 class cached_property(functools.cached_property[T]):
-    """For a value that is slow to compute. In Python 3.11 the standard one makes all instances wait for one lock."""
+    """Caches a slow value without the lock that Python 3.11 shares among all instances."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         super().__init__(compute)
@@ -150,18 +159,13 @@ def reentry_error(doing: str) -> Refused:
     )
 
 
-# Waiting is by polling, since a blocking `flock` cannot time out on a frozen holder. A commit takes about this long.
-_POLL_SECONDS = 0.002
-_jitter = random.Random()
-
-
 def open_lock_file(path: str) -> io.FileIO:
-    """A file object, since one that an interruption leaves behind is closed, and closing it twice does no harm."""
+    """Return a file object, which unlike a descriptor closes when dropped and can be closed twice."""
     return io.FileIO(path, "a+", opener=lambda path, flags: os.open(path, flags, 0o600))
 
 
 def lock_file(descriptor: int, deadline: float) -> bool:
-    """Take the lock, or return `False` at the deadline, which is by the monotonic clock."""
+    """Poll for the lock until the monotonic deadline. A blocking `flock` could not time out."""
     while not _try_flock(descriptor, fcntl.LOCK_EX):
         if time.monotonic() >= deadline:
             return False
@@ -174,7 +178,7 @@ def unlock_file(descriptor: int) -> None:
 
 
 def is_file_unlocked(descriptor: int) -> bool:
-    """Whether nobody holds the lock. Those who ask do not get in each other's way."""
+    """Test with a shared lock, so that two processes that test do not take each other for the holder."""
     return _try_flock(descriptor, fcntl.LOCK_SH)
 
 

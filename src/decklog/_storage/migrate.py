@@ -8,18 +8,18 @@ import os
 import re
 import time
 
-from decklog._storage import values
-from decklog._storage.database import LOCK_TIMEOUT, Database, Transaction
+from decklog._storage import locks, values
+from decklog._storage.database import Database, Transaction
 from decklog.errors import NotFound, Refused, StoreUnavailable
 
 FORMAT = 2
 
 # PostgreSQL looks for a deadlock after a second, and then fails one side. The migration gives way well before that.
 _TABLE_WAIT_MILLISECONDS = 150
-_PAUSE_SECONDS = 0.2  # Between tries, in which the workers that queued behind the last one get on.
-_GAVE_WAY = ("55P03", "40P01")  # PostgreSQL's codes for a lock that was not granted in time, and for a deadlock.
-_USUAL_ORDER = ("decklog_runs", "decklog_leases", "decklog_effects", "decklog_events")
-"""The order in which most transactions reach these tables. Locking them in it seldom meets one coming the other way."""
+_PAUSE_SECONDS = 0.2  # Workers that queued behind a failed try proceed during this pause.
+_LOCK_CONFLICTS = ("55P03", "40P01")  # These are PostgreSQL's codes for a lock timeout and a deadlock.
+_LOCK_ORDER = ("decklog_runs", "decklog_leases", "decklog_effects", "decklog_events")
+"""Most transactions reach these tables in this order, so following it avoids most deadlocks."""
 
 
 def prepare(database: Database, *, create: bool) -> None:
@@ -40,12 +40,12 @@ def columns_added_since(stored: int) -> set[tuple[str, str]]:
 
 def _upgrade_in_use(database: Database, stored: int) -> str:
     """Upgrade a store that older workers may be using, trying again for as long as they are in the way."""
-    deadline = time.monotonic() + LOCK_TIMEOUT
+    deadline = time.monotonic() + locks.LOCK_TIMEOUT
     while True:
         try:
             return database.write(lambda tx: _upgrade(tx, database), repeatable=True)
         except StoreUnavailable as error:
-            if getattr(error.__cause__, "sqlstate", None) not in _GAVE_WAY or time.monotonic() >= deadline:
+            if getattr(error.__cause__, "sqlstate", None) not in _LOCK_CONFLICTS or time.monotonic() >= deadline:
                 raise type(error)(
                     f"The store has format {stored}, and this version of decklog must upgrade it to format {FORMAT} "
                     f"before it can read it. That takes a user who may alter its tables, and it failed. {error}"
@@ -86,19 +86,17 @@ def _upgrade(tx: Transaction, database: Database) -> str:
 
 
 def _lock_tables(tx: Transaction, database: Database, script: str) -> None:
-    """Take every table that the script touches before any work is done, or give way to the workers that have one.
+    """Lock every table that the script touches before any work is done, or give way to the workers.
 
-    These statements go to the server with the script and the commit, so a process that freezes holds nobody up.
+    These statements are sent with the script and the commit, so a frozen process blocks nobody.
     """
     named = set(re.findall(r"\bdecklog_\w+", script))
-    in_order = [name for name in _USUAL_ORDER if name in named] + sorted(named.difference(_USUAL_ORDER))
+    in_order = [name for name in _LOCK_ORDER if name in named] + sorted(named.difference(_LOCK_ORDER))
     if tables := ", ".join(name for name in in_order if database.has_table(tx, name)):
         # This mode stops no worker. It is waited for in full, since autovacuum yields only to a longer wait.
         tx.execute(f"LOCK TABLE {tables} IN SHARE UPDATE EXCLUSIVE MODE")
         tx.execute(f"SET LOCAL lock_timeout = {_TABLE_WAIT_MILLISECONDS}")
-        tx.execute(
-            "SET LOCAL statement_timeout = 0"
-        )  # A limit meant for an application's queries would never let it end.
+        tx.execute("SET LOCAL statement_timeout = 0")  # A limit meant for queries would never let a migration end.
         tx.execute(f"LOCK TABLE {tables} IN ACCESS EXCLUSIVE MODE")
 
 

@@ -1,17 +1,11 @@
-"""Choosing the database that a location names, and opening it."""
-
-from __future__ import annotations
+"""Opens the database that a path or URL names."""
 
 import os
 import re
-from typing import TypeVar
 
 from decklog._storage import values
 from decklog._storage.database import Clock, Database
-from decklog._storage.locks import LOCK_TIMEOUT as LOCK_TIMEOUT
 from decklog.errors import InvalidInput
-
-T = TypeVar("T")
 
 _POSTGRES = re.compile(r"^postgres(ql)?(\+\w+)?://")  # SQLAlchemy names a driver after the plus.
 # A mistyped URL must not become the name of a new, empty store.
@@ -22,7 +16,7 @@ def connect(url: str | os.PathLike[str] | None, *, actor: str, create: bool, clo
     """Open the store at `url`, else at `$DECKLOG_URL`, else in the user's data folder."""
     from decklog._storage import migrate
 
-    database = _choose(_locate(url), actor, create, clock)
+    database = _open_database(_locate(url), actor, create, clock)
     try:
         migrate.prepare(database, create=create)
         database.identify()
@@ -39,7 +33,7 @@ def _locate(url: str | os.PathLike[str] | None) -> str | None:
     return values.text(location, "store's location", limit=4096)
 
 
-def _choose(location: str | None, actor: str, create: bool, clock: Clock | None) -> Database:
+def _open_database(location: str | None, actor: str, create: bool, clock: Clock | None) -> Database:
     if location is not None and _POSTGRES.match(location):
         try:
             from decklog._storage.postgres import Postgres

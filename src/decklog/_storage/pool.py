@@ -1,4 +1,7 @@
-"""A bounded pool of connections, which heals after an interruption and carries no connection across a fork."""
+"""A bounded connection pool that survives an exception at any line, and a fork.
+
+A slot is marked dirty before use, and clean only after its reset. If that is interrupted, its next user reconnects.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ class Connection(Protocol):
         """End any transaction and give up any lock. Return whether the connection can be used again."""
 
     def close(self) -> None:
-        """Closing again changes nothing."""
+        """Closing twice must do no harm."""
 
     def disown(self) -> None:
         """In a forked child, make sure that it never touches the parent's transaction."""
@@ -29,46 +32,46 @@ _PAUSE_SECONDS = 0.002
 
 
 class _Slot(Generic[C]):
-    """The place of one connection. Only the turn that is first in its line may touch it."""
+    """Holds one connection, which only the first waiter in its queue may touch."""
 
     def __init__(self) -> None:
-        self.line = WaitQueue()
+        self.queue = WaitQueue()
         self.connection: C | None = None
-        self.used = False  # True from before a use until the connection is known to be clean.
+        self.dirty = False
 
     def empty(self) -> None:
         if self.connection is not None:
-            self.used = True
+            self.dirty = True
             self.connection.close()
         self.connection = None
-        self.used = False
+        self.dirty = False
 
 
 class Pool(Generic[C]):
     def __init__(self, connect: Callable[[], C], size: int, location: str) -> None:
         self._connect = connect
         self._location = location
-        self._line = WaitQueue(size)
+        self._queue = WaitQueue(size)
         self._slots: list[_Slot[C]] = [_Slot() for _ in range(size)]
-        self._spares: list[_Slot[C]] = []
+        self._overflow: list[_Slot[C]] = []  # These extra slots serve signal handlers.
         self.closed = False
         forking.watch_pool(self)
 
     def use(self, work: Callable[[C], T], deadline: float) -> T:
         """Run `work` on a connection. However it ends, no transaction is left open and no lock held."""
-        turn = Waiter()
-        taken: list[_Slot[C]] = []
+        waiter = Waiter()
+        taken: list[_Slot[C]] = []  # An interrupt could lose a returned slot, so it is noted here first.
 
         def borrow() -> T:
-            slot = self._take(turn, taken, deadline)
-            if slot.used:
+            slot = self._acquire(waiter, taken, deadline)
+            if slot.dirty:
                 slot.empty()
-            slot.used = True
+            slot.dirty = True
             if slot.connection is None:
                 slot.connection = self._connect()
             return work(slot.connection)
 
-        return turn.run(borrow, lambda: self._give_back(turn, taken))
+        return waiter.run(borrow, lambda: self._release(waiter, taken))
 
     def close(self) -> None:
         """Close the idle connections now, and the others when their transactions end."""
@@ -78,39 +81,36 @@ class Pool(Generic[C]):
     def close_idle(self) -> bool:
         """Return whether every connection was idle."""
         busy = [slot for slot in self._slots if not self._empty_if_free(slot)]
-        return not busy and not self._spares
+        return not busy and not self._overflow
 
     def serves_this_thread(self) -> bool:
-        return bool(self._line.turns) and self._line.has_this_thread()
+        return self._queue.has_this_thread()
 
     def reset_in_child(self) -> None:
-        for slot in (*self._slots, *self._spares):
+        for slot in (*self._slots, *self._overflow):
             if slot.connection is not None:
                 slot.connection.disown()
-        self._line = WaitQueue(len(self._slots))
-        self._slots, self._spares = [_Slot() for _ in self._slots], []
+        self._queue = WaitQueue(len(self._slots))
+        self._slots, self._overflow = [_Slot() for _ in self._slots], []
 
-    def _take(self, turn: Waiter, taken: list[_Slot[C]], deadline: float) -> _Slot[C]:
+    def _acquire(self, waiter: Waiter, taken: list[_Slot[C]], deadline: float) -> _Slot[C]:
         self._refuse_if_closed()
-        if self.serves_this_thread():  # A signal handler must not wait behind the call that it has interrupted.
-            taken.append(_Slot())
-            self._spares.append(taken[0])
-            return taken[0]
-        for ended in [other for other in self._line.turns[: len(self._slots)] if not other.under_way]:
-            for slot in self._slots:
-                if slot.used:
-                    self._empty_if_free(slot)
-            self._line.leave(ended)
-        admitted = self._line.wait(turn, deadline)
+        if self._queue.waiters:
+            if self.serves_this_thread():  # A signal handler must not wait behind the call that it has interrupted.
+                taken.append(_Slot())
+                self._overflow.append(taken[0])
+                return taken[0]
+            self._remove_ended_waiters()
+        admitted = self._queue.wait(waiter, deadline)
         while admitted:
             for slot in self._slots:
                 taken[:] = [slot]
-                if slot.line.enter_if_free(turn):
-                    # Asked only now, so that a fork or a close either sees this turn or is seen by it.
+                if slot.queue.enter_if_free(waiter):
+                    # Checking after entry means that a fork or a close either sees this waiter or is seen by it.
                     self._refuse_if_closed()
-                    if not (forking.forks_under_way and forking.must_pause()):
+                    if not (forking.forks_in_progress and forking.must_pause()):
                         return slot
-                    slot.line.leave(turn)
+                    slot.queue.leave(waiter)
                     break
             time.sleep(_PAUSE_SECONDS)
             admitted = time.monotonic() < deadline
@@ -119,31 +119,39 @@ class Pool(Generic[C]):
             "them, or are waiting for a writer that may be frozen. Resume it or end it, then try again."
         )
 
-    def _give_back(self, turn: Waiter, taken: list[_Slot[C]]) -> None:
+    def _remove_ended_waiters(self) -> None:
+        for ended in [other for other in self._queue.waiters[: len(self._slots)] if not other.is_running]:
+            for slot in self._slots:
+                if slot.dirty:
+                    self._empty_if_free(slot)
+            self._queue.leave(ended)
+
+    def _release(self, waiter: Waiter, taken: list[_Slot[C]]) -> None:
+        """This may run twice, and after any part of `_acquire`, so it checks that the waiter has the slot."""
         broken = False
         for slot in taken:
-            if slot in self._spares:
+            if slot in self._overflow:
                 slot.empty()
-                self._spares.remove(slot)
-            elif slot.used and slot.line.turns[:1] == [turn]:
+                self._overflow.remove(slot)
+            elif slot.dirty and slot.queue.waiters[:1] == [waiter]:
                 if broken := slot.connection is None or not slot.connection.reset():
                     slot.empty()
-                slot.used = False
-            slot.line.leave(turn)
-        self._line.leave(turn)
+                slot.dirty = False
+            slot.queue.leave(waiter)
+        self._queue.leave(waiter)
         # What broke one connection, such as a restart of the server, has most likely broken the idle ones.
         if broken or self.closed:
             self.close_idle()
 
     def _empty_if_free(self, slot: _Slot[C]) -> bool:
-        turn = Waiter()
+        waiter = Waiter()
 
         def empty() -> bool:
-            if free := slot.line.enter_if_free(turn):
+            if free := slot.queue.enter_if_free(waiter):
                 slot.empty()
             return free
 
-        return turn.run(empty, lambda: slot.line.leave(turn))
+        return waiter.run(empty, lambda: slot.queue.leave(waiter))
 
     def _refuse_if_closed(self) -> None:
         if self.closed:

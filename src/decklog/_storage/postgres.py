@@ -21,19 +21,19 @@ from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, StoreUnava
 T = TypeVar("T")
 Query = tuple[str, tuple[Any, ...]]
 
-_OLDEST_DRIVER = (3, 3)  # The first with `Cursor.set_result`.
+_MIN_DRIVER_VERSION = (3, 3)  # This version added `Cursor.set_result`.
 _CONNECTIONS = 8
 _ROWS_PER_INSERT = 1000
 _ROWS_PER_FETCH = 200
 _TYPES = {"bigint": int, "double precision": float, "text": str, "bytea": bytes}
-_RECONNECT_SECONDS = 5.0  # Rides out a restart of the server, yet reports an outage while someone is still looking.
+_RECONNECT_SECONDS = 5.0  # This outlasts a restart of the server, yet reports an outage promptly.
 _FROZEN_SECONDS = 10  # The server ends a transaction left idle this long, so a frozen worker's locks come free.
 
-_LEAST_LOCK_WAIT = 0.25  # Even past its deadline, a transaction may wait for another that is about to commit.
+_MIN_LOCK_WAIT_SECONDS = 0.25  # Even past its deadline, a transaction may wait for another that is about to commit.
 # A server can be silent with its connection alive: it is frozen, or a commit waits for a standby that has gone.
-# These limits also end a wait for several locks in a row, since `lock_timeout` is for each one.
-_SILENT_WRITE_SECONDS = 2.0  # Beyond the deadline, so that the server's own time-out, which says more, comes first.
-_SILENT_READ_SECONDS = 90.0  # Beyond the deadline, since an audit of a large store may take a while.
+# These limits count from the deadline. They also end a wait for several locks, each with its own `lock_timeout`.
+_SILENT_WRITE_SECONDS = 2.0  # The server's own time-out, which says more, comes first.
+_SILENT_READ_SECONDS = 90.0  # An audit of a large store may take a while.
 _SILENT_MIGRATION_SECONDS = 3600.0
 
 _BEGIN_WRITE = (
@@ -44,7 +44,7 @@ _BEGIN = {
     "synced": (_BEGIN_WRITE + "SET LOCAL synchronous_commit = on").encode(),
     "unsynced": (_BEGIN_WRITE + "SET LOCAL synchronous_commit = off").encode(),
 }
-_PLACE = (
+_IDENTITY = (
     "SELECT oid::text, 'decklog_meta'::regclass::oid::text, extract(epoch FROM pg_postmaster_start_time())::text "
     "FROM pg_database WHERE datname = current_database()"
 )
@@ -55,22 +55,29 @@ _SCHEMAS_WITH_A_STORE = (
 _NOW = b"SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 
 
-_opened: "set[weakref.ref[Postgres]]" = set()
+_open_handles: "set[weakref.ref[Postgres]]" = set()
 
 
 class PostgresTransaction(Transaction):
     """Holds back statements that return nothing, and sends them with the next one that does, or with the commit."""
 
     def __init__(self, session: _Session, mode: Mode, actor: str, fixed_time: int | None, deadline: float) -> None:
-        super().__init__(actor, fixed_time)
+        super().__init__(actor)
         self._session = session
-        patience = round(1000 * max(deadline - time.monotonic(), _LEAST_LOCK_WAIT))
-        self._waiting = [_BEGIN[mode], b"SET LOCAL lock_timeout = %d" % patience, *session.settings]
+        lock_timeout = round(1000 * max(deadline - time.monotonic(), _MIN_LOCK_WAIT_SECONDS))
+        self._pending = [_BEGIN[mode], b"SET LOCAL lock_timeout = %d" % lock_timeout, *session.settings]
         self._expected: list[Query] = []
-        self._fetched: dict[Query, list[Row]] = {}  # Ahead of their turn. Any write or new lock makes them stale.
+        self._prefetched: dict[Query, list[Row]] = {}  # Any write or new lock makes these stale.
         self._locked: set[tuple[str, ...]] = set()
-        self._time: int | None = None
+        self._time = self._fixed_time = fixed_time
         self._began = False
+
+    @property
+    def now(self) -> int:
+        if self._time is None:
+            self._pending.append(_NOW)
+            self._time = int(self._flush().set_result(-1).fetchall()[0][0])
+        return self._time
 
     def lock(self, scope_id: str, kind: str, name: str = "") -> None:
         self._lock("pg_advisory_xact_lock_shared", scope_id)
@@ -83,31 +90,31 @@ class PostgresTransaction(Transaction):
         self._expected.append((sql, params))
 
     def execute(self, sql: str, *params: Any) -> None:
-        self._fetched.clear()
-        self._waiting.append(self._session.bind(sql, params))
+        self._prefetched.clear()
+        self._pending.append(self._session.bind(sql, params))
 
     def all(self, sql: str, *params: Any) -> list[Row]:
-        if self._fetched and (sql, params) in self._fetched:
-            return self._fetched.pop((sql, params))
+        if self._prefetched and (sql, params) in self._prefetched:
+            return self._prefetched.pop((sql, params))
         ahead, self._expected = self._expected, []
         # The clock is read after any wait for a lock, and shares the round trip.
-        timed = self._time is None and self._fixed_time is None
-        if timed:
-            self._waiting.append(_NOW)
-        self._waiting += [self._session.bind(*query) for query in [(sql, params), *ahead]]
+        needs_time = self._time is None
+        if needs_time:
+            self._pending.append(_NOW)
+        self._pending += [self._session.bind(*query) for query in [(sql, params), *ahead]]
         cursor = self._flush()
-        if timed:
+        if needs_time:
             self._time = cursor.set_result(-2 - len(ahead)).fetchall()[0][0]
         rows, *later = [cursor.set_result(index).fetchall() for index in range(-1 - len(ahead), 0)]
-        self._fetched = dict(zip(ahead, later, strict=True))
+        self._prefetched = dict(zip(ahead, later, strict=True))
         return rows
 
     def insert(self, into: str, rows: Iterable[Sequence[Any]], conflict: str = "") -> None:
-        self._fetched.clear()
+        self._prefetched.clear()
         remaining = iter(rows)
         while batch := list(islice(remaining, _ROWS_PER_INSERT)):
             tuples = b",".join([b"(%b)" % b",".join(map(self._session.literal, row)) for row in batch])
-            self._waiting.append(b"INSERT INTO %b VALUES %b %b" % (into.encode(), tuples, conflict.encode()))
+            self._pending.append(b"INSERT INTO %b VALUES %b %b" % (into.encode(), tuples, conflict.encode()))
             if len(batch) == _ROWS_PER_INSERT:
                 self._flush()
 
@@ -116,7 +123,7 @@ class PostgresTransaction(Transaction):
         if not self._began:
             self._flush()  # A connection that died while idle shows itself here, where trying again is safe.
         self._session.warnings.clear()
-        self._waiting.append(b"COMMIT")
+        self._pending.append(b"COMMIT")
         try:
             self._flush()
         except psycopg.Error:
@@ -131,23 +138,17 @@ class PostgresTransaction(Transaction):
             self._locked.add((function, *name))
             number = int.from_bytes(hashlib.sha256("\0".join(name).encode()).digest()[:8]) >> 1
             call = f"{function}({number})".encode()
-            if self._waiting and self._waiting[-1].startswith(b"SELECT pg_advisory"):
-                self._waiting[-1] += b", " + call  # The server calls them in order, and plans one statement less.
+            if self._pending and self._pending[-1].startswith(b"SELECT pg_advisory"):
+                self._pending[-1] += b", " + call  # The server calls them in order, and plans one statement less.
             else:
-                self._waiting.append(b"SELECT " + call)
-            self._time = None  # The wait for the lock makes an earlier reading stale.
-            self._fetched.clear()
+                self._pending.append(b"SELECT " + call)
+            self._time = self._fixed_time  # The wait for the lock makes an earlier reading stale.
+            self._prefetched.clear()
 
     def _flush(self) -> psycopg.Cursor[Row]:
-        statements, self._waiting = self._waiting, []
+        statements, self._pending = self._pending, []
         self._began = True
         return self._session.send(statements)
-
-    def _database_time(self) -> int:
-        if self._time is None:
-            self._waiting.append(_NOW)
-            self._time = int(self._flush().set_result(-1).fetchall()[0][0])
-        return self._time
 
 
 class Postgres(Database):
@@ -162,14 +163,15 @@ class Postgres(Database):
 
     def __init__(self, url: str, actor: str, clock: Clock | None) -> None:
         super().__init__(actor, clock)
-        if tuple(map(int, re.findall(r"\d+", psycopg.__version__)[:2])) < _OLDEST_DRIVER:
+        if tuple(map(int, re.findall(r"\d+", psycopg.__version__)[:2])) < _MIN_DRIVER_VERSION:
             raise InvalidInput(
-                f"psycopg {psycopg.__version__} is installed, and decklog needs {_OLDEST_DRIVER[0]}."
-                f"{_OLDEST_DRIVER[1]} or later. Upgrade it: pip install --upgrade 'psycopg[binary]'"
+                f"psycopg {psycopg.__version__} is installed, and decklog needs {_MIN_DRIVER_VERSION[0]}."
+                f"{_MIN_DRIVER_VERSION[1]} or later. Upgrade it: pip install --upgrade 'psycopg[binary]'"
             )
-        address = self._address = postgres_urls.parse(url)
-        self.location = address.location
-        self._pool = Pool(lambda: _Session(address.parameters, address.schema), _CONNECTIONS, self.location)
+        parsed = self._url = postgres_urls.parse(url)
+        self.location = parsed.location
+        self.identity = (self.location,)  # This stands in until `identify` is called.
+        self._pool = Pool(lambda: _Session(parsed.parameters, parsed.schema), _CONNECTIONS, self.location)
         try:
             self.read(self._refuse_unclear_schema)
         except BaseException:
@@ -177,16 +179,16 @@ class Postgres(Database):
             raise
 
     def identify(self) -> None:
-        # The moment at which a server started tells it from its clones, which have all its other numbers. It changes
-        # at a restart or a failover, so a handle that was opened earlier is asked where it leads now.
-        place = self.read(_place)
-        for reference in _opened.copy():
+        # Only its start time tells a server from its clones. That changes at a restart or a failover, so handles that
+        # were opened earlier are asked again.
+        identity = self.read(_read_identity)
+        for reference in _open_handles.copy():
             other = reference()
-            if other is not None and other.identity[:2] == place[:2] and other._leads_to(self, place):
-                place = other.identity
+            if other is not None and other.identity[:2] == identity[:2] and other._is_same_store(self, identity):
+                identity = other.identity
                 break
-        self._place = place
-        _opened.add(weakref.ref(self, _opened.discard))
+        self.identity = identity
+        _open_handles.add(weakref.ref(self, _open_handles.discard))
 
     def has_table(self, tx: Transaction, name: str) -> bool:
         query = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"
@@ -213,17 +215,17 @@ class Postgres(Database):
     def close(self) -> None:
         self._pool.close()
 
-    def _leads_to(self, newer: "Postgres", place: tuple[str, ...]) -> bool:
+    def _is_same_store(self, newer: "Postgres", identity: tuple[str, ...]) -> bool:
         if self._pool.closed:
             return False
         try:
-            return self._address == newer._address or self.identity == place or self.read(_place) == place
+            return self._url == newer._url or self.identity == identity or self.read(_read_identity) == identity
         except DecklogError:
             return False
 
     def _refuse_unclear_schema(self, tx: Transaction) -> None:
         """Using a store further down the path could mix two stores, and making a new one could repeat every effect."""
-        if (schema := self._address.schema) is not None and tx.value("SELECT current_schema()") is None:
+        if (schema := self._url.schema) is not None and tx.value("SELECT current_schema()") is None:
             raise InvalidInput(
                 f"{self.location} has no schema {schema!r} that this user may use. Create it, or correct the URL."
             )
@@ -236,16 +238,18 @@ class Postgres(Database):
             )
 
     def _transact(self, work: Work[T], mode: Mode, deadline: float) -> T:
-        give_up = None
+        retry_until = None
         pause = 0.0
         while True:
             try:
                 return self._pool.use(lambda session: self._try_once(session, work, mode, deadline), deadline)
             except psycopg.Error as error:
                 # Before the store has opened, a failure is more likely a wrong address than a restart.
-                give_up = give_up or min(deadline, time.monotonic() + (_RECONNECT_SECONDS if self.store_id else 0))
-                if not _may_pass(error) or time.monotonic() >= give_up:
-                    raise self._explain(error) from error
+                retry_until = retry_until or min(
+                    deadline, time.monotonic() + (_RECONNECT_SECONDS if self.store_id else 0)
+                )
+                if not _is_transient(error) or time.monotonic() >= retry_until:
+                    raise self._translate_error(error) from error
             time.sleep(pause)
             pause = min(2 * pause + 0.02, 0.5)
 
@@ -260,7 +264,7 @@ class Postgres(Database):
             )
         return result
 
-    def _explain(self, error: psycopg.Error) -> StoreUnavailable:
+    def _translate_error(self, error: psycopg.Error) -> StoreUnavailable:
         cause = " ".join((error.diag.message_primary or str(error)).split())
         if isinstance(error, psycopg.errors.DiskFull):
             fix = "Free some disk space on the server, then try again."
@@ -273,12 +277,12 @@ class Postgres(Database):
         return StoreUnavailable(f"Cannot use the store at {self.location}: {cause.rstrip('.')}. {fix}")
 
 
-def _place(tx: Transaction) -> tuple[str, ...]:
-    return tx.all(_PLACE)[0]
+def _read_identity(tx: Transaction) -> tuple[str, ...]:
+    return tx.all(_IDENTITY)[0]
 
 
-def _may_pass(error: psycopg.Error) -> bool:
-    """Whether the transaction was rolled back for a passing reason: a lost connection, a restart or a deadlock."""
+def _is_transient(error: psycopg.Error) -> bool:
+    """A lost connection, a restart or a deadlock rolls the transaction back, so it can be tried again."""
     if error.sqlstate is None:
         return isinstance(error, psycopg.OperationalError)
     return error.sqlstate.startswith(("08", "40", "57P", "25P03"))

@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL, which never waits for ever, and knows when an interruption has left it half used."""
+"""One PostgreSQL connection, which never waits for ever, and is not reused after an interrupted exchange."""
 
 import os
 import time
@@ -14,16 +14,16 @@ _ROLLBACK_SECONDS = 2.0  # Closing the connection rolls back too.
 
 
 class _Connection(psycopg.Connection[Row]):
-    answer_by = float("inf")
+    reply_deadline = float("inf")
 
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().wait(self._in_time(gen), *args, **kwargs)
+        return super().wait(self._with_deadline(gen), *args, **kwargs)
 
-    def _in_time(self, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        """The driver resumes an exchange several times a second, even when nothing has arrived."""
+    def _with_deadline(self, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """Enforce the deadline. The driver resumes an exchange several times a second, even if nothing has arrived."""
         try:
             wanted = next(exchange)
-            while (ready := (yield wanted)) or time.monotonic() < self.answer_by:
+            while (ready := (yield wanted)) or time.monotonic() < self.reply_deadline:
                 wanted = exchange.send(ready)
         except StopIteration as ended:
             return ended.value
@@ -38,19 +38,18 @@ class Session:
         self.connection = _Connection.connect(**parameters, autocommit=True, prepare_threshold=None)
         self.deadline = 0.0
         self.grace = 0.0
-        """Seconds to wait for an answer beyond the deadline, or beyond the asking if that is later."""
+        """The seconds to wait for a reply after the deadline, or after sending if that is later."""
         self.warnings: list[str] = []
-        self.connection.add_notice_handler(self._noticed)
+        self.connection.add_notice_handler(self._collect_warning)
         self._cursor = self.connection.cursor()
         self._quote = Transformer(self.connection).as_literal
-        self._half_used = False
+        self._mid_exchange = False  # An interrupt leaves this set, and the connection is then discarded.
         self.settings = [] if schema is None else [b"SET LOCAL search_path = %b" % self.literal(schema)]
-        """What each transaction begins with, since a pooler keeps no setting from one to the next."""
+        """Each transaction begins with these, since a pooler keeps no settings."""
 
     def bind(self, sql: str, params: Sequence[Any]) -> bytes:
-        """The statement with its parameters quoted by the driver. Only such statements can share a round trip."""
-        first, *rest = sql.encode().split(b"?")
-        return first + b"".join([self.literal(param) + piece for param, piece in zip(params, rest, strict=True)])
+        """Inline the parameters, quoted by the driver, so that the statement can share a round trip."""
+        return sql.encode().replace(b"%", b"%%").replace(b"?", b"%b") % tuple(map(self.literal, params))
 
     def literal(self, value: Any) -> bytes:
         if type(value) is int and value >= 0:
@@ -58,20 +57,20 @@ class Session:
         return b"NULL" if value is None else self._quote(value)
 
     def send(self, statements: list[bytes]) -> psycopg.Cursor[Row]:
-        if self._half_used:
+        if self._mid_exchange:
             raise psycopg.OperationalError("an exchange with the server was interrupted")
-        self.connection.answer_by = max(self.deadline, time.monotonic()) + self.grace
-        self._half_used = True
+        self.connection.reply_deadline = max(self.deadline, time.monotonic()) + self.grace
+        self._mid_exchange = True
         try:
             self._cursor.execute(b";".join(statements))
         except psycopg.Error:
-            self._half_used = False
+            self._mid_exchange = False
             raise
-        self._half_used = False
+        self._mid_exchange = False
         return self._cursor
 
     def reset(self) -> bool:
-        if self._half_used:
+        if self._mid_exchange:
             return False
         try:
             if self.connection.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
@@ -86,16 +85,16 @@ class Session:
 
     def disown(self) -> None:
         if not self.connection.closed:
-            with open(os.devnull, "r+b") as nowhere:  # Closing says goodbye, which must not reach the server.
+            with open(os.devnull, "r+b") as nowhere:  # Closing sends a message that would end the parent's session.
                 os.dup2(nowhere.fileno(), self.connection.fileno(), inheritable=False)
-        self._half_used = True
+        self._mid_exchange = True
 
     def _roll_back(self) -> None:
-        self.connection.answer_by = time.monotonic() + _ROLLBACK_SECONDS
-        self._half_used = True
+        self.connection.reply_deadline = time.monotonic() + _ROLLBACK_SECONDS
+        self._mid_exchange = True
         self.connection.rollback()
-        self._half_used = False
+        self._mid_exchange = False
 
-    def _noticed(self, notice: psycopg.errors.Diagnostic) -> None:
+    def _collect_warning(self, notice: psycopg.errors.Diagnostic) -> None:
         if notice.severity_nonlocalized == "WARNING":
             self.warnings.append(notice.message_primary or "a warning")

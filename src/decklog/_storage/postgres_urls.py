@@ -1,4 +1,4 @@
-"""PostgreSQL URLs, as libpq, SQLAlchemy, Prisma and hosted providers write them."""
+"""Parses PostgreSQL URLs as libpq, SQLAlchemy, Prisma and hosted providers write them."""
 
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -19,7 +19,7 @@ _DEFAULTS = {
 }
 
 # These tune another client's pool or statement cache, or label a provider's pooler. They choose no store.
-_FOR_OTHER_CLIENTS = {
+_IGNORED_PARAMETERS = {
     "connection_limit",
     "max_connection_lifetime",
     "max_idle_connection_lifetime",
@@ -34,8 +34,8 @@ _FOR_OTHER_CLIENTS = {
     "uselibpqcompat",
     "workaround",
 }
-_SCHEMA = {"schema", "currentSchema"}
-_RESPELLED = {
+_SCHEMA_PARAMETERS = {"schema", "currentSchema"}
+_ALIASES = {
     "ssl=true": "sslmode=require",
     "ssl=1": "sslmode=require",
     "ssl=false": "sslmode=disable",
@@ -49,37 +49,37 @@ _UNREADABLE = (
 )
 
 
-class Address(NamedTuple):
+class ParsedUrl(NamedTuple):
     parameters: dict[str, Any]
     schema: str | None
     location: str
 
 
-def parse(url: str) -> Address:
+def parse(url: str) -> ParsedUrl:
     # As in libpq, a question mark before the "@" belongs to the password.
     credentials = url.find("@", 0, (url + "/").index("/", len("postgresql://"))) + 1
     rest, _, query = url[credentials:].partition("?")
     kept, schema = [], None
     # A demand to verify the certificate comes last, where no other parameter can weaken it.
     for pair in sorted(query.split("&"), key=lambda pair: pair == "sslaccept=strict"):
-        name, _, value = _RESPELLED.get(pair, pair).partition("=")
-        if name in _SCHEMA:
-            schema = _schema(unquote(value))
-        elif name and name not in _FOR_OTHER_CLIENTS:
+        name, _, value = _ALIASES.get(pair, pair).partition("=")
+        if name in _SCHEMA_PARAMETERS:
+            schema = _check_schema(unquote(value))
+        elif name and name not in _IGNORED_PARAMETERS:
             kept.append(f"{'sslmode' if name == 'ssl' else name}={value}")
-    given = _read(url[:credentials] + rest, kept)
+    given = _parse_with_driver(url[:credentials] + rest, kept)
     port = f":{given['port']}" if "port" in given else ""
     location = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
-    return Address({**_DEFAULTS, **given, "client_encoding": "utf8"}, schema, location)
+    return ParsedUrl({**_DEFAULTS, **given, "client_encoding": "utf8"}, schema, location)
 
 
-def _schema(name: str) -> str:
+def _check_schema(name: str) -> str:
     if not name or not name.isprintable() or "," in name:
         raise InvalidInput("The `schema` of a PostgreSQL URL must be the name of one schema, such as schema=public.")
     return name
 
 
-def _read(base: str, pairs: list[str]) -> dict[str, Any]:
+def _parse_with_driver(base: str, pairs: list[str]) -> dict[str, Any]:
     # The driver's own message quotes the URL, and a stray "@" or "/" would put part of a password in the host.
     try:
         given = conninfo_to_dict(f"{base}?{'&'.join(pairs)}")

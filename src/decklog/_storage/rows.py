@@ -1,4 +1,4 @@
-"""Rows that are read, changed and written back within one transaction."""
+"""Maps rows to dataclasses, and writes back only the columns that changed."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -16,6 +16,7 @@ class ScopedRow:
 
     scope: Address
     as_read: Row | None = field(default=None, init=False, repr=False)
+    """This is `None` until the row is in the database."""
 
 
 S = TypeVar("S", bound=ScopedRow)
@@ -37,7 +38,7 @@ OPTIONAL_LIST: Codec = (
 
 
 class Table(Generic[S]):
-    """Maps a `Stored` class to a table, in which the scope and the first `key_length` columns name a row.
+    """Maps a `ScopedRow` class to a table, in which the scope and the first `key_length` columns name a row.
 
     `columns` lists the stored names, with spaces between them. A column whose attribute has another name is written
     `column=attribute`, so the fields of the class can be renamed and reordered freely. `codecs` goes by column.

@@ -26,7 +26,7 @@ class Address:
 
     @cached_property
     def lineage(self) -> list["Address"]:
-        """Itself, and the agent-wide scope if it is a subject."""
+        """This scope, followed by the agent-wide scope if this is a subject."""
         return [self] if self.subject is None else [self, Address(self.agent)]
 
     @cached_property
@@ -49,7 +49,7 @@ def command_line(scope: Address, verb: str, key: str, *options: str) -> str:
 
 
 def register(tx: Transaction, scope: Address) -> None:
-    """List the scope, as part of the transaction that stores something in it."""
+    """Add the scope to the list. Call this in any transaction that stores something in it."""
     tx.execute(
         "INSERT INTO decklog_scopes (scope, agent, subject) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
         scope.id,
@@ -66,7 +66,7 @@ def list_scopes(tx: Transaction, agent: str | None = None) -> list[Address]:
 
 
 def covered_scopes(tx: Transaction, roots: list[Address] | None) -> dict[str, Address | None]:
-    """The scopes of the store, or those at and below the roots, by id. One that was erased has no address left."""
+    """The scopes at and below the roots, or all scopes, by id. An erased one has no address."""
     named = list_scopes(tx)
     erased = tx.all("SELECT scope, parent FROM decklog_erasures")
     if roots is not None:

@@ -16,9 +16,9 @@ from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, NotFound, 
 
 T = TypeVar("T")
 
-_OLDEST = (3, 35)  # The first with RETURNING.
+_MIN_VERSION = (3, 35)  # This version added RETURNING.
 _READERS = 8
-_BUSY_SECONDS = 0.1  # SQLite's own wait knows no deadline and lets no signal in, so it is short and is repeated.
+_BUSY_SECONDS = 0.1  # SQLite's own wait ignores deadlines and signals, so it is short and repeated.
 _TYPES = {"INTEGER": int, "REAL": float, "TEXT": str, "BLOB": bytes}
 # Writers wait while a checkpoint waits for readers, so it tries often and briefly. Searches end well within the total.
 _CHECKPOINT_TRIES, _CHECKPOINT_SECONDS = 10, 0.1
@@ -26,7 +26,7 @@ _REWRITTEN_BYTES = 32 * 1024 * 1024  # Rewriting this much keeps other writers w
 _BYTES_IN_USE = (
     "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
 )
-_ACCESS = "Check that this user may write to the file and to its folder, or choose another path."
+_ACCESS_FIX = "Check that this user may write to the file and to its folder, or choose another path."
 _FIXES = {
     sqlite3.SQLITE_FULL: "Free some disk space, then try again.",
     sqlite3.SQLITE_IOERR: "Check that the disk has free space and is healthy, then try again.",
@@ -40,10 +40,10 @@ _open_in_parent: set[tuple[str, ...]] = set()
 
 
 class _Connection:
-    """A connection and, if it is the one that writes, the lock that it holds while it does.
+    """A connection. The writer's also has the file lock that it holds during each write.
 
-    SQLite before 3.51.3 can lose a commit when a checkpoint races a writer. Checkpoints happen inside commits, so
-    under this lock they cannot. It also shares out turns more evenly than SQLite's own back-off.
+    SQLite before 3.51.3 can lose a commit when a checkpoint races a writer. Checkpoints happen inside commits, so under
+    this lock they cannot. It is also fairer than SQLite's own back-off.
     """
 
     def __init__(self, path: str, identity: tuple[str, ...]) -> None:
@@ -86,42 +86,36 @@ class _Connection:
         self.close()
 
     def _close_streams(self) -> None:
-        while self.streams:  # One that is half read would keep its snapshot, even after a rollback.
+        while self.streams:  # A half-read cursor keeps its snapshot, even after a rollback.
             self.streams[-1].close()
             self.streams.pop()
 
 
 class SQLiteTransaction(Transaction):
+    now: int = 0
+
     def __init__(
         self, connection: sqlite3.Connection, streams: list[sqlite3.Cursor], actor: str, fixed_time: int | None
     ) -> None:
-        super().__init__(actor, fixed_time)
-        self._connection = connection
-        self._streams = streams
-        self._began = time.time_ns() // 1000
+        super().__init__(actor)
+        self.connection = connection
+        self.streams = streams
+        self.now = time.time_ns() // 1000 if fixed_time is None else fixed_time
 
-    def lock(self, scope_id: str, kind: str, name: str = "") -> None:
-        """The one writer has everything to itself already."""
+    # There is only one writer at a time, so nothing needs locking.
+    def lock(self, scope_id: str, kind: str, name: str = "") -> None: ...
 
-    def lock_scope(self, scope_id: str) -> None:
-        """As `lock`."""
+    def lock_scope(self, scope_id: str) -> None: ...
 
     def execute(self, sql: str, *params: Any) -> None:
-        self._connection.execute(sql, params)
+        self.connection.execute(sql, params)
 
     def all(self, sql: str, *params: Any) -> list[Row]:
-        return self._connection.execute(sql, params).fetchall()
-
-    def stream(self, sql: str, *params: Any) -> Iterator[Row]:
-        self._streams.append(self._connection.cursor())
-        return self._streams[-1].execute(sql, params)
+        return self.connection.execute(sql, params).fetchall()
 
     def insert(self, into: str, rows: Iterable[Sequence[Any]], conflict: str = "") -> None:
         marks = ", ".join("?" * (into.count(",") + 1))
-        self._connection.executemany(f"INSERT INTO {into} VALUES ({marks}) {conflict}", rows)
-
-    def _database_time(self) -> int:
-        return self._began
+        self.connection.executemany(f"INSERT INTO {into} VALUES ({marks}) {conflict}", rows)
 
 
 class SQLite(Database):
@@ -129,10 +123,11 @@ class SQLite(Database):
 
     def __init__(self, path: str | None, actor: str, clock: Clock | None, *, create: bool) -> None:
         super().__init__(actor, clock)
-        if sqlite3.sqlite_version_info < _OLDEST:
+        if sqlite3.sqlite_version_info < _MIN_VERSION:
             raise StoreUnavailable(
-                f"This Python uses SQLite {sqlite3.sqlite_version}, and decklog needs {_OLDEST[0]}.{_OLDEST[1]} or "
-                "later. Use a Python with a newer SQLite, such as one from uv or conda-forge, or use PostgreSQL."
+                f"This Python uses SQLite {sqlite3.sqlite_version}, and decklog needs {_MIN_VERSION[0]}."
+                f"{_MIN_VERSION[1]} or later. Use a Python with a newer SQLite, such as one from uv or conda-forge, or "
+                "use PostgreSQL."
             )
         # Every spelling of the path must lead to one lock, whatever the working directory is by then.
         self.location = os.path.realpath(os.path.expanduser(path or _default_path()))
@@ -146,12 +141,12 @@ class SQLite(Database):
                 self._create_file()
             self._refuse_other_files()
             file = os.stat(self.location)
-            self._place = ("sqlite", str(file.st_dev), str(file.st_ino))
+            self.identity = ("sqlite", str(file.st_dev), str(file.st_ino))
             self.read(self._refuse_other_databases)
         except BaseException as error:
             self.close()
-            if _is_from_the_store(error):
-                raise self._explain(error) from error
+            if _is_storage_error(error):
+                raise self._translate_error(error) from error
             raise
 
     def has_table(self, tx: Transaction, name: str) -> bool:
@@ -163,17 +158,18 @@ class SQLite(Database):
 
     def stream(self, tx: Transaction, sql: str, *params: Any) -> Iterator[Row]:
         assert isinstance(tx, SQLiteTransaction)
-        return tx.stream(sql, *params)
+        tx.streams.append(tx.connection.cursor())
+        return tx.streams[-1].execute(sql, params)
 
     def clear_files(self, *, at_any_size: bool = False) -> Obstacle | None:
         # `secure_delete` zeroes a row, but not the copy that an earlier move left in the unused part of another page.
-        if not self._empty_log():
+        if not self._truncate_wal():
             return "reader"
         if not at_any_size and self.read(lambda tx: tx.value(_BYTES_IN_USE)) > _REWRITTEN_BYTES:
             return "size"
-        time.sleep(_CHECKPOINT_SECONDS / 10)  # A turn for the writers that have waited.
-        self._maintain("VACUUM")
-        return None if self._empty_log() else "reader"
+        time.sleep(_CHECKPOINT_SECONDS / 10)  # Waiting writers go first.
+        self._run_outside_transaction("VACUUM")
+        return None if self._truncate_wal() else "reader"
 
     def holders_folder(self) -> str:
         return self.location + "-locks"
@@ -209,21 +205,20 @@ class SQLite(Database):
             try:
                 return pool.use(locked, deadline)
             except (sqlite3.DatabaseError, OSError) as error:
-                if not _is_from_the_store(error):
+                if not _is_storage_error(error):
                     raise
                 if _primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() >= deadline:
-                    raise self._explain(error) from error
+                    raise self._translate_error(error) from error
             time.sleep(_BUSY_SECONDS / 10)
 
-    def _empty_log(self) -> bool:
+    def _truncate_wal(self) -> bool:
         for _ in range(_CHECKPOINT_TRIES):
-            if not self._maintain("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            if not self._run_outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
                 return True
             time.sleep(_CHECKPOINT_SECONDS)
         return False
 
-    def _maintain(self, statement: str) -> list[Row]:
-        """Run a statement that writes but cannot be in a transaction."""
+    def _run_outside_transaction(self, statement: str) -> list[Row]:
 
         def run(writer: _Connection) -> list[Row]:
             return writer.driver.execute(statement).fetchall()
@@ -259,9 +254,9 @@ class SQLite(Database):
             if not os.path.exists(self.location):
                 # Closing any descriptor of a database drops this process's SQLite locks on it, so the file gets its
                 # name only once it is closed.
-                draft = f"{self.location}-{os.urandom(6).hex()}"
-                os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
-                os.rename(draft, self.location)
+                temporary = f"{self.location}-{os.urandom(6).hex()}"
+                os.close(os.open(temporary, os.O_CREAT | os.O_EXCL, 0o600))
+                os.rename(temporary, self.location)
             locks.unlock_file(lock.fileno())  # Closing is not enough if a child was forked meanwhile.
 
     def _open_lock(self) -> io.FileIO:
@@ -310,17 +305,17 @@ class SQLite(Database):
                 f"{self.location} is another program's database, not a decklog store. Choose another path."
             )
 
-    def _explain(self, error: BaseException) -> DecklogError:
+    def _translate_error(self, error: BaseException) -> DecklogError:
         code = _primary_code(error)
         if code == sqlite3.SQLITE_NOTADB:
             return self._not_a_database()
         cause = error.strerror if isinstance(error, OSError) else str(error)
-        fix = _FIXES[sqlite3.SQLITE_FULL] if "space" in str(cause) else _FIXES.get(code, _ACCESS)
+        fix = _FIXES[sqlite3.SQLITE_FULL] if "space" in str(cause) else _FIXES.get(code, _ACCESS_FIX)
         return StoreUnavailable(f"Cannot use the store at {self.location}: {cause}. {fix}")
 
 
-def _is_from_the_store(error: BaseException) -> bool:
-    """Not a fault in decklog, nor a signal handler's `TimeoutError`, which no advice about the disk would help with."""
+def _is_storage_error(error: BaseException) -> bool:
+    """Exclude bugs in decklog and a signal handler's `TimeoutError`, which say nothing about the disk."""
     if isinstance(error, OSError):
         return error.errno is not None
     faults = sqlite3.IntegrityError | sqlite3.ProgrammingError

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 class ScopedTable:
     name: str
     record: str | None
-    """What an export calls one row. `None` for what is not exported."""
+    """The name of one row in an export, or `None` if the table is not exported."""
     key: str = ""
-    """The columns that tell a row from the others of its scope. Without any, it takes all of them."""
+    """The columns that identify a row within its scope. If none are given, all do."""
     corpus: str | None = None
     """The search index that its rows are in."""
     interleaved: bool = False
-    """Whether its rows are listed among those of other scopes, so that their order counts across scopes too."""
+    """Whether the order of its rows matters across scopes too."""
 
     @property
     def key_columns(self) -> list[str]:

@@ -1,14 +1,15 @@
-"""Remnants: the status and the fence that outlive an erased or pruned effect, run or claim, under a hash of its key."""
+"""Tombstones keep the status and fence of an erased or pruned effect, run or claim, under a hash of its key."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from decklog._storage import values
+from decklog._storage.batches import placeholders
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 
 STATUSES = (None, "awaiting_approval", "unknown", "done", "cancelled", "success")
-"""Of two remnants of one key, the status that comes later here stands. The last two are a run's."""
+"""When two tombstones of one key meet, the later status here wins. The last two are a run's."""
 
 _SELECT = "SELECT status, fence FROM decklog_remnants WHERE scope = ? AND digest = ?"
 _SELECT_EFFECT = (
@@ -27,13 +28,12 @@ def digest(scope: Address, kind: str, key: str) -> str:
 
 
 def prefetch(tx: Transaction, scope: Address, kind: str, key: str) -> None:
-    """Have it fetched with the next query, so that `get` costs no round trip."""
     tx.expect(_SELECT, scope.id, digest(scope, kind, key))
 
 
 def get(tx: Transaction, scope: Address, kind: str, key: str) -> Tombstone:
     row = tx.one(_SELECT, scope.id, digest(scope, kind, key))
-    return Tombstone() if row is None else Tombstone(status=row[0], fence=row[1])
+    return Tombstone() if row is None else Tombstone(*row)
 
 
 def prefetch_effect(tx: Transaction, scope: Address, key: str) -> None:
@@ -46,15 +46,14 @@ def get_effect(tx: Transaction, scope: Address, key: str) -> tuple[str | None, i
 
 
 def get_many(tx: Transaction, scope_id: str, digests: Iterable[str]) -> dict[str, Tombstone]:
-    """Those that exist. There may be a few hundred digests."""
+    """Pass at most a few hundred digests."""
     wanted = list(digests)
-    marks = ", ".join("?" * len(wanted)) or "NULL"
-    query = f"SELECT digest, status, fence FROM decklog_remnants WHERE scope = ? AND digest IN ({marks})"
-    return {hashed: Tombstone(status=status, fence=fence) for hashed, status, fence in tx.all(query, scope_id, *wanted)}
+    query = f"SELECT digest, status, fence FROM decklog_remnants WHERE scope = ? AND digest IN ({placeholders(wanted)})"
+    return {hashed: Tombstone(status, fence) for hashed, status, fence in tx.all(query, scope_id, *wanted)}
 
 
 def save(tx: Transaction, scope_id: str, by_digest: Mapping[str, Tombstone]) -> None:
-    """Store remnants. Neither a status nor a fence ever goes down. The caller has locked the scope."""
+    """Store tombstones, never lowering a status or a fence. The caller has locked the scope."""
     known = get_many(tx, scope_id, by_digest)
     rows = []
     for hashed, new in by_digest.items():
@@ -68,5 +67,5 @@ def save(tx: Transaction, scope_id: str, by_digest: Mapping[str, Tombstone]) -> 
 
 
 def delete(tx: Transaction, scope: Address, kind: str, key: str) -> None:
-    """For a key that has a row again, which says all that the remnant did."""
+    """Call this once the key has a row again, which replaces the tombstone."""
     tx.execute("DELETE FROM decklog_remnants WHERE scope = ? AND digest = ?", scope.id, digest(scope, kind, key))

@@ -1,4 +1,4 @@
-"""What may be stored: names, text, JSON values, durations and times. Each check raises `InvalidInput`."""
+"""Checks and converts what may be stored: names, text, JSON, durations and times. Bad input raises `InvalidInput`."""
 
 import dataclasses
 import enum
@@ -25,14 +25,15 @@ MAX_VALUE_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_DURATION = 1000 * 365 * DAY  # Any sum of a time and a duration still makes a datetime.
 
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-_KEY_OF_ANOTHER_TYPE = re.compile(r'[{,]"(?:-?[0-9][0-9.e+-]*|true|false|null)":')
+_NON_STRING_KEY = re.compile(r'[{,]"(?:-?[0-9][0-9.e+-]*|true|false|null)":')
 
 
 def text(value: object, what: str, *, limit: int) -> str:
-    """Text that is not blank and fits in `limit` bytes. It is kept exactly as given."""
+    """Check that the text is not blank and fits in `limit` bytes, and return it unchanged."""
     if not isinstance(value, str):
         raise InvalidInput(f"The {what} must be a string, not {type(value).__name__}. Pass it as text.")
     if not value or value.isspace():
@@ -44,12 +45,11 @@ def text(value: object, what: str, *, limit: int) -> str:
 
 
 def name(value: object, what: str) -> str:
-    """A name or a key."""
     return text(value, what, limit=MAX_NAME_BYTES)
 
 
 def names(value: object, what: str) -> tuple[str, ...]:
-    """A list of names. A bare string is refused, since it would be read letter by letter."""
+    """A bare string is refused, since it would be read letter by letter."""
     if type(value) is tuple and not value:
         return ()
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
@@ -58,7 +58,6 @@ def names(value: object, what: str) -> tuple[str, ...]:
 
 
 def reason(value: object) -> str | None:
-    """The optional `reason=` of a call."""
     return None if value is None else text(value, "reason", limit=MAX_REASON_BYTES)
 
 
@@ -69,7 +68,7 @@ def choice(value: object, what: str, allowed: Collection[str]) -> str:
 
 
 def flag(value: object, what: str) -> bool:
-    """A yes or no that matters too much to take from truthiness: the string "false" is true."""
+    """Only a real bool is accepted, because the string "false" is truthy."""
     if not isinstance(value, bool):
         raise InvalidInput(f"`{what}` must be True or False, not {excerpt(repr(value))}.")
     return value
@@ -82,7 +81,7 @@ def count(value: object, what: str, *, least: int = 0) -> int:
 
 
 def duration(value: object, what: str, *, zero: bool = False) -> int:
-    """Seconds or a `timedelta`, in microseconds."""
+    """Convert seconds or a `timedelta` to microseconds."""
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise InvalidInput(f"`{what}` must be seconds or a timedelta, not {type(value).__name__}.")
@@ -93,7 +92,7 @@ def duration(value: object, what: str, *, zero: bool = False) -> int:
 
 
 def timestamp(value: object, what: str) -> int:
-    """A datetime or ISO 8601 text, in microseconds since 1970. A naive one is UTC."""
+    """Convert a datetime or ISO 8601 text to microseconds since 1970. A naive time is UTC."""
     try:
         parsed = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
         if isinstance(parsed, datetime):
@@ -111,20 +110,17 @@ def to_datetime(micros: int) -> datetime: ...
 @overload
 def to_datetime(micros: int | None) -> datetime | None: ...
 def to_datetime(micros: int | None) -> datetime | None:
-    """A stored time as an aware UTC datetime."""
     return None if micros is None else _EPOCH + timedelta(microseconds=micros)
 
 
 def format_time(micros: int) -> str:
-    """A stored time as it reads in a message."""
     return f"{to_datetime(micros):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def to_json(value: object, what: str) -> str:
-    """A user's value as JSON text."""
     try:
         encoded = _ENCODER.encode(value)
-        if _KEY_OF_ANOTHER_TYPE.search(encoded):
+        if _NON_STRING_KEY.search(encoded):
             json.loads(encoded, object_pairs_hook=_refuse_equal_keys)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(
@@ -137,37 +133,57 @@ def to_json(value: object, what: str) -> str:
     return encoded
 
 
+def result_to_json(value: object, what: str) -> str:
+    return to_json(to_plain_data(value, what), what)
+
+
+def to_plain_data(value: object, what: str) -> Any:
+    """Convert models, dataclasses, dates and the like to JSON types, and leave other types alone."""
+    try:
+        return _to_plain_data(value)
+    except RecursionError:
+        return value  # Storing it reports how deep it is.
+    except Exception as error:
+        cause = excerpt(f"{type(error).__name__}: {safe_text(error)}")
+        raise InvalidInput(f"The {what} cannot be converted to JSON ({cause}). Use plain data instead.") from error
+
+
 def from_json(encoded: str | None) -> Any:
     return None if encoded is None else json.loads(encoded)
 
 
 def canonical_json(encoded: str) -> str:
-    """One spelling for equal JSON values: key order does not count, 1 is 1.0, and neither is `true`."""
+    """Spell equal JSON values alike: key order does not count, 1 is 1.0, and neither is `true`."""
     return json.dumps(json.loads(encoded, parse_float=_whole_if_possible), sort_keys=True)
 
 
 def digest(*parts: str) -> str:
-    """128 bits that stand for the parts, none of which may contain a NUL."""
+    """Hash the parts to 128 bits. None may contain a NUL."""
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
 def new_id() -> str:
-    """A random public id, which says nothing about order or about other scopes."""
+    """Ids are random, so they reveal nothing about order or other scopes."""
     return os.urandom(12).hex()
 
 
 def excerpt(value: str, limit: int = 200) -> str:
-    """Any string, cut and cleaned so that it can be stored or quoted."""
+    """Shorten and clean any string, so that it can be stored or quoted."""
     cut = value if len(value) <= limit else value[: limit - 1] + "…"
     return cut.replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
-def safe_text(value: object, spell: Callable[[object], str] = str) -> str:
-    """An error or a value of the user's as text, even if its `__str__` or `__repr__` is broken."""
+def safe_text(value: object, convert: Callable[[object], str] = str) -> str:
+    """Convert a user's value to text, even if its `__str__` or `__repr__` is broken."""
     try:
-        return spell(value)
+        return convert(value)
     except Exception:
         return "(its text could not be read)"
+
+
+def is_instance(value: object, module: str, class_name: str) -> bool:
+    """Test for an instance without importing the class's module."""
+    return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
 
 
 def _refuse_equal_keys(pairs: list[tuple[str, Any]]) -> None:
@@ -204,33 +220,9 @@ def _is_too_deep(value: object) -> bool:
     return True
 
 
-def _whole_if_possible(spelling: str) -> float:
-    number = float(spelling)
+def _whole_if_possible(literal: str) -> float:
+    number = float(literal)
     return int(number) if number.is_integer() else number
-
-
-_SCALARS = frozenset({str, int, float, bool, type(None)})
-
-
-def result_to_json(value: object, what: str) -> str:
-    """The value as JSON text, after `convert`. Whatever goes wrong in the conversion is raised as `InvalidInput`."""
-    return to_json(to_plain_data(value, what), what)
-
-
-def to_plain_data(value: object, what: str) -> Any:
-    """The value with its models, dataclasses, dates and the like as JSON has them. Other types are left as they are."""
-    try:
-        return _to_plain_data(value)
-    except RecursionError:
-        return value  # Storing it reports how deep it is.
-    except Exception as error:
-        cause = excerpt(f"{type(error).__name__}: {safe_text(error)}")
-        raise InvalidInput(f"The {what} cannot be converted to JSON ({cause}). Use plain data instead.") from error
-
-
-def is_instance(value: object, module: str, name: str) -> bool:
-    """As `isinstance`, without loading the class's module. If nobody has loaded it, nothing is an instance."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _to_plain_data(value: Any) -> Any:
@@ -255,12 +247,12 @@ def _to_plain_data(value: Any) -> Any:
     if isinstance(value, date | time):
         return value.isoformat()
     if is_instance(value, "decimal", "Decimal"):
-        text = str(value)
-        return text.rstrip("0").rstrip(".") if "." in text and "E" not in text else text
+        digits = str(value)
+        return digits.rstrip("0").rstrip(".") if "." in digits and "E" not in digits else digits
     if is_instance(value, "uuid", "UUID") or is_instance(value, "pathlib", "PurePath"):
         return str(value)
     if isinstance(value, type) or type(value).__module__.startswith(("decklog.", "langgraph.")):
-        return value  # Such as Pending or Command, which mean more than their fields.
+        return value  # Objects such as Pending and Command mean more than their fields.
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
     if dataclasses.is_dataclass(value):

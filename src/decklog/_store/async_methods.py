@@ -9,42 +9,34 @@ from collections.abc import Callable, Coroutine
 from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
-from decklog._core import Core
 from decklog._effects.signatures import AsyncSavedCall, KeyedCall, SavedCall
 from decklog._leases.blocks import Block
-from decklog._runtime import async_driver
-from decklog._runtime.async_driver import LaneName
+from decklog._runtime.async_driver import PoolName, drive, run_in_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
 W = TypeVar("W")
 
-_ENDINGS = {"finish", "renew", "release", "resolve", "record", "pause", "close"}
-_KNOWLEDGE = ("Memories.", "History.", "Said.", "Scope.brief", "Run.brief", "Store.reindex")
 
-
-def awaited(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
-    """The async form of a handle's method, for a class that keeps that handle in `_handle`."""
-    return awaited_as(method, lambda result: result)
+def awaited(
+    method: Callable[Concatenate[Any, P], T], pool: PoolName = "general"
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    """Make a method async, for a class that keeps its sync handle in `_handle`."""
+    return awaited_as(method, lambda result: result, pool)
 
 
 def awaited_as(
-    method: Callable[Concatenate[Any, P], T], wrap: Callable[[T], W]
+    method: Callable[Concatenate[Any, P], T], wrap: Callable[[T], W], pool: PoolName = "general"
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, W]]:
-    """The same, for a method whose result is itself a handle."""
+    """Make a method async, and `wrap` the handle that it returns."""
     flow = inspect.unwrap(method)
-    lane: LaneName = "knowledge" if method.__qualname__.startswith(_KNOWLEDGE) else "work"
-    if method.__name__ in _ENDINGS:
-        lane = "outcomes"
 
     @functools.wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> W:
-        core = self._handle._core
+        handle = self._handle
         if inspect.isgeneratorfunction(flow):
-            return wrap(await async_driver.drive(flow(self._handle, *args, **kwargs), core=core, lane=lane))
-        return wrap(
-            await async_driver.run_in_thread(lambda: method(self._handle, *args, **kwargs), core=core, lane=lane)
-        )
+            return wrap(await drive(flow(handle, *args, **kwargs), core=handle._core, pool=pool))
+        return wrap(await run_in_thread(lambda: method(handle, *args, **kwargs), core=handle._core, pool=pool))
 
     return call
 
@@ -58,7 +50,7 @@ def awaited_keyed_call(method: KeyedCall[P, T]) -> KeyedCall[P, Coroutine[Any, A
 
 
 def plain_as(method: Callable[Concatenate[Any, P], T], wrap: Callable[[T], W]) -> Callable[Concatenate[Any, P], W]:
-    """The async form of a method that only makes a handle or a block, and so is not awaited."""
+    """Wrap a method that only makes a handle or a block, and so is not awaited."""
 
     @functools.wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> W:
@@ -70,31 +62,24 @@ def plain_as(method: Callable[Concatenate[Any, P], T], wrap: Callable[[T], W]) -
 def block_as(
     method: Callable[Concatenate[Any, P], Block[T]], wrap: Callable[[T], W]
 ) -> Callable[Concatenate[Any, P], AsyncBlock[W]]:
-    """The async form of a method that makes a block."""
-
-    @functools.wraps(method)
-    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> AsyncBlock[W]:
-        return AsyncBlock(method(self._handle, *args, **kwargs), wrap, self._handle._core)
-
-    return call
+    return plain_as(method, lambda block: AsyncBlock(block, wrap))
 
 
 class AsyncBlock(Generic[W]):
     """A block for `async with`."""
 
-    def __init__(self, block: Block[T], wrap: Callable[[T], W], core: Core) -> None:
+    def __init__(self, block: Block[T], wrap: Callable[[T], W]) -> None:
         self._block: Block[Any] = block
         self._wrap: Callable[[Any], W] = wrap
-        self._core = core
 
     async def __aenter__(self) -> W:
-        hold = await async_driver.drive(
-            self._block._taking(), lambda taken: taken.leave(asyncio.CancelledError()), core=self._core
+        held = await drive(
+            self._block._acquire(), lambda taken: taken.end(asyncio.CancelledError()), core=self._block._core
         )
-        return self._wrap(self._block._entered(hold))
+        return self._wrap(self._block._open(held))
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        hold = self._block._leaving()
-        await async_driver.run_in_thread(lambda: hold.leave(error), core=self._core, lane="outcomes")
+        held = self._block._close()
+        await run_in_thread(lambda: held.end(error), core=self._block._core, pool="outcomes")

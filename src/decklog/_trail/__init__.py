@@ -1,1 +1,1 @@
-"""What follows each change of state: the trail of events, and alerts with their delivery."""
+"""The trail of events and the alerts that follow each change of state."""

@@ -1,10 +1,11 @@
-"""Alerts: what needs a person. One is stored with the change that caused it, and kept until that is settled."""
+"""Alerts call for a person. Each is stored with the change that caused it, and kept until it is settled."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, TypeAlias
 
 from decklog._storage import values
+from decklog._storage.batches import placeholders
 from decklog._storage.database import Row, Transaction
 from decklog._storage.listing import Listing, Select
 from decklog._storage.scopes import Address
@@ -14,7 +15,7 @@ Kind: TypeAlias = Literal[
 ]
 
 OF_A_STATUS: tuple[Kind, ...] = ("unknown_effect", "unwatched_effect", "approval", "arguments_changed")
-"""These are settled as soon as their effect moves on."""
+"""These alerts are settled as soon as their effect's status changes."""
 OF_EFFECTS: tuple[Kind, ...] = (*OF_A_STATUS, "duplicate_effect")
 OF_RUNS: tuple[Kind, ...] = ("loop", "gave_up")
 
@@ -46,31 +47,31 @@ class AlertNotice:
 
 
 def raise_alert(tx: Transaction, scope: Address, kind: Kind, key: str, message: str) -> None:
-    """Raise an alert. One that is already open only takes the new wording, so that a retry pages nobody again."""
+    """An alert that is already open only takes the new message, so a retry pages nobody again."""
     where = (scope.id, key, kind)
     row = tx.one("SELECT at, delivered, message FROM decklog_alerts WHERE scope = ? AND key = ? AND kind = ?", *where)
-    at, delivered, wording = row or (tx.now, False, None)
-    if wording != message:
+    at, delivered, old_message = row or (tx.now, False, None)
+    if old_message != message:
         tx.insert(
             "decklog_alerts (scope, key, kind, message, at, delivered)",
             [(*where, message, at, 0)],
             "ON CONFLICT (scope, key, kind) DO UPDATE SET message = excluded.message",
         )
     if not delivered:
-        tx.notices.append(AlertNotice(_alert((scope.agent, scope.subject, kind, key, message, at)), new=row is None))
+        tx.notices.append(AlertNotice(_to_alert((scope.agent, scope.subject, kind, key, message, at)), new=row is None))
 
 
 def settle(tx: Transaction, scope: Address, key: str, kinds: tuple[Kind, ...]) -> None:
-    marks = ", ".join("?" * len(kinds))
+    marks = placeholders(kinds)
     tx.execute(f"DELETE FROM decklog_alerts WHERE scope = ? AND key = ? AND kind IN ({marks})", scope.id, key, *kinds)
 
 
 def list_alerts(tx: Transaction, scope: Address, limit: int | None) -> Listing[Alert]:
-    return _selection().equal("scope", scope.id).newest(tx, _alert, limit)
+    return _select().equal("scope", scope.id).newest(tx, _to_alert, limit)
 
 
 def undelivered(tx: Transaction) -> list[Alert]:
-    return _selection().where("delivered = 0").newest(tx, _alert, None)
+    return _select().where("delivered = 0").newest(tx, _to_alert, None)
 
 
 def mark_delivered(tx: Transaction, alert: Alert) -> None:
@@ -81,10 +82,10 @@ def mark_delivered(tx: Transaction, alert: Alert) -> None:
     )
 
 
-def _selection() -> Select:
+def _select() -> Select:
     return Select("agent, subject, kind, key, message, at", "decklog_alerts JOIN decklog_scopes USING (scope)")
 
 
-def _alert(row: Row) -> Alert:
+def _to_alert(row: Row) -> Alert:
     agent, subject, kind, key, message, at = row
     return Alert(agent, subject, kind, key, message, values.to_datetime(at))

@@ -9,12 +9,12 @@ from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 from decklog._trail import alerts, events
 
-# The statuses in which an effect can have an alert that is settled as soon as it moves on.
+# Leaving one of these statuses settles an effect's alerts.
 _ALERTING_STATUSES = ("unknown", "accepted", "awaiting_approval", "approved")
 
 
 class Change(NamedTuple):
-    of: Literal["run", "effect"]
+    entity: Literal["run", "effect"]
     scope: Address
     key: str
     before: str
@@ -34,7 +34,7 @@ def record(tx: Transaction, change: Change) -> None:
 
 
 def _alerts_ended_by(change: Change) -> tuple[alerts.Kind, ...]:
-    if change.of == "effect":
+    if change.entity == "effect":
         return alerts.OF_A_STATUS if change.before in _ALERTING_STATUSES and change.after != change.before else ()
     if change.event in ("run.succeeded", "run.cancelled", "run.reopened"):
         return alerts.OF_RUNS

@@ -48,9 +48,9 @@ def list_events(
     tx: Transaction, scope: Address, *, run: str | None, key: str | None, limit: int | None
 ) -> Listing[Event]:
     events = Select("at, actor, kind, key, run, reason, detail", "decklog_events")
-    return events.equal("scope", scope.id).equal("run", run).equal("key", key).newest(tx, _event, limit)
+    return events.equal("scope", scope.id).equal("run", run).equal("key", key).newest(tx, _to_event, limit)
 
 
-def _event(row: Row) -> Event:
+def _to_event(row: Row) -> Event:
     at, actor, kind, key, run, reason, detail = row
     return Event(values.to_datetime(at), actor, kind, key, run, reason, values.from_json(detail) or {})

@@ -23,12 +23,12 @@ class Notifier:
         self._on_alert = on_alert
         self._sending: set[Alert] = set()
 
-    def notice(self, notices: list[object]) -> None:
-        noticed = [notice for notice in notices if isinstance(notice, AlertNotice)]
-        for notice in noticed:
+    def handle_notices(self, notices: list[object]) -> None:
+        alert_notices = [notice for notice in notices if isinstance(notice, AlertNotice)]
+        for notice in alert_notices:
             if notice.new:
                 _log.warn("%s: %s", notice.alert.scope, notice.alert.message)
-        if noticed:
+        if alert_notices:
             self.deliver_pending()
 
     def deliver_pending(self) -> None:
@@ -36,31 +36,31 @@ class Notifier:
         if self._on_alert is None or _in_callback.get():
             return
         try:
-            waiting = self._database.read(alerts.undelivered)
+            undelivered = self._database.read(alerts.undelivered)
         except DecklogError:
             return
-        for alert in waiting:
+        for alert in undelivered:
             if alert not in self._sending:
                 self._sending.add(alert)
                 self._send(alert, self._on_alert)
 
     def _send(self, alert: Alert, on_alert: Callable[[Alert], object]) -> None:
-        outside = _in_callback.set(True)
+        token = _in_callback.set(True)
         try:
             result = flows.refuse_unrun(on_alert(alert))
         except BaseException as error:
-            self._sent(alert, error)
+            self._record_delivery(alert, error)
             if not isinstance(error, Exception):
                 raise
             return
         finally:
-            _in_callback.reset(outside)
-        if hasattr(result, "add_done_callback"):  # A future, as for an async callback: it is delivered when that ends.
-            result.add_done_callback(lambda ended: self._sent(alert, ended.exception()))
+            _in_callback.reset(token)
+        if hasattr(result, "add_done_callback"):  # An async callback gives a future, which ends on delivery.
+            result.add_done_callback(lambda ended: self._record_delivery(alert, ended.exception()))
         else:
-            self._sent(alert, None)
+            self._record_delivery(alert, None)
 
-    def _sent(self, alert: Alert, error: BaseException | None) -> None:
+    def _record_delivery(self, alert: Alert, error: BaseException | None) -> None:
         if error is None:
             with suppress(DecklogError):  # It is then delivered once more, which is allowed.
                 self._database.write(lambda tx: alerts.mark_delivered(tx, alert), synced=False)
