@@ -71,12 +71,12 @@ def test_a_prefix_has_no_special_characters(store):
     for key in ["a%", "a%b", "a_", "ab", "A%", "a\\", "a%\U0010ffff"]:
         write(store, key)
 
-    def starting(prefix):
+    def keys_with_prefix(prefix):
         return [effect.key for effect in store.agent("writer").effects.all(prefix=prefix)]
 
-    assert starting("a%") == ["a%", "a%b", "a%\U0010ffff"]
-    assert starting("a_") == ["a_"]
-    assert starting("a\\") == ["a\\"]
+    assert keys_with_prefix("a%") == ["a%", "a%b", "a%\U0010ffff"]
+    assert keys_with_prefix("a_") == ["a_"]
+    assert keys_with_prefix("a\\") == ["a\\"]
 
 
 def test_quoting_does_not_depend_on_the_servers_string_setting(postgres_url):
