@@ -1,5 +1,6 @@
 """For the tests of your own agent: a throwaway store, a clock that you set, and a crash at any point."""
 
+import itertools
 import os
 import tempfile
 import time
@@ -58,7 +59,7 @@ def crash_at(store: _S, point: str, *, key: str | None = None, signal: int | Non
     side, _, kind = point.partition(" ")
     if side not in ("before", "after") or "." not in kind:
         raise InvalidInput(f"{point!r} is not a point. Write 'before' or 'after' and an event, as 'after step.done'.")
-    _Trap(_core_of(store), lambda at, about: at == point and key in (None, about), signal)
+    _CrashInjector(_get_core(store), lambda at, about: at == point and key in (None, about), signal)
     return store
 
 
@@ -68,7 +69,7 @@ class Crash:
     def __init__(self, url: str, skip: int, options: dict[str, Any]) -> None:
         self.url = url
         self.point: str | None = None
-        """Where it crashed, once it has."""
+        """Where it crashed, or `None` until then."""
         self._skip = skip
         self._options: dict[str, Any] = {"embedder": None, **options}
         self._opened: list[Store] = []
@@ -84,11 +85,11 @@ class Crash:
 
     def arm(self, store: _S) -> _S:
         """Make a store that you opened on `url`, such as an async one, crash at this point."""
-        _Trap(_core_of(store), self._is_due, None)
+        _CrashInjector(_get_core(store), self._is_due, None)
         return store
 
     def restart(self) -> Store:
-        """The store as the next process finds it."""
+        """Open the store as the next process would find it."""
         self._opened.append(open_store(self.url, **self._options))
         return self._opened[-1]
 
@@ -104,8 +105,7 @@ def crashes(**options: Any) -> Iterator[Crash]:
 
     The last round is the one in which the agent gets through with no crash. The options are those of `decklog.open`.
     """
-    skip = 0
-    while True:
+    for skip in itertools.count():
         with _throwaway_path() as path:
             crash = Crash(path, skip, options)
             try:
@@ -115,21 +115,20 @@ def crashes(**options: Any) -> Iterator[Crash]:
                     opened.close()
         if crash.point is None:
             return
-        skip += 1
 
 
-class _Sprung(Exception):
+class _RollBack(Exception):
     """Rolls back the transaction before which a crash is due."""
 
 
-class _Trap:
-    """Stands in for a store's `write`, and springs once."""
+class _CrashInjector:
+    """Replaces a store's `write`, and crashes at the first point that is due."""
 
     def __init__(self, core: Core, is_due: Callable[[str, str | None], bool], signal: int | None) -> None:
         self._core = core
         self._is_due = is_due
         self._signal = signal
-        self._sprung = False
+        self._fired = False
         self._write = core.database.write
         vars(core.database)["write"] = self.write
 
@@ -148,12 +147,12 @@ class _Trap:
 
         def before_commit(tx: Transaction) -> None:
             if self._reaches("before", tx.recorded):
-                raise _Sprung
+                raise _RollBack
             committed.extend(tx.recorded)
 
         try:
             return self._write(watched, **options)
-        except _Sprung:
+        except _RollBack:
             self._crash()
             return self._write(work, **options)  # The signal only stopped the process, and it has been continued.
         finally:
@@ -161,8 +160,8 @@ class _Trap:
                 self._crash()
 
     def _reaches(self, side: str, recorded: list[tuple[str, str | None]]) -> bool:
-        due = not self._sprung and any(self._is_due(f"{side} {kind}", key) for kind, key in recorded)
-        self._sprung |= due
+        due = not self._fired and any(self._is_due(f"{side} {kind}", key) for kind, key in recorded)
+        self._fired |= due
         return due
 
     def _crash(self) -> None:
@@ -171,17 +170,17 @@ class _Trap:
             return
         self._core.heartbeat.close()
         self._core.database.close()
-        self._core.process_lock.reset_in_child()  # Lets go of the lock file, as death would.
-        vars(self._core.database).update(write=_crashed, read=_crashed)
+        self._core.process_lock.reset_in_child()  # This releases the lock file, as death would.
+        vars(self._core.database).update(write=_raise_crashed, read=_raise_crashed)
         vars(self._core)["close"] = lambda: None
         raise Crashed
 
 
-def _crashed(*args: object, **options: object) -> None:
+def _raise_crashed(*args: object, **options: object) -> None:
     raise Crashed
 
 
-def _core_of(store: "Store | aio.Store") -> Core:
+def _get_core(store: "Store | aio.Store") -> Core:
     return store._core if isinstance(store, Store) else store._handle._core
 
 

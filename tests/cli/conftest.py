@@ -43,3 +43,8 @@ def cli(tmp_path, monkeypatch):
 def on_both(cli, url, monkeypatch):
     """Points `cli` at each database in turn."""
     monkeypatch.setenv("DECKLOG_URL", url)
+
+
+@pytest.fixture
+def acme(on_both, store):
+    return store.agent("billing").subject("Acme Corp")

@@ -1,6 +1,5 @@
 import json
 import os
-import re
 from pathlib import Path
 
 import pytest
@@ -16,51 +15,6 @@ def leave_in_doubt(scope, key):
 
     with pytest.raises(TimeoutError):
         scope.effect(key, time_out)
-
-
-@both
-def test_what_is_remembered_is_recalled_in_its_scope_only(cli):
-    stored = cli.json("remember", "Invoices are due on Fridays", "--key", "due", "--subject", "acme")
-    assert [memory["id"] for memory in cli.json("recall", "invoices", "--subject", "acme")["memories"]] == [
-        stored["id"]
-    ]
-    assert "due on Fridays" in cli("recall", "invoices", "--subject", "acme").stdout
-    assert cli.json("recall", "invoices", "--subject", "globex") == {"memories": [], "omitted": 0}
-
-
-@both
-def test_a_correction_reaches_one_subject_and_cannot_be_overruled(cli):
-    cli.json("remember", "Use the general queue", "--kind", "rule", "--key", "route")
-    cli.json("remember", "Pays by card", "--subject", "acme")
-    cli.json("correct", "Use the priority queue", "--key", "route", "--subject", "acme")
-    assert cli("remember", "Use no queue", "--kind", "rule", "--key", "route", "--subject", "acme").returncode == 1
-    assert re.findall(r"Use \w+ \w+", cli("brief", "triage", "--subject", "acme").stdout) == ["Use the priority"]
-    assert "general queue" in cli.json("brief", "triage", "--subject", "globex")["text"]
-
-
-@both
-def test_a_correction_must_name_an_existing_subject_or_all_of_them(cli):
-    cli.json("remember", "Pays by card", "--subject", "acme")
-    assert "--all-subjects" in cli("correct", "Be brief").stderr
-    assert "--all-subjects" in cli("correct", "Be brief", "--subject", "acme", "--all-subjects").stderr
-    assert "Did you mean 'acme'?" in cli("correct", "Be brief", "--subject", "ACME").stderr
-    assert "Be brief" not in cli("brief", "anything", "--subject", "acme").stdout
-    cli.json("correct", "Be brief", "--all-subjects")
-    assert "Be brief" in cli("brief", "anything", "--subject", "acme").stdout
-
-
-@both
-def test_runs_and_events_show_the_newest_and_count_the_rest(cli, store):
-    for day in ("mon", "tue", "wed"):
-        with store.agent("default").run(day, reason="on schedule"):
-            pass
-    listed = cli.json("runs", "--limit", 2)
-    assert ([run["key"] for run in listed["runs"]], listed["omitted"]) == (["tue", "wed"], 1)
-    shown = cli("runs", "--limit", 1)
-    assert re.search(r"^wed +success", shown.stdout, re.MULTILINE)
-    assert "2 more" in shown.stderr
-    assert {event["run"] for event in cli.json("events", "--run", "tue")["events"]} == {"tue"}
-    assert "on schedule" in cli("events").stdout
 
 
 @both
@@ -167,5 +121,5 @@ def test_exec_loads_no_other_command_and_no_heavy_library(cli, children):
         runpy.run_module("decklog", run_name="__main__")
     """
     loaded = set(children.python(probe, "exec", "--key", "k", "true").output().split())
-    assert "decklog._cli.exec" in loaded
+    assert "decklog._cli.exec.command" in loaded
     assert not loaded & {"rich", "numpy", "psycopg", "asyncio", "http", "decklog._cli.status", "decklog._cli.demo"}

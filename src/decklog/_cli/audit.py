@@ -1,4 +1,4 @@
-"""`decklog audit`: the health of a store or a scope, with an exit code for monitoring."""
+"""The command that audits a store, with an exit code for monitoring."""
 
 import sys
 
@@ -20,20 +20,20 @@ _COLOURS = {"critical": "red", "warning": "yellow"}
     metavar="SECONDS",
     help="Work that is queued, paused or failed for this long needs a person.  [default: 3 days]",
 )
-def audit(call: Invocation, success_within: float | None, overdue_after: float | None) -> None:
+def audit(call: Invocation, **thresholds: float | None) -> None:
     """Report what has gone wrong or been left lying.
 
     It covers the whole store, unless narrowed by --agent or --subject. It exits with 1 if something needs a person.
     """
     store = call.open()
     scopes = [scope._address for scope in store.scopes() if call.covers(scope._address)]
-    if not scopes and (call.agent, call.subject) != (None, None):  # A mistyped monitor must not stay green.
+    if not scopes and call.is_narrowed:  # A mistyped monitor must not stay green.
         raise decklog.NotFound("No scope matches, so nothing was audited. Check --agent and --subject.")
-    found = auditor.audit(store._core, scopes, success_within=success_within, overdue_after=overdue_after)
+    found = auditor.audit(store._core, scopes, **thresholds)
     urgent = sum(finding.needs_person for finding in found)
     if call.json:
-        listed = [{**render.fields(finding), "fix": call.with_store(finding.fix)} for finding in found]
-        render.as_json({"healthy": not urgent, "findings": listed})
+        listed = [{**render.public_fields(finding), "fix": call.with_store(finding.fix)} for finding in found]
+        render.print_json({"healthy": not urgent, "findings": listed})
     else:
         for finding in found:
             click.secho(f"{finding.severity:10}", fg=_COLOURS.get(finding.severity), nl=False)

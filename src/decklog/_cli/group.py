@@ -1,53 +1,53 @@
-"""The commands. A command's module is imported only when it is used, since cron pays for start-up on every run."""
+"""The table of commands. Each module is imported only when used, to keep start-up fast."""
 
 from importlib import import_module
 
 import click
 
-_MODULE_OF = {
+_COMMAND_MODULES = {
     "demo": "demo.story",
-    "exec": "exec",
+    "exec": "exec.command",
     "remember": "memory",
     "correct": "memory",
     "recall": "memory",
     "retire": "memory",
-    "review": "review",
-    "search": "history",
+    "review": "memory",
+    "search": "search",
     "brief": "brief",
-    "check": "said",
-    "dismiss": "said",
+    "check": "repetition",
+    "dismiss": "repetition",
     "status": "status",
-    "runs": "work",
-    "events": "work",
-    "approve": "decisions",
-    "deny": "decisions",
-    "drop": "decisions",
-    "resolve": "decisions",
-    "cancel": "decisions",
-    "reopen": "decisions",
-    "release": "decisions",
+    "runs": "runs",
+    "events": "trail",
+    "approve": "effects",
+    "deny": "effects",
+    "drop": "effects",
+    "resolve": "effects",
+    "cancel": "runs",
+    "reopen": "runs",
+    "release": "runs",
     "state": "state",
     "audit": "audit",
     "import": "importing",
-    "export": "exporting",
-    "erase": "erasing",
-    "prune": "erasing",
-    "reindex": "history",
-    "mcp": "serving",
-    "serve": "serving",
-    "token": "token",
+    "export": "export",
+    "erase": "erasure",
+    "prune": "erasure",
+    "reindex": "search",
+    "mcp": "server",
+    "serve": "server",
+    "token": "access_tokens",
     "hook": "hook",
 }
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULE_OF)
+        return list(_COMMAND_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULE_OF:
+        if cmd_name not in _COMMAND_MODULES:
             return None
-        members = vars(import_module(f"{__package__}.{_MODULE_OF[cmd_name]}")).values()
+        members = vars(import_module(f"{__package__}.{_COMMAND_MODULES[cmd_name]}")).values()
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
 
 

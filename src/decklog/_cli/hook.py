@@ -1,4 +1,4 @@
-"""`decklog hook`: Claude Code's hooks, and their installer."""
+"""The command that runs and installs Claude Code's hook."""
 
 import os
 import sys
@@ -7,8 +7,7 @@ from pathlib import Path
 import click
 
 import decklog
-from decklog._cli import invocation
-from decklog._cli.invocation import Invocation, command
+from decklog._cli.invocation import Invocation, command, without_password
 from decklog._hook import events, repository, settings
 
 
@@ -32,22 +31,26 @@ def hook(call: Invocation, action: str | None, path: Path | None) -> None:
         if path is not None:
             raise click.UsageError("--settings goes with `install` or `uninstall`.")
         sys.exit(events.respond(call.store, call.agent, call.subject))
-    path = (path or Path(repository.of(os.getcwd()).top, ".claude", "settings.local.json")).expanduser().absolute()
+    path = (
+        (path or Path(repository.locate(os.getcwd()).worktree, ".claude", "settings.local.json"))
+        .expanduser()
+        .absolute()
+    )
     if action == "uninstall":
         changed = settings.uninstall(path)
         sentence = f"Removed the hooks from {path}." if changed else f"{path} has no hooks of decklog."
     else:
-        changed = settings.install(path, _options(call))
+        changed = settings.install(path, _checked_options(call))
         sentence = f"Added the hooks to {path}. They apply to new sessions." if changed else f"{path} has the hooks."
-    call.answer({"settings": str(path), "changed": changed}, sentence)
+    call.output({"settings": str(path), "changed": changed}, sentence)
 
 
-def _options(call: Invocation) -> list[str]:
-    """Those that were given, once they are known to work."""
+def _checked_options(call: Invocation) -> list[str]:
+    """Return the options to install, after checking that they open a store and scope."""
     store = call.store
     if store is not None and "://" not in store:
         store = os.path.abspath(store)
-    elif store is not None and invocation._without_password(store) != store:
+    elif store is not None and without_password(store) != store:
         raise decklog.InvalidInput(
             "The store's URL has a password, which would be written to the settings. Leave out --store, and set "
             "DECKLOG_URL where Claude Code starts."

@@ -1,4 +1,4 @@
-"""The command that brings in conversations and memories."""
+"""The command that imports conversations and memories."""
 
 import sys
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from decklog._storage.scopes import Address
 if TYPE_CHECKING:
     from decklog._importing.importer import Progress, Report
 
-_SCOPES_NAMED = 5
+_MAX_SCOPES_SHOWN = 5
 
 
 @command("import")
@@ -42,26 +42,26 @@ def import_(call: Invocation, file: str, no_embed: bool) -> None:
             Path(file),
             lambda: call.open(create=True)._core,
             scope,
-            named=call.agent is not None or call.subject is not None,
+            named=call.is_narrowed,
             embed=not no_embed,
             progress=progress,
         )
     for warning in report.warnings:
-        render.line(f"decklog: {call.with_store(warning)}", err=True)
+        render.warn(call.with_store(warning))
     if call.json:
         where = [{"agent": each.agent, "subject": each.subject} for each in report.scopes]
         details = {"embedded": report.embedded, "skipped": dict(report.skipped), "warnings": report.warnings}
-        render.as_json({**report.added, **details, "scopes": where})
+        render.print_json({**report.added, **details, "scopes": where})
     else:
-        _tell(report)
+        _print_report(report)
 
 
-def _tell(report: "Report") -> None:
+def _print_report(report: "Report") -> None:
     nouns = {"conversations": "conversation", "messages": "message", "memories": "memory"}
     # A restore counts a dozen more kinds of record, which only `--json` lists.
     counts = [f"{report.added[many]:,} {one if report.added[many] == 1 else many}" for many, one in nouns.items()]
     names = [str(scope) for scope in report.scopes]
-    if len(names) > _SCOPES_NAMED:
+    if len(names) > _MAX_SCOPES_SHOWN:
         names = [f"{len(names):,} scopes"]
     render.line(f"Added {', '.join(counts[:-1])} and {counts[-1]}{' to ' if names else ''}{', '.join(names)}.")
     if records := report.added["records"]:
@@ -72,7 +72,7 @@ def _tell(report: "Report") -> None:
 
 @contextmanager
 def _progress() -> Iterator["Progress"]:
-    """A bar for each stage, on a terminal only."""
+    """Show a bar for each stage, on a terminal only."""
     if not sys.stderr.isatty():
         yield lambda stage, done, total: None
         return

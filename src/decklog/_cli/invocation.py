@@ -1,4 +1,4 @@
-"""What every command shares: its common options, the store and scope that they name, and how an error ends it."""
+"""What every command shares: the common options, opening the store and scope, and reporting errors."""
 
 import functools
 import logging
@@ -25,7 +25,7 @@ _EXIT_CODES = {
     decklog.NeedsReview.code: EXIT_REVIEW,
     decklog.ApprovalPending.code: EXIT_REVIEW,
 }
-_AGENTS_NAMED = 10
+_MAX_AGENTS_SHOWN = 10
 _ADVISED_COMMAND = re.compile(r"(?<=: )decklog [a-z]+\b")
 
 reason_option = click.option("--reason", metavar="TEXT", help="Why, for the trail.")
@@ -33,34 +33,40 @@ reason_option = click.option("--reason", metavar="TEXT", help="Why, for the trai
 
 @dataclass(frozen=True)
 class Invocation:
-    """The common options, as they were given."""
+    """The options that every command takes."""
 
     store: str | None
     json: bool
     agent: str | None
     subject: str | None
 
+    @property
+    def is_narrowed(self) -> bool:
+        return self.agent is not None or self.subject is not None
+
     def open(self, *, create: bool = False) -> decklog.Store:
-        """The store, until the command ends. One that is named may be mistyped, so only `create` makes it."""
+        """Open the store until the command ends. A named store may be mistyped, so only `create` makes it."""
         create = create or (self.store is None and not os.environ.get("DECKLOG_URL"))
         return click.get_current_context().with_resource(decklog.open(self.store, create=create))
 
     def scope(self, store: decklog.Store, *, quiet_if_first: bool = False) -> decklog.Scope:
-        """The scope that is named. Its name may be mistyped, so if the command creates it, it says so at its end.
+        """Return the named scope, and warn at the end if the command created it, since it may be mistyped.
 
-        With `quiet_if_first` it does not in an empty store, which has no scope that could have been meant instead.
+        `quiet_if_first` omits the warning in an empty store, where no other scope could have been meant.
         """
         scope = self.named_scope(store)
-        if not is_listed(scope) and not (quiet_if_first and _is_empty(store)):
-            click.get_current_context().call_on_close(lambda: _say_if_created(scope))
+        if not scope_exists(scope) and not (quiet_if_first and _is_empty(store)):
+            click.get_current_context().call_on_close(lambda: _warn_if_created(scope))
         return scope
 
-    def scope_to_decide_in(self, store: decklog.Store) -> decklog.Scope:
-        """As `scope`, for a person's word to an agent, which is lost if it goes to one that nobody runs."""
+    def scope_for_decision(self, store: decklog.Store) -> decklog.Scope:
+        """Return the scope, but refuse an unused default agent, where a person's decision would be lost."""
         if self.agent is None:
             agents = list(dict.fromkeys(scope.agent_name for scope in store.scopes()))
             if agents and DEFAULT_AGENT not in agents:
-                named = ", ".join(map(repr, agents[:_AGENTS_NAMED])) + " and more" * (len(agents) > _AGENTS_NAMED)
+                named = ", ".join(map(repr, agents[:_MAX_AGENTS_SHOWN])) + " and more" * (
+                    len(agents) > _MAX_AGENTS_SHOWN
+                )
                 raise decklog.NotFound(
                     f"This store has no agent {DEFAULT_AGENT!r}, so nothing was changed. It has {named}. Name the "
                     "agent with --agent, and its subject, if it has one, with --subject."
@@ -68,38 +74,42 @@ class Invocation:
         return self.scope(store)
 
     def covers(self, scope: Address) -> bool:
-        """For a command about the whole store, whether --agent and --subject leave this scope in."""
+        """Whether --agent and --subject select this scope."""
         return self.agent in (None, scope.agent) and self.subject in (None, scope.subject)
 
     def named_scope(self, store: decklog.Store) -> decklog.Scope:
         agent = store.agent(DEFAULT_AGENT if self.agent is None else self.agent)
         return agent if self.subject is None else agent.subject(self.subject)
 
-    def answer(self, record: object, sentence: str) -> None:
+    def output(self, record: object, sentence: str) -> None:
         """Print the record for a program, or the sentence for a person."""
         if self.json:
-            render.as_json(record)
+            render.print_json(record)
         else:
             render.line(sentence)
 
-    def to_paste(self, scope: Address, verb: str, key: str, *options: str) -> str:
-        """A command line about `key` that reaches this store and that scope from any folder."""
+    def command_line(self, scope: Address, verb: str, key: str, *options: str) -> str:
+        """Build a command about `key` that reaches this store and scope from any folder."""
         flags = [*options, "--agent", scope.agent]
         if scope.subject is not None:
             flags += ["--subject", scope.subject]
         flags += self._store_option()
         words = [*flags, "--", key] if key.startswith("-") else [key, *flags]
-        return " ".join(map(render.shell_word, ["decklog", verb, *words]))
+        return " ".join(map(render.shell_quote, ["decklog", verb, *words]))
 
     def with_store(self, message: str) -> str:
-        """The library's advice, with this store named in each command that it gives."""
-        option = [render.shell_word(word) for word in self._store_option()]
+        """Add --store to each command that the message advises."""
+        option = [render.shell_quote(word) for word in self._store_option()]
         return _ADVISED_COMMAND.sub(lambda found: " ".join([found[0], *option]), message)
 
     def _store_option(self) -> list[str]:
         if self.store is None:
             return []
-        return ["--store", _without_password(self.store) if "://" in self.store else os.path.abspath(self.store)]
+        return ["--store", without_password(self.store) if "://" in self.store else os.path.abspath(self.store)]
+
+
+def limit_option(default: int, help: str = "The most to show.") -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option("--limit", type=int, default=default, show_default=True, metavar="N", help=help)
 
 
 def command(
@@ -109,41 +119,38 @@ def command(
 
     def decorate(function: Callable[..., None]) -> click.Command:
         @functools.wraps(function)
-        def invoke(
-            store: str | None, json: bool, agent: str | None = None, subject: str | None = None, **own: Any
-        ) -> None:
-            call = Invocation(store, json, agent, subject)
-            voice = _Voice(call)
-            logging.getLogger("decklog").handlers = [voice]
+        def invoke(store: str | None, json: bool, **options: Any) -> None:
+            call = Invocation(store, json, options.pop("agent", None), options.pop("subject", None))
+            handler = _StderrHandler(call)
+            logging.getLogger("decklog").handlers = [handler]
             try:
-                function(call, **own)
+                function(call, **options)
             except decklog.DecklogError as error:
-                voice.report(error)
+                handler.report(error)
                 sys.exit(_EXIT_CODES.get(error.code, 1))
             except KeyboardInterrupt:
                 sys.exit(130)
 
-        made: click.Command = click.command(name, **settings)(invoke)
+        built: click.Command = click.command(name, **settings)(invoke)
         if scoped:
-            made.params += [
+            built.params += [
                 click.Option(["--agent"], metavar="NAME", help=agent_help),
                 click.Option(["--subject"], metavar="NAME", help="One customer, user or repository of the agent."),
             ]
-        made.params += [
+        built.params += [
             click.Option(["--store"], metavar="URL", help="A file path or a postgresql:// URL."),
             click.Option(["--json"], is_flag=True, help="Print one JSON document."),
         ]
-        return made
+        return built
 
     return decorate
 
 
 def label(scope: decklog.Scope) -> str:
-    return scope.agent_name if scope.subject_name is None else f"{scope.agent_name}/{scope.subject_name}"
+    return str(scope._address)
 
 
-def is_listed(scope: decklog.Scope) -> bool:
-    """Whether the scope holds anything."""
+def scope_exists(scope: decklog.Scope) -> bool:
     query = "SELECT 1 FROM decklog_scopes WHERE scope = ?"
     return scope._core.database.read(lambda tx: tx.one(query, scope._address.id)) is not None
 
@@ -152,37 +159,36 @@ def _is_empty(store: decklog.Store) -> bool:
     return store._core.database.read(lambda tx: tx.one("SELECT 1 FROM decklog_scopes LIMIT 1")) is None
 
 
-def _say_if_created(scope: decklog.Scope) -> None:
+def _warn_if_created(scope: decklog.Scope) -> None:
     with suppress(decklog.StoreUnavailable):  # The command's own outcome decides its exit code.
-        if is_listed(scope):
-            notice = f"Created the new scope {label(scope)}. If you meant another, check --agent and --subject."
-            render.line(f"decklog: {notice}", err=True)
+        if scope_exists(scope):
+            render.warn(f"Created the new scope {label(scope)}. If you meant another, check --agent and --subject.")
 
 
-class _Voice(logging.Handler):
-    """Puts the library's warnings and errors on standard error."""
+class _StderrHandler(logging.Handler):
+    """Prints the library's warnings and errors on standard error."""
 
     def __init__(self, call: Invocation) -> None:
         super().__init__(logging.WARNING)
         self._call = call
-        self._last = ""
+        self._last_message = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._say(self._call.with_store(record.getMessage()))
+        self._print(self._call.with_store(record.getMessage()))
 
     def report(self, error: decklog.DecklogError) -> None:
         message = self._call.with_store(str(error))
-        if not self._last.endswith(message):  # A new doubt is both logged as an alert and raised.
-            self._say(message)
+        if not self._last_message.endswith(message):  # An effect that becomes unknown is both logged and raised.
+            self._print(message)
         if self._call.json:
-            render.as_json({"error": {"code": error.code, "message": message}})
+            render.print_json({"error": {"code": error.code, "message": message}})
 
-    def _say(self, message: str) -> None:
-        self._last = message
+    def _print(self, message: str) -> None:
+        self._last_message = message
         render.paragraph(f"decklog: {message}", err=True)
 
 
-def _without_password(url: str) -> str:
+def without_password(url: str) -> str:
     from urllib.parse import unquote
 
     address, _, query = re.sub(r"(://[^:/@]*):[^/]*@", r"\1@", url, count=1).partition("?")

@@ -1,4 +1,4 @@
-"""Records as text for a person, or as JSON for a program. Stored text is never trusted with the terminal."""
+"""Prints records as text or JSON. Stored text is escaped, so that it cannot control the terminal."""
 
 import dataclasses
 import json
@@ -11,59 +11,68 @@ from typing import Any
 import click
 
 # Control characters, line separators, the marks that reorder text on screen, and surrogates, which cannot be printed.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def escaped(text: str) -> str:
-    """The text on one line, with whatever a terminal would obey spelled out."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+def escape(text: str) -> str:
+    return _UNSAFE_CHARACTERS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def line(text: str = "", *, err: bool = False) -> None:
-    click.echo(escaped(text), err=err)
+    click.echo(escape(text), err=err)
+
+
+def warn(message: str) -> None:
+    line(f"decklog: {message}", err=True)
 
 
 def paragraph(text: str, *, err: bool = False) -> None:
-    """Text whose line breaks are its own layout."""
+    """Print text with its line breaks kept."""
     for part in text.removesuffix("\n").split("\n"):
         line(part, err=err)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns, never cut or wrapped, so that keys can be copied and lines searched."""
+    """Print aligned columns. Nothing is cut or wrapped, so keys can be copied and searched for."""
     cells = [list(header), *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def left_out(omitted: int) -> None:
+def listing(name: str, scope: str, header: Sequence[str], rows: Sequence[Sequence[object]], omitted: int) -> None:
+    if rows:
+        table(header, rows)
+    elif not omitted:
+        line(f"No {name} found in {scope}. Choose a scope with --agent and --subject.", err=True)
+    note_omitted(omitted)
+
+
+def note_omitted(omitted: int) -> None:
     if omitted:
         line(f"{omitted:,} more not shown. Raise --limit to see them.", err=True)
 
 
-def as_json(document: object) -> None:
-    click.echo(json.dumps(document, default=_plain))
+def print_json(document: object) -> None:
+    click.echo(json.dumps(document, default=_to_json_type))
 
 
-def fields(record: Any) -> dict[str, Any]:
-    """The public fields of a dataclass."""
+def public_fields(record: Any) -> dict[str, Any]:
     names = (field.name for field in dataclasses.fields(record))
     return {name: getattr(record, name) for name in names if not name.startswith("_")}
 
 
-def value(stored: object) -> str:
-    """A stored value, whole, as JSON."""
+def json_text(stored: object) -> str:
     return json.dumps(stored, ensure_ascii=False)
 
 
-def when(moment: datetime) -> str:
+def timestamp(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}Z"
 
 
-def shell_word(word: str) -> str:
-    """Quoted for a shell, in a form that `escaped` leaves alone."""
-    if not _UNSAFE.search(word):
+def shell_quote(word: str) -> str:
+    """Quote a word for a shell, in a form that `escape` leaves unchanged."""
+    if not _UNSAFE_CHARACTERS.search(word):
         return shlex.quote(word)
     raw = word.encode(errors="surrogateescape")
     spelled = (chr(byte) if 32 <= byte < 127 and byte not in b"'\\!" else f"\\{byte:03o}" for byte in raw)
@@ -72,9 +81,9 @@ def shell_word(word: str) -> str:
 
 def _cell(value: object) -> str:
     if isinstance(value, datetime):
-        return when(value)
-    return "-" if value is None else escaped(str(value))
+        return timestamp(value)
+    return "-" if value is None else escape(str(value))
 
 
-def _plain(value: object) -> object:
-    return value.isoformat() if isinstance(value, datetime) else fields(value)
+def _to_json_type(value: object) -> object:
+    return value.isoformat() if isinstance(value, datetime) else public_fields(value)

@@ -1,4 +1,4 @@
-"""`decklog state`: what is true now."""
+"""The command that reads and writes state."""
 
 import json
 
@@ -25,8 +25,8 @@ def state(
     """
     if action == "set" and key is not None and value is not None:
         scope = call.scope(call.open(create=True))
-        reading = scope.state.set(key, _parsed(value), fresh_for=fresh_for, if_version=if_version)
-        call.answer(reading, str(reading.version))
+        reading = scope.state.set(key, _parse_value(value), fresh_for=fresh_for, if_version=if_version)
+        call.output(reading, str(reading.version))
     elif action == "set" or (value, fresh_for, if_version) != (None, None, None) or (action, key) == ("get", None):
         raise click.UsageError("Write `state set KEY VALUE`, `state get KEY` or `state list [PREFIX]`.")
     elif action == "get" and key is not None:
@@ -40,24 +40,24 @@ def _get(call: Invocation, key: str) -> None:
     reading = scope.state.get(key)
     if reading is None:
         raise decklog.NotFound(f"There is no state {key!r} in {label(scope)}. Check the key, --agent and --subject.")
-    call.answer(reading, reading.value if isinstance(reading.value, str) else render.value(reading.value))
+    call.output(reading, reading.value if isinstance(reading.value, str) else render.json_text(reading.value))
     if reading.stale:
-        render.line(f"decklog: This value is stale. It was observed at {render.when(reading.observed_at)}.", err=True)
+        render.warn(f"This value is stale. It was observed at {render.timestamp(reading.observed_at)}.")
 
 
 def _list(call: Invocation, prefix: str | None) -> None:
     found = call.scope(call.open()).state.all(prefix=prefix, limit=None)
     if call.json:
-        render.as_json({"readings": found, "omitted": found.omitted})
+        render.print_json({"readings": found, "omitted": found.omitted})
         return
     rows = [
-        (each.key, each.version, each.observed_at, "stale" if each.stale else "fresh", render.value(each.value))
+        (each.key, each.version, each.observed_at, "stale" if each.stale else "fresh", render.json_text(each.value))
         for each in found
     ]
     render.table(["KEY", "VERSION", "OBSERVED", "FRESHNESS", "VALUE"], rows)
 
 
-def _parsed(text: str) -> object:
+def _parse_value(text: str) -> object:
     try:
         return json.loads(text, parse_constant=str)
     except (ValueError, RecursionError):

@@ -1,6 +1,6 @@
-"""`decklog status`: all the work that is not over, across scopes, with what waits for a person first."""
+"""The command that shows unfinished work, with what waits for a person first."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -17,8 +17,8 @@ from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 from decklog._trail.alerts import Alert
 
-_SHOWN = 20  # Of each list that can grow without bound.
-_FAILED_SHOWN = 10  # For each scope. A job that fails every hour must not bury the rest.
+_DEFAULT_LIMIT = 20
+_FAILED_RUNS_PER_SCOPE = 10  # A job that fails every hour must not bury the rest.
 
 _HEADINGS = {
     "needs_person": "Waiting for a person",
@@ -28,7 +28,7 @@ _HEADINGS = {
     "planned": "Planned or approved effects",
     "queued": "Queued runs",
 }
-_LIST_OF_EFFECT = {
+_LIST_BY_EFFECT_STATE = {
     "unknown": "needs_person",
     "awaiting_approval": "needs_person",
     "started": "running",
@@ -37,100 +37,6 @@ _LIST_OF_EFFECT = {
     "planned": "planned",
     "approved": "planned",
 }
-
-
-@dataclass(frozen=True)
-class Item:
-    """An effect, a run, a claim or an alert, with the commands that can settle it."""
-
-    agent: str
-    subject: str | None
-    kind: str
-    key: str
-    status: str
-    at: datetime | None
-    """Since when it has been so."""
-    detail: str | None = None
-    args: dict[str, object] | None = None
-    version: int | None = None
-    commands: tuple[str, ...] = ()
-    state: str | None = None
-    """For a run, which `status` tells too little of, one of `unfinished.RUN_STATES`."""
-
-
-@dataclass
-class _Report:
-    """The lists of `_HEADINGS`, filled one scope at a time."""
-
-    call: Invocation
-    limit: int | None
-    lists: dict[str, list[Item]] = field(default_factory=lambda: {name: [] for name in _HEADINGS})
-    omitted: dict[str, int] = field(default_factory=lambda: dict.fromkeys(list(_HEADINGS)[2:], 0))
-
-    def add(self, found: "_OfScope") -> None:
-        by_key = {effect.key: effect for effect in found.effects}
-        for effect in sorted(found.effects, key=lambda effect: effect.state != "unknown"):
-            if self._has_room(name := _LIST_OF_EFFECT[effect.state]):
-                self.lists[name].append(self._effect(effect))
-        self.lists["needs_person"] += (self._alert(alert, by_key.get(alert.key)) for alert in found.alerts)
-        self.lists["running"] += (*map(self._run, found.alive), *found.claims)
-        self.lists["queued"] += map(self._run, found.queued)
-        self.omitted["queued"] += found.queued.omitted
-
-        in_doubt = {
-            each.stored.run for each in found.effects if each.state == "unknown" and not each.stored.can_recover
-        }
-        self.lists["failed"] += (
-            self._run(run, "failed_with_side_effects") for run in found.broken if run.key in in_doubt
-        )
-        safe = [run for run in found.broken if run.key not in in_doubt]
-        older = max(0, len(safe) - (_FAILED_SHOWN if self.limit is None else self.limit))
-        self.lists["failed"] += (self._run(run, "failed") for run in safe[older:])
-        self.omitted["failed"] += older
-
-    def room(self, name: str) -> int:
-        return (_SHOWN if self.limit is None else self.limit) - len(self.lists[name])
-
-    def _has_room(self, name: str) -> bool:
-        if name in self.omitted and not self.room(name):
-            self.omitted[name] += 1
-            return False
-        return True
-
-    def _effect(self, effect: OpenEffect) -> Item:
-        stored, scope = effect.stored, effect.stored.scope
-        what = (scope.agent, scope.subject, "effect", effect.key, effect.state, values.to_datetime(effect.since))
-        commands = self._commands(scope, effect.key, effect.remedies)
-        return Item(*what, _detail(effect), values.from_json(stored.args) or None, stored.version, commands)
-
-    def _alert(self, alert: Alert, effect: OpenEffect | None) -> Item:
-        remedies = unfinished.ALERT_REMEDIES.get(alert.kind, ())
-        if alert.kind not in ("loop", "gave_up"):  # Without its version, the command in the message is the one to run.
-            remedies = () if effect is None else effect.at_its_version(remedies)
-        commands = self._commands(Address(alert.agent, alert.subject), alert.key, remedies)
-        detail = self.call.with_store(alert.message)
-        return Item(alert.agent, alert.subject, "alert", alert.key, alert.kind, alert.at, detail, commands=commands)
-
-    def _run(self, run: OpenRun, status: str | None = None) -> Item:
-        what = (run.scope.agent, run.scope.subject, "run", run.key, status or run.status, values.to_datetime(run.since))
-        commands = self._commands(run.scope, run.key, run.remedies)
-        return Item(*what, run.holder or run.error, commands=commands, state=run.state)
-
-    def _commands(self, scope: Address, key: str, remedies: Iterable[Remedy]) -> tuple[str, ...]:
-        return tuple(self.call.to_paste(scope, verb, key, *flags) for verb, *flags in remedies)
-
-
-class _OfScope:
-    """One snapshot of a scope's unfinished work."""
-
-    def __init__(self, tx: Transaction, scope: Address, queued: int) -> None:
-        self.effects = unfinished.open_effects(tx, scope)
-        self.alerts = unfinished.further_alerts(tx, scope, self.effects)
-        self.claims = list(_claims(tx, scope))
-        self.queued = unfinished.open_runs(tx, scope, ["queued"], limit=queued)
-        begun = unfinished.open_runs(tx, scope, unfinished.RUN_STATES.keys() - {"queued"})
-        self.broken = [run for run in begun if run.state in unfinished.BROKEN and run.status != "waiting"]
-        self.alive = [run for run in begun if run.state not in unfinished.BROKEN or run.status == "waiting"]
 
 
 @command("status", agent_help="Only this agent and its subjects.")
@@ -146,28 +52,121 @@ def status(call: Invocation, limit: int | None) -> None:
     It covers the whole store, unless narrowed by --agent or --subject.
     """
     database = call.open()._core.database
-    in_view = [scope for scope in database.read(scopes.list_scopes) if call.covers(scope)]
-    if not in_view and (call.agent, call.subject) != (None, None):
-        render.line("decklog: No scope matches. Check --agent and --subject.", err=True)
+    selected = [scope for scope in database.read(scopes.list_scopes) if call.covers(scope)]
+    if not selected and call.is_narrowed:
+        render.warn("No scope matches. Check --agent and --subject.")
     report = _Report(call, limit)
-    for scope in in_view:
-        report.add(database.read(partial(_OfScope, scope=scope, queued=report.room("queued"))))
+    for scope in selected:
+        report.add(database.read(partial(_ScopeSnapshot, scope=scope, queued=report.room("queued"))))
     if call.json:
-        render.as_json({**report.lists, "omitted": sum(report.omitted.values()), "omitted_from": report.omitted})
+        render.print_json({**report.lists, "omitted": sum(report.omitted.values()), "omitted_from": report.omitted})
         return
     if not report.lists["needs_person"]:
         render.line("Nothing waits for a person.")
     for name, heading in _HEADINGS.items():
-        _show(heading, report.lists[name], report.omitted.get(name, 0))
+        _print_list(heading, report.lists[name], report.omitted.get(name, 0))
 
 
-def _claims(tx: Transaction, scope: Address) -> Iterator[Item]:
-    for claim in claims.list_claims(tx, scope):
-        holder = claim.holder if claim.effect is None else f"effect {claim.effect}"
-        yield Item(scope.agent, scope.subject, "claim", claim.name, "held", None, holder)
+@dataclass(frozen=True)
+class Item:
+    """An effect, a run, a claim or an alert, with the commands that can settle it."""
+
+    agent: str
+    subject: str | None
+    kind: str
+    key: str
+    status: str
+    at: datetime | None
+    """When it entered this status."""
+    detail: str | None = None
+    args: dict[str, object] | None = None
+    version: int | None = None
+    commands: tuple[str, ...] = ()
+    state: str | None = None
+    """A run's finer status, from `unfinished.RUN_STATES`."""
 
 
-def _detail(effect: OpenEffect) -> str | None:
+@dataclass
+class _Report:
+    """The lists of `_HEADINGS`, filled one scope at a time."""
+
+    call: Invocation
+    limit: int | None
+    lists: dict[str, list[Item]] = field(default_factory=lambda: {name: [] for name in _HEADINGS})
+    omitted: dict[str, int] = field(default_factory=lambda: dict.fromkeys(list(_HEADINGS)[2:], 0))
+
+    def add(self, found: "_ScopeSnapshot") -> None:
+        by_key = {effect.key: effect for effect in found.effects}
+        for effect in sorted(found.effects, key=lambda effect: effect.state != "unknown"):
+            if self._has_room(name := _LIST_BY_EFFECT_STATE[effect.state]):
+                self.lists[name].append(self._effect_item(effect))
+        self.lists["needs_person"] += (self._alert_item(alert, by_key.get(alert.key)) for alert in found.alerts)
+        self.lists["running"] += (*map(self._run_item, found.alive), *found.claims)
+        self.lists["queued"] += map(self._run_item, found.queued)
+        self.omitted["queued"] += found.queued.omitted
+
+        in_doubt = {
+            each.stored.run for each in found.effects if each.state == "unknown" and not each.stored.can_recover
+        }
+        self.lists["failed"] += (
+            self._run_item(run, "failed_with_side_effects") for run in found.broken if run.key in in_doubt
+        )
+        safe = [run for run in found.broken if run.key not in in_doubt]
+        older = max(0, len(safe) - (_FAILED_RUNS_PER_SCOPE if self.limit is None else self.limit))
+        self.lists["failed"] += (self._run_item(run, "failed") for run in safe[older:])
+        self.omitted["failed"] += older
+
+    def room(self, name: str) -> int:
+        return (_DEFAULT_LIMIT if self.limit is None else self.limit) - len(self.lists[name])
+
+    def _has_room(self, name: str) -> bool:
+        if name in self.omitted and not self.room(name):
+            self.omitted[name] += 1
+            return False
+        return True
+
+    def _effect_item(self, effect: OpenEffect) -> Item:
+        stored, scope = effect.stored, effect.stored.scope
+        what = (scope.agent, scope.subject, "effect", effect.key, effect.state, values.to_datetime(effect.since))
+        commands = self._commands(scope, effect.key, effect.remedies)
+        return Item(*what, _effect_detail(effect), values.from_json(stored.args) or None, stored.version, commands)
+
+    def _alert_item(self, alert: Alert, effect: OpenEffect | None) -> Item:
+        remedies = unfinished.ALERT_REMEDIES.get(alert.kind, ())
+        if alert.kind not in ("loop", "gave_up"):  # With no open effect, only the message has the right command.
+            remedies = () if effect is None else effect.at_its_version(remedies)
+        commands = self._commands(Address(alert.agent, alert.subject), alert.key, remedies)
+        detail = self.call.with_store(alert.message)
+        return Item(alert.agent, alert.subject, "alert", alert.key, alert.kind, alert.at, detail, commands=commands)
+
+    def _run_item(self, run: OpenRun, status: str | None = None) -> Item:
+        what = (run.scope.agent, run.scope.subject, "run", run.key, status or run.status, values.to_datetime(run.since))
+        commands = self._commands(run.scope, run.key, run.remedies)
+        return Item(*what, run.holder or run.error, commands=commands, state=run.state)
+
+    def _commands(self, scope: Address, key: str, remedies: Iterable[Remedy]) -> tuple[str, ...]:
+        return tuple(self.call.command_line(scope, verb, key, *flags) for verb, *flags in remedies)
+
+
+class _ScopeSnapshot:
+    """A scope's unfinished work, read in one transaction."""
+
+    def __init__(self, tx: Transaction, scope: Address, queued: int) -> None:
+        self.effects = unfinished.open_effects(tx, scope)
+        self.alerts = unfinished.further_alerts(tx, scope, self.effects)
+        self.claims = [_claim_item(scope, claim) for claim in claims.list_claims(tx, scope)]
+        self.queued = unfinished.open_runs(tx, scope, ["queued"], limit=queued)
+        started = unfinished.open_runs(tx, scope, unfinished.RUN_STATES.keys() - {"queued"})
+        self.broken = [run for run in started if run.state in unfinished.BROKEN and run.status != "waiting"]
+        self.alive = [run for run in started if run.state not in unfinished.BROKEN or run.status == "waiting"]
+
+
+def _claim_item(scope: Address, claim: claims.ClaimRecord) -> Item:
+    holder = claim.holder if claim.effect is None else f"effect {claim.effect}"
+    return Item(scope.agent, scope.subject, "claim", claim.name, "held", None, holder)
+
+
+def _effect_detail(effect: OpenEffect) -> str | None:
     if effect.state == "unknown":
         return effect.stored.error or "Its worker was lost before it reported back."
     if effect.is_unwatched:
@@ -177,31 +176,30 @@ def _detail(effect: OpenEffect) -> str | None:
     return effect.stored.error if effect.state == "failed" else effect.stored.reason
 
 
-def _show(heading: str, items: Sequence[Item], omitted: int) -> None:
+def _print_list(heading: str, items: Sequence[Item], omitted: int) -> None:
     if items or omitted:
         click.secho(f"{heading} ({len(items) + omitted:,})", bold=True)
     for item in items:
-        since = f" since {render.when(item.at)}" if item.at else ""
-        scope = item.agent if item.subject is None else f"{item.agent}/{item.subject}"
+        since = f" since {render.timestamp(item.at)}" if item.at else ""
         state = item.status if item.status == "failed_with_side_effects" else item.state or item.status
-        render.line(f"  {scope}  {item.kind} {item.key}  {state}{since}")
+        render.line(f"  {Address(item.agent, item.subject)}  {item.kind} {item.key}  {state}{since}")
         if item.detail:
             render.line(f"    {item.detail}")
-        if (lead := _lead_in(item)) is not None:
+        if (lead_in := _commands_heading(item)) is not None:
             if item.args:
-                render.line(f"    Arguments: {render.value(item.args)}")
+                render.line(f"    Arguments: {render.json_text(item.args)}")
             if item.commands:
-                render.line(f"    {lead}:")
-            for to_paste in item.commands:
-                render.line(f"      {to_paste}")
+                render.line(f"    {lead_in}:")
+            for command_line in item.commands:
+                render.line(f"      {command_line}")
     if omitted:
         render.line(f"  … and {omitted:,} more. Raise --limit, or narrow it with --agent and --subject.")
     if any(item.kind == "run" and item.commands for item in items):
         render.line("  A run stays until it succeeds or is cancelled. --json has the command for each.")
 
 
-def _lead_in(item: Item) -> str | None:
-    """What introduces an item's commands, or `None` if it is in hand or too common to spell them out."""
+def _commands_heading(item: Item) -> str | None:
+    """Return `None` for items that need no action or are too common to print commands for."""
     if item.kind == "alert" or item.status == "awaiting_approval":
         return "Run one of"
     if item.status == "unknown":

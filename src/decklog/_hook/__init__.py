@@ -1,1 +1,1 @@
-"""Claude Code's hooks: taking an event, acting on it, and the settings that send events here."""
+"""The hook for Claude Code, and its installer."""

@@ -1,6 +1,7 @@
-"""One event, from standard input to standard output. Claude Code waits for it, so this module imports very little.
+"""Reads one event and writes the response. Claude Code waits for this, so it imports very little.
 
-Exit code 2 would block the user's action, and a permission decision would skip their prompt. Neither is ever given.
+It never exits with 2, which would block the user's action, or gives a permission decision, which would skip their
+prompt.
 """
 
 import json
@@ -11,17 +12,16 @@ from typing import Any
 OPTIONS = ("--store", "--agent", "--subject")
 FILE_TOOLS = ("Read", "Edit", "MultiEdit", "Write", "NotebookEdit")
 EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PreCompact", "Stop", "SessionEnd")
-TIMEOUT = 15
-"""Seconds, after which Claude Code ends the hook without a word. It gives up a little sooner, and says why."""
+TIMEOUT = 15  # Claude Code silently kills the hook after this many seconds.
 
-_PATIENCE = TIMEOUT - 3
+_DEADLINE = TIMEOUT - 3  # The hook gives up sooner, so that it can say why.
 _MAX_EVENT_BYTES = 64 * 1024 * 1024  # An event can hold a whole file or picture.
 _TEXT_FIELDS = ("hook_event_name", "session_id", "transcript_path", "cwd", "tool_name")
 
 
-def options_in(words: list[str]) -> dict[str, str] | None:
-    """The options of a plain `decklog hook`, or `None` if the words ask for anything else."""
-    options, rest = {}, iter(words)
+def parse_options(argv: list[str]) -> dict[str, str] | None:
+    """Return the options of a plain `decklog hook`, or `None` if there are other arguments."""
+    options, rest = {}, iter(argv)
     for word in rest:
         name, equals, value = word.partition("=")
         if name in OPTIONS and (given := value if equals else next(rest, None)) is not None:
@@ -34,7 +34,7 @@ def options_in(words: list[str]) -> dict[str, str] | None:
 def respond(store: str | None = None, agent: str | None = None, subject: str | None = None) -> int:
     """Act on the event on standard input, and return the exit code."""
     try:
-        event = _read()
+        event = _read_event()
     except (ValueError, RecursionError, OSError) as error:
         return _fail("", f"Standard input is not an event of Claude Code: {error}. For help, run: decklog hook --help")
     name = event["hook_event_name"]
@@ -44,13 +44,13 @@ def respond(store: str | None = None, agent: str | None = None, subject: str | N
 
     from decklog.errors import DecklogError
 
-    deadline = threading.Timer(_PATIENCE, _give_up, [name])
+    deadline = threading.Timer(_DEADLINE, _give_up, [name])
     deadline.daemon = True
     deadline.start()
     try:
         from decklog._hook import session
 
-        session.handle(event, store, agent, subject, lambda context: _tell(name, context))
+        session.handle_event(event, store, agent, subject, lambda context: _add_context(name, context))
     except Exception as error:
         known = isinstance(error, DecklogError)
         return _fail(name, str(error) if known else f"The {name} hook failed: {type(error).__name__}: {error}")
@@ -59,7 +59,7 @@ def respond(store: str | None = None, agent: str | None = None, subject: str | N
     return 0
 
 
-def _read() -> dict[str, Any]:
+def _read_event() -> dict[str, Any]:
     if sys.stdin is None or sys.stdin.isatty():
         raise ValueError("nothing was piped in")
     raw = sys.stdin.buffer.read(_MAX_EVENT_BYTES + 1)
@@ -74,7 +74,7 @@ def _read() -> dict[str, Any]:
     return event
 
 
-def _tell(event: str, context: str, **more: str) -> None:
+def _add_context(event: str, context: str, **more: str) -> None:
     output = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}, **more}
     print(json.dumps(output), flush=True)
 
@@ -86,11 +86,11 @@ def _fail(event: str, problem: str) -> int:
         return 1
     # The model must not take the lack of a brief to mean that there are no rules. Output counts only with code 0.
     warning = "decklog could not give its brief, so standing rules and memories are missing here. Tell the user."
-    _tell(event, warning, systemMessage=message)
+    _add_context(event, warning, systemMessage=message)
     return 0
 
 
 def _give_up(event: str) -> None:
     """A wait for the database cannot be interrupted, and the store is safe against an exit at any moment."""
-    problem = f"The {event} hook gave up after {_PATIENCE} seconds. The store may be locked; check it: decklog status"
+    problem = f"The {event} hook gave up after {_DEADLINE} seconds. The store may be locked; check it: decklog status"
     os._exit(_fail(event, problem))

@@ -1,6 +1,6 @@
-"""Recording a session in history, under the names and ids that an import of its transcript would give.
+"""Records a session in history, with the ids that an import of its transcript would give.
 
-The transcript lags the conversation. So the words in an event are stored at once, and give way to the transcript's.
+The transcript lags, so an event's text is stored provisionally until the transcript has it.
 """
 
 import json
@@ -12,50 +12,54 @@ from decklog._service import conversations
 from decklog._storage import values
 from decklog._store.scope import Scope
 
-_EARLY = "early:"
-_RECENT = 50  # Messages. The transcript lags by one or two.
-_CHUNK_BYTES = 4 * 1024 * 1024  # Read and stored at a time, so that a long backlog needs no more memory.
+_PROVISIONAL_PREFIX = "early:"
+_RECENT_MESSAGES = 50  # The transcript lags by only one or two messages.
+_CHUNK_BYTES = 4 * 1024 * 1024  # Reading in chunks bounds the memory that a long backlog needs.
 
 
-def deliver_pending(scope: Scope, session: str, transcript: str | None, speaker: str, words: str) -> None:
-    """Store what the transcript has gained, and the `words` of this event if it does not have them yet."""
-    recent = scope.history.read(session, limit=_RECENT)
-    waiting = [message for message in recent if message.id.startswith(_EARLY)]
-    settled = [message for message in recent if not message.id.startswith(_EARLY)]
-    known = {message.id for message in settled}
+def record_new_messages(scope: Scope, session: str, transcript: str | None, speaker: str, text: str) -> None:
+    """Store the transcript's new messages, and this event's `text` if they lack it."""
+    recent = scope.history.read(session, limit=_RECENT_MESSAGES)
+    provisional = [message for message in recent if message.id.startswith(_PROVISIONAL_PREFIX)]
+    confirmed = [message for message in recent if not message.id.startswith(_PROVISIONAL_PREFIX)]
+    known = {message.id for message in confirmed}
     last = [(message.speaker, message.text) for message in recent[-1:]]
-    opening = json.dumps({"sessionId": session}).encode()  # For lines that do not name their session.
-    for lines in _chunks(transcript, settled[-1].id if settled else None):
-        if not (new := [message for message in claude_code.messages([opening, *lines]) if message.id not in known]):
+    header = json.dumps({"sessionId": session}).encode()  # Some lines do not name their session.
+    for lines in _read_chunks(transcript, confirmed[-1].id if confirmed else None):
+        if not (new := [message for message in claude_code.messages([header, *lines]) if message.id not in known]):
             continue
         conversations.append(scope, new)
-        arrived = [one for one in waiting if any(_same(one.speaker, one.text, m.speaker, m.text) for m in new)]
+        arrived = [
+            old for old in provisional if any(_is_same_message(old.speaker, old.text, m.speaker, m.text) for m in new)
+        ]
         conversations.withdraw(scope, session, [message.id for message in arrived])
         last = [(new[-1].speaker, new[-1].text)]
-    if words.strip() and not any(_same(speaker, words, *stored) for stored in last):
-        conversations.record(scope, session, [conversations.ChatMessage(_EARLY + values.new_id(), speaker, words)])
+    if text.strip() and not any(_is_same_message(speaker, text, *stored) for stored in last):
+        conversations.record(
+            scope, session, [conversations.ChatMessage(_PROVISIONAL_PREFIX + values.new_id(), speaker, text)]
+        )
 
 
 def last_request(scope: Scope, session: str) -> str | None:
-    recent = scope.history.read(session, limit=_RECENT)
+    recent = scope.history.read(session, limit=_RECENT_MESSAGES)
     return next((message.text for message in reversed(recent) if message.speaker == "user"), None)
 
 
-def users_words(prompt: str) -> str:
-    """What the transcript will keep of a prompt: no command, and nothing that the program wrote."""
+def user_text(prompt: str) -> str:
+    """Return what the transcript will keep of a prompt: no command, and nothing that Claude Code added."""
     if prompt.startswith("/"):
         return ""
-    said = claude_code.read(lambda: [{"type": "user", "message": {"content": prompt}}])
-    return "".join(item.text for item in said if isinstance(item, records.Message))
+    parsed = claude_code.read(lambda: [{"type": "user", "message": {"content": prompt}}])
+    return "".join(item.text for item in parsed if isinstance(item, records.Message))
 
 
-def _same(speaker: str, words: str, stored_speaker: str, stored: str) -> bool:
-    """An event has only the end of a reply that came in parts."""
-    return speaker == stored_speaker and "".join(stored.split()).endswith("".join(words.split()))
+def _is_same_message(speaker: str, text: str, stored_speaker: str, stored: str) -> bool:
+    """Compare endings, since an event has only the last part of a reply."""
+    return speaker == stored_speaker and "".join(stored.split()).endswith("".join(text.split()))
 
 
-def _chunks(path: str | None, last_id: str | None) -> Iterator[list[bytes]]:
-    """The lines from the first that names `last_id`, or all if none does. A new session has no file yet."""
+def _read_chunks(path: str | None, last_id: str | None) -> Iterator[list[bytes]]:
+    """Yield the lines from the first that names `last_id`, or else all. A new session has no file yet."""
     if not path or not os.path.isfile(path := os.path.expanduser(path)):
         return
     with open(path, "rb") as file:

@@ -1,37 +1,37 @@
-"""Which repository a folder belongs to. It reads git's files, since starting git would cost more than the hook."""
+"""Finds a folder's repository. It reads git's files, since starting git would be slow."""
 
 import os
 from typing import NamedTuple
 
 
-class Place(NamedTuple):
-    top: str
-    """The top of the working tree, or else the working folder."""
+class Location(NamedTuple):
+    worktree: str
+    """The root of the working tree, or the folder itself outside git."""
     repository: str
-    """The same, except that all worktrees of a repository give its main one."""
+    """The main worktree, which all worktrees of a repository share."""
 
 
-def of(folder: str) -> Place:
-    start = here = os.path.realpath(folder)
-    while not os.path.exists(os.path.join(here, ".git")):
-        if (above := os.path.dirname(here)) == here:
+def locate(folder: str) -> Location:
+    start = current = os.path.realpath(folder)
+    while not os.path.exists(os.path.join(current, ".git")):
+        if (parent := os.path.dirname(current)) == current:
             return _outside_git(start)
-        here = above
-    return Place(here, _main_worktree(here) or here)
+        current = parent
+    return Location(current, _main_worktree(current) or current)
 
 
-def _outside_git(folder: str) -> Place:
-    """The working folder moves when the agent runs `cd`, so the one that the session began in is preferred."""
+def _outside_git(folder: str) -> Location:
+    """Prefer the folder that the session began in, since the agent may have run `cd`."""
     project = os.environ.get("CLAUDE_PROJECT_DIR")
     if project and os.path.commonpath([folder, project := os.path.realpath(project)]) == project:
-        return Place(project, project)
-    return Place(folder, folder)
+        return Location(project, project)
+    return Location(folder, folder)
 
 
-def _main_worktree(top: str) -> str | None:
+def _main_worktree(worktree: str) -> str | None:
     try:
-        own = os.path.join(top, _first_line(os.path.join(top, ".git")).removeprefix("gitdir: "))
-        common = os.path.realpath(os.path.join(own, _first_line(os.path.join(own, "commondir"))))
+        git_dir = os.path.join(worktree, _first_line(os.path.join(worktree, ".git")).removeprefix("gitdir: "))
+        common = os.path.realpath(os.path.join(git_dir, _first_line(os.path.join(git_dir, "commondir"))))
     except (OSError, ValueError):  # It is the main one, or a submodule.
         return None
     return os.path.dirname(common) if os.path.basename(common) == ".git" else common

@@ -13,29 +13,30 @@ from decklog._importing.sources import records
 from decklog._tracking import tracking
 from decklog._tracking.fingerprints import is_within
 
-_AGENT = "default"  # As in every other command, so that a plain `decklog remember` reaches the session.
-_CONTEXT_LENGTH = 10_000  # Characters. Claude Code takes no more.
+_AGENT = "default"  # Other commands have this default too, so `decklog remember` reaches the session.
+_CONTEXT_LENGTH = 10_000  # Claude Code takes no more characters.
 _BUDGET = 2000
 _TASK_LENGTH = 2000
 _CHANGES_LENGTH = 4000
 
-Tell = Callable[[str], None]
+AddContext = Callable[[str], None]  # This adds to the model's context, at most once for an event.
 
 
-def handle(event: Mapping[str, Any], url: str | None, agent: str | None, subject: str | None, tell: Tell) -> None:
-    """`tell` adds to the model's context, and is called at most once."""
+def handle_event(
+    event: Mapping[str, Any], url: str | None, agent: str | None, subject: str | None, add_context: AddContext
+) -> None:
     folder = event.get("cwd") or os.getcwd()
-    place = repository.of(folder)
-    # No model: loading one takes a second, and fetching it longer. The next search embeds what is stored here.
+    location = repository.locate(folder)
+    # Loading a model takes a second, so the next search embeds what is stored here.
     with decklog.open(url, embedder=None) as store:
-        name = records.name(place.repository) if subject is None else subject
-        session = _Session(event, store.agent(_AGENT if agent is None else agent).subject(str(name)), place.top)
+        name = records.name(location.repository) if subject is None else subject
+        session = _Session(event, store.agent(_AGENT if agent is None else agent).subject(str(name)), location.worktree)
         match event["hook_event_name"]:
             case "SessionStart":
-                session.brief(tell, url)
+                session.brief(add_context, url)
             case "UserPromptSubmit":
                 session.record("user", event.get("prompt"))
-                session.report_changes(tell)
+                session.report_changes(add_context)
             case "PostToolUse":
                 session.track(folder)
             case "Stop":
@@ -45,32 +46,32 @@ def handle(event: Mapping[str, Any], url: str | None, agent: str | None, subject
 
 
 class _Session:
-    def __init__(self, event: Mapping[str, Any], scope: decklog.Scope, top: str) -> None:
+    def __init__(self, event: Mapping[str, Any], scope: decklog.Scope, worktree: str) -> None:
         self._event = event
         self._scope = scope
-        self._top = top
+        self._worktree = worktree
         self._id = records.name(event.get("session_id"))
-        self._tracked = (scope._core, scope._address)
+        self._core_and_address = (scope._core, scope._address)
 
-    def record(self, speaker: str = "", words: object = None) -> None:
+    def record(self, speaker: str = "", content: object = None) -> None:
         from decklog._hook import recording
 
         if self._id is None:
             raise decklog.InvalidInput("The event has no `session_id`, so nothing was recorded. Check what sent it.")
-        text = words if isinstance(words, str) else ""
-        text = recording.users_words(text) if speaker == "user" else text
-        recording.deliver_pending(self._scope, self._id, self._event.get("transcript_path"), speaker, text)
+        text = content if isinstance(content, str) else ""
+        text = recording.user_text(text) if speaker == "user" else text
+        recording.record_new_messages(self._scope, self._id, self._event.get("transcript_path"), speaker, text)
 
-    def brief(self, tell: Tell, url: str | None) -> None:
+    def brief(self, add_context: AddContext, url: str | None) -> None:
         from decklog._hook import recording
 
         request = self._id and recording.last_request(self._scope, self._id)
-        task = (request or _printable(os.path.basename(self._top)))[:_TASK_LENGTH]
-        commands, budget = self._commands(url), _BUDGET
-        while len((brief := self._scope.brief(task, budget=budget)).text) + len(commands) > _CONTEXT_LENGTH:
+        task = (request or _printable(os.path.basename(self._worktree)))[:_TASK_LENGTH]
+        hint, budget = self._usage_hint(url), _BUDGET
+        while len((brief := self._scope.brief(task, budget=budget)).text) + len(hint) > _CONTEXT_LENGTH:
             budget = budget * 3 // 4
-        tell(brief.text + commands)
-        self._note_as_told(gap.about for gap in self._changes(brief.gaps) if quote(gap.about) in brief.text)
+        add_context(brief.text + hint)
+        self._mark_reported(gap.about for gap in self._changes(brief.gaps) if quote(gap.about) in brief.text)
 
     def track(self, folder: str) -> None:
         given = self._event.get("tool_input")
@@ -80,34 +81,34 @@ class _Session:
                 "The event's `tool_input` names no file, so none is watched. Check what sent it."
             )
         path = os.path.realpath(os.path.join(folder, os.path.expanduser(path)))
-        if is_within(path, self._top) and os.path.isfile(path):
-            tracking.track(*self._tracked, path)
+        if is_within(path, self._worktree) and os.path.isfile(path):
+            tracking.track(*self._core_and_address, path)
 
-    def report_changes(self, tell: Tell) -> None:
-        if not (changes := self._changes(gaps.changed_files(*self._tracked))):
+    def report_changes(self, add_context: AddContext) -> None:
+        if not (changes := self._changes(gaps.changed_files(*self._core_and_address))):
             return
         text = "These files have changed since you last read or wrote them. Read them before you rely on them:"
-        told: list[str] = []
+        reported: list[str] = []
         for gap in changes:
             if len(text) > _CHANGES_LENGTH:
-                text += f"\nAnd {len(changes) - len(told):,} more."
+                text += f"\nAnd {len(changes) - len(reported):,} more."
                 break
             text += f"\n- {quote(gap.about)}{'' if os.path.exists(gap.about) else ' (removed)'}"
-            told.append(gap.about)
-        tell(text)
-        self._note_as_told(told)
+            reported.append(gap.about)
+        add_context(text)
+        self._mark_reported(reported)
 
     def _changes(self, gaps: Iterable["decklog.Gap"]) -> list["decklog.Gap"]:
-        """Those of another worktree are left for its own session."""
-        return [gap for gap in gaps if gap.kind == "changed" and is_within(gap.about, self._top)]
+        """Changes in another worktree are left for its own session."""
+        return [gap for gap in gaps if gap.kind == "changed" and is_within(gap.about, self._worktree)]
 
-    def _note_as_told(self, paths: Iterable[str]) -> None:
-        """Or every later prompt and session would be told again, about files that the agent has no use for."""
+    def _mark_reported(self, paths: Iterable[str]) -> None:
+        """Accept the files as they are now, so that later prompts and sessions do not report them again."""
         for path in paths:
-            if os.path.exists(path) or not tracking.untrack(*self._tracked, path):
-                tracking.refresh(*self._tracked, path)
+            if os.path.exists(path) or not tracking.untrack(*self._core_and_address, path):
+                tracking.refresh(*self._core_and_address, path)
 
-    def _commands(self, url: str | None) -> str:
+    def _usage_hint(self, url: str | None) -> str:
         options = ["--agent", self._scope.agent_name, "--subject", str(self._scope.subject_name)]
         if url is not None and "://" not in url:
             options += ["--store", _printable(os.path.abspath(url))]

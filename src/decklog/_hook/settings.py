@@ -1,4 +1,4 @@
-"""Adding decklog's hooks to a settings file of Claude Code, and taking them out. All else in it stays as it is."""
+"""Adds and removes decklog's hooks in a settings file of Claude Code, and leaves the rest unchanged."""
 
 import copy
 import json
@@ -17,7 +17,7 @@ from decklog.errors import Refused
 
 def install(path: Path, options: list[str]) -> bool:
     """Add the hooks, in place of any earlier ones of ours, and return whether the file changed."""
-    # By its full path, since Claude Code has a PATH of its own. -P keeps a project's modules from standing in for ours.
+    # Claude Code has its own PATH, so the path is absolute. -P stops a project's modules from shadowing ours.
     command = shlex.join([sys.executable, "-P", "-m", "decklog", "hook", *options])
     return _edit(path, command)
 
@@ -46,18 +46,18 @@ def _edit(path: Path, command: str | None) -> bool:
         return False
     indent = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else "  "
     ending = "\n" if text.endswith("\n") or not text else ""
-    _replace(path, json.dumps(settings, indent=indent, ensure_ascii=False) + ending)
+    _write_atomically(path, json.dumps(settings, indent=indent, ensure_ascii=False) + ending)
     return True
 
 
 def _remove_ours(groups: list[dict[str, Any]]) -> bool:
     """A group that also has someone else's hooks keeps those."""
-    shared = [group for group in groups if any(map(_is_ours, group.get("hooks", [])))]
-    for group in shared:
+    affected = [group for group in groups if any(map(_is_ours, group.get("hooks", [])))]
+    for group in affected:
         group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
         if not group["hooks"]:
             groups[:] = [other for other in groups if other is not group]
-    return bool(shared)
+    return bool(affected)
 
 
 def _is_ours(hook: object) -> bool:
@@ -68,8 +68,8 @@ def _is_ours(hook: object) -> bool:
         program, *words = shlex.split(command)
     except ValueError:
         return False
-    opening = ["hook"] if os.path.basename(program) == "decklog" else ["-P", "-m", "decklog", "hook"]
-    return words[: len(opening)] == opening and events.options_in(words[len(opening) :]) is not None
+    prefix = ["hook"] if os.path.basename(program) == "decklog" else ["-P", "-m", "decklog", "hook"]
+    return words[: len(prefix)] == prefix and events.parse_options(words[len(prefix) :]) is not None
 
 
 def _read(path: Path) -> tuple[str, dict[str, Any]]:
@@ -79,14 +79,14 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
         if not path.is_file():
             raise ValueError("it is not a file")
         text = path.read_text(encoding="utf-8-sig")
-        settings = json.loads(text, object_pairs_hook=_object) if text.strip() else {}
+        settings = json.loads(text, object_pairs_hook=_reject_duplicate_keys) if text.strip() else {}
         _check_shape(settings)
     except (OSError, ValueError, RecursionError) as error:
         raise Refused(f"{path} cannot be read as settings ({error}), and was left alone. Mend it first.") from None
     return text, settings
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError("an object has a name twice, and one value would be lost")
     return found
@@ -102,23 +102,23 @@ def _check_shape(settings: object) -> None:
             raise ValueError(f"`hooks.{event}` must be a list of objects, each with a list of `hooks`")
 
 
-def _replace(path: Path, text: str) -> None:
-    """In one step, through a link, and with the permissions that the file has: it may hold keys."""
+def _write_atomically(path: Path, text: str) -> None:
+    """Replace the file atomically, following links and keeping its permissions, since it may hold secrets."""
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    temporary = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists() and not os.access(target, os.W_OK):
             raise PermissionError("it is read-only")
-        draft.touch(0o600 if target.exists() else 0o666)
-        with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        temporary.touch(0o600 if target.exists() else 0o666)
+        with temporary.open("w", encoding="utf-8", errors="backslashreplace") as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
     except OSError as error:
         with suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
         raise Refused(f"{path} cannot be written ({error}), and was left alone. Check its permissions.") from None

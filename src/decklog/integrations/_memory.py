@@ -4,13 +4,13 @@ import copy
 from typing import Any
 
 from decklog._runtime import flows
-from decklog._service import memory_tools as offered
+from decklog._service import memory_tools as mcp_memory
 from decklog._service import schemas
 from decklog._service.toolbox import Tool
 from decklog._storage import values
 from decklog._store.scope import Scope
-from decklog.integrations._scopes import AnyScope, current_run, plain_scope
-from decklog.integrations._tools import guarded
+from decklog.integrations._scopes import AnyScope, current_run, to_sync_scope
+from decklog.integrations._tools import call_under_loop_guard
 
 
 class MemoryTool:
@@ -36,7 +36,9 @@ class MemoryTool:
 
         if self._tool.writes:
             return perform()
-        answer: dict[str, Any] = flows.drive(guarded(self._scope, self.name, given, perform, False, False))
+        answer: dict[str, Any] = flows.drive(
+            call_under_loop_guard(self._scope, self.name, given, perform, False, False)
+        )
         return answer
 
 
@@ -45,5 +47,8 @@ def memory_tools(scope: AnyScope, *, hold_rules: bool = False) -> list[MemoryToo
 
     With `hold_rules`, the model's rules, corrections and preferences wait for a person to accept them.
     """
-    home = plain_scope(scope)
-    return [MemoryTool(home, tool) for tool in offered.memory_tools(hold_rules=values.flag(hold_rules, "hold_rules"))]
+    sync_scope = to_sync_scope(scope)
+    return [
+        MemoryTool(sync_scope, tool)
+        for tool in mcp_memory.memory_tools(hold_rules=values.flag(hold_rules, "hold_rules"))
+    ]

@@ -1,4 +1,4 @@
-"""Pydantic models and dataclasses in a tool's arguments: which parts may differ, and how stored ones are put back."""
+"""Finds which parts of a model or dataclass argument may differ between calls, and restores stored parts."""
 
 import dataclasses
 import json
@@ -12,8 +12,8 @@ from decklog._effects.arguments import Path
 from decklog._storage import values
 from decklog.errors import InvalidInput
 
-Leeway: TypeAlias = Literal["varying", "defaulted", "decimals"]
-"""The part of a `Tolerance` in which a path belongs."""
+ToleranceKind: TypeAlias = Literal["varying", "defaulted", "decimals"]
+"""A field of `Tolerance`."""
 
 # A list or a model may have been filled in place since its factory made it, so only these count as generated.
 _IMMUTABLE = (UUID, str, int, float, date, time)
@@ -24,50 +24,50 @@ class _Part(NamedTuple):
 
     name: Any
     value: Any
-    steps: Path
-    """From its owner's JSON to its own. A `RootModel` is written as its one field, with no step between."""
+    relative_path: Path
+    """The path from the parent's JSON. It is empty for a `RootModel`, which is written as its one field."""
     as_json: Any
 
 
-def leeways(value: Any, as_json: Any, hint: Any, path: Path) -> Iterator[tuple[Leeway, Path]]:
-    """The parts of an argument that are decimals, are at their defaults, or were generated for this call."""
+def tolerated_paths(value: Any, as_json: Any, hint: Any, path: Path) -> Iterator[tuple[ToleranceKind, Path]]:
+    """Yield the parts that are decimals, are at their defaults, or were generated for this call."""
     if values.is_instance(value, "decimal", "Decimal"):
         yield "decimals", path
     # Where several classes are allowed, a field that the stored one lacks may mean that this is another class.
     is_the_only_class = set(_classes_in(hint)) <= {type(value)}
     for part in _parts(value, as_json):
-        inner, field = (*path, *part.steps), _field(value, part.name)
-        if field is not None and is_the_only_class and part.steps:
+        part_path, field = (*path, *part.relative_path), _field(value, part.name)
+        if field is not None and is_the_only_class and part.relative_path:
             if _is_generated(value, part):
-                yield "varying", inner
+                yield "varying", part_path
             elif _is_default(field, part.value):
-                yield "defaulted", inner
-        inner_hint = hint if field is None else getattr(field, "annotation", None) or getattr(field, "type", None)
-        yield from leeways(part.value, part.as_json, inner_hint, inner)
+                yield "defaulted", part_path
+        part_hint = hint if field is None else getattr(field, "annotation", None) or getattr(field, "type", None)
+        yield from tolerated_paths(part.value, part.as_json, part_hint, part_path)
 
 
 def with_stored_ids(value: Any, as_json: Any, stored: Any) -> Any:
-    """The argument with each generated field as it is stored, since that is what was approved or sent before."""
+    """Give each generated field its stored value, since that is what was approved or sent before."""
     changes = {}
     for part in _parts(value, as_json):
-        if part.steps and not _has(stored, part.steps[0]):
+        if part.relative_path and not _has_key(stored, part.relative_path[0]):
             continue
-        earlier = stored[part.steps[0]] if part.steps else stored
-        if earlier == part.as_json:
+        stored_part = stored[part.relative_path[0]] if part.relative_path else stored
+        if stored_part == part.as_json:
             continue
         if _is_generated(value, part):
-            changes[part.name] = _validated(_field(value, part.name).annotation, earlier)
-        elif (replaced := with_stored_ids(part.value, part.as_json, earlier)) is not part.value:
+            changes[part.name] = _validate(_field(value, part.name).annotation, stored_part)
+        elif (replaced := with_stored_ids(part.value, part.as_json, stored_part)) is not part.value:
             changes[part.name] = replaced
-    return _replaced(value, changes) if changes else value
+    return _copy_with(value, changes) if changes else value
 
 
-def rebuilt(value: Any, hint: Any, stored: Any) -> Any:
-    """A stored argument as the function expects it: a model if the annotation or this call's value is one."""
+def rebuild(value: Any, hint: Any, stored: Any) -> Any:
+    """Turn stored JSON back into a model, if the annotation or this call's value is one."""
     if any(map(is_model, _classes_in(hint))) and not isinstance(value, dict) and not isinstance(stored, str | None):
-        return _validated(hint if len(set(_classes_in(hint))) > 1 or not is_model(value) else type(value), stored)
+        return _validate(hint if len(set(_classes_in(hint))) > 1 or not is_model(value) else type(value), stored)
     if is_model(value) and (isinstance(stored, dict) or values.is_instance(value, "pydantic", "RootModel")):
-        return _validated(type(value), stored)
+        return _validate(type(value), stored)
     return stored
 
 
@@ -77,30 +77,31 @@ def is_model(value_or_class: Any) -> bool:
 
 def is_same(value: Any, other: Any) -> bool:
     try:
-        return (
-            value is other
-            or len({values.canonical_json(values.result_to_json(each, "value")) for each in (value, other)}) == 1
-        )
+        return value is other or _canonical(value) == _canonical(other)
     except InvalidInput:
         return False
 
 
+def _canonical(value: Any) -> str:
+    return values.canonical_json(values.result_to_json(value, "value"))
+
+
 def _parts(value: Any, as_json: Any) -> Iterator[_Part]:
-    """Following the JSON keeps the walk out of hidden fields, which may lead back to their owner."""
+    """Yield only parts that the JSON has, since hidden fields may lead back to their parent."""
     if values.is_instance(value, "pydantic", "RootModel"):
         yield _Part("root", value.root, (), as_json)
     elif isinstance(value, dict | list | tuple):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if _has(as_json, name):
+            if _has_key(as_json, name):
                 yield _Part(name, item, (name,), as_json[name])
     else:
         for name, field in _fields(value).items():
-            key = name if _has(as_json, name) else getattr(field, "serialization_alias", None)
-            if key is not None and _has(as_json, key):
+            key = name if _has_key(as_json, name) else getattr(field, "serialization_alias", None)
+            if key is not None and _has_key(as_json, key):
                 yield _Part(name, getattr(value, name), (key,), as_json[key])
 
 
-def _has(as_json: Any, key: object) -> bool:
+def _has_key(as_json: Any, key: object) -> bool:
     if isinstance(key, str):
         return isinstance(as_json, dict) and key in as_json
     return isinstance(as_json, list) and isinstance(key, int) and key < len(as_json)
@@ -140,7 +141,7 @@ def _is_default(field: Any, value: Any) -> bool:
     return is_same(value, field.default)
 
 
-def _validated(hint: Any, stored: Any) -> Any:
+def _validate(hint: Any, stored: Any) -> Any:
     import pydantic  # The caller's model has loaded it already.
 
     try:
@@ -152,10 +153,10 @@ def _validated(hint: Any, stored: Any) -> Any:
         ) from error
 
 
-def _replaced(value: Any, changes: dict[Any, Any]) -> Any:
+def _copy_with(value: Any, changes: dict[Any, Any]) -> Any:
     if isinstance(value, dict):
         return {**value, **changes}
     if isinstance(value, list | tuple):
-        items = [changes.get(place, item) for place, item in enumerate(value)]
+        items = [changes.get(index, item) for index, item in enumerate(value)]
         return getattr(type(value), "_make", type(value))(items)
     return value.model_copy(update=changes) if is_model(value) else dataclasses.replace(value, **changes)

@@ -1,4 +1,4 @@
-"""A tool's outcome as a model is told it. Nothing that has not happened reads as if it had."""
+"""Turns a tool's outcome into text for a model. Nothing unfinished may read as a success."""
 
 import functools
 import inspect
@@ -21,24 +21,13 @@ class UnderWay(DecklogError):
     code = "under_way"
 
 
-def settled(result: Any) -> Any:
-    """The result, unless it is `Pending`, which a model would take for a success."""
-    if isinstance(result, Pending):
-        raise _under_way(result)
-    return result
-
-
-def words(outcome: DecklogError | Pending) -> str:
-    return advice.for_model(_under_way(outcome) if isinstance(outcome, Pending) else outcome)
-
-
 def call_tool(tool: Callable[..., Any], arguments: str | Mapping[str, Any] | None) -> Reply:
     """Call a tool with a model's arguments, as JSON text or a mapping, and give what to tell the model.
 
     decklog's errors come back as words, with their code in `.error`. The function's own errors are raised.
     """
     try:
-        result = tool(**_parsed(tool, arguments))
+        result = tool(**_parse_arguments(tool, arguments))
         if not inspect.isawaitable(result):
             return _reply(result)
     except DecklogError as error:
@@ -49,19 +38,30 @@ def call_tool(tool: Callable[..., Any], arguments: str | Mapping[str, Any] | Non
 
 
 async def acall_tool(tool: Callable[..., Any], arguments: str | Mapping[str, Any] | None) -> Reply:
-    """As `call_tool`. A tool that is not async runs on a thread."""
+    """The async form of `call_tool`. A sync tool runs on a thread."""
     import asyncio
 
     try:
-        call = functools.partial(tool, **_parsed(tool, arguments))
+        call = functools.partial(tool, **_parse_arguments(tool, arguments))
         result = call() if inspect.iscoroutinefunction(tool) else await asyncio.to_thread(call)
-        # A plain function, such as a decorator's wrapper, may hand on an async one's work undone.
+        # A sync wrapper around an async function returns an awaitable.
         return _reply(await result if inspect.isawaitable(result) else result)
     except DecklogError as error:
         return refusal(error)
 
 
-def _parsed(tool: Callable[..., Any], arguments: object) -> Mapping[str, Any]:
+def reject_pending(result: Any) -> Any:
+    """A model would take `Pending` for a success, so it is raised as an error."""
+    if isinstance(result, Pending):
+        raise _under_way(result)
+    return result
+
+
+def explain_to_model(outcome: DecklogError | Pending) -> str:
+    return advice.for_model(_under_way(outcome) if isinstance(outcome, Pending) else outcome)
+
+
+def _parse_arguments(tool: Callable[..., Any], arguments: object) -> Mapping[str, Any]:
     try:
         given = json.loads(arguments or "{}") if isinstance(arguments, str | None) else arguments
         if not isinstance(given, Mapping):
@@ -81,13 +81,10 @@ def _parsed(tool: Callable[..., Any], arguments: object) -> Mapping[str, Any]:
 
 
 def _reply(result: Any) -> Reply:
-    if isinstance(settled(flows.refuse_unrun(result)), str):
+    if isinstance(reject_pending(flows.refuse_unrun(result)), str):
         return Reply(result)
-    return Reply(
-        json.dumps(
-            values.to_plain_data(result, "tool's result"), ensure_ascii=False, separators=(",", ":"), default=str
-        )
-    )
+    plain = values.to_plain_data(result, "tool's result")
+    return Reply(json.dumps(plain, ensure_ascii=False, separators=(",", ":"), default=str))
 
 
 def _under_way(pending: Pending) -> UnderWay:

@@ -1,4 +1,4 @@
-"""The scope that an adapter was given, sync or async, and the run of it that the caller is in."""
+"""Unwraps a sync or async scope, and finds its current run."""
 
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 
 AnyScope: TypeAlias = "Scope | aio.Scope"
 
-_TASK_LENGTH = 2000  # In characters. A request says what it is about in its opening; the rest is pasted material.
+_TASK_LENGTH = 2000  # A request's first characters give its topic, and the rest is usually pasted.
 
 
-def plain_scope(scope: AnyScope) -> Scope:
+def to_sync_scope(scope: AnyScope) -> Scope:
     handle = getattr(scope, "_handle", scope)
     if not isinstance(handle, Scope):
         raise InvalidInput(
@@ -26,15 +26,15 @@ def plain_scope(scope: AnyScope) -> Scope:
 
 
 def current_run(scope: Scope) -> Run | None:
-    """The innermost run of exactly this scope. One of another scope would move the key, and so allow a repeat."""
-    for hold in reversed(blocks.open_blocks("run")):
-        if hold.scope == scope._address and hold.core.database.identity == scope._core.database.identity:
-            run: Run = hold.value
+    """Return the innermost run of exactly this scope. Another scope's run would allow a repeat of the key."""
+    for block in reversed(blocks.open_blocks("run")):
+        if block.scope == scope._address and block.core.database.identity == scope._core.database.identity:
+            run: Run = block.value
             return run
     return None
 
 
 def brief_for(scope: Scope, request: str, budget: int) -> str:
-    """The text of the brief for a user's request, with the current run's progress if there is one."""
+    """Return the brief for a request, with the progress of any current run."""
     task = request[:_TASK_LENGTH].replace("\0", " ").encode(errors="replace").decode()
     return (current_run(scope) or scope).brief(task, budget=budget).text

@@ -1,16 +1,14 @@
 """The decorators that make a function an effect, or put it under the loop guard."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-from decklog._effects.options import EffectOptions, Pending
+from decklog._effects.options import Pending
 from decklog._runtime import flows
 from decklog._runtime.flows import Flow
 from decklog._storage import values
@@ -18,34 +16,32 @@ from decklog._store.run import Run
 from decklog._store.scope import Scope
 from decklog.errors import DecklogError, InvalidInput
 from decklog.integrations import _models
-from decklog.integrations._options import Options
-from decklog.integrations._scopes import AnyScope, current_run, plain_scope
-from decklog.integrations._signatures import Parameters, is_json
-
-F = TypeVar("F", bound=Callable[..., Any])
+from decklog.integrations._options import OptionTemplates
+from decklog.integrations._scopes import AnyScope, current_run, to_sync_scope
+from decklog.integrations._signatures import F, Parameters, is_json
 
 _query: Callable[..., Flow[Any]] = inspect.unwrap(Run.query)
 
 
 @dataclass
-class Setback:
-    """The last call, in a `watching` block, that did not end in a result."""
+class ToolCallRecord:
+    """The error or `Pending` that the last tool call ended in, and the scope and key of its effect."""
 
     outcome: DecklogError | Pending | None = None
     effect: tuple[Scope, str] | None = None
 
 
-_watched: ContextVar[Setback | None] = ContextVar("watched", default=None)
+_current_record: ContextVar[ToolCallRecord | None] = ContextVar("tool_call", default=None)
 
 
 @contextmanager
-def watching() -> Iterator[Setback]:
-    """For a framework that turns a tool's errors and results into text before an adapter sees them."""
-    outside = _watched.set(setback := Setback())
+def record_tool_call() -> Iterator[ToolCallRecord]:
+    """Some frameworks turn errors and results into text before an adapter sees them, so keep the originals."""
+    reset_token = _current_record.set(record := ToolCallRecord())
     try:
-        yield setback
+        yield record
     finally:
-        _watched.reset(outside)
+        _current_record.reset(reset_token)
 
 
 def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
@@ -54,43 +50,42 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
     A call belongs to the run of this scope that it is made in, if any, and returns the result as JSON has it. The
     options are those of `effect`; `after`, `invalidates`, `holds` and `says` are templates too.
     """
-    home, options = plain_scope(scope), Options(key, effect_options)
+    sync_scope, options = to_sync_scope(scope), OptionTemplates(key, effect_options)
 
     def decorate(fn: F) -> F:
-        parameters = Parameters(_admitted(fn), token=options.token, data=options.fields)
+        parameters = Parameters(fn, token=options.token, always_stored=options.used_arguments)
         options.check(parameters)
 
         def flow(given: dict[str, Any]) -> Flow[Any]:
-            data = parameters.data(given)
-            arguments = {name: values.to_plain_data(value, f"argument `{name}`") for name, value in data.items()}
-            for name in options.reworded:
-                if name in data:
-                    _check_rebuildable(parameters.tool, name, data[name], arguments[name])
+            to_store = parameters.to_store(given)
+            arguments = {name: values.to_plain_data(value, f"argument `{name}`") for name, value in to_store.items()}
+            for name in options.may_vary:
+                if name in to_store:
+                    _check_rebuildable(parameters.tool, name, to_store[name], arguments[name])
 
             def make_call(stored: dict[str, Any]) -> flows.Call:
                 # What was approved, or sent under a token, is what is sent, however it is worded this time.
                 sent = dict(given)
-                for name in {*data, *options.reworded}:
-                    if (name in stored) == (name in data) and _models.is_same(stored.get(name), arguments.get(name)):
+                for name in {*to_store, *options.may_vary}:
+                    in_both_or_neither = (name in stored) == (name in to_store)
+                    if in_both_or_neither and _models.is_same(stored.get(name), arguments.get(name)):
                         continue
-                    if name in options.reworded:
-                        sent[name] = parameters.in_place_of(name, given[name], stored)
+                    if name in options.may_vary:
+                        sent[name] = parameters.stored_or_default(name, given[name], stored)
                     elif name in stored:
                         sent[name] = _models.with_stored_ids(given[name], arguments[name], stored[name])
                 if options.token is not None:
                     sent[options.token] = stored[options.token]
                 return parameters.call(sent)
 
-            filled = options.key.fill(arguments)
-            if setback := _watched.get():
-                setback.effect = (home, filled)
-            acting, tolerance = current_run(home) or home, parameters.tolerance(data, arguments, options.key.whole)
-            return acting._carry_out(
-                filled, make_call, EffectOptions(args=arguments, **options.filled(arguments)), tolerance
-            )
+            effect_key = options.key.fill(arguments)
+            if record := _current_record.get():
+                record.effect = (sync_scope, effect_key)
+            run_or_scope = current_run(sync_scope) or sync_scope
+            tolerance = parameters.tolerance(to_store, arguments, options.key.whole)
+            return run_or_scope._carry_out(effect_key, make_call, options.fill(arguments), tolerance)
 
-        wrapper: F = _wrapped(home, parameters, flow, _is_async(fn))
-        return wrapper
+        return _wrap(sync_scope, fn, parameters, flow)
 
     return decorate
 
@@ -101,26 +96,25 @@ def read_only(scope: AnyScope, *, poll: bool = False) -> Callable[[F], F]:
     The fourth equal answer to the same arguments, with no progress between, raises `Looping`, unless `poll` says that
     waiting is intended. The function is called every time, and its answer comes back untouched.
     """
-    home = plain_scope(scope)
+    sync_scope = to_sync_scope(scope)
     values.flag(poll, "poll")
 
     def decorate(fn: F) -> F:
-        parameters = Parameters(_admitted(fn))
+        parameters = Parameters(fn)
 
         def flow(given: dict[str, Any]) -> Flow[Any]:
-            arguments = {name: _comparable(value) for name, value in parameters.data(given).items()}
+            arguments = {name: _comparable(value) for name, value in parameters.to_store(given).items()}
             call = parameters.call(given)
-            ask = functools.partial(call.fn, *call.args, **call.kwargs)
-            return guarded(home, parameters.tool, arguments, ask, poll, _is_async(fn))
+            tool_call = functools.partial(call.fn, *call.args, **call.kwargs)
+            return call_under_loop_guard(sync_scope, parameters.tool, arguments, tool_call, poll, _is_async(fn))
 
-        wrapper: F = _wrapped(home, parameters, flow, _is_async(fn))
-        return wrapper
+        return _wrap(sync_scope, fn, parameters, flow)
 
     return decorate
 
 
-def guarded(
-    scope: Scope, name: str, arguments: dict[str, Any], ask: Callable[[], Any], poll: bool, is_async: bool
+def call_under_loop_guard(
+    scope: Scope, name: str, arguments: dict[str, Any], tool_call: Callable[[], Any], poll: bool, is_async: bool
 ) -> Flow[Any]:
     run, answers = current_run(scope), []
 
@@ -128,13 +122,13 @@ def guarded(
         answers.append(answer)
         return run and _comparable(answer)
 
-    async def asking_async(**_: Any) -> Any:
-        return keep(await ask())
+    async def call_async(**_: Any) -> Any:
+        return keep(await tool_call())
 
-    def asking(**_: Any) -> Any:
-        return keep(ask())
+    def call_sync(**_: Any) -> Any:
+        return keep(tool_call())
 
-    fn = asking_async if is_async else asking
+    fn = call_async if is_async else call_sync
     if run is None:
         yield flows.Call(fn)
     else:
@@ -142,25 +136,25 @@ def guarded(
     return answers[0]
 
 
-def _wrapped(scope: Scope, parameters: Parameters, flow: Callable[[dict[str, Any]], Flow[Any]], is_async: bool) -> Any:
-    def whole(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
-        setback = _watched.get() or Setback()
+def _wrap(scope: Scope, fn: F, parameters: Parameters, flow: Callable[[dict[str, Any]], Flow[Any]]) -> F:
+    def recorded_flow(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
+        record = _current_record.get() or ToolCallRecord()
         try:
             result = yield from flow(parameters.bind(args, kwargs))
         except DecklogError as error:
-            setback.outcome = error
+            record.outcome = error
             raise
-        setback.outcome = result if isinstance(result, Pending) else None
+        record.outcome = result if isinstance(result, Pending) else None
         return result
 
-    if not is_async:
-        return parameters.dress(lambda *args, **kwargs: flows.drive(whole(args, kwargs)))
+    if not _is_async(fn):
+        return parameters.wraps(fn, lambda *args, **kwargs: flows.drive(recorded_flow(args, kwargs)))
     from decklog._runtime import async_driver
 
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return await async_driver.drive(whole(args, kwargs), core=scope._core)
+        return await async_driver.drive(recorded_flow(args, kwargs), core=scope._core)
 
-    return parameters.dress(wrapper)
+    return parameters.wraps(fn, wrapper)
 
 
 def _check_rebuildable(tool: str, name: str, value: Any, as_json: Any) -> None:
@@ -181,14 +175,3 @@ def _comparable(value: Any) -> Any:
 
 def _is_async(fn: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
-
-
-def _admitted(fn: F) -> F:
-    if not callable(fn) or hasattr(fn, "args_schema") or hasattr(fn, "on_invoke_tool"):
-        raise InvalidInput(
-            f"This decorates a function, not a {type(fn).__name__}. Put it directly above the function, below the "
-            "framework's own decorator."
-        )
-    if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
-        raise InvalidInput("This is a generator, which does nothing until it is iterated. Decorate a plain function.")
-    return fn

@@ -27,13 +27,13 @@ from decklog._service.conversations import ChatMessage
 from decklog._storage import values
 from decklog.errors import ApprovalPending, DecklogError
 from decklog.integrations import _memory
-from decklog.integrations._replies import call_tool, words
-from decklog.integrations._scopes import AnyScope, brief_for, current_run, plain_scope
-from decklog.integrations._tools import Setback, watching
+from decklog.integrations._replies import call_tool, explain_to_model
+from decklog.integrations._scopes import AnyScope, brief_for, current_run, to_sync_scope
+from decklog.integrations._tools import ToolCallRecord, record_tool_call
 
 __all__ = ["briefed", "memory_tools", "tool_node"]
 
-_interrupting = threading.Lock()  # The calls of one node run on threads, but share its count of interrupts.
+_interrupt_lock = threading.Lock()  # The calls of one node run on threads, but share its count of interrupts.
 
 
 def tool_node(tools: Sequence[BaseTool | Callable[..., Any]], *, interrupts: bool = True, **options: Any) -> ToolNode:
@@ -45,33 +45,33 @@ def tool_node(tools: Sequence[BaseTool | Callable[..., Any]], *, interrupts: boo
     values.flag(interrupts, "interrupts")
 
     def wrap(request: ToolCallRequest, execute: Callable[[ToolCallRequest], Any]) -> Any:
-        with watching() as setback:
+        with record_tool_call() as record:
             try:
                 result = execute(request)
             except DecklogError as error:
                 result = error
-        if (outcome := _unmet(result, setback)) is None:
+        if (outcome := _failure(result, record)) is None:
             return result
         if interrupts and isinstance(outcome, ApprovalPending):
-            _wait(_request_for_approval(request, setback))
+            _interrupt_until_decided(_approval_request(request, record))
         return _refusal(request, outcome)
 
     async def awrap(request: ToolCallRequest, execute: Callable[[ToolCallRequest], Any]) -> Any:
-        with watching() as setback:
+        with record_tool_call() as record:
             try:
                 result = await execute(request)
             except DecklogError as error:
                 result = error
-        if (outcome := _unmet(result, setback)) is None:
+        if (outcome := _failure(result, record)) is None:
             return result
         if interrupts and isinstance(outcome, ApprovalPending):
-            _wait(await asyncio.to_thread(_request_for_approval, request, setback))
+            _interrupt_until_decided(await asyncio.to_thread(_approval_request, request, record))
         return _refusal(request, outcome)
 
-    theirs, theirs_async = options.pop("wrap_tool_call", None), options.pop("awrap_tool_call", None)
+    users_wrap, users_awrap = options.pop("wrap_tool_call", None), options.pop("awrap_tool_call", None)
     # A node that has only a sync wrapper uses it for async calls too, so one of ours must not displace it.
-    options["awrap_tool_call"] = None if theirs and not theirs_async else _nested(theirs_async, awrap)
-    return ToolNode(tools, wrap_tool_call=_nested(theirs, wrap), **options)
+    options["awrap_tool_call"] = None if users_wrap and not users_awrap else _nested(users_awrap, awrap)
+    return ToolNode(tools, wrap_tool_call=_nested(users_wrap, wrap), **options)
 
 
 def briefed(scope: AnyScope, model: Runnable[Any, Any], *, budget: int = 2000) -> Runnable[Any, Any]:
@@ -79,27 +79,27 @@ def briefed(scope: AnyScope, model: Runnable[Any, Any], *, budget: int = 2000) -
 
     Bind tools first. The conversation is named by the `thread_id`. The brief never enters the graph's state.
     """
-    home = plain_scope(scope)
+    sync_scope = to_sync_scope(scope)
     values.count(budget, "budget", least=1)
 
     def record(config: RunnableConfig, messages: Sequence[BaseMessage], start: int) -> None:
         thread = config.get("configurable", {}).get("thread_id")
         if thread is None:
-            thread = run.key if (run := current_run(home)) else "default"
-        spoken = (
-            ChatMessage(message.id or records.content_id(place, message.text), speaker, str(message.text))
-            for place, message in enumerate(messages, start)
+            thread = run.key if (run := current_run(sync_scope)) else "default"
+        chat_messages = (
+            ChatMessage(message.id or records.content_id(index, message.text), speaker, str(message.text))
+            for index, message in enumerate(messages, start)
             if (speaker := _speaker(message))
         )
-        conversations.record(home, thread, spoken)
+        conversations.record(sync_scope, thread, chat_messages)
 
     def prepare(given: Any, config: RunnableConfig) -> list[BaseMessage]:
         messages = _messages(given)
         # Only what is new since the model last spoke, so that a message which was erased does not come back.
-        start = max((place + 1 for place, each in enumerate(messages) if isinstance(each, AIMessage)), default=0)
+        start = max((index + 1 for index, each in enumerate(messages) if isinstance(each, AIMessage)), default=0)
         record(config, messages[start:], start)
         task = next((str(each.text) for each in reversed(messages) if isinstance(each, HumanMessage)), "")
-        return _with_system(messages, brief_for(home, task, budget))
+        return _add_brief(messages, brief_for(sync_scope, task, budget))
 
     def invoke(given: Any, config: RunnableConfig, **options: Any) -> Any:
         reply = model.invoke(messages := prepare(given, config), config, **options)
@@ -116,7 +116,7 @@ def briefed(scope: AnyScope, model: Runnable[Any, Any], *, budget: int = 2000) -
 
 
 def memory_tools(scope: AnyScope, *, hold_rules: bool = False) -> list[BaseTool]:
-    """As `decklog.integrations.memory_tools`."""
+    """Adapt `decklog.integrations.memory_tools` to this framework."""
     return [_as_tool(tool) for tool in _memory.memory_tools(scope, hold_rules=hold_rules)]
 
 
@@ -138,36 +138,36 @@ def _nested(outer: Callable[..., Any] | None, inner: Callable[..., Any]) -> Call
     return lambda request, execute: outer(request, lambda changed: inner(changed, execute))
 
 
-def _unmet(result: Any, setback: Setback) -> DecklogError | Pending | None:
-    """What kept the call from succeeding, even if the node has already made a message of it."""
+def _failure(result: Any, record: ToolCallRecord) -> DecklogError | Pending | None:
+    """Return what kept the call from succeeding, even if the node has turned it into a message."""
     if isinstance(result, DecklogError):
         return result
     if not isinstance(result, ToolMessage):
         return None
-    if isinstance(setback.outcome, Pending):
-        return setback.outcome if result.content == str(setback.outcome) else None
-    return setback.outcome if result.status == "error" else None
+    if isinstance(record.outcome, Pending):
+        return record.outcome if result.content == str(record.outcome) else None
+    return record.outcome if result.status == "error" else None
 
 
 def _refusal(request: ToolCallRequest, outcome: DecklogError | Pending) -> ToolMessage:
     call = request.tool_call
-    return ToolMessage(words(outcome), name=call["name"], tool_call_id=call["id"], status="error")
+    return ToolMessage(explain_to_model(outcome), name=call["name"], tool_call_id=call["id"], status="error")
 
 
-def _request_for_approval(request: ToolCallRequest, setback: Setback) -> dict[str, Any] | None:
-    if setback.effect is None or not isinstance(setback.outcome, ApprovalPending):
+def _approval_request(request: ToolCallRequest, record: ToolCallRecord) -> dict[str, Any] | None:
+    if record.effect is None or not isinstance(record.outcome, ApprovalPending):
         return None
-    scope, key = setback.effect
+    scope, key = record.effect
     if (effect := scope.effects.get(key)) is None:
         return None
     where = {"agent": scope.agent_name, "subject": scope.subject_name, "tool": request.tool_call["name"]}
-    # Decided in the meantime, its version has moved on, and a resumed graph goes straight through.
+    # If it was decided meanwhile, its version has changed, and a resumed graph goes straight through.
     return {"kind": "approval", **where, "key": key, "args": effect.args, "version": effect.version}
 
 
-def _wait(request: dict[str, Any] | None) -> None:
+def _interrupt_until_decided(request: dict[str, Any] | None) -> None:
     """Interrupt, however often the graph has been resumed: `interrupt` first returns each earlier resume value."""
-    with _interrupting:
+    with _interrupt_lock:
         while request is not None:
             interrupt(request)
 
@@ -182,10 +182,12 @@ def _speaker(message: object) -> str | None:
     return "user" if isinstance(message, HumanMessage) else "assistant" if isinstance(message, AIMessage) else None
 
 
-def _with_system(messages: list[BaseMessage], brief: str) -> list[BaseMessage]:
-    """Some models take only one system message."""
+def _add_brief(messages: list[BaseMessage], brief: str) -> list[BaseMessage]:
+    """Extend an existing system message, since some models take only one."""
     if not (messages and isinstance(first := messages[0], SystemMessage)):
         return [SystemMessage(brief), *messages]
-    own = first.content
-    content = f"{own}\n\n{brief}" if isinstance(own, str) else [*own, {"type": "text", "text": brief}]
+    system_text = first.content
+    content = (
+        f"{system_text}\n\n{brief}" if isinstance(system_text, str) else [*system_text, {"type": "text", "text": brief}]
+    )
     return [first.model_copy(update={"content": content}), *messages[1:]]

@@ -22,8 +22,8 @@ from decklog._service.conversations import ChatMessage, SessionItems
 from decklog._storage import values
 from decklog.errors import DecklogError
 from decklog.integrations import _memory
-from decklog.integrations._replies import acall_tool, settled, words
-from decklog.integrations._scopes import AnyScope, brief_for, plain_scope
+from decklog.integrations._replies import acall_tool, explain_to_model, reject_pending
+from decklog.integrations._scopes import AnyScope, brief_for, to_sync_scope
 
 __all__ = ["Session", "function_tool", "instructions", "memory_tools"]
 
@@ -32,7 +32,7 @@ class Session:
     """A session in the scope. What the user and the model say is also in history, under `session_id`."""
 
     def __init__(self, scope: AnyScope, session_id: str, *, session_settings: SessionSettings | None = None) -> None:
-        self._items = SessionItems(plain_scope(scope), session_id)
+        self._items = SessionItems(to_sync_scope(scope), session_id)
         self.session_id = session_id
         self.session_settings = session_settings
 
@@ -42,7 +42,7 @@ class Session:
         return await run_in_thread(lambda: self._items.last(limit))
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
-        await run_in_thread(lambda: self._items.add(items, _said_in))
+        await run_in_thread(lambda: self._items.add(items, _chat_message))
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Take back the last item, from history too."""
@@ -58,18 +58,18 @@ def function_tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> An
     """As `agents.function_tool`, but decklog's refusals reach the model in full. The SDK would hide what they say."""
     if fn is None:
         return functools.partial(function_tool, **options)
-    otherwise = options.pop("failure_error_function", agents.default_tool_error_function)
+    fallback = options.pop("failure_error_function", agents.default_tool_error_function)
 
     def explain(context: RunContextWrapper[Any], error: Exception) -> Any:
         if isinstance(error, DecklogError):
-            return words(error)
-        return None if otherwise is None else otherwise(context, error)  # On `None`, the SDK raises the error.
+            return explain_to_model(error)
+        return None if fallback is None else fallback(context, error)  # On `None`, the SDK raises the error.
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return settled(flows.refuse_unrun(fn(*args, **kwargs)))  # The SDK would give a coroutine as the result.
+        return reject_pending(flows.refuse_unrun(fn(*args, **kwargs)))  # The SDK would give a coroutine as the result.
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        return settled(await fn(*args, **kwargs))
+        return reject_pending(await fn(*args, **kwargs))
 
     wrapper = functools.wraps(fn)(call_async if inspect.iscoroutinefunction(fn) else call)
     return agents.function_tool(wrapper, failure_error_function=explain, **options)
@@ -79,22 +79,22 @@ def instructions(
     scope: AnyScope, own: str | Callable[[RunContextWrapper[Any], Agent[Any]], Any] = "", *, budget: int = 2000
 ) -> Callable[[RunContextWrapper[Any], Agent[Any]], Awaitable[str]]:
     """For `Agent(instructions=)`: your `own`, and then the brief for the user's last message, afresh at each turn."""
-    home = plain_scope(scope)
+    sync_scope = to_sync_scope(scope)
     values.count(budget, "budget", least=1)
 
     async def with_brief(context: RunContextWrapper[Any], agent: Agent[Any]) -> str:
         opening = own(context, agent) if callable(own) else own
         if inspect.isawaitable(opening):
             opening = await opening
-        spoken = filter(None, map(_said_in, reversed(context.turn_input)))
-        task = next((said.text for said in spoken if said.speaker == "user"), "")
-        return "\n\n".join(filter(None, [opening, await asyncio.to_thread(brief_for, home, task, budget)]))
+        messages = filter(None, map(_chat_message, reversed(context.turn_input)))
+        task = next((message.text for message in messages if message.speaker == "user"), "")
+        return "\n\n".join(filter(None, [opening, await asyncio.to_thread(brief_for, sync_scope, task, budget)]))
 
     return with_brief
 
 
 def memory_tools(scope: AnyScope, *, hold_rules: bool = False) -> list[FunctionTool]:
-    """As `decklog.integrations.memory_tools`."""
+    """Adapt `decklog.integrations.memory_tools` to this framework."""
     return [_as_tool(tool) for tool in _memory.memory_tools(scope, hold_rules=hold_rules)]
 
 
@@ -106,7 +106,7 @@ def _as_tool(tool: _memory.MemoryTool) -> FunctionTool:
     return FunctionTool(tool.name, tool.description, tool.schema, answer, strict_json_schema=False)
 
 
-def _said_in(item: Any) -> ChatMessage | None:
+def _chat_message(item: Any) -> ChatMessage | None:
     if not isinstance(item, Mapping) or item.get("role") not in ("user", "assistant"):
         return None
     content = item.get("content")

@@ -26,8 +26,8 @@ from decklog._service.conversations import ChatMessage
 from decklog._storage import values
 from decklog.errors import DecklogError
 from decklog.integrations._memory import MemoryTool, memory_tools
-from decklog.integrations._replies import settled, words
-from decklog.integrations._scopes import AnyScope, brief_for, plain_scope
+from decklog.integrations._replies import explain_to_model, reject_pending
+from decklog.integrations._scopes import AnyScope, brief_for, to_sync_scope
 
 __all__ = ["Decklog"]
 
@@ -39,12 +39,12 @@ class Decklog(AbstractCapability[Any]):
     scope: AnyScope
     _: KW_ONLY
     budget: int = 2000
-    """Of the brief, in tokens."""
+    """The brief's size in tokens."""
     memory_tools: bool = True
     hold_rules: bool = False
 
     def __post_init__(self) -> None:
-        plain_scope(self.scope)
+        to_sync_scope(self.scope)
         values.count(self.budget, "budget", least=1)
 
     @classmethod
@@ -53,9 +53,9 @@ class Decklog(AbstractCapability[Any]):
 
     def get_instructions(self) -> Callable[[RunContext[Any]], Awaitable[str]]:
         async def brief(ctx: RunContext[Any]) -> str:
-            earlier = (said.text for message in reversed(ctx.messages) for said in _prompts([message]))
+            earlier = (prompt.text for message in reversed(ctx.messages) for prompt in _prompts([message]))
             task = _text(ctx.prompt or "") or next(earlier, "")
-            return await asyncio.to_thread(brief_for, plain_scope(self.scope), task, self.budget)
+            return await asyncio.to_thread(brief_for, to_sync_scope(self.scope), task, self.budget)
 
         return brief
 
@@ -69,7 +69,7 @@ class Decklog(AbstractCapability[Any]):
     ) -> ModelRequestContext:
         # Only what is new since the model last spoke, so that a message which was erased does not come back.
         messages = request_context.messages
-        start = max((place + 1 for place, each in enumerate(messages) if isinstance(each, ModelResponse)), default=0)
+        start = max((index + 1 for index, each in enumerate(messages) if isinstance(each, ModelResponse)), default=0)
         await self._record(ctx, list(_prompts(messages[start:])))
         return request_context
 
@@ -90,13 +90,13 @@ class Decklog(AbstractCapability[Any]):
         handler: Callable[[dict[str, Any]], Awaitable[Any]],
     ) -> Any:
         try:
-            return settled(await handler(args))
+            return reject_pending(await handler(args))
         except DecklogError as error:
-            raise ToolFailed(words(error)) from error  # `ModelRetry` would tell the model to try again.
+            raise ToolFailed(explain_to_model(error)) from error  # `ModelRetry` would tell the model to try again.
 
-    async def _record(self, ctx: RunContext[Any], spoken: list[ChatMessage]) -> None:
-        if spoken:
-            await asyncio.to_thread(conversations.record, plain_scope(self.scope), ctx.conversation_id, spoken)
+    async def _record(self, ctx: RunContext[Any], messages: list[ChatMessage]) -> None:
+        if messages:
+            await asyncio.to_thread(conversations.record, to_sync_scope(self.scope), ctx.conversation_id, messages)
 
 
 def _as_tool(tool: MemoryTool) -> Tool[Any]:

@@ -14,7 +14,7 @@ class Bank(ThreadingTCPServer):
     daemon_threads = True
 
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Teller)
+        super().__init__(("127.0.0.1", 0), _RequestHandler)
         self.port = self.server_address[1]
         self.ledger: list[dict[str, Any]] = []
         self.requests: list[str] = []
@@ -29,7 +29,7 @@ class Bank(ThreadingTCPServer):
         self.server_close()
 
 
-class _Teller(BaseHTTPRequestHandler):
+class _RequestHandler(BaseHTTPRequestHandler):
     server: Bank
 
     def do_POST(self) -> None:
@@ -37,9 +37,9 @@ class _Teller(BaseHTTPRequestHandler):
         refund = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         refund["receipt"] = f"R-{len(self.server.ledger) + 1:03}"
         self.server.ledger.append(refund)
-        mishap, self.server.instead_of_next_receipt = self.server.instead_of_next_receipt, None
-        if mishap:
-            mishap()
+        fault, self.server.instead_of_next_receipt = self.server.instead_of_next_receipt, None
+        if fault:
+            fault()
         else:
             self._reply(refund)
 

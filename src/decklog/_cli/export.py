@@ -1,4 +1,4 @@
-"""`decklog export`: a store, an agent or a subject as JSON Lines."""
+"""The command that exports a store as JSON Lines."""
 
 import os
 import sys
@@ -30,26 +30,26 @@ def export(call: Invocation, file: str) -> None:
     if path in [core.database.location + suffix for suffix in ("", "-wal", "-shm")]:
         raise decklog.InvalidInput(f"{file} is the store itself. Name another file.")
     try:
-        with _output(file, path) as out:
+        with _open_atomically(file, path) as out:
             counts = exporter.export(core, out, agent=call.agent, subject=call.subject)
     except OSError as error:
         raise decklog.Refused(f"Cannot write {file}: {error.strerror}. Mend that, or name another file.") from error
-    call.answer({"file": file, **counts}, f"Exported {counts['records']:,} records to {file}.")
+    call.output({"file": file, **counts}, f"Exported {counts['records']:,} records to {file}.")
 
 
 @contextmanager
-def _output(file: str, path: str) -> Iterator[BinaryIO]:
-    """A file gets its name only once it is whole, so that an export which fails leaves the last one as it was."""
+def _open_atomically(file: str, path: str) -> Iterator[BinaryIO]:
+    """Write under a temporary name, so that a failed export leaves the previous file intact."""
     if os.path.exists(file) and not os.path.isfile(file):  # A pipe or a device.
         with open(file, "wb") as out:
             yield out
         return
-    descriptor, draft = tempfile.mkstemp(prefix=".decklog-export-", dir=os.path.dirname(path))
+    descriptor, temporary = tempfile.mkstemp(prefix=".decklog-export-", dir=os.path.dirname(path))
     try:
         with open(descriptor, "wb") as out:
             yield out
             os.fsync(descriptor)
-        os.replace(draft, path)
+        os.replace(temporary, path)
     finally:
         with suppress(FileNotFoundError):
-            os.unlink(draft)
+            os.unlink(temporary)

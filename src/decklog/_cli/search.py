@@ -1,17 +1,18 @@
-"""The commands that search history and rebuild its index."""
+"""The commands that search history and rebuild the search indexes."""
+
+from typing import Any
 
 import click
 
-import decklog
 from decklog._cli import render
-from decklog._cli.invocation import Invocation, command
+from decklog._cli.invocation import Invocation, command, limit_option
 
 _SHOWN_CHARACTERS = 300
 
 
 @command("search")
 @click.argument("query")
-@click.option("--limit", type=int, default=10, show_default=True, metavar="N", help="The most to show.")
+@limit_option(10)
 @click.option("--speaker", metavar="NAME", help="Only what this speaker said.")
 @click.option("--since", metavar="TIME", help="Only from this time on, as in 2026-03-01 or 2026-03-01T09:30Z.")
 @click.option("--until", metavar="TIME", help="Only up to this time.")
@@ -22,17 +23,16 @@ _SHOWN_CHARACTERS = 300
     default=True,
     help="Show the nearest messages even if none is relevant.",
 )
-def search(
-    call: Invocation, query: str, limit: int, speaker: str | None, since: str | None, until: str | None, abstain: bool
-) -> None:
+def search(call: Invocation, query: str, **options: Any) -> None:
     """Find messages in the history, best match first."""
-    history = call.scope(call.open()).history
-    hits = history.search(query, limit=limit, abstain=abstain, speaker=speaker, since=since, until=until)
+    hits = call.scope(call.open()).history.search(query, **options)
     if call.json:
-        render.as_json({"hits": hits, "omitted": hits.omitted})
+        render.print_json({"hits": hits, "omitted": hits.omitted})
         return
     for hit in hits:
-        _show(hit)
+        text = " ".join(hit.text.split())
+        render.line(f"{render.timestamp(hit.at)}  {hit.conversation}  {hit.id}  ({'; '.join(hit.why)})")
+        render.line(f"  {hit.speaker}: {text[:_SHOWN_CHARACTERS]}{'…' * (len(text) > _SHOWN_CHARACTERS)}")
     if not hits:
         render.line("No message matches.", err=True)
 
@@ -56,10 +56,4 @@ def reindex(call: Invocation) -> None:
         for count in store._core.search.reindex(scopes):
             done += count
             progress.update(task, description=f"Indexing and embedding: {done:,} items so far")
-    call.answer({"scopes": len(scopes)}, f"Scopes indexed again: {len(scopes):,}.")
-
-
-def _show(hit: decklog.Hit) -> None:
-    text = " ".join(hit.text.split())
-    render.line(f"{render.when(hit.at)}  {hit.conversation}  {hit.id}  ({'; '.join(hit.why)})")
-    render.line(f"  {hit.speaker}: {text[:_SHOWN_CHARACTERS]}{'…' * (len(text) > _SHOWN_CHARACTERS)}")
+    call.output({"scopes": len(scopes)}, f"Scopes indexed again: {len(scopes):,}.")

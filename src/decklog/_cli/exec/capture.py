@@ -1,4 +1,4 @@
-"""`exec --capture`: a command's output, passed on as it comes and kept for a replay."""
+"""Copies a command's output as it comes, and keeps it for `exec --capture` to replay."""
 
 import base64
 import contextlib
@@ -10,10 +10,8 @@ import threading
 import time
 from typing import Any
 
-LIMIT = 1024 * 1024
-"""Bytes kept. Encoded, they stay well under the limit on a stored value."""
-
-_LINGER_SECONDS = 1.0  # For a filter that is still flushing. A daemon that holds the pipe must not hold up the outcome.
+MAX_BYTES = 1024 * 1024  # Even encoded, this is well under the limit on a stored value.
+_LINGER_SECONDS = 1.0  # A filter may still be flushing, but a daemon that holds the pipe must not delay the outcome.
 _POLL_SECONDS = 0.1
 _PIPE_CAPACITY = 1024 * 1024  # The most that Linux lets a pipe hold, so that one read empties it.
 _LONG_IN_JSON = bytes(byte for byte in range(32) if byte not in b"\b\t\n\f\r")
@@ -24,42 +22,42 @@ class Capture:
 
     def __init__(self, destination: int) -> None:
         self._destination = destination
-        self._source, self.inlet = os.pipe()
+        self._read_end, self.write_end = os.pipe()
         self._kept = bytearray()
         self._omitted = 0
         self._deadline = math.inf
         self._copier = threading.Thread(target=self._copy, daemon=True)
 
     def start(self) -> None:
-        """Call once the command has its own copy of `inlet`."""
-        os.close(self.inlet)
+        """Call once the command has its own copy of `write_end`."""
+        os.close(self.write_end)
         self._copier.start()
 
     def finish(self) -> dict[str, Any]:
         """Call once the command has ended. Returns the output as part of an effect's result."""
         self._deadline = time.monotonic() + _LINGER_SECONDS
         self._copier.join()
-        return {**_encoded(self._kept), "omitted_bytes": self._omitted}
+        return {**_encode(self._kept), "omitted_bytes": self._omitted}
 
     def _copy(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTOU])  # The command may have the terminal.
         last = False
         while not last:
             last = time.monotonic() > self._deadline
-            if not select.select([self._source], [], [], _POLL_SECONDS)[0]:
+            if not select.select([self._read_end], [], [], _POLL_SECONDS)[0]:
                 continue
-            chunk = os.read(self._source, _PIPE_CAPACITY)
-            room = LIMIT - len(self._kept)
+            chunk = os.read(self._read_end, _PIPE_CAPACITY)
+            room = MAX_BYTES - len(self._kept)
             self._kept += chunk[:room]
             self._omitted += max(0, len(chunk) - room)
             if not chunk or not write(self._destination, chunk):
                 break
         # If the reader has gone, the command now finds a broken pipe, as it would have without capture.
-        os.close(self._source)
+        os.close(self._read_end)
 
 
-def saved(result: object) -> tuple[bytes, int] | None:
-    """The output in an effect's result and the number of bytes that it lacks, if there is any."""
+def saved_output(result: object) -> tuple[bytes, int] | None:
+    """Return the output in an effect's result and the number of omitted bytes, if any was saved."""
     match result:
         case {"stdout": str(text), "omitted_bytes": int(omitted)}:
             return text.encode(), omitted
@@ -81,10 +79,10 @@ def write(descriptor: int, data: bytes) -> bool:
     return True
 
 
-def _encoded(output: bytearray) -> dict[str, str]:
-    """Text where it is text. JSON spells a control character in six bytes, so a flood of them counts as binary."""
+def _encode(output: bytearray) -> dict[str, str]:
+    """Prefer text. JSON takes six bytes for a control character, so many of them count as binary."""
     controls = len(output) - len(output.translate(None, _LONG_IN_JSON))
-    if 5 * controls <= LIMIT // 4:
+    if 5 * controls <= MAX_BYTES // 4:
         with contextlib.suppress(UnicodeDecodeError):
             return {"stdout": output.decode()}
     return {"stdout_base64": base64.b64encode(output).decode()}

@@ -1,6 +1,7 @@
 """The commands of the repetition guard."""
 
 import sys
+from typing import Any
 
 import click
 
@@ -8,7 +9,7 @@ import decklog
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command, label
 
-EXIT_REPEAT = 3  # Not 1, which is any error, nor 2, which is a mistyped option.
+EXIT_REPEAT = 3  # Code 1 is any error, and 2 is a mistyped option.
 
 
 @command("check")
@@ -17,20 +18,18 @@ EXIT_REPEAT = 3  # Not 1, which is any error, nor 2, which is a mistyped option.
 @click.option("--channel", metavar="NAME", help="Count only what was said there.")
 @click.option("--within", type=float, metavar="SECONDS", help="Count only what was said this recently.")
 @click.option("--reserve", is_flag=True, help="Record it in the same step. Exit 3 if it is a repeat.")
-def check(
-    call: Invocation, text: str, key: str | None, channel: str | None, within: float | None, reserve: bool
-) -> None:
+def check(call: Invocation, text: str, reserve: bool, **options: Any) -> None:
     """Say whether a point has been made already."""
     scope = call.scope(call.open(create=reserve))
     if not reserve:
-        _show(call, scope.said.check(text, key=key, channel=channel, within=within))
+        _print_verdict(call, scope.said.check(text, **options))
         return
     try:
-        entry = scope.said.reserve(text, key=key, channel=channel, within=within)
-    except decklog.Repeated as held:
-        _show(call, held.verdict)
+        entry = scope.said.reserve(text, **options)
+    except decklog.Repeated as repeated:
+        _print_verdict(call, repeated.verdict)
         sys.exit(EXIT_REPEAT)
-    call.answer(entry, f"Reserved {entry.id} in {label(scope)}.")
+    call.output(entry, f"Reserved {entry.id} in {label(scope)}.")
 
 
 @command("dismiss")
@@ -39,11 +38,11 @@ def check(
 def dismiss(call: Invocation, entry_id: str, reason: str) -> None:
     """Block a point for good. `decklog check` shows its id."""
     scope = call.scope(call.open())
-    call.answer(scope.said.dismiss(entry_id, reason), f"Dismissed {entry_id} in {label(scope)}.")
+    call.output(scope.said.dismiss(entry_id, reason), f"Dismissed {entry_id} in {label(scope)}.")
 
 
-def _show(call: Invocation, verdict: "decklog.Verdict") -> None:
-    call.answer(verdict, f"{verdict.level} ({verdict.score:.2f}): {verdict.reason}")
+def _print_verdict(call: Invocation, verdict: "decklog.Verdict") -> None:
+    call.output(verdict, f"{verdict.level} ({verdict.score:.2f}): {verdict.reason}")
     if verdict.matches and not call.json:
         rows = [(match.id, f"{match.score:.2f}", match.at, match.channel, match.text) for match in verdict.matches]
         render.table(["ID", "SCORE", "SAID", "CHANNEL", "TEXT"], rows)

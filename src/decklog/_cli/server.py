@@ -1,61 +1,57 @@
-"""`decklog mcp` and `decklog serve`."""
+"""The commands that start the MCP and HTTP servers."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import decklog
 from decklog._cli import render
-from decklog._cli.invocation import Invocation, command, is_listed, label
-from decklog._cli.token import DEFAULT_PORT, sign_in_link
+from decklog._cli.access_tokens import DEFAULT_PORT, sign_in_link
+from decklog._cli.invocation import Invocation, command, label, scope_exists
 
 if TYPE_CHECKING:
     from decklog._service.toolbox import Policy
 
-F = TypeVar("F", bound=Callable[..., None])
-
-
-def _policy_options(function: F) -> F:
-    for option in (
-        click.option("--hold-rules", is_flag=True, help="Keep a model's rules out of briefs until they are accepted."),
-        click.option(
-            "--effect-with-approval",
-            "gated",
-            multiple=True,
-            metavar="TEMPLATE",
-            help="The same, for an effect that a person must approve.",
-        ),
-        click.option(
-            "--effect",
-            "effects",
-            multiple=True,
-            metavar="TEMPLATE",
-            help="An effect that a model may begin, such as 'refund:{order}'. May be repeated.",
-        ),
-    ):
-        function = option(function)
-    return function
+_effect_option = click.option(
+    "--effect",
+    "effects",
+    multiple=True,
+    metavar="TEMPLATE",
+    help="An effect that a model may begin, such as 'refund:{order}'. May be repeated.",
+)
+_approval_option = click.option(
+    "--effect-with-approval",
+    "with_approval",
+    multiple=True,
+    metavar="TEMPLATE",
+    help="The same, for an effect that a person must approve.",
+)
+_hold_rules_option = click.option(
+    "--hold-rules", is_flag=True, help="Keep a model's rules out of briefs until they are accepted."
+)
 
 
 @command("mcp")
-@_policy_options
+@_effect_option
+@_approval_option
+@_hold_rules_option
 @click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
-def mcp(call: Invocation, effects: tuple[str, ...], gated: tuple[str, ...], hold_rules: bool, read_only: bool) -> None:
+def mcp(call: Invocation, read_only: bool, **policy_options: Any) -> None:
     """Serve a model's tools over MCP, on standard input and output.
 
     The model cannot leave the scope that --agent and --subject name.
     """
-    policy = _policy(effects, gated, hold_rules)
-    with _needing_the_extra():
+    policy = _policy(**policy_options)
+    with _require_server_extra():
         from decklog._server import mcp_tools
 
     with decklog.open(call.store, actor="model", create=not read_only) as store:
         scope = call.named_scope(store)
-        if not is_listed(scope):
-            render.line(f"decklog: {label(scope)} is a new scope, which holds nothing yet.", err=True)
+        if not scope_exists(scope):
+            render.warn(f"{label(scope)} is a new scope, which holds nothing yet.")
         mcp_tools.serve_stdio(scope, policy, read_only=read_only)
 
 
@@ -68,26 +64,21 @@ def mcp(call: Invocation, effects: tuple[str, ...], gated: tuple[str, ...], hold
 @click.option(
     "--rate", type=click.IntRange(1), default=1000, show_default=True, metavar="N", help="Requests a second per token."
 )
-@_policy_options
+@_effect_option
+@_approval_option
+@_hold_rules_option
 def serve(
-    call: Invocation,
-    host: str,
-    port: int,
-    allow_host: tuple[str, ...],
-    rate: int,
-    effects: tuple[str, ...],
-    gated: tuple[str, ...],
-    hold_rules: bool,
+    call: Invocation, host: str, port: int, allow_host: tuple[str, ...], rate: int, **policy_options: Any
 ) -> None:
     """Serve MCP, the REST API and the console over HTTP.
 
     It prints a link that signs one person in to the console. Programs need a token from `decklog token create`.
     """
-    policy = _policy(effects, gated, hold_rules)
-    with _needing_the_extra():
+    policy = _policy(**policy_options)
+    with _require_server_extra():
         from decklog._server import app, gate, running
 
-    logging.getLogger("decklog").handlers = [_Log()]
+    logging.getLogger("decklog").handlers = [_ServerLogHandler()]
     with running.listen(host, port) as listener:
         store = call.open(create=True)
         server = running.prepare(app.create(store, policy=policy, hosts=(host, *allow_host), rate=rate))
@@ -95,17 +86,17 @@ def serve(
         url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
         link = sign_in_link(store, url)
         if call.json:
-            render.as_json({"url": url, "sign_in": link})
+            render.print_json({"url": url, "sign_in": link})
         else:
             render.paragraph(f"MCP      {url}/mcp\nREST     {url}/v1/openapi.json\nConsole  {link}")
             render.line("That link signs one person in. For another, run: decklog token link", err=True)
         if host not in gate.LOOPBACK:
-            render.line("decklog: Tokens travel unencrypted. Put a proxy with TLS in front of this server.", err=True)
+            render.warn("Tokens travel unencrypted. Put a proxy with TLS in front of this server.")
         server.run([listener])
 
 
-class _Log(logging.Handler):
-    """Unlike a command, a server runs on after an error, so each line has its time and any traceback."""
+class _ServerLogHandler(logging.Handler):
+    """A server keeps running after an error, so each line has its time and any traceback."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -115,15 +106,17 @@ class _Log(logging.Handler):
         (render.paragraph if record.exc_info else render.line)(self.format(record), err=True)
 
 
-def _policy(effects: tuple[str, ...], gated: tuple[str, ...], hold_rules: bool) -> "Policy":
+def _policy(effects: tuple[str, ...], with_approval: tuple[str, ...], hold_rules: bool) -> "Policy":
     from decklog._service.templates import KeyTemplate
     from decklog._service.toolbox import Policy
 
-    return Policy({KeyTemplate(text): text in gated for text in dict.fromkeys((*effects, *gated))}, hold_rules)
+    return Policy(
+        {KeyTemplate(text): text in with_approval for text in dict.fromkeys((*effects, *with_approval))}, hold_rules
+    )
 
 
 @contextmanager
-def _needing_the_extra() -> Iterator[None]:
+def _require_server_extra() -> Iterator[None]:
     try:
         yield
     except ImportError as error:

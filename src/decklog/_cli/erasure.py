@@ -1,4 +1,4 @@
-"""The commands that delete: `erase` for what must leave no trace, and `prune` for what is old."""
+"""The commands that erase data on request and prune it by age."""
 
 import sys
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from decklog._cli.invocation import Invocation, command, label, reason_option
 from decklog._erasure import erasure
 from decklog._storage import values
 
-_EXPIRED_DAYS = 30.0  # Long enough to look back, with `as_of`, into last month's trouble.
+_EXPIRED_DAYS = 30.0  # This lets `as_of` look back into last month.
 _RETENTIONS = {
     "expired": "Memories that expired this long ago.",
     "replaced": "Versions that were replaced or retired this long ago.",
@@ -48,36 +48,36 @@ def erase(
 
     An agent goes with all its subjects. Done effects stay done, unless --forget-effects.
     """
-    whole = (key, item_id, conversation) == (None, None, None)
+    whole_scope = (key, item_id, conversation) == (None, None, None)
     if key is not None and (item_id, conversation) != (None, None):
         raise decklog.InvalidInput("--key names a memory by itself. Leave out --id and --conversation.")
     if about is not None and key is None:
         raise decklog.InvalidInput("--about narrows an erasure by key, so nothing was erased. Pass --key with it.")
-    if versions and (whole or conversation is not None):
+    if versions and (whole_scope or conversation is not None):
         raise decklog.InvalidInput("--versions applies to a memory, so nothing was erased. Name one by --id or --key.")
-    if not whole and (force or forget_effects):
+    if not whole_scope and (force or forget_effects):
         raise decklog.InvalidInput("--force and --forget-effects apply to a whole scope. Leave them out.")
-    if whole and call.agent is None and call.subject is None:
+    if whole_scope and not call.is_narrowed:
         raise decklog.InvalidInput("Say what to erase: pass --subject, --agent, --key, --id or --conversation.")
     store = call.open()
     scope = call.scope(store)
-    what = _described(scope, key, item_id, conversation, about)
+    what = _describe_target(scope, key, item_id, conversation, about)
     if versions:
         what = f"every version of {what}"
-    if whole and not erasure.has_been_used(store._core, scope._address):
+    if whole_scope and not erasure.has_been_used(store._core, scope._address):
         raise decklog.NotFound(
             f"Nothing is stored in {label(scope)}, so nothing was erased. Check --agent and --subject."
         )
     if not yes:
-        _ask(what)
+        _confirm(what)
     if conversation is not None:
         counts = {"messages": scope.history.erase(conversation, item_id, reason=reason)}
-    elif not whole:
+    elif not whole_scope:
         counts = {"memories": scope.memory.erase(key=key, id=item_id, about=about, versions=versions, reason=reason)}
     else:
         counts = {}
         scope.erase(forget_effects=forget_effects, force=force, reason=reason)
-    call.answer({"agent": scope.agent_name, "subject": scope.subject_name, "erased": True, **counts}, f"Erased {what}.")
+    call.output({"agent": scope.agent_name, "subject": scope.subject_name, "erased": True, **counts}, f"Erased {what}.")
 
 
 def _retention_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -104,7 +104,7 @@ def prune(call: Invocation, compact: bool, dry_run: bool, reason: str | None, **
     store = call.open()
     scope = call.scope(store)
     if ages and not erasure.has_been_used(store._core, scope._address):
-        render.line(f"decklog: Nothing is stored in {label(scope)}. Check --agent and --subject.", err=True)
+        render.warn(f"Nothing is stored in {label(scope)}. Check --agent and --subject.")
     counts = erasure.prune(store._core, scope._address, ages, dry_run=dry_run, reason=reason)
     if compact and not dry_run:
         erasure.compact(store._core)
@@ -112,10 +112,10 @@ def prune(call: Invocation, compact: bool, dry_run: bool, reason: str | None, **
     sentences = [f"{'Would prune' if dry_run else 'Pruned'} in {label(scope)}: {listed}."] if counts else []
     if compact:
         sentences.append("Would compact the store." if dry_run else "Compacted the store.")
-    call.answer({"dry_run": dry_run, **counts}, " ".join(sentences))
+    call.output({"dry_run": dry_run, **counts}, " ".join(sentences))
 
 
-def _described(
+def _describe_target(
     scope: decklog.Scope, key: str | None, item_id: str | None, conversation: str | None, about: str | None
 ) -> str:
     if conversation is not None:
@@ -127,8 +127,8 @@ def _described(
     return f"all of {label(scope)}{' and its subjects' if scope.subject_name is None else ''}"
 
 
-def _ask(what: str) -> None:
+def _confirm(what: str) -> None:
     if not (sys.stdin and sys.stdin.isatty()):
         raise decklog.Refused(f"Erasing {what} cannot be undone, and there is no terminal to ask on. Pass --yes.")
-    if not click.confirm(render.escaped(f"Erase {what}? This cannot be undone."), err=True):
+    if not click.confirm(render.escape(f"Erase {what}? This cannot be undone."), err=True):
         raise decklog.Refused("Nothing was erased. Answer y, or pass --yes.")

@@ -1,25 +1,27 @@
-"""`decklog exec`: a command as an effect."""
+"""The options of `exec`, and the effect that it makes of them."""
 
 import subprocess
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import click
 
 import decklog
-from decklog._cli import capture, render
+from decklog._cli import render
+from decklog._cli.exec import capture
+from decklog._cli.exec.process import NotStarted, Process
 from decklog._cli.invocation import Invocation, command
-from decklog._cli.process import NotStarted, Process
 from decklog._effects.handle import command_group
 
 _STDOUT, _STDERR = 1, 2
-_PROBE_ABSENT = 3  # Not 1, which is what any broken script returns.
+_PROBE_ABSENT = 3  # Any broken script exits with 1, so that cannot mean absent.
 
 
 class CommandFailed(Exception):
-    """The command ended with a code other than 0, having done who knows what."""
+    """The command exited with a code other than 0, and may have acted."""
 
     def __init__(self, exit_code: int) -> None:
         super().__init__(f"it ended with code {exit_code}")
@@ -71,9 +73,9 @@ def exec_once(
     Exits with 0 if it is done, now or before; with the command's own code if it fails; with 75 if it is running
     elsewhere; and with 76 if an earlier attempt may or may not have happened.
     """
-    recover = _recovery(repeat, probe, settle)
+    recover = _parse_recovery(repeat, probe, settle)
     scope = call.scope(call.open(create=True), quiet_if_first=True)  # Standard error is the command's own.
-    with _holding(scope, claim, key), Process(argv) as process:
+    with _hold_claim(scope, claim, key), Process(argv) as process:
         attempt = _Attempt(scope, process, safe_exits, captures, output=_STDERR if call.json else _STDOUT)
         try:
             result = scope.effect(key, attempt.run, recover=recover, safe_errors=(NotStarted, SafeExit))
@@ -81,42 +83,40 @@ def exec_once(
             _report_failure(call, scope, key, failure)
             sys.exit(failure.exit_code)
     if call.json:
-        render.as_json({"key": key, "status": "done", "ran": attempt.ran, "exit_code": 0, "result": result})
+        render.print_json({"key": key, "status": "done", "ran": attempt.ran, "exit_code": 0, "result": result})
     elif not attempt.ran:
         _replay(key, result, captures)
 
 
+@dataclass
 class _Attempt:
-    def __init__(
-        self, scope: decklog.Scope, process: Process, safe_exits: Collection[int], captures: bool, *, output: int
-    ) -> None:
-        self._scope = scope
-        self._process = process
-        self._safe_exits = safe_exits
-        self._captures = captures
-        self._output = output
-        self.ran = False
+    scope: decklog.Scope
+    process: Process
+    safe_exits: tuple[int, ...]
+    captures: bool
+    output: int
+    ran: bool = False
 
     def run(self) -> dict[str, Any]:
         self.ran = True
-        pipe = capture.Capture(self._output) if self._captures else None
-        redirected = None if self._output == _STDOUT else self._output
-        with command_group(self._scope) as enrol:
-            self._process.start(stdout=pipe.inlet if pipe else redirected, enrol=enrol)
+        pipe = capture.Capture(self.output) if self.captures else None
+        redirected = None if self.output == _STDOUT else self.output
+        with command_group(self.scope) as register_group:
+            self.process.start(stdout=pipe.write_end if pipe else redirected, register_group=register_group)
             if pipe:
                 pipe.start()
-            code = self._process.wait()
+            code = self.process.wait()
         output = pipe.finish() if pipe else {}
         if code != 0:
-            raise SafeExit(code) if code in self._safe_exits else CommandFailed(code)
+            raise SafeExit(code) if code in self.safe_exits else CommandFailed(code)
         if output.get("omitted_bytes"):
-            render.line(f"decklog: Only the first {capture.LIMIT:,} bytes of the output are saved.", err=True)
+            render.warn(f"Only the first {capture.MAX_BYTES:,} bytes of the output are saved.")
         return {"exit_code": 0, **output}
 
 
 @contextmanager
-def _holding(scope: decklog.Scope, claim: str | None, key: str) -> Iterator[None]:
-    """Hold the claim, unless the key is done and there is nothing to keep apart."""
+def _hold_claim(scope: decklog.Scope, claim: str | None, key: str) -> Iterator[None]:
+    """Hold the claim, unless the effect is done and no command will run."""
     if claim is None or ((effect := scope.effects.get(key)) is not None and effect.status == "done"):
         yield
         return
@@ -128,10 +128,10 @@ def _holding(scope: decklog.Scope, claim: str | None, key: str) -> Iterator[None
     except decklog.LeaseLost as lost:
         if not finished:
             raise
-        render.line(f"decklog: {lost}", err=True)  # The command succeeded all the same, and the exit code says so.
+        render.warn(str(lost))  # The command succeeded all the same, and the exit code says so.
 
 
-def _recovery(repeat: bool, probe: str | None, settle: float | None) -> decklog.Repeat | decklog.Probe | None:
+def _parse_recovery(repeat: bool, probe: str | None, settle: float | None) -> decklog.Repeat | decklog.Probe | None:
     if probe is None:
         if settle is not None:
             raise decklog.InvalidInput("--settle applies to a probe. Add --probe, or leave it out.")
@@ -151,24 +151,24 @@ def _recovery(repeat: bool, probe: str | None, settle: float | None) -> decklog.
 
 
 def _report_failure(call: Invocation, scope: decklog.Scope, key: str, failure: NotStarted | CommandFailed) -> None:
-    """A command that ran speaks for itself, and the alert of one that is left in doubt has been printed."""
+    """A command that ran has printed its own errors, and any alert is already logged."""
     ran = not isinstance(failure, NotStarted)
     if not ran:
-        render.line(f"decklog: {failure}", err=True)
+        render.warn(str(failure))
     if call.json:
         effect = scope.effects.get(key)
         status = effect.status if effect else None
-        render.as_json({"key": key, "status": status, "ran": ran, "exit_code": failure.exit_code, "result": None})
+        render.print_json({"key": key, "status": status, "ran": ran, "exit_code": failure.exit_code, "result": None})
 
 
 def _replay(key: str, result: object, captures: bool) -> None:
     if not captures:
         if sys.stderr and sys.stderr.isatty():  # Cron mails whatever is printed, and this is no news.
-            render.line(f"decklog: {key!r} is already done.", err=True)
-    elif saved := capture.saved(result):
+            render.warn(f"{key!r} is already done.")
+    elif saved := capture.saved_output(result):
         output, omitted = saved
         capture.write(_STDOUT, output)
         if omitted:
-            render.line(f"decklog: The last {omitted:,} bytes of the output were not saved.", err=True)
+            render.warn(f"The last {omitted:,} bytes of the output were not saved.")
     else:
-        render.line(f"decklog: {key!r} is already done, but its output was not saved.", err=True)
+        render.warn(f"{key!r} is already done, but its output was not saved.")

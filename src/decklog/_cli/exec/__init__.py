@@ -1,0 +1,1 @@
+"""`decklog exec` runs another program as an effect."""
