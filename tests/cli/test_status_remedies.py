@@ -72,14 +72,14 @@ def test_status_shows_a_run_as_given_up_once_the_queue_has_passed_it_over(cli, a
     for _ in range(3):
         with contextlib.suppress(ZeroDivisionError), acme.run("nightly"):
             raise ZeroDivisionError
-    assert [run["state"] for run in cli.json("status")["failed"]] == ["failed"]
+    assert cli.json("status")["needs_person"] == []
     with pytest.raises(decklog.NotFound), acme.runs.next():
         pass
 
     shown = cli.json("status")
-    assert [(run["key"], run["state"]) for run in shown["failed"]] == [("nightly", "given_up")]
+    assert [run["key"] for run in shown["failed"]] == ["nightly"]
     assert [(alert["key"], alert["status"]) for alert in shown["needs_person"]] == [("nightly", "gave_up")]
-    assert "run nightly  given_up" in cli("status").stdout
+    assert "Run 'nightly' was given up after 3 failed attempts" in cli("status").stdout
 
     assert cli.shell(offered(cli, "reopen")).returncode == 0
     with acme.runs.next() as run:

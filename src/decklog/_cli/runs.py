@@ -20,9 +20,8 @@ def runs(call: Invocation, **filters: Any) -> None:
         render.print_json({"runs": found, "omitted": found.omitted})
         return
     rows = [(run.key, run.status, run.attempts, run.started_at, run.holder or run.error) for run in found]
-    render.listing(
-        "runs", label(scope), ["RUN", "STATUS", "ATTEMPTS", "STARTED", "HOLDER OR ERROR"], rows, found.omitted
-    )
+    header = ["RUN", "STATUS", "ATTEMPTS", "STARTED", "HOLDER OR ERROR"]
+    render.listing("runs", label(scope), header, rows, found.omitted)
 
 
 @command("cancel")

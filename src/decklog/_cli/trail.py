@@ -29,9 +29,8 @@ def events(call: Invocation, **filters: Any) -> None:
         (each.at, each.actor, each.kind, each.key, each.run, each.reason, errors.get(index))
         for index, each in enumerate(found)
     ]
-    render.listing(
-        "events", label(scope), ["AT", "ACTOR", "EVENT", "KEY", "RUN", "REASON", "ERROR"], rows, found.omitted
-    )
+    header = ["AT", "ACTOR", "EVENT", "KEY", "RUN", "REASON", "ERROR"]
+    render.listing("events", label(scope), header, rows, found.omitted)
 
 
 def _errors_by_index(scope: decklog.Scope, found: Sequence[decklog.Event]) -> dict[int, str]:

@@ -29,15 +29,12 @@ def record_new_messages(scope: Scope, session: str, transcript: str | None, spea
         if not (new := [message for message in claude_code.messages([header, *lines]) if message.id not in known]):
             continue
         conversations.append(scope, new)
-        arrived = [
-            old for old in provisional if any(_is_same_message(old.speaker, old.text, m.speaker, m.text) for m in new)
-        ]
+        arrived = [old for old in provisional if any(_matches(old.speaker, old.text, m.speaker, m.text) for m in new)]
         conversations.withdraw(scope, session, [message.id for message in arrived])
         last = [(new[-1].speaker, new[-1].text)]
-    if text.strip() and not any(_is_same_message(speaker, text, *stored) for stored in last):
-        conversations.record(
-            scope, session, [conversations.ChatMessage(_PROVISIONAL_PREFIX + values.new_id(), speaker, text)]
-        )
+    if text.strip() and not any(_matches(speaker, text, *stored) for stored in last):
+        message = conversations.ChatMessage(_PROVISIONAL_PREFIX + values.new_id(), speaker, text)
+        conversations.record(scope, session, [message])
 
 
 def last_request(scope: Scope, session: str) -> str | None:
@@ -53,7 +50,7 @@ def user_text(prompt: str) -> str:
     return "".join(item.text for item in parsed if isinstance(item, records.Message))
 
 
-def _is_same_message(speaker: str, text: str, stored_speaker: str, stored: str) -> bool:
+def _matches(speaker: str, text: str, stored_speaker: str, stored: str) -> bool:
     """Compare endings, since an event has only the last part of a reply."""
     return speaker == stored_speaker and "".join(stored.split()).endswith("".join(text.split()))
 

@@ -36,9 +36,8 @@ class MemoryTool:
 
         if self._tool.writes:
             return perform()
-        answer: dict[str, Any] = flows.drive(
-            call_under_loop_guard(self._scope, self.name, given, perform, False, False)
-        )
+        flow = call_under_loop_guard(self._scope, self.name, given, perform, poll=False, is_async=False)
+        answer: dict[str, Any] = flows.drive(flow)
         return answer
 
 
@@ -48,7 +47,5 @@ def memory_tools(scope: AnyScope, *, hold_rules: bool = False) -> list[MemoryToo
     With `hold_rules`, the model's rules, corrections and preferences wait for a person to accept them.
     """
     sync_scope = to_sync_scope(scope)
-    return [
-        MemoryTool(sync_scope, tool)
-        for tool in mcp_memory.memory_tools(hold_rules=values.flag(hold_rules, "hold_rules"))
-    ]
+    tools = mcp_memory.memory_tools(hold_rules=values.flag(hold_rules, "hold_rules"))
+    return [MemoryTool(sync_scope, tool) for tool in tools]
