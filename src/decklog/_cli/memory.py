@@ -8,7 +8,7 @@ import click
 import decklog
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command, label, limit_option, reason_option
-from decklog._memory import handle
+from decklog._memory.review import confirm_memory, due_for_review
 
 _key_option = click.option("--key", metavar="KEY", help="Replaces what is stored under this key, keeping its history.")
 
@@ -96,7 +96,7 @@ def review(call: Invocation, limit: int, reason: str | None) -> None:
     Without a terminal, or with --json, it only lists them.
     """
     store = call.open()
-    due = handle.due_for_review(store._core, call.scope(store)._address, limit)
+    due = due_for_review(store._core, call.scope(store)._address, limit)
     if call.json:
         render.print_json({"memories": due, "omitted": due.omitted})
         return
@@ -134,7 +134,7 @@ def _review_one(store: decklog.Store, memory: decklog.Memory, position: str, rea
         if answer == "a":
             scope.memory.accept(memory.id, reason=reason)
         elif answer == "k":
-            handle.confirm_memory(store._core, memory, reason)
+            confirm_memory(store._core, memory, reason)
         elif answer == "r":
             scope.memory.retire(id=memory.id, reason=reason)
     except (decklog.Refused, decklog.NotFound) as refusal:
