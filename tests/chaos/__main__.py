@@ -22,6 +22,13 @@ def main() -> int:
         default=Life.patience,
         help="the seconds on one job after which a worker has hung (default: %(default)s)",
     )
+    parser.add_argument(
+        "--grace",
+        type=command.positive,
+        default=Life.grace,
+        help="the seconds in which an interrupted worker must let go of its runs' effects (default: %(default)s)",
+    )
+    parser.add_argument("--fail-fast", action="store_true", help="stop at the first violation")
     options = command.parse(parser)
 
     began = time.monotonic()
@@ -35,6 +42,8 @@ def main() -> int:
             outside=outside,
             backups=backups,
             patience=options.patience,
+            grace=options.grace,
+            fail_fast=options.fail_fast,
         )
     return command.conclude(report, time.monotonic() - began)
 

@@ -34,8 +34,9 @@ class Invoice(pydantic.BaseModel):
 
 
 class Calls:
-    def __init__(self, agent: Any, life: Life) -> None:
+    def __init__(self, agent: Any, life: Life, on_reply: Callable[[], None]) -> None:
         self._agent = agent
+        self._on_reply = on_reply
         self._life = life
         self._random = random.Random(f"{life.seed} calls")
         # Under `decklog.aio`, half of the workers pass async functions, and half plain ones.
@@ -123,9 +124,18 @@ class Calls:
         return f"wording {self._random.getrandbits(32)}"
 
     def _send(self, key: str, token: str | None = None, **args: object) -> Any:
-        mishap = self._random.choice(service.MISHAPS) if self._random.random() < self._life.mishap_rate else None
+        mishap = self._mishap(key)
         receipt = service.ask(self._life.service, key=key, args=args, token=token, mishap=mishap)["receipt"]
+        if key in jobs.own_keys(jobs.job_of(key)):  # Outside a run, an interrupted outcome can take ten seconds.
+            self._on_reply()
         return decklog.Pending(receipt) if jobs.kind_of(key) == "deploy" else receipt
+
+    def _mishap(self, key: str) -> str | None:
+        # A step of the clock or a second spender can do harm only while a request is on its way.
+        is_exposed = self._life.clock_steps or jobs.kind_of(key) == "spend"
+        if is_exposed and self._random.random() < self._life.mishap_rate:
+            return service.LANDS_LATE
+        return self._random.choice(service.MISHAPS) if self._random.random() < self._life.mishap_rate else None
 
     def _find(self, key: str, **reworded: str) -> decklog.Absent | decklog.Pending | decklog.Happened:
         found = service.ask(self._life.service, find=key)

@@ -15,15 +15,23 @@ _STRAYS_END_AS = {"swallowed": "success", "queued": "pending", "paused": "waitin
 
 
 def violations(ledger: Ledger, notes: Notes, account: Account) -> list[str]:
-    trails = [*(restore.trail for restore in notes.restores), account.trail]
+    found = [
+        *violations_so_far(ledger, notes, account.trail),
+        *_against_the_ledger(ledger, account),
+        *_not_shown(account),
+        *(problem for problems in unfinished(ledger, account).values() for problem in problems),
+    ]
+    return list(dict.fromkeys(found))
+
+
+def violations_so_far(ledger: Ledger, notes: Notes, trail: Sequence[decklog.Event]) -> list[str]:
+    """The violations that nothing later can make good, so that they can be judged while the workers run."""
+    trails = [*(restore.trail for restore in notes.restores), trail]
     found = [
         *_done_twice(ledger, notes),
         *_not_as_approved(ledger, notes),
         *_overdrawn(ledger, notes),
-        *_against_the_ledger(ledger, account),
-        *(problem for trail in trails for problem in (*_forbidden_starts(trail), *_false_successes(trail))),
-        *_not_shown(account),
-        *(problem for problems in unfinished(ledger, account).values() for problem in problems),
+        *(problem for each in trails for problem in (*_forbidden_starts(each), *_false_successes(each))),
     ]
     return list(dict.fromkeys(found))
 

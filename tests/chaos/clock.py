@@ -15,6 +15,7 @@ class SteppedClock:
         self._random = random.Random(f"{seed} clock")
         self._tell = tell
         self._offset = 0.0
+        self._highest_offset = 0.0
 
     def __call__(self) -> float:
         return time.time() + self._offset
@@ -22,4 +23,9 @@ class SteppedClock:
     def may_step(self, chance: float) -> None:
         if self._random.random() < chance:
             before, self._offset = self._offset, self._random.uniform(-_FURTHEST, _FURTHEST)
+            self._highest_offset = max(self._highest_offset, self._offset)
             self._tell(hit=FORWARD if self._offset > before else BACK)
+
+    def catch_up(self) -> None:
+        """Undo the steps back, which would make a lease that nobody renews last for up to two hours."""
+        self._offset = self._highest_offset

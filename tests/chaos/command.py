@@ -29,10 +29,11 @@ def conclude(report: Report, seconds: float) -> int:
     reached = sum(point in report.points for point in faults.POINTS)
     print(f"Signals hit {reached} of {len(faults.POINTS)} points, and {report.points[RANDOM_MOMENT]} random moments")
     _table("Besides", report.seen)
-    _table("Runs", Counter(run.status for run in report.account.runs.values()))
-    _table("Effects", Counter(effect.status for effect in report.account.effects.values()))
     print(f"{len(report.ledger.acts)} acts in the ledger")
-    _table("The checker", checker.tally(report.ledger, report.notes, report.account))
+    if report.account is not None:
+        _table("Runs", Counter(run.status for run in report.account.runs.values()))
+        _table("Effects", Counter(effect.status for effect in report.account.effects.values()))
+        _table("The checker", checker.tally(report.ledger, report.notes, report.account))
     print(f"{len(report.violations)} violations", *_some_of_each_kind(report.violations), sep="\n  ")
     return 1 if report.violations else 0
 

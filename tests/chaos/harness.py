@@ -31,6 +31,7 @@ _FAULTS_FORGOTTEN = 30  # Between a backup and its restore.
 # The lock file that proves a worker's death is removed after a minute, unless the live store still needs it.
 _OLDEST_BACKUP_SECONDS = 30
 _TICK = 0.03
+_WATCH_SECONDS = 1
 _IDLE_ROUNDS = 10  # No job needs more than three rounds in peace: to ask for approval, to act, and to see the end.
 _STALLED_SECONDS = 120
 
@@ -74,16 +75,20 @@ def run(
     including: Collection[str] = (),
     interface: str = "127.0.0.1",
     patience: float = Life.patience,
+    grace: float = Life.grace,
+    fail_fast: bool = False,
 ) -> Report:
     """Inflict `count` faults on a new agent in the store, with one worker at a time behind each prefix command.
 
     It goes on past `count` until each kind in `including` has hit. The service listens on `interface`.
+    With `fail_fast` it stops at the first violation, and the report then has no account.
     """
     logging.getLogger("decklog").addHandler(logging.NullHandler())
     with ExitStack() as stack:
         env = {"DECKLOG_LOCK_DIR": stack.enter_context(tempfile.TemporaryDirectory(prefix="decklog-chaos-locks-"))}
         hosts = [stack.enter_context(Host(prefix, env)) for prefix in prefixes]
-        return _Trial(url, count, including, seed, hosts, interface, patience).carry_out(outside, backups)
+        trial = _Trial(url, count, including, seed, hosts, interface, patience, grace, fail_fast)
+        return trial.carry_out(outside, backups)
 
 
 class _Floor:
@@ -128,16 +133,19 @@ class _Trial:
         hosts: list[Host],
         interface: str,
         patience: float,
+        grace: float,
+        fail_fast: bool,
     ) -> None:
         agent = f"chaos-{os.urandom(4).hex()}"
         self._count = count
         self._including = including
+        self._fail_fast = fail_fast
         self._seed = seed
         self._hosts = hosts
         self._service = Service(self._hit, interface)
         self._operator = Operator(url, agent, self._service.ledger)
         self._report = Report(ledger=self._service.ledger, notes=self._operator.notes)
-        self._orders = Life(_as_worker(url), agent, self._service.address, [], patience=patience)
+        self._orders = Life(_as_worker(url), agent, self._service.address, [], patience=patience, grace=grace)
         self._guard = threading.Lock()
         self._floor = _Floor()
         self._over = threading.Event()
@@ -155,9 +163,12 @@ class _Trial:
                 for host in self._hosts:  # Warms them up before the database can be taken away.
                     self._live(host, self._orders)
                 loops = [partial(self._keep_busy, host, number) for number, host in enumerate(self._hosts)]
-                self._together([*loops, self._operate, partial(self._strike, outside, backups)])
+                loops += [self._operate, partial(self._strike, outside, backups)]
+                self._together([*loops, self._watch] if self._fail_fast else loops)
                 for fault in outside:
                     fault.heal()
+                if self._fail_fast and report.violations:
+                    return report
                 self._finish_in_peace()
             report.account = self._operator.take_stock(self._jobs)
         report.violations += checker.violations(report.ledger, report.notes, report.account)
@@ -208,10 +219,16 @@ class _Trial:
                     case {"seen": what}:
                         self._report.seen[what] += told.get("times", 1)
                     case {"error": error}:
-                        self._report.violations.append(error)
-                        self._over.set()
+                        self._fail([error])
                     case {"settled": job} if job in self._open and not self._over.is_set():
                         self._open[self._open.index(job)] = self._next_job()
+
+    def _fail(self, violations: list[str]) -> None:
+        self._report.violations += violations
+        self._over.set()
+        if self._fail_fast:
+            for host in self._hosts:
+                host.kill()
 
     def _next_job(self) -> int:
         if self._backlog:
@@ -226,6 +243,13 @@ class _Trial:
                 self._operator.reopen_and_approve()
                 if self._is_due(CANCEL, _FAULTS_PER_CANCEL) and self._operator.cancel(chance.choice(self._open)):
                     self._hit(CANCEL)
+
+    def _watch(self) -> None:
+        report = self._report
+        while not self._over.wait(_WATCH_SECONDS):
+            with self._floor.turn(), suppress(decklog.StoreUnavailable):
+                if found := checker.violations_so_far(report.ledger, report.notes, self._operator.trail()):
+                    self._fail(found)
 
     def _strike(self, outside: Sequence[Outside], backups: Backups | None) -> None:
         while not self._over.wait(_TICK):

@@ -16,6 +16,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import IO, Any, NoReturn, Self
@@ -34,6 +35,7 @@ class Host:
 
     def __init__(self, prefix: Sequence[str], env: Mapping[str, str]) -> None:
         self.prefix = tuple(prefix)
+        self._killed = False
         path = os.pathsep.join(str(Path(file).parent.parent) for file in (decklog.__file__, __file__))
         self._process = subprocess.Popen(
             [*prefix, sys.executable, "-m", "chaos.host"],
@@ -46,18 +48,27 @@ class Host:
 
     def live(self, life: Life) -> Iterator[dict[str, Any]]:
         """Run one worker to its end, and yield what is told of it."""
-        print(json.dumps(asdict(life)), file=self._process.stdin, flush=True)
+        with suppress(BrokenPipeError):  # The host has ended, which is dealt with below.
+            print(json.dumps(asdict(life)), file=self._process.stdin, flush=True)
         for line in self._process.stdout:
             if not (told := json.loads(line)):
                 return
             yield told
-        raise RuntimeError(f"A host ended with code {self._process.wait()}.")
+        if not self._killed:
+            raise RuntimeError(f"A host ended with code {self._process.wait()}.")
+
+    def kill(self) -> None:
+        """End the host and its worker, which may be hanging."""
+        if not self._killed:
+            self._killed = True
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._process.communicate()
+        with suppress(BrokenPipeError):
+            self._process.communicate()
 
 
 def _tell(**message: object) -> None:
@@ -89,18 +100,18 @@ def _supervise(life: Life, stacks: IO[str]) -> None:
 
 
 def _be_worker(life: Life, ready: int, stacks: IO[str]) -> NoReturn:
-    def show_progress() -> None:
-        faulthandler.dump_traceback_later(life.patience, exit=True, file=stacks)
+    def allow(seconds: float) -> None:
+        faulthandler.dump_traceback_later(seconds, exit=True, file=stacks)
 
     async def live() -> None:
         opened = await worker.start(life, _tell)
         os.write(ready, b".")
-        await opened.work(show_progress)
+        await opened.work(allow)
         os._exit(0)  # Closing the event loop would wait for what a cancelled task has left behind.
 
     try:
         faulthandler.enable(stacks)
-        show_progress()
+        allow(life.patience)
         doors.drive(live(), aio=life.aio)
     except decklog.StoreUnavailable:
         time.sleep(0.05)

@@ -17,6 +17,7 @@ CANCELLATION = "async task cancelled"
 
 _MOST = 12  # In one life, after which the worker goes on undisturbed.
 _LONGEST_PAUSE = 0.006  # A few transactions.
+_OUTCOME_SECONDS = 0.001  # About as long as it takes to store an outcome.
 _PACKAGE = os.path.dirname(decklog.__file__) + os.sep
 
 
@@ -33,6 +34,8 @@ class Interrupter:
         self._kind = kind
         self._random = random.Random(f"{seed} interrupts")
         self._armed = False
+        # Interrupts at random moments mostly end the work before it makes a call, so some workers wait for one.
+        self._waits_for_call = self._random.random() < 0.4
 
     async def during(self, work: Coroutine[Any, Any, bool]) -> bool:
         """The work's answer, or false if it was cancelled. The work must catch what a handler raises."""
@@ -42,12 +45,18 @@ class Interrupter:
             return await self._cancelling(asyncio.ensure_future(work))
         signal.signal(signal.SIGALRM, self._handle)
         self._armed = True
-        self._set_timer()
+        if not self._waits_for_call:
+            self._set_timer()
         try:
             return await work
         finally:
             self._armed = False
             signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def aim_at_outcome(self) -> None:
+        """A call is about to return, so let the next interrupt come while its outcome is being stored."""
+        if self._armed:
+            signal.setitimer(signal.ITIMER_REAL, self._random.uniform(0.0001, _OUTCOME_SECONDS))
 
     async def _cancelling(self, task: asyncio.Future[bool]) -> bool:
         await asyncio.wait([task], timeout=3 * self._pause())

@@ -2,8 +2,8 @@
 
 LEASE = 0.15
 """Seconds. Short, so that a freeze outlasts it cheaply. A busy machine then loses some leases too, which is no harm."""
-SETTLE = 0.03
-"""Seconds within which a late request lands."""
+SETTLE = 0.15
+"""Seconds within which a late request lands. Long enough that a hasty worker overtakes one even on a busy machine."""
 
 BUDGET, COST = 100, 60
 """Each job has a budget, and two effects that want to spend it. It is enough for one."""

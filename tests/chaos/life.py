@@ -16,6 +16,8 @@ class Life:
     lease: float = 30
     patience: float = 120
     """A worker that spends more seconds than this on one job has hung. It may have to sit out a long partition."""
+    grace: float = 120
+    """A worker that has not let go of the effects in its runs so many seconds after its interrupts has hung too."""
     mishap_rate: float = 0
     clock_steps: bool = False
     interrupt: str | None = None

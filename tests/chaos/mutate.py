@@ -35,7 +35,11 @@ def _copy() -> Iterator[Path]:
 
 def _command(judge: str, rule: int | str, faults: int, copy: Path) -> list[str]:
     if judge == "checker":
-        return ["chaos", "--store", "postgres" if rule in (6, 7) else "sqlite", f"--faults={faults}", "--patience=40"]
+        store = "postgres" if rule in (6, 7) else "sqlite"
+        # What `status` shows is judged only at the end, and the work that is meant to stay undone needs no fault.
+        count = 1 if rule == "status" else faults
+        # A sound worker may have to sit out a lease of 30 seconds, on an observation or an effect outside a run.
+        return ["chaos", f"--store={store}", f"--faults={count}", "--patience=40", "--grace=5", "--fail-fast"]
     if judge == "model":
         return ["pytest", "--exitfirst", "--quiet", "tests/chaos/test_model.py"]
     prefix = f"test_rule_{rule}_"
@@ -58,8 +62,8 @@ def _failure(command: list[str], copy: Path) -> str | None:
     return ended.stdout if ended.returncode != 0 else None
 
 
-def _notices(command: list[str], mutation: Mutation, copy: Path, sound: set[tuple[str, ...]]) -> bool:
-    """Whether the command passes the source as it is, and fails it with the mutation, for the right reason."""
+def _evidence(command: list[str], mutation: Mutation, copy: Path, sound: set[tuple[str, ...]]) -> str | None:
+    """The command's output, if it passes the source as it is and fails it with the mutation, for the right reason."""
     if tuple(command) not in sound and (said := _failure(command, copy)):
         raise RuntimeError(f"{' '.join(command)} fails with every rule in place, so it can prove nothing:\n{said}")
     sound.add(tuple(command))
@@ -70,7 +74,7 @@ def _notices(command: list[str], mutation: Mutation, copy: Path, sound: set[tupl
         said = _failure(command, copy)
     finally:
         file.write_text(original)
-    return said is not None and mutation.finding in said
+    return said if said is not None and mutation.finding in said else None
 
 
 def main() -> int:
@@ -97,9 +101,11 @@ def main() -> int:
             if str(mutation.rule) in (options.rules or rules):
                 judge = options.judge if isinstance(mutation.rule, int) else "checker"
                 command = _command(judge, mutation.rule, options.faults, copy)
-                noticed = _notices(command, mutation, copy, sound)
-                missed += not noticed
-                print(f"{'caught' if noticed else 'MISSED'}  rule {mutation.rule}: {mutation.fault}", flush=True)
+                evidence = _evidence(command, mutation, copy, sound)
+                missed += evidence is None
+                verdict = "MISSED" if evidence is None else "caught"
+                effort = f" ({evidence.splitlines()[0]})" if evidence and judge == "checker" else ""
+                print(f"{verdict}  rule {mutation.rule}: {mutation.fault}{effort}", flush=True)
     return 1 if missed else 0
 
 

@@ -183,9 +183,10 @@ MUTATIONS = [
         "interrupt",
         "An attempt is not concluded after a KeyboardInterrupt",
         "_effects/attempt.py",
-        "return (yield from flow)",
-        "return (yield from flow)\n        except KeyboardInterrupt:\n"
-        "            self._conclude = lambda error: None\n            raise",
-        "a worker hung after interrupts",
+        "except BaseException as error:\n            self._conclude(error)\n            raise\n        finally:",
+        "except Exception as error:\n            self._conclude(error)\n            raise\n        finally:\n"
+        "            if self.owes_outcome and isinstance(__import__('sys').exception(), KeyboardInterrupt):\n"
+        "                raise",
+        "a worker hung after interrupts (KeyboardInterrupt",
     ),
 ]

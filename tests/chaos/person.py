@@ -79,7 +79,7 @@ class Operator:
 
     def restore(self, backups: Backups) -> None:
         """The workers must have stopped. Nothing is marked by hand afterwards, so what was forgotten is sent again."""
-        trail = self._trail()
+        trail = self.trail()
         self._store.close()
         backups.restore()
         self._open()
@@ -91,9 +91,9 @@ class Operator:
 
     def take_stock(self, count: int) -> Account:
         """The whole account, with the trail and what `decklog status` shows."""
-        return replace(self.look(count), trail=self._trail(), shown=account.shown_by_status(self._url, self._name))
+        return replace(self.look(count), trail=self.trail(), shown=account.shown_by_status(self._url, self._name))
 
-    def _trail(self) -> Sequence[decklog.Event]:
+    def trail(self) -> Sequence[decklog.Event]:
         return self._agent.events(limit=None)
 
     def _open(self) -> None:

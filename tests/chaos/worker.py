@@ -56,14 +56,16 @@ class Worker:
         self._agent = store.agent(life.agent)
         self._life = life
         self._tell = tell
+        self._clock = clock
         self._may_step_clock = clock.may_step if clock else lambda chance: None
         self._random = random.Random(life.seed)
-        self._calls = Calls(self._agent, life)
         self._interrupter = interrupts.Interrupter(life.interrupt, life.seed)
+        self._calls = Calls(self._agent, life, self._interrupter.aim_at_outcome)
 
-    async def work(self, show_progress: Callable[[], None] = lambda: None) -> None:
+    async def work(self, allow: Callable[[float], None] = lambda seconds: None) -> None:
+        """Do the jobs. `allow` is told how long the next piece may take before the worker counts as hung."""
         for job in self._life.jobs:
-            show_progress()
+            allow(self._life.patience)
             parts = [self._try_loose, self._try_run, self._try_spending, self._try_stray]
             self._random.shuffle(parts)
             if all([await self._interrupter.during(self._guarded(partial(part, job))) for part in parts]):
@@ -71,8 +73,18 @@ class Worker:
         if self._interrupter.count:
             self._tell(hit=self._life.interrupt)
             self._tell(seen=INTERRUPTS, times=self._interrupter.count)
-            show_progress()
-            while not await self._guarded(self._has_recovered):
+            await self._await_recovery(allow)
+
+    async def _await_recovery(self, allow: Callable[[float], None]) -> None:
+        """Return once this process can write again, and has let go of all that it was doing when it was interrupted."""
+        if self._clock is not None:
+            self._clock.catch_up()
+            time.sleep(jobs.LEASE)  # A lease that is still being renewed must not pass for expired.
+        # An effect in a run has the run's short lease. Any other has 30 seconds, and may take that long to let go.
+        quick_check = partial(self._holds_no_effect, only_in_runs=True)
+        for check, seconds in [(quick_check, self._life.grace), (self._has_recovered, self._life.patience)]:
+            allow(seconds)
+            while not await self._guarded(check):
                 time.sleep(jobs.SETTLE)
 
     async def _guarded(self, part: Callable[[], Coroutine[Any, Any, bool]]) -> bool:
@@ -144,7 +156,8 @@ class Worker:
                 return "open" if isinstance(await self._calls.make(within, key), decklog.Pending) else "done"
             except TimeoutError:
                 self._may_step_clock(0.7)  # The request may still be on its way.
-                if self._random.random() < 0.2:
+                # A spender mostly turns to the other effect of its budget, which must then be refused.
+                if self._random.random() < (0.7 if jobs.kind_of(key) == "spend" else 0.2):
                     break
             except service.Declined:
                 if jobs.kind_of(key) == "hopeless" or self._random.random() < 0.5:
@@ -168,19 +181,23 @@ class Worker:
                 break
         return "open"
 
-    async def _has_recovered(self) -> bool:
-        """Whether this process can still write, and has let go of all that it was doing when it was interrupted."""
-        await got(self._agent.state.set("last worker", _actor()))
-        keys = [key for job in self._life.jobs for key in (*jobs.spend_keys(job), jobs.stray_key(job)) if key]
-        for scope in {jobs.subject_of(key): self._scope_of(key) for key in [*keys, jobs.run_key(0)]}.values():
-            for run in await got(scope.runs.all(status="in_progress")):
-                if run.holder.startswith(f"{_actor()} "):
-                    return False
+    async def _holds_no_effect(self, *, only_in_runs: bool) -> bool:
+        for scope in self._scopes():
             for effect in await got(scope.effects.all(status="started")):
                 starts = [event for event in await got(scope.events(key=effect.key)) if event.kind == "effect.started"]
-                if starts[-1].actor == _actor():
+                if starts[-1].actor == _actor() and (effect.run is not None or not only_in_runs):
                     return False
         return True
+
+    async def _has_recovered(self) -> bool:
+        await got(self._agent.state.set("last worker", _actor()))
+        runs = [run for scope in self._scopes() for run in await got(scope.runs.all(status="in_progress"))]
+        holds_run = any(run.holder.startswith(f"{_actor()} ") for run in runs)
+        return not holds_run and await self._holds_no_effect(only_in_runs=False)
+
+    def _scopes(self) -> list[Any]:
+        keys = [key for job in self._life.jobs for key in (*jobs.spend_keys(job), jobs.stray_key(job)) if key]
+        return list({jobs.subject_of(key): self._scope_of(key) for key in [*keys, jobs.run_key(0)]}.values())
 
     def _scope_of(self, key: str) -> Any:
         subject = jobs.subject_of(key)
