@@ -55,8 +55,8 @@ _NEW_WORDING = (
 _UNSEEN_ARGUMENT = (
     "A tool is given an argument that the approved call left at its default",
     "integrations/_tools.py",
-    "if name in options.reworded:",
-    "if name in options.reworded and name in stored:",
+    "if name in options.may_vary:",
+    "if name in options.may_vary and name in stored:",
 )
 _FALSE_SUCCESS = (
     "A run succeeds though a planned or approved effect failed",
@@ -68,7 +68,7 @@ _FALSE_SUCCESS = (
 MUTATIONS = [
     Mutation(1, "An absence counts with no wait for `settle`", "_effects/recovery.py", "Sleep(", "Sleep(0 * "),
     Mutation(
-        1, "An absence counts while an attempt is not over", "_effects/recovery.py", "asked.wait is None", "False"
+        1, "An absence counts while an attempt is not over", "_effects/recovery.py", "request.wait is None", "False"
     ),
     Mutation(
         1,
