@@ -1,7 +1,6 @@
 """The application that `decklog serve` runs."""
 
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import Collection
 from typing import NoReturn
 
 from fastapi import FastAPI
@@ -15,7 +14,7 @@ from starlette.routing import Route
 from decklog import Store
 from decklog._server import console, gate, openapi, rest
 from decklog._server.mcp_http import McpEndpoint
-from decklog._server.metrics import Measuring, Metrics
+from decklog._server.metrics import Metrics, MetricsMiddleware
 from decklog._server.problems import Problem, json_response
 from decklog._server.service import Service
 from decklog._service.callers import Forbidden
@@ -24,24 +23,19 @@ from decklog.errors import InvalidInput
 
 
 def create(store: Store, *, policy: Policy | None = None, hosts: Collection[str] = (), rate: int = 1000) -> FastAPI:
-    """`hosts` are the names that it goes by besides loopback's. `rate` is each token's requests a second."""
+    """`hosts` are the allowed host names besides loopback. `rate` is in requests a second per token."""
     service, metrics = Service(store), Metrics()
     mcp = McpEndpoint(service, policy or Policy())
 
-    @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with mcp.manager.run():
-            yield
-
     async def health(request: Request) -> Response:
-        return json_response({"status": "ok"})  # The gate has just heard from the database.
+        return json_response({"status": "ok"})  # The security middleware has just checked the database.
 
     def show_metrics(request: Request) -> Response:
-        if (caller := request.state.caller).agent is not None:
+        if request.state.caller.agent is not None:
             raise Forbidden("Metrics cover the whole store. Use a token made with --all-agents; it may be read-only.")
-        return Response(metrics.text(service.scopes(caller)), media_type=CONTENT_TYPE_LATEST)
+        return Response(metrics.render(store.scopes()), media_type=CONTENT_TYPE_LATEST)
 
-    app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    app = FastAPI(lifespan=lambda app: mcp.manager.run(), openapi_url=None, redirect_slashes=False)
     app.add_route(gate.HEALTH, health)
     app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))
     rest.attach(app, service)
@@ -52,13 +46,13 @@ def create(store: Store, *, policy: Policy | None = None, hosts: Collection[str]
 
     app.add_exception_handler(HTTPException, _as_problem)
     app.add_exception_handler(RequestValidationError, _as_problem)
-    app.add_middleware(gate.Gate, service=service, hosts=hosts, rate=rate, error_page=console.error_page)
-    app.add_middleware(Measuring, metrics=metrics, paths=paths)
+    app.add_middleware(gate.SecurityMiddleware, service=service, hosts=hosts, rate=rate, error_page=console.error_page)
+    app.add_middleware(MetricsMiddleware, metrics=metrics, paths=paths)
     return app
 
 
 async def _as_problem(request: Request, error: Exception) -> NoReturn:
-    """Pass the framework's own refusals on to the gate, so that all errors look alike."""
+    """Re-raise the framework's own errors, so that all errors look alike."""
     if not isinstance(error, HTTPException):
         raise InvalidInput("A field of this request is missing or malformed. Load the page again, and resend it.")
     if error.status_code == 404:

@@ -21,17 +21,8 @@ from decklog._storage.values import Duration
 from decklog._store.run import Runs
 from decklog.errors import NotFound
 
-_HANDLES = {
-    "scope": Scope,
-    "run": Run,
-    "runs": Runs,
-    "effects": Effects,
-    "claims": Claims,
-    "state": State,
-    "memory": Memories,
-    "history": History,
-    "said": Said,
-}
+_HANDLES = {cls.__name__.lower(): cls for cls in (Scope, Run, Runs, Effects, Claims, State, History, Said)}
+_HANDLES["memory"] = Memories
 _JSON_TYPES: dict[Any, Any] = {
     **{hint: hint for hint in (str, bool, Any)},
     int: validation.Count,

@@ -1,7 +1,4 @@
-"""What every request passes before any route sees it: Host and Origin, a token, and the limits.
-
-It goes by path and not by route, so a new route needs a token without anyone having to remember that.
-"""
+"""Checks every request's Host, Origin, token and limits before routing, so that no new route can be left open."""
 
 import ipaddress
 import re
@@ -26,7 +23,7 @@ T = TypeVar("T")
 HEALTH = "/health"
 CONSOLE = "/console"
 SIGN_IN = f"{CONSOLE}/sign-in"
-"""Its one-time code stands for a token."""
+"""This path takes a one-time code instead of a token."""
 COOKIE = "decklog_session"
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -42,7 +39,7 @@ _HEADERS = {
 }
 
 
-class Gate:
+class SecurityMiddleware:
     """Puts the caller in `request.state.caller`, and turns whatever a route raises into an answer."""
 
     def __init__(
@@ -67,7 +64,7 @@ class Gate:
             return
         request, answered = Request(scope, receive), False
 
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal answered
             if message["type"] == "http.response.start":
                 answered = True
@@ -77,26 +74,26 @@ class Gate:
             await send(message)
 
         try:
-            await self._admit(request, send_guarded)
+            await self._admit(request, send_with_headers)
         except Exception as error:
             if answered:
                 raise
-            problem = problems.of(error)
+            problem = problems.from_error(error)
             response = self._error_page(request, problem) if _in_console(request) else problem.response()
-            await response(scope, receive, send_guarded)
+            await response(scope, receive, send_with_headers)
 
     async def _admit(self, request: Request, send: Send) -> None:
         self._check_host(request)
         _check_origin(request)
-        with ExitStack() as held:
+        with ExitStack() as stack:
             if request.scope["path"] in (HEALTH, SIGN_IN):
-                await self._ask_store(self._service.check_health)
+                await self._query_store(self._service.check_health)
                 body = b""
             else:
-                caller = request.state.caller = await self._identify(request)
+                caller = request.state.caller = await self._authenticate(request)
                 if _in_console(request):
-                    caller.require("operator")
-                held.enter_context(self._throttle.admit(caller.name))
+                    caller.require_role("operator")
+                stack.enter_context(self._throttle.admit(caller.name))
                 body = await limits.read_body(request)
             await self._app(request.scope, _replay(body, request.receive), send)
 
@@ -107,27 +104,27 @@ class Gate:
         if host not in self._hosts and not (self._hosts.intersection(ANY_ADDRESS) and _is_address(host)):
             raise Problem(421, "unknown_host", "This server does not go by that name. Start it with --allow-host NAME.")
 
-    async def _identify(self, request: Request) -> Caller:
+    async def _authenticate(self, request: Request) -> Caller:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         caller = None
         if scheme.lower() == "bearer":
-            caller = await self._ask_store(lambda: self._service.identify(secret.strip()))
+            caller = await self._query_store(lambda: self._service.authenticate(secret.strip()))
         elif _in_console(request) and (session := request.cookies.get(COOKIE)):
             # A browser sends its cookie by itself, so a change must also show that one of these pages asked for it.
             if request.method not in ("GET", "HEAD") and "origin" not in request.headers:
                 raise _cross_site()
-            caller = await self._ask_store(lambda: self._service.identify(session, "session"))
+            caller = await self._query_store(lambda: self._service.authenticate(session, "session"))
         if caller is None:
             raise _unauthorized(request)
         return caller
 
-    async def _ask_store(self, question: Callable[[], T]) -> T:
-        """The library waits a while for a database to come back. In an outage, only one request at a time does."""
+    async def _query_store(self, query: Callable[[], T]) -> T:
+        """In an outage, only one request at a time waits for the database to return."""
         if self._is_probing:
             raise problems.unavailable()
         probing = self._is_probing = self._is_down
         try:
-            answer = await to_thread.run_sync(question)
+            answer = await to_thread.run_sync(query)
         except StoreUnavailable:
             self._is_down = True
             raise
@@ -157,11 +154,11 @@ def _is_address(host: str) -> bool:
     return True
 
 
-def _replay(body: bytes, then: Receive) -> Receive:
+def _replay(body: bytes, receive_next: Receive) -> Receive:
     waiting = [{"type": "http.request", "body": body, "more_body": False}]
 
     async def receive() -> Message:
-        return waiting.pop() if waiting else await then()
+        return waiting.pop() if waiting else await receive_next()
 
     return receive
 

@@ -1,4 +1,4 @@
-"""How much one caller may send, and how fast."""
+"""Limits the size and rate of requests."""
 
 import math
 import time
@@ -12,13 +12,13 @@ from starlette.requests import ClientDisconnect, Request
 from decklog._server.problems import Problem
 from decklog._storage import values
 
-MAX_BODY_BYTES = values.MAX_VALUE_BYTES + 1024 * 1024  # The largest value that can be stored, and the rest of its call.
+MAX_BODY_BYTES = values.MAX_VALUE_BYTES + 1024 * 1024  # The largest storable value must fit, with its call.
 BODY_SECONDS = 30
 MAX_OPEN_REQUESTS = 256
 
 
 class Throttle:
-    """A bucket for each token, holding one second's requests. It is this process's own, and only for its event loop."""
+    """Each token's bucket holds one second's requests. Only the event loop may use this."""
 
     def __init__(self, rate: int) -> None:
         self._rate = rate
@@ -28,16 +28,16 @@ class Throttle:
     @contextmanager
     def admit(self, name: str) -> Iterator[None]:
         now = time.monotonic()
-        left, then = self._buckets.get(name, (self._rate, now))
-        left = min(self._rate, left + (now - then) * self._rate)
-        if left < 1 or self._open[name] >= MAX_OPEN_REQUESTS:
+        remaining, updated_at = self._buckets.get(name, (self._rate, now))
+        remaining = min(self._rate, remaining + (now - updated_at) * self._rate)
+        if remaining < 1 or self._open[name] >= MAX_OPEN_REQUESTS:
             raise Problem(
                 429,
                 "too_many_requests",
                 f"A token may make {self._rate:,} requests a second, and have {MAX_OPEN_REQUESTS} open. Slow down.",
                 headers={"Retry-After": str(math.ceil(1 / self._rate))},
             )
-        self._buckets[name] = (left - 1, now)
+        self._buckets[name] = (remaining - 1, now)
         self._open[name] += 1
         try:
             yield
@@ -46,7 +46,7 @@ class Throttle:
 
 
 async def read_body(request: Request) -> bytes:
-    """The whole body. One that declares itself too large is refused unread."""
+    """A body that declares itself too large is refused unread."""
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise _too_large()
     body = bytearray()

@@ -1,5 +1,7 @@
 """MCP over streamable HTTP, with no sessions, so that any copy of the server can take any request."""
 
+from typing import cast
+
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
@@ -21,31 +23,26 @@ class McpEndpoint:
         self._service = service
         self._toolbox = mcp_tools.toolbox_for(policy)
         server = mcp_tools.build(self._toolbox, _is_read_only, self._call)
-        # The gate has checked Host and Origin, so the SDK is given no settings for that.
+        # The security middleware has checked Host and Origin, so the SDK is given no settings for that.
         self.manager = StreamableHTTPSessionManager(
             server, json_response=True, stateless=True, max_request_body_size=limits.MAX_BODY_BYTES
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        query = rest.query_of(request, rest.SCOPE_PARAMETERS)
-        request.state.place = request.state.caller.place(query.get("agent"), query.get("subject"))
+        query = rest.parse_query(request, rest.SCOPE_PARAMETERS)
+        request.state.scope_names = request.state.caller.resolve_scope(query.get("agent"), query.get("subject"))
         await self.manager.handle_request(scope, receive, send)
 
     def _call(self, context: Context, name: str, arguments: object) -> Reply:
-        state = _request(context).state
-        with self._service.within(state.caller, "read", *state.place) as scope:
+        state = cast(Request, context.request).state
+        with self._service.open_scope(state.caller, "read", *state.scope_names) as scope:
             reply = self._toolbox.call(scope, name, arguments, read_only=_is_read_only(context))
         if outage := _OUTAGES.get(reply.error):
             problems.log.warning("%s", reply.text)
-            return toolbox.refusal(outage(problems.outage(outage.code)))
+            return toolbox.refusal(outage(problems.outage_message(outage.code)))
         return reply
 
 
 def _is_read_only(context: Context) -> bool:
-    return not _request(context).state.caller.has("agent")
-
-
-def _request(context: Context) -> Request:
-    assert isinstance(context.request, Request)
-    return context.request
+    return not cast(Request, context.request).state.caller.has_role("agent")

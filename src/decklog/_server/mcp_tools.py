@@ -31,7 +31,7 @@ def toolbox_for(policy: Policy) -> Toolbox:
 def build(
     toolbox: Toolbox, is_read_only: Callable[[Context], bool], call: Callable[[Context, str, object], Reply]
 ) -> Server[Any]:
-    """The SDK's low-level server, since its high-level one lets unknown arguments by. `call` gets a worker thread."""
+    """The SDK's high-level server would accept unknown arguments. `call` runs on a worker thread."""
     declared = {name: _declare(tool) for name, tool in toolbox.tools.items()}
 
     async def list_tools(context: Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
@@ -40,8 +40,7 @@ def build(
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         reply = await to_thread.run_sync(call, context, params.name, params.arguments)
-        content: list[Any] = [types.TextContent(type="text", text=reply.text)]
-        return types.CallToolResult(content=content, is_error=reply.error is not None)
+        return types.CallToolResult(content=[types.TextContent(text=reply.text)], is_error=reply.error is not None)
 
     return Server(
         "decklog",

@@ -2,12 +2,10 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import partial
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import decklog
@@ -35,14 +33,18 @@ class Metrics:
             "decklog_request_seconds", "Time to answer.", ["route"], buckets=_BUCKETS, registry=self._registry
         )
 
-    def text(self, scopes: list[decklog.Scope]) -> bytes:
-        of_store = CollectorRegistry()
-        of_store.register(_Waiting(scopes))
-        return generate_latest(self._registry) + generate_latest(of_store)
+    def render(self, scopes: list[decklog.Scope]) -> bytes:
+        """Gauges are summed by agent, since subjects may be very many and their names personal."""
+        registry = CollectorRegistry()
+        gauges = {name: Gauge(f"decklog_{name}", text, ["agent"], registry=registry) for name, text in _GAUGES.items()}
+        for scope in scopes:
+            for name, count in scope._core.database.read(partial(_counts, scope=scope._address)).items():
+                gauges[name].labels(scope.agent_name).inc(count)
+        return generate_latest(self._registry) + generate_latest(registry)
 
 
-class Measuring:
-    """Counts each request under its path if that is one of `paths`, so that no caller can make up a label."""
+class MetricsMiddleware:
+    """Only `paths` become labels, so that no caller can make one up."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics, paths: Collection[str]) -> None:
         self._app = app
@@ -63,24 +65,6 @@ class Measuring:
             await send(message)
 
         await self._app(scope, receive, send_measured)
-
-
-class _Waiting(Collector):
-    """Summed by agent: a subject's name may be a person's, and there may be very many."""
-
-    def __init__(self, scopes: list[decklog.Scope]) -> None:
-        self._scopes = scopes
-
-    def collect(self) -> Iterator[Metric]:
-        tallies: dict[str, Tally[str]] = {}
-        for scope in self._scopes:
-            counts = scope._core.database.read(partial(_counts, scope=scope._address))
-            tallies.setdefault(scope.agent_name, Tally()).update(counts)
-        for name, meaning in _GAUGES.items():
-            gauge = GaugeMetricFamily(f"decklog_{name}", meaning, labels=["agent"])
-            for agent, tally in tallies.items():
-                gauge.add_metric([agent], tally[name])
-            yield gauge
 
 
 def _counts(tx: Transaction, scope: Address) -> dict[str, int]:

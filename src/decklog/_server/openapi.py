@@ -25,7 +25,7 @@ class _Error(TypedDict):
 
 
 class _RecordSchema(validation.PlainSchema):
-    """Describes a record as `documents.plain` writes it: every public field is always present."""
+    """Describes a record as `serialization.serialize` writes it: every public field is always present."""
 
     def dataclass_schema(self, schema: Any) -> Any:
         fields = [field for field in schema["schema"]["fields"] if not field["name"].startswith("_")]

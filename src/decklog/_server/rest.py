@@ -1,4 +1,4 @@
-"""The REST API: one route for each of the service's operations."""
+"""Adds a REST route for each operation."""
 
 import json
 from collections.abc import Awaitable, Callable, Collection
@@ -38,8 +38,8 @@ def method_of(operation: Operation) -> str:
     return "GET" if operation.role == "read" and _FREE_TEXT.isdisjoint(operation.required) else "POST"
 
 
-def query_of(request: Request, known: Collection[str]) -> dict[str, str]:
-    """The query. A misspelt `subject` must not fall back to the agent-wide scope, so nothing unknown gets by."""
+def parse_query(request: Request, known: Collection[str]) -> dict[str, str]:
+    """Refuse unknown names, so that a misspelt `subject` cannot select the agent-wide scope."""
     query = request.query_params
     for name in query:
         if name not in known or len(query.getlist(name)) > 1:
@@ -50,7 +50,7 @@ def query_of(request: Request, known: Collection[str]) -> dict[str, str]:
     return dict(query)
 
 
-def parse_json(body: bytes) -> Any:
+def _parse_body(body: bytes) -> Any:
     try:
         return json.loads(body, parse_constant=_refuse_constant)
     except RecursionError:
@@ -65,14 +65,14 @@ def _endpoint(service: Service, operation: Operation) -> Callable[[Request], Awa
 
     def answer(request: Request, body: bytes) -> Response:
         caller = request.state.caller
-        caller.require(operation.role)
+        caller.require_role(operation.role)
         in_query = operation.arguments.schema["properties"] if is_get else {}
-        query = query_of(request, (*SCOPE_PARAMETERS, *in_query))
+        query = parse_query(request, (*SCOPE_PARAMETERS, *in_query))
         agent, subject = (query.pop(name, None) for name in SCOPE_PARAMETERS)
         if is_get:
-            arguments = {name: _typed(text, in_query[name]["type"]) for name, text in query.items()}
+            arguments = {name: _parse_parameter(text, in_query[name]["type"]) for name, text in query.items()}
         else:
-            arguments = parse_json(body or b"{}")
+            arguments = _parse_body(body or b"{}")
         return json_response(service.call(caller, operation.name, arguments, agent=agent, subject=subject))
 
     async def endpoint(request: Request) -> Response:
@@ -81,7 +81,7 @@ def _endpoint(service: Service, operation: Operation) -> Callable[[Request], Awa
     return endpoint
 
 
-def _typed(text: str, kind: str) -> object:
+def _parse_parameter(text: str, kind: str) -> object:
     return int(text) if kind == "integer" and text.isdecimal() and len(text) < 20 else text
 
 

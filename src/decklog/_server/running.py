@@ -1,4 +1,4 @@
-"""Listening, and stopping cleanly."""
+"""Runs the application under uvicorn."""
 
 import signal
 import socket
@@ -8,11 +8,11 @@ from starlette.types import ASGIApp
 
 from decklog.errors import Refused
 
-_GRACE_SECONDS = 20  # For requests under way. Kubernetes and systemd wait longer than this before they kill.
+_SHUTDOWN_SECONDS = 20  # Kubernetes and systemd wait longer than this before they kill.
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Bound before anything is printed, so that an address which has been announced takes connections."""
+    """Bind before announcing the address, so that it already takes connections."""
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
@@ -25,7 +25,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def prepare(app: ASGIApp) -> uvicorn.Server:
-    """A server that SIGTERM and Ctrl-C stop, from now on, without ending the process."""
+    """From now on, SIGTERM and Ctrl-C stop the server without ending the process."""
     # There is no access log, since the sign-in link would be in it.
     config = uvicorn.Config(
         app,
@@ -34,7 +34,7 @@ def prepare(app: ASGIApp) -> uvicorn.Server:
         log_level="warning",
         access_log=False,
         server_header=False,
-        timeout_graceful_shutdown=_GRACE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     server = uvicorn.Server(config)
     for stop in (signal.SIGTERM, signal.SIGINT):

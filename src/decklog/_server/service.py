@@ -1,11 +1,11 @@
-"""`Service`: one open store, as many callers see it."""
+"""Authenticates callers, and performs operations in the scopes that they may access."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from decklog._server.operations import OPERATIONS
-from decklog._service import documents
+from decklog._service import serialization
 from decklog._service.access_tokens import AccessTokens, Kind
 from decklog._service.callers import Caller
 from decklog._storage.database import acting_as
@@ -20,8 +20,7 @@ class Service:
         self._store = store
         self.tokens = AccessTokens(store)
 
-    def identify(self, secret: str, kind: Kind = "bearer") -> Caller | None:
-        """Whose secret it is, if it is live."""
+    def authenticate(self, secret: str, kind: Kind = "bearer") -> Caller | None:
         token = self.tokens.find(secret, kind)
         return None if token is None else Caller(token.name, token.role, token.agent, token.subject)
 
@@ -29,15 +28,11 @@ class Service:
         """Raise `StoreUnavailable` unless a token could be looked up now."""
         self.tokens.find("")
 
-    def scopes(self, caller: Caller) -> list[Scope]:
-        """The scopes that hold anything and that the caller reaches, for reading."""
-        return [scope for scope in self._store.scopes() if caller.reaches(scope.agent_name, scope.subject_name)]
-
     @contextmanager
-    def within(self, caller: Caller, role: str, agent: str | None, subject: str | None) -> Iterator[Scope]:
-        """The scope, if the caller has the role and reaches it. Inside the block, the trail names the caller."""
-        caller.require(role)
-        agent, subject = caller.place(agent, subject)
+    def open_scope(self, caller: Caller, role: str, agent: str | None, subject: str | None) -> Iterator[Scope]:
+        """Check the caller's role and access. Inside the block, the trail names the caller."""
+        caller.require_role(role)
+        agent, subject = caller.resolve_scope(agent, subject)
         scope = self._store.agent(agent)
         with acting_as(caller.name):
             yield scope if subject is None else scope.subject(subject)
@@ -45,9 +40,8 @@ class Service:
     def call(
         self, caller: Caller, name: str, arguments: object, *, agent: str | None = None, subject: str | None = None
     ) -> dict[str, Any]:
-        """Perform one of `OPERATIONS`, from JSON to JSON."""
+        """Both the arguments and the result are JSON values."""
         operation = OPERATIONS[name]
-        with self.within(caller, operation.role, agent, subject) as scope:
+        with self.open_scope(caller, operation.role, agent, subject) as scope:
             result = operation.perform(scope, arguments)
-        document: dict[str, Any] = {} if result is None else documents.plain(result)
-        return document
+        return {} if result is None else serialization.serialize(result)

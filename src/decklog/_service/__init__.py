@@ -1,1 +1,1 @@
-"""What MCP, REST and a model's tools share: JSON in and out, and permissions. It needs no package of the server."""
+"""What the server, the hook and the integrations share. None of it may need the `server` extra."""

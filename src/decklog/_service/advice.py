@@ -1,4 +1,4 @@
-"""Errors in words for a model: what happened, and what it should do next."""
+"""Tells a model what went wrong and what to do next."""
 
 import json
 
@@ -27,7 +27,7 @@ _NEXT_STEP = {
 
 
 def for_model(error: DecklogError) -> str:
-    """The error's code, what happened, and the next step, without any command that is meant for a person."""
+    """Commands that are meant for a person are left out."""
     return " ".join(filter(None, [f"[{error.code}]", _what_happened(error), _NEXT_STEP.get(error.code)]))
 
 

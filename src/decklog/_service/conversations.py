@@ -1,4 +1,4 @@
-"""Conversations as the adapters keep them: what was said, in history, and a framework's own items beside it."""
+"""Stores the messages of a framework or hook in history, and a framework's session items beside them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -17,14 +17,16 @@ class ChatMessage(NamedTuple):
     text: str
 
 
-def record(scope: Scope, conversation: object, spoken: Iterable[ChatMessage]) -> None:
-    """Add to history whatever a user or a model may have written: text and names are made fit, and never refused."""
+def record(scope: Scope, conversation: object, messages: Iterable[ChatMessage]) -> None:
+    """Add messages to history. Invalid text and names are repaired, never refused."""
     name = records.name(str(conversation)) or "default"
     parts = (
         part
-        for said in spoken
-        if said.text.strip()
-        for part in records.message(name, records.name(said.id) or values.new_id(), said.speaker, said.text, None)
+        for message in messages
+        if message.text.strip()
+        for part in records.message(
+            name, records.name(message.id) or values.new_id(), message.speaker, message.text, None
+        )
     )
     append(scope, [part for part in parts if isinstance(part, records.Message)])
 
@@ -34,31 +36,29 @@ def append(scope: Scope, messages: Iterable[records.Message]) -> None:
     for each in messages:
         fields = {"id": each.id, "speaker": each.speaker, "text": each.text, "at": each.at}
         by_conversation.setdefault(each.conversation, []).append(fields)
-    for conversation, its_own in by_conversation.items():
-        scope.history.append(conversation, its_own)
+    for conversation, batch in by_conversation.items():
+        scope.history.append(conversation, batch)
 
 
 def withdraw(scope: Scope, conversation: str, ids: Sequence[str]) -> None:
-    """Take messages out of history. Unlike an erasure, it leaves their quotations and the store's files alone."""
+    """Delete messages. Unlike an erasure, it leaves their quotations and the store's files alone."""
     if ids:
-        scope._core.database.write(lambda tx: _withdraw(tx, scope, conversation, ids), repeatable=True)
+        scope._core.database.write(lambda tx: _delete_messages(tx, scope, conversation, ids), repeatable=True)
 
 
 class SessionItems:
-    """The items of one conversation."""
-
     def __init__(self, scope: Scope, conversation: str) -> None:
         self._scope = scope
         self._database = scope._core.database
         self._name = (scope._address, values.name(conversation, "session's id"))
 
-    def add(self, items: Sequence[Any], said_in: Callable[[Any], ChatMessage | None]) -> None:
+    def add(self, items: Sequence[Any], to_message: Callable[[Any], ChatMessage | None]) -> None:
         encoded = [values.to_json(item, "session's item") for item in items]
-        spoken = [said_in(item) for item in items]
-        record(self._scope, self._name[1], filter(None, spoken))
+        messages = [to_message(item) for item in items]
+        record(self._scope, self._name[1], filter(None, messages))
         stored = [
-            sessions.Item(text, said.id if said else None, said is not None and said.speaker == "user")
-            for text, said in zip(encoded, spoken, strict=True)
+            sessions.Item(text, message.id if message else None, message is not None and message.speaker == "user")
+            for text, message in zip(encoded, messages, strict=True)
         ]
         if stored:
             self._database.write(lambda tx: sessions.append(tx, *self._name, stored))
@@ -71,7 +71,7 @@ class SessionItems:
         def take(tx: Transaction) -> str | None:
             item, message = sessions.pop(tx, *self._name) or (None, None)
             if message is not None:
-                _withdraw(tx, self._scope, self._name[1], [message])
+                _delete_messages(tx, self._scope, self._name[1], [message])
             return item
 
         return values.from_json(self._database.write(take))
@@ -80,7 +80,7 @@ class SessionItems:
         self._database.write(lambda tx: sessions.clear(tx, *self._name), repeatable=True)
 
 
-def _withdraw(tx: Transaction, scope: Scope, conversation: str, ids: Sequence[str]) -> None:
+def _delete_messages(tx: Transaction, scope: Scope, conversation: str, ids: Sequence[str]) -> None:
     deleting.delete_messages(
         tx, scope._address, f"conversation = ? AND id IN ({batches.placeholders(ids)})", conversation, *ids
     )

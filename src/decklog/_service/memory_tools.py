@@ -1,19 +1,19 @@
-"""A model's tools for what it knows: the brief, memory, history and the check for repeats."""
+"""A model's tools for the brief, memory, history and the check for repeats."""
 
 from functools import partial
 from typing import Any
 
 from decklog._history.messages import Message
 from decklog._memory.memories import STANDING, TOPICAL, Memory
-from decklog._service import documents
 from decklog._service.schemas import FLAG, TEXT, described, fields, one_of
+from decklog._service.serialization import serialize
 from decklog._service.toolbox import Tool
 from decklog._store.scope import Scope
 
 SOURCE = "model"
 
-# In characters. One answer then stays within a few thousand tokens, or a few tens of thousands if it was asked for.
-_FOUND_LENGTH, _READ_LENGTH = 1500, 8000
+# These limits, in characters, keep a search to a few thousand tokens and a read to tens of thousands.
+_HIT_LENGTH, _READ_LENGTH = 1500, 8000
 _MESSAGES_READ = 20
 
 
@@ -109,23 +109,23 @@ def _names_a_rule(scope: Scope, key: str | None) -> bool:
 
 def _recall(scope: Scope, query: str) -> dict[str, Any]:
     found = scope.memory.recall(query)
-    return {"memories": [_memory(memory) for memory in found], "omitted": found.omitted}
+    return {"memories": [_format_memory(memory) for memory in found], "omitted": found.omitted}
 
 
 def _search_history(scope: Scope, query: str, **filters: Any) -> dict[str, Any]:
     found = scope.history.search(query, **filters)
-    hits = [{"conversation": hit.conversation, **_message(hit, _FOUND_LENGTH)} for hit in found]
+    hits = [{"conversation": hit.conversation, **_format_message(hit, _HIT_LENGTH)} for hit in found]
     return {"hits": hits, "omitted": found.omitted}
 
 
 def _read_history(scope: Scope, conversation: str, around: str | None = None) -> dict[str, Any]:
     found = scope.history.read(conversation, around=around, limit=_MESSAGES_READ)
-    return {"messages": [_message(message, _READ_LENGTH) for message in found], "omitted": found.omitted}
+    return {"messages": [_format_message(message, _READ_LENGTH) for message in found], "omitted": found.omitted}
 
 
 def _check_repeat(scope: Scope, text: str, channel: str | None = None, record: bool = False) -> dict[str, Any]:
     verdict = scope.said.check(text, channel=channel)
-    matches = [{"at": documents.plain(match.at), **_cut(match.text, _FOUND_LENGTH)} for match in verdict.matches]
+    matches = [{"at": serialize(match.at), **_truncate(match.text, _HIT_LENGTH)} for match in verdict.matches]
     answer = {"level": verdict.level, "reason": verdict.reason, "matches": matches, "recorded": False}
     if record and verdict.level != "repeat":
         scope.said.reserve(text, channel=channel)
@@ -133,7 +133,7 @@ def _check_repeat(scope: Scope, text: str, channel: str | None = None, record: b
     return answer
 
 
-def _memory(memory: Memory) -> dict[str, Any]:
+def _format_memory(memory: Memory) -> dict[str, Any]:
     marks = {
         "key": memory.key,
         "about": memory.about,
@@ -142,13 +142,13 @@ def _memory(memory: Memory) -> dict[str, Any]:
         "untrusted": not memory.trusted,
     }
     shown = {name: mark for name, mark in marks.items() if mark}
-    return {**_cut(memory.text, _READ_LENGTH), "kind": memory.kind, "at": f"{memory.at:%Y-%m-%d}", **shown}
+    return {**_truncate(memory.text, _READ_LENGTH), "kind": memory.kind, "at": f"{memory.at:%Y-%m-%d}", **shown}
 
 
-def _message(message: Message, length: int) -> dict[str, Any]:
+def _format_message(message: Message, length: int) -> dict[str, Any]:
     at = message.at.isoformat(timespec="minutes")
-    return {"id": message.id, "speaker": message.speaker, "at": at, **_cut(message.text, length)}
+    return {"id": message.id, "speaker": message.speaker, "at": at, **_truncate(message.text, length)}
 
 
-def _cut(text: str, length: int) -> dict[str, Any]:
+def _truncate(text: str, length: int) -> dict[str, Any]:
     return {"text": text} if len(text) <= length else {"text": text[:length], "characters_cut": len(text) - length}

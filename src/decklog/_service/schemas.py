@@ -50,7 +50,8 @@ def checked(schema: Schema, value: Any, path: str = "") -> Any:
         return value
     if kind == "integer":
         value = int_if_whole(value)
-    if not isinstance(value, _TYPES[kind][0]) or (isinstance(value, bool) and kind != "boolean"):
+    fits = isinstance(value, _TYPES[kind][0])
+    if not fits or (isinstance(value, bool) and kind != "boolean"):
         raise wrong_type(path, kind, value)
     if "enum" in schema:
         values.choice(value, f"`{path}`", schema["enum"])

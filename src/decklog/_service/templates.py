@@ -1,4 +1,4 @@
-"""Templates of effect keys, such as `refund:{order}`: an operator declares one, and a model only fills it in."""
+"""Templates of effect keys, such as `refund:{order}`, which an operator declares and a model fills in."""
 
 import string
 from collections.abc import Mapping
@@ -13,34 +13,34 @@ class KeyTemplate:
 
     text: str
     paths: tuple[tuple[str, ...], ...]
-    """Each field: an argument's name, and for one such as `{order.id}` the names that lead into its JSON."""
+    """The field `{order.id}` has the path `("order", "id")`."""
     whole: tuple[str, ...]
-    """The arguments that are in the key whole. Pass them as `may_vary`: under one key they differ only in spelling."""
+    """These arguments are wholly in the key, so only their spelling can differ. Pass them as `may_vary`."""
 
     def __init__(self, text: str) -> None:
         self.text = values.name(text, "key's template")
-        self._literals, self._slots = _parse(text)
-        self.paths = tuple(tuple(name.split(".")) for name in self._slots)
-        self.whole = tuple(dict.fromkeys(name for name in self._slots if "." not in name))
+        self._literals, self._fields = _parse(text)
+        self.paths = tuple(tuple(name.split(".")) for name in self._fields)
+        self.whole = tuple(dict.fromkeys(name for name in self._fields if "." not in name))
 
     def fill(self, arguments: Mapping[str, Any]) -> str:
-        """The key. In any field but the last, `%` and the mark that ends the field are written as in a URL."""
+        """In every field but the last, `%` and the following separator are percent-encoded."""
         parts = [self._literals[0]]
-        for place, name in enumerate(self._slots, start=1):
-            value, following = self._spelling(name, _found(arguments, name)), self._literals[place]
-            parts += [value if place == len(self._slots) else _escaped(value, following[0]), following]
+        for place, name in enumerate(self._fields, start=1):
+            value, following = self._format_value(name, _look_up(arguments, name)), self._literals[place]
+            parts += [value if place == len(self._fields) else _escape(value, following[0]), following]
         return values.name("".join(parts), "effect's key")
 
     def overlaps(self, other: "KeyTemplate") -> bool:
-        """Whether the two might fill to one key. It errs towards yes."""
-        if not (self._slots or other._slots):
+        """Return whether both might produce one key, erring towards yes."""
+        if not (self._fields or other._fields):
             return self.text == other.text
         starts = sorted((self._literals[0], other._literals[0]), key=len)
         ends = sorted((self._literals[-1], other._literals[-1]), key=len)
         return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])
 
-    def _spelling(self, name: str, value: object) -> str:
-        if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:  # Beyond, digits have been lost.
+    def _format_value(self, name: str, value: object) -> str:
+        if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:  # A larger float has lost digits.
             value = int(value)
         if isinstance(value, int) and not isinstance(value, bool) and value.bit_length() <= values.MAX_NAME_BYTES:
             return str(int(value))
@@ -53,8 +53,8 @@ class KeyTemplate:
 
 
 def _parse(text: str) -> tuple[list[str], list[str]]:
-    """The fields, and the literal text before, between and after them."""
-    literals, slots = [""], []
+    """Return the literal text around the fields, and the fields."""
+    literals, fields = [""], []
     try:
         for literal, name, spec, conversion in string.Formatter().parse(text):
             literals[-1] += literal
@@ -62,7 +62,7 @@ def _parse(text: str) -> tuple[list[str], list[str]]:
                 continue
             if spec or conversion or not all(map(str.isidentifier, name.split("."))) or "._" in name:
                 raise ValueError("a field must be the plain name of an argument, or of a part of one, as in order.id")
-            slots.append(name)
+            fields.append(name)
             literals.append("")
         if any(not between or between[0].isalnum() or between[0] == "%" for between in literals[1:-1]):
             raise ValueError("each field but the last must be followed by a mark such as ':'")
@@ -70,14 +70,14 @@ def _parse(text: str) -> tuple[list[str], list[str]]:
         raise InvalidInput(
             f"{text!r} cannot be the template of a key: {error}. Write it like 'refund:{{order}}:{{line}}'."
         ) from None
-    return literals, slots
+    return literals, fields
 
 
-def _found(value: object, name: str) -> object:
+def _look_up(value: object, name: str) -> object:
     for step in name.split("."):
         value = value.get(step) if isinstance(value, Mapping) else None
     return value
 
 
-def _escaped(value: str, mark: str) -> str:
-    return value.replace("%", "%25").replace(mark, "".join(f"%{byte:02X}" for byte in mark.encode()))
+def _escape(value: str, separator: str) -> str:
+    return value.replace("%", "%25").replace(separator, "".join(f"%{byte:02X}" for byte in separator.encode()))

@@ -1,4 +1,4 @@
-"""`Toolbox`: the tools that a model gets for one scope, which no argument can leave."""
+"""Runs a model's tools in one scope, which no argument can change."""
 
 import itertools
 import json
@@ -21,16 +21,16 @@ _VERBATIM = ("ticket", "args")
 
 @dataclass(frozen=True)
 class Tool:
+    """`perform` takes the scope and the arguments. `writes` may name the one argument that causes a write."""
+
     name: str
     description: str
     schema: Schema
     perform: Callable[..., dict[str, Any]]
-    """Takes the scope, and then the arguments by name."""
     writes: bool | str = False
-    """Whether it changes the store, or the name of the argument with which it does."""
 
     def answer(self, scope: Scope, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Perform it, and leave any operator's command out of the stored text that it gives back."""
+        """Run the tool, and remove operators' commands from its result."""
         found = self.perform(scope, **arguments)
         return {name: member if name in _VERBATIM else redaction.value(member) for name, member in found.items()}
 
@@ -40,9 +40,9 @@ class Policy:
     """What the operator allows a model."""
 
     effects: Mapping[KeyTemplate, bool] = field(default_factory=dict)
-    """The templates that it may fill in, each with whether a person must approve."""
+    """This maps each allowed key template to whether it needs approval."""
     hold_rules: bool = False
-    """Whether its rules, corrections and preferences wait for a person to accept them."""
+    """If true, rules, corrections and preferences wait for a person to accept them."""
 
     def __post_init__(self) -> None:
         for one, other in itertools.combinations(self.effects, 2):
@@ -56,9 +56,9 @@ class Policy:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    """JSON, or for an error the words that say what to do next."""
+    """This is JSON, or for an error what to do next."""
     error: str | None = None
-    """The error's code."""
+    """This is the error's code."""
 
 
 class Toolbox:
@@ -69,7 +69,7 @@ class Toolbox:
         return [tool for tool in self.tools.values() if not (read_only and tool.writes is True)]
 
     def call(self, scope: Scope, name: str, arguments: object, *, read_only: bool = False) -> Reply:
-        """Run a tool. Whatever the model got wrong comes back as words, and is never raised."""
+        """The model's mistakes are returned as replies, and never raised."""
         try:
             result = self._perform(scope, name, arguments, read_only)
         except DecklogError as error:

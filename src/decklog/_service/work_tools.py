@@ -1,19 +1,19 @@
-"""A model's tools for what it does: state, runs, claims and effects."""
+"""A model's tools for state, runs, claims and effects."""
 
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from decklog._effects.records import OutcomeKind
-from decklog._service import documents
 from decklog._service.schemas import ANY, COUNT, MAPPING, NUMBER, TEXT, described, fields, one_of
+from decklog._service.serialization import serialize
 from decklog._service.templates import KeyTemplate
 from decklog._service.toolbox import Tool
 from decklog._store.scope import Scope
 from decklog.errors import InvalidInput, Refused
 
-_AFTER_REPORT = {"done": "Do not repeat it.", "failed": "Call begin_effect before any other try."}
-_HANDS_OFF = "Do not try it again, by this or any other route. Tell the user that it is not settled."
+_NEXT_STEP = {"done": "Do not repeat it.", "failed": "Call begin_effect before any other try."}
+_DO_NOT_RETRY = "Do not try it again, by this or any other route. Tell the user that it is not settled."
 
 
 def work_tools(effects: Mapping[KeyTemplate, bool]) -> list[Tool]:
@@ -25,12 +25,12 @@ def _state(scope: Scope, key: str, **change: Any) -> dict[str, Any]:
     if change and "value" not in change:
         raise InvalidInput("`fresh_for` and `if_version` go with a new `value`. Add one, or leave them out to read.")
     reading = scope.state.set(key, **change) if change else scope.state.get(key)
-    return {"found": False} if reading is None else {"found": True, **documents.plain(reading)}
+    return {"found": False} if reading is None else {"found": True, **serialize(reading)}
 
 
 def _run(scope: Scope, action: str, **given: str) -> dict[str, Any]:
     if action == "begin":
-        _expect(action, given, "key")
+        _require_arguments(action, given, "key")
         run = scope.runs.begin(given["key"])
         return {
             "ticket": run.ticket,
@@ -38,7 +38,7 @@ def _run(scope: Scope, action: str, **given: str) -> dict[str, Any]:
             "input": run.input,
             "next": "Call brief with this ticket.",
         }
-    _expect(action, given, "ticket", *(["text"] if action in ("note", "fail") else []), optional="text")
+    _require_arguments(action, given, "ticket", *(["text"] if action in ("note", "fail") else []), optional="text")
     ticket, text = given["ticket"], given.get("text")
     if action == "note":
         scope.runs.resume(ticket).note(given["text"])
@@ -54,7 +54,7 @@ def _run(scope: Scope, action: str, **given: str) -> dict[str, Any]:
 
 
 def _claim(scope: Scope, action: str, **given: str) -> dict[str, Any]:
-    _expect(action, given, "name" if action == "take" else "ticket")
+    _require_arguments(action, given, "name" if action == "take" else "ticket")
     if action == "release":
         scope.claims.finish(given["ticket"])
         return {"held": False}
@@ -85,7 +85,7 @@ def _begin_effect(
     if begun.go:
         then = "Do it now, once, with exactly these args. Then call finish_effect."
         return {"go": True, "key": key, "ticket": begun.ticket, "args": begun.args, "next": then}
-    return {"go": False, "key": key, "result": documents.plain(begun.result), "next": "Already done. Do not repeat it."}
+    return {"go": False, "key": key, "result": serialize(begun.result), "next": "Already done. Do not repeat it."}
 
 
 def _finish_effect(scope: Scope, ticket: str, outcome: OutcomeKind, **report: Any) -> dict[str, Any]:
@@ -95,10 +95,10 @@ def _finish_effect(scope: Scope, ticket: str, outcome: OutcomeKind, **report: An
             f"This ticket has been reported before, so effect {effect.key!r} is still on record as {effect.status}. "
             "Do not begin it again. Tell the user that it has happened, and that a person must put that on record."
         )
-    return {"key": effect.key, "status": effect.status, "next": _AFTER_REPORT.get(effect.status, _HANDS_OFF)}
+    return {"key": effect.key, "status": effect.status, "next": _NEXT_STEP.get(effect.status, _DO_NOT_RETRY)}
 
 
-def _expect(action: str, given: Mapping[str, str], *needed: str, optional: str = "") -> None:
+def _require_arguments(action: str, given: Mapping[str, str], *needed: str, optional: str = "") -> None:
     if not set(needed) <= set(given) <= {*needed, optional}:
         takes = " and ".join(f"`{name}`" for name in needed)
         raise InvalidInput(f"The action {action!r} takes {takes}. Add what is missing, and leave out the rest.")

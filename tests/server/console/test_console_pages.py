@@ -12,7 +12,7 @@ from sheets import PAGE_PATHS, Sheet, crawl, on_postgres, on_sqlite, paths, pres
 from decklog._memory import handle
 from decklog._server.console import display
 from decklog._server.console.display import link
-from decklog._server.console.model import health
+from decklog._server.console.model import audit
 from support import served
 
 ACME = {"agent": "support", "subject": "acme"}
@@ -164,7 +164,7 @@ def test_runs_are_filtered_by_their_status_as_it_reads_now(acme, http, clock):
 
 @on_sqlite
 def test_long_lists_are_paged_and_lose_nothing(store, http, monkeypatch):
-    monkeypatch.setattr(health, "SCOPES_AUDITED", 30)
+    monkeypatch.setattr(audit, "SCOPES_AUDITED", 30)
     names = [f"s{number:02}" for number in range(55)]
     for name in names:
         scope = store.agent("a").subject(name)
@@ -186,7 +186,7 @@ def test_long_lists_are_paged_and_lose_nothing(store, http, monkeypatch):
 
 @on_sqlite
 def test_a_partial_audit_begins_with_what_is_open(store, http, monkeypatch):
-    monkeypatch.setattr(health, "SCOPES_AUDITED", 1)
+    monkeypatch.setattr(audit, "SCOPES_AUDITED", 1)
     store.agent("a").state.set("k", 1)
     depot.time_out(store.agent("z"), "refund:1", {})
 

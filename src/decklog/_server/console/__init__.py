@@ -1,7 +1,6 @@
-"""The console: pages for the person on call, under /console.
+"""The web console for operators, under /console.
 
-The gate lets only an operator in, refuses other sites' forms, and puts the caller in `request.state.caller`. That
-caller may be bound to an agent or a subject, so pages reach scopes only through the service.
+An operator may be bound to an agent or a subject, so pages must reach scopes only through a `Viewer`.
 """
 
 from fastapi import FastAPI
@@ -27,7 +26,7 @@ def attach(app: FastAPI, service: Service) -> None:
             message = "This link has been used, or has expired. For a new one, run: decklog token link"
             raise Problem(401, "unauthorized", message)
         response = RedirectResponse(CONSOLE, 303)
-        # Lax, or a link in a chat or an alert would not find its reader signed in. No GET changes anything.
+        # Lax keeps a reader signed in who follows a link from elsewhere. No GET changes anything.
         response.set_cookie(
             COOKIE,
             secret,
@@ -41,7 +40,7 @@ def attach(app: FastAPI, service: Service) -> None:
 
     @app.post(f"{CONSOLE}/sign-out")
     def sign_out(request: Request) -> Response:
-        if session := service.identify(request.cookies.get(COOKIE, ""), "session"):
+        if session := service.authenticate(request.cookies.get(COOKIE, ""), "session"):
             with acting_as(session.name):
                 service.tokens.revoke(session.name)
         request.state.caller = None
@@ -51,8 +50,8 @@ def attach(app: FastAPI, service: Service) -> None:
 
 
 def error_page(request: Request, problem: Problem) -> Response:
-    """The answer to any refusal under /console. There may be no caller, and the database may be down."""
+    """This must work without a caller, and while the database is down."""
     about = request.url.path.removeprefix(f"{CONSOLE}/").partition("/")[0] if request.method == "POST" else None
     response = rendering.page(request, "error", problem.status, problem=problem, about=about)
-    response.headers.update(problem.headers)
+    response.headers.update(problem.headers or {})
     return response

@@ -1,4 +1,4 @@
-"""Stored values as a page shows them. Nothing here makes markup: the templates escape all of it."""
+"""Formats stored values as plain text, which the templates then escape."""
 
 import json
 import re
@@ -10,10 +10,10 @@ from markupsafe import Markup
 
 from decklog._server.gate import CONSOLE
 
-_INDENTED_UP_TO = 20_000  # Characters. Indenting a large, deep value could make it a hundred times larger.
+_MAX_INDENTED_LENGTH = 20_000  # Indenting a large, deep value could make it a hundred times larger.
 _MARKED_WORDS = 20
 
-# Controls, overrides of direction and tag characters, by which text can be made to read as something else.
+# Control, direction and tag characters can make text read as something else.
 _DECEPTIVE = re.compile(
     "[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
 )
@@ -22,7 +22,7 @@ _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 
 
 def link(page: str = "", owner: Any = None, /, **query: object) -> str:
-    """A console URL. `owner` is anything with an `agent` and a `subject`.
+    """Build a console URL. `owner` is anything with an `agent` and a `subject`.
 
     Names go in the query, for forms too: a path cannot hold every name, and a browser rewrites a field's line breaks.
     """
@@ -32,28 +32,27 @@ def link(page: str = "", owner: Any = None, /, **query: object) -> str:
     return f"{CONSOLE}{'/' if page else ''}{page}{'?' if given else ''}{given}"
 
 
-def legible(value: object) -> object:
-    """Applied to everything that a template prints."""
+def escape_deceptive(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return _DECEPTIVE.sub(lambda found: _spelled(found[0]), value)
+        return _DECEPTIVE.sub(lambda found: _escape(found[0]), value)
     return value
 
 
 def as_json(value: object) -> str:
-    """With every character that leaves no mark spelled out, since a person approves what they see."""
+    """Invisible characters are escaped, since a person approves what they see."""
     text = json.dumps(value, ensure_ascii=False)
-    if 60 < len(text) <= _INDENTED_UP_TO:
+    if 60 < len(text) <= _MAX_INDENTED_LENGTH:
         text = json.dumps(value, ensure_ascii=False, indent=2)
-    return _NOT_ASCII.sub(lambda found: found[0] if found[0].isprintable() else _spelled(found[0]), text)
+    return _NOT_ASCII.sub(lambda found: found[0] if found[0].isprintable() else _escape(found[0]), text)
 
 
-def pieces(text: str, query: str) -> list[str]:
-    """The text in pieces, of which every second one is a word that begins with a word of the query."""
+def split_at_matches(text: str, query: str) -> list[str]:
+    """Every second piece is a word that begins with a word of the query."""
     words = [re.escape(word) for word in re.findall(r"\w{4,}", query)[:_MARKED_WORDS]]
     return re.split(rf"(?i)\b((?:{'|'.join(words)})\w*)", text) if words else [text]
 
 
-def span(length: timedelta) -> str:
+def duration(length: timedelta) -> str:
     seconds = max(0.0, length.total_seconds())
     for unit, size in _UNITS:
         if seconds >= 2 * size or (size == 1 and seconds >= 1):
@@ -67,16 +66,16 @@ def ago(moment: datetime, now: datetime) -> str:
         return f"{moment.day} {moment:%b %Y}"
     if abs(passed) < timedelta(seconds=5):
         return "just now"
-    return f"{span(passed)} ago" if moment < now else f"in {span(-passed)}"
+    return f"{duration(passed)} ago" if moment < now else f"in {duration(-passed)}"
 
 
-def counted(number: int, one: str, many: str | None = None) -> str:
+def pluralize(number: int, one: str, many: str | None = None) -> str:
     return f"{number:,} {one if number == 1 else many or f'{one}s'}"
 
 
-def words(name: str) -> str:
+def humanize(name: str) -> str:
     return name.replace("_", " ").replace(".", " ").capitalize()
 
 
-def _spelled(character: str) -> str:
+def _escape(character: str) -> str:
     return json.dumps(character)[1:-1] if character != "\x7f" else "\\u007f"

@@ -1,4 +1,4 @@
-"""What the console's routes take from a request. A field that is left blank was not given."""
+"""The parameter types of the console's routes. A blank field counts as not given."""
 
 from typing import Annotated
 
@@ -13,13 +13,13 @@ def _viewer(request: Request, agent: str = "", subject: str = "") -> Viewer:
     return Viewer(request.app.state.service, request.state.caller, agent or None, subject or None)
 
 
-def _as_typed(text: str | None) -> str | None:
+def _clean_text(text: str | None) -> str | None:
     """A browser sends each line break as two characters."""
     return (text or "").replace("\r\n", "\n").strip() or None
 
 
 View = Annotated[Viewer, Depends(_viewer)]
 Start = Annotated[int, Query(ge=0, le=2**62)]
-Asked = Annotated[str | None, Query(), AfterValidator(_as_typed)]
-Typed = Annotated[str | None, Form(), AfterValidator(_as_typed)]
-Ticked = Annotated[bool, Form()]
+QueryText = Annotated[str | None, Query(), AfterValidator(_clean_text)]
+FormText = Annotated[str | None, Form(), AfterValidator(_clean_text)]
+Checkbox = Annotated[bool, Form()]

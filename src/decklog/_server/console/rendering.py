@@ -1,4 +1,4 @@
-"""Pages from templates, and the way back to one after a decision."""
+"""Renders the console's pages and redirects."""
 
 import base64
 import hashlib
@@ -29,9 +29,9 @@ NOTICES = {
     "erased": "Erased.",
 }
 
-_NOTICE = "decklog_notice"  # A cookie and not a query, so that no link can make a page say "Approved".
+_NOTICE = "decklog_notice"  # This is a cookie, so that no link can make a page say "Approved".
 
-# The style is in each page, since a reader who is not signed in can fetch nothing. No script runs at all.
+# The style is inline, since a signed-out reader can fetch nothing. No script may run.
 _STYLE = (resources.files(__package__) / "console.css").read_text(encoding="utf-8")
 _POLICY = (
     f"default-src 'none'; style-src 'sha256-{base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}'; "
@@ -41,22 +41,20 @@ _POLICY = (
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
-    finalize=display.legible,
+    finalize=display.escape_deceptive,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
 )
 _TEMPLATES.globals.update(link=display.link, style=Markup(_STYLE))
-_TEMPLATES.filters.update(
-    {each.__name__: each for each in (display.as_json, display.pieces, display.span, display.ago, display.counted)},
-    words=display.words,
-)
+_FILTERS = display.as_json, display.split_at_matches, display.duration, display.ago, display.pluralize, display.humanize
+_TEMPLATES.filters.update({each.__name__: each for each in _FILTERS})
 
 
 def page(request: Request, template: str, status: int = 200, /, **shown: Any) -> Response:
-    def here(**changes: object) -> str:
-        """This page's URL, from its first item unless `start` is among the changes."""
+    def this_url(**changes: object) -> str:
+        """Paging restarts unless `start` is among the changes."""
         name = request.url.path.removeprefix(CONSOLE).lstrip("/")
         kept = {key: value for key, value in request.query_params.items() if value}
         return display.link(name, None, **{**kept, "start": None, **changes})
@@ -64,11 +62,11 @@ def page(request: Request, template: str, status: int = 200, /, **shown: Any) ->
     caller = getattr(request.state, "caller", None)
     html = _TEMPLATES.get_template(f"{template}.html").render(
         user=caller,
-        is_operator=caller is not None and caller.has("operator"),
+        is_operator=caller is not None and caller.has_role("operator"),
         has_session=COOKIE in request.cookies,
         notice=NOTICES.get(request.cookies.get(_NOTICE, "")),
         query=request.query_params,
-        here=here,
+        this_url=this_url,
         **shown,
     )
     response = HTMLResponse(html, status, {"Content-Security-Policy": _POLICY})
@@ -77,8 +75,8 @@ def page(request: Request, template: str, status: int = 200, /, **shown: Any) ->
     return response
 
 
-def done(notice: str, then: str) -> Response:
-    """Go on to a page, which says once what was done. Reloading it repeats nothing."""
-    response = RedirectResponse(then, 303)
+def redirect(notice: str, url: str) -> Response:
+    """The next page shows the notice once, and reloading it repeats nothing."""
+    response = RedirectResponse(url, 303)
     response.set_cookie(_NOTICE, notice, max_age=60, path=CONSOLE, httponly=True, samesite="lax")
     return response

@@ -1,11 +1,11 @@
-"""Laying out a run's trail as a chart: one lane for who held it, and one for each step and effect."""
+"""Lays out a run's trail as a swimlane chart of its holders, steps and effects."""
 
 import math
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import accumulate, pairwise
 
-from decklog._server.console.model.work import Story
+from decklog._server.console.model.runs import RunDetail
 from decklog._trail.events import Event
 
 _ENDINGS = {
@@ -16,9 +16,9 @@ _ENDINGS = {
     "run.interrupted": "lost",
     "run.released": "lost",
 }
-_LASTING = ("planned", "awaiting_approval", "approved", "started", "accepted", "unknown")
+_OPEN_STATES = ("planned", "awaiting_approval", "approved", "started", "accepted", "unknown")
 _BY_OTHERS = ("effect.approved", "effect.denied", "effect.acknowledged")
-_MARGIN = 1.5  # Per cent of the width on each side, so that a mark at either end is whole.
+_MARGIN_PERCENT = 1.5  # This keeps the marks at both ends whole.
 
 
 @dataclass(frozen=True)
@@ -46,66 +46,62 @@ class Lane:
 
 @dataclass
 class Entry:
-    """An event, with what the events before it make of it."""
-
     event: Event
     is_takeover: bool = False
     gap: Bar | None = None
-    """The time with no worker that is told of before this event."""
+    """The run had no worker for this time before the event."""
 
 
 @dataclass(frozen=True)
 class Chart:
     lanes: list[Lane]
-    """The first is the run's own."""
     gaps: list[Bar]
     entries: list[Entry]
     began: datetime
     ended: datetime
-    is_open: bool
-    """It ends at the present."""
+    ends_now: bool
 
 
 class _Axis:
-    """Places moments, by number. A pause takes room by its logarithm, or a night's wait would flatten all the work."""
+    """Pauses are scaled logarithmically, so that a night's wait does not squash the work."""
 
     def __init__(self, moments: list[datetime]) -> None:
         self._moments = moments
-        rooms = (1 + math.log1p(max(0, (later - first).total_seconds())) / 2 for first, later in pairwise(moments))
-        offsets = [0.0, *accumulate(rooms)]
-        self._places = [_MARGIN + (100 - 2 * _MARGIN) * offset / (offsets[-1] or 1) for offset in offsets]
+        widths = (1 + math.log1p(max(0, (later - first).total_seconds())) / 2 for first, later in pairwise(moments))
+        offsets = [0.0, *accumulate(widths)]
+        self._positions = [
+            _MARGIN_PERCENT + (100 - 2 * _MARGIN_PERCENT) * offset / (offsets[-1] or 1) for offset in offsets
+        ]
         self.last = len(moments) - 1
 
     def bar(self, state: str, first: int, last: int) -> Bar:
-        x, end = self._places[first], self._places[last]
+        x, end = self._positions[first], self._positions[last]
         return Bar(state, round(x, 2), round(end - x, 2), self._moments[last] - self._moments[first])
 
     def mark(self, state: str, moment: int) -> Mark:
-        return Mark(state, round(self._places[moment], 2), self._moments[moment])
+        return Mark(state, round(self._positions[moment], 2), self._moments[moment])
 
 
-def draw(story: Story) -> Chart | None:
-    if not story.events.items:
+def draw(detail: RunDetail) -> Chart | None:
+    if not detail.events.items:
         return None
-    events = _with_briefs(story)
-    is_open = story.is_latest and not _is_over(story)
-    moments = [event.at for event in events] + [story.now] * is_open
+    events = _with_briefs(detail)
+    ends_now = detail.is_latest and not _is_over(detail)
+    moments = [event.at for event in events] + [detail.now] * ends_now
     axis = _Axis(moments)
-    own, entries = _holders(story, events, axis)
-    gaps = [bar for bar in own.bars if bar.state != "held"]
-    return Chart([own, *_work(story, events, axis)], gaps, entries, moments[0], moments[-1], is_open)
+    run_lane, entries = _run_lane(detail, events, axis)
+    gaps = [bar for bar in run_lane.bars if bar.state != "held"]
+    return Chart([run_lane, *_work_lanes(detail, events, axis)], gaps, entries, moments[0], moments[-1], ends_now)
 
 
-def _with_briefs(story: Story) -> list[Event]:
-    """The trail has no event for a brief, so each is put in after the start of its attempt, by its time."""
-    events = list(story.events.items)
-    for brief in story.briefs:
-        if brief.at < events[0].at or (brief.at > events[-1].at and not story.is_latest):
+def _with_briefs(detail: RunDetail) -> list[Event]:
+    """The trail has no events for briefs, so insert each by time after its attempt starts."""
+    events = list(detail.events.items)
+    for brief in detail.briefs:
+        if brief.at < events[0].at or (brief.at > events[-1].at and not detail.is_latest):
             continue
-        begun = (
-            n + 1 for n, each in enumerate(events) if (each.kind, _attempt(each)) == ("run.started", brief.attempt)
-        )
-        place = next(begun, 0)
+        attempts = [each.detail.get("attempt") if each.kind == "run.started" else None for each in events]
+        place = attempts.index(brief.attempt) + 1 if brief.attempt in attempts else 0
         while place < len(events) and events[place].at < brief.at:
             place += 1
         gaps = len(brief.gaps) + brief.gaps.omitted
@@ -113,10 +109,10 @@ def _with_briefs(story: Story) -> list[Event]:
     return events
 
 
-def _holders(story: Story, events: list[Event], axis: _Axis) -> tuple[Lane, list[Entry]]:
+def _run_lane(detail: RunDetail, events: list[Event], axis: _Axis) -> tuple[Lane, list[Entry]]:
     """A lost worker's bar ends at its last sign of life, since the loss is recorded only when someone notices."""
     lane, entries = Lane("run"), [Entry(event) for event in events]
-    state, since, last_sign = _state_after(story.before), 0, 0
+    state, since, last_seen = _state_after(detail.previous_holder_change), 0, 0
 
     def close(at: int) -> Bar:
         lane.bars.append(axis.bar(state, since, at))
@@ -128,51 +124,51 @@ def _holders(story: Story, events: list[Event], axis: _Axis) -> tuple[Lane, list
             if moment > since:
                 entries[since + 1 if state == "lost" else moment].gap = close(moment)
             lane.marks.append(axis.mark("takeover" if state == "lost" else "entered", moment))
-            state, since, last_sign = "held", moment, moment
+            state, since, last_seen = "held", moment, moment
         elif ending := _ENDINGS.get(event.kind):
-            end = last_sign if ending == "lost" and state == "held" else moment
+            end = last_seen if ending == "lost" and state == "held" else moment
             if end > since:
                 close(end)
             lane.marks.append(axis.mark(ending, end))
             state, since = _state_after(event), end
         elif _is_by_worker(event):
-            last_sign = moment
-    if state == "held" and story.is_latest and story.run.holder is None:  # Lost, and nobody has noticed yet.
-        close(last_sign)
-        lane.marks.append(axis.mark("lost", last_sign))
-        state, since = "lost", last_sign
-    if since < axis.last and not _is_over(story):
+            last_seen = moment
+    if state == "held" and detail.is_latest and detail.run.holder is None:  # The loss is not recorded yet.
+        close(last_seen)
+        lane.marks.append(axis.mark("lost", last_seen))
+        state, since = "lost", last_seen
+    if since < axis.last and not _is_over(detail):
         close(axis.last)
     return lane, entries
 
 
-def _work(story: Story, events: list[Event], axis: _Axis) -> list[Lane]:
+def _work_lanes(detail: RunDetail, events: list[Event], axis: _Axis) -> list[Lane]:
     lanes: dict[tuple[str, str | None], Lane] = {}
-    lasting: dict[str | None, tuple[str, int]] = {}
+    open_since: dict[str | None, tuple[str, int]] = {}
     for moment, event in enumerate(events):
         family, _, state = event.kind.partition(".")
         if family not in ("step", "effect", "brief") or state in ("late_outcome", "acknowledged"):
             continue
         lane = lanes.setdefault((family, event.key), Lane(family, event.key))
         if family == "effect":
-            if before := lasting.pop(event.key, None):
+            if before := open_since.pop(event.key, None):
                 was = "unknown" if event.detail.get("cause") == "holder_lost" else before[0]
                 lane.bars.append(axis.bar(was, before[1], moment))
-            if state in _LASTING:
-                lasting[event.key] = state, moment
+            if state in _OPEN_STATES:
+                open_since[event.key] = state, moment
         else:
             state = "gaps" if event.detail.get("gaps") else family
         lane.marks.append(axis.mark(state, moment))
-    for key, (state, since) in lasting.items():
+    for key, (state, since) in open_since.items():
         # Its worker may have been lost unnoticed, and what another run has settled is in that run's trail.
-        present = story.effects.get(key or "") if story.is_latest else state
-        if present in _LASTING:
+        present = detail.effect_statuses.get(key or "") if detail.is_latest else state
+        if present in _OPEN_STATES:
             lanes["effect", key].bars.append(axis.bar(present, since, axis.last))
     return list(lanes.values())
 
 
-def _is_over(story: Story) -> bool:
-    return story.is_latest and story.run.status in ("success", "cancelled")
+def _is_over(detail: RunDetail) -> bool:
+    return detail.is_latest and detail.run.status in ("success", "cancelled")
 
 
 def _state_after(event: Event | None) -> str:
@@ -184,7 +180,3 @@ def _state_after(event: Event | None) -> str:
 def _is_by_worker(event: Event) -> bool:
     by_another = event.kind in _BY_OTHERS or event.detail.get("by") == "person"
     return not by_another and event.detail.get("cause") != "holder_lost"
-
-
-def _attempt(event: Event) -> object:
-    return event.detail.get("attempt")

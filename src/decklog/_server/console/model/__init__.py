@@ -1,1 +1,1 @@
-"""What the person on call sees across scopes, and the decisions that take more than one operation."""
+"""The console's model: the queries behind its pages, and the decisions that take several steps."""

@@ -1,4 +1,4 @@
-"""The inbox: all that waits for a person, the longest wait first."""
+"""Lists everything that waits for a person, longest wait first."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,21 +12,21 @@ from decklog._memory import memories, review
 from decklog._memory.memories import Memory
 from decklog._runs import unfinished
 from decklog._runs.unfinished import OpenEffect
-from decklog._server.console.model import cases
-from decklog._server.console.model.viewer import Page, Viewer, sliced, without
+from decklog._server.console.model import effects
+from decklog._server.console.model.viewer import Page, Viewer, omit_columns, paginate
 from decklog._storage import values
 from decklog._storage.database import Row, Transaction
 from decklog._storage.scopes import Address
 from decklog._trail import alerts
 from decklog._trail.alerts import Alert
 
-TRAYS = ("unknown", "approvals", "alerts", "failed", "review")
+CATEGORIES = ("unknown", "approvals", "alerts", "failed", "review")
 
-_SHOWN = 20  # Of each tray. Each item is a card with its own buttons.
+_CARDS_PER_PAGE = 20
 
 
 @dataclass(frozen=True)
-class Tray:
+class Category:
     total: int
     page: Page[Any]
 
@@ -36,48 +36,43 @@ class OpenAlert:
     scope: Address
     kind: str
     key: str
-    fault: str
-    """Its message, without the command that settles it."""
+    problem: str
     at: datetime
-    case: cases.Case | None
-    """The effect, if it is about one."""
+    loaded: effects.LoadedEffect | None
 
 
 @dataclass(frozen=True)
-class Due:
+class DueMemory:
     memory: Memory
-    contests: Memory | None
-    """The value that an untrusted memory would replace or shadow."""
+    would_replace: Memory | None
 
 
-def trays(viewer: Viewer, only: str | None, start: int) -> dict[str, Tray]:
-    """Each of `TRAYS`. With `only`, the others are just counted."""
+def categories(tx: Transaction, viewer: Viewer, only: str | None, start: int) -> dict[str, Category]:
+    """With `only`, the other categories are counted but not loaded."""
     if only is not None:
-        values.choice(only, "part of the inbox", TRAYS)
+        values.choice(only, "part of the inbox", CATEGORIES)
 
-    def read(tx: Transaction) -> dict[str, Tray]:
-        def tray(name: str, waiting: Sequence[Row], load: Callable[..., Any]) -> Tray:
-            page = sliced(waiting if only in (None, name) else [], start, _SHOWN)
-            return Tray(len(waiting), page.map(lambda row: load(Address(*row[:2]), *row[2:])))
+    def category(name: str, waiting: Sequence[Row], load: Callable[..., Any]) -> Category:
+        page = paginate(waiting if only in (None, name) else [], start, _CARDS_PER_PAGE)
+        return Category(len(waiting), page.map(lambda row: load(Address(*row[:2]), *row[2:])))
 
-        open_ = _open_effects(tx, viewer)
-        # Until it is overdue, a failed effect is the agent's to try again, and waits for nobody.
-        overdue = [name for name in _in_state(open_, "failed") if open_[name].is_overdue(tx.now, None)]
-        return {
-            "unknown": tray("unknown", _in_state(open_, "unknown"), partial(cases.get, tx)),
-            "approvals": tray("approvals", _in_state(open_, "awaiting_approval"), partial(cases.get, tx)),
-            "alerts": tray("alerts", _alerts(tx, viewer, open_), partial(_alert, tx)),
-            "failed": tray("failed", overdue, partial(cases.get, tx)),
-            "review": tray("review", _due(tx, viewer), partial(_to_review, tx)),
-        }
-
-    return viewer.read(read)
+    open_effects = _open_effects(tx, viewer)
+    # Until it is overdue, a failed effect is the agent's to try again, and waits for nobody.
+    overdue = [name for name in _in_state(open_effects, "failed") if open_effects[name].is_overdue(tx.now, None)]
+    return {
+        "unknown": category("unknown", _in_state(open_effects, "unknown"), partial(effects.get, tx)),
+        "approvals": category("approvals", _in_state(open_effects, "awaiting_approval"), partial(effects.get, tx)),
+        "alerts": category("alerts", _alerts(tx, viewer, open_effects), partial(_load_alert, tx)),
+        "failed": category("failed", overdue, partial(effects.get, tx)),
+        "review": category("review", _due_for_review(tx, viewer), partial(_load_review, tx)),
+    }
 
 
 def _open_effects(tx: Transaction, viewer: Viewer) -> dict[Row, OpenEffect]:
-    """By agent, subject and key, the longest wait first. One query serves every scope in view."""
-    found = viewer.across(
-        f"agent, subject, {without(effect_records.TABLE.columns, cases.LARGE)}", effect_records.TABLE.name
+    """Map agent, subject and key to each open effect, longest wait first."""
+    found = viewer.select_in_view(
+        f"agent, subject, {omit_columns(effect_records.TABLE.columns, effects.LARGE_COLUMNS)}",
+        effect_records.TABLE.name,
     )
     found.where(unfinished.OPEN_EFFECTS)
     stored = found.newest(tx, lambda row: effect_records.TABLE.build(Address(*row[:2]), row[2:]), None)
@@ -87,36 +82,38 @@ def _open_effects(tx: Transaction, viewer: Viewer) -> dict[Row, OpenEffect]:
     }
 
 
-def _in_state(open_: dict[Row, OpenEffect], state: str) -> list[Row]:
-    return [name for name, effect in open_.items() if effect.state == state]
+def _in_state(open_effects: dict[Row, OpenEffect], state: str) -> list[Row]:
+    return [name for name, effect in open_effects.items() if effect.state == state]
 
 
-def _alerts(tx: Transaction, viewer: Viewer, open_: dict[Row, OpenEffect]) -> list[Row]:
-    """Those that say more than the effects which are listed already."""
-    found = viewer.across("agent, subject, kind, key, message, at", "decklog_alerts").where("kind <> 'approval'")
+def _alerts(tx: Transaction, viewer: Viewer, open_effects: dict[Row, OpenEffect]) -> list[Row]:
+    """Leave out alerts that only repeat a listed effect."""
+    found = viewer.select_in_view("agent, subject, kind, key, message, at", "decklog_alerts").where(
+        "kind <> 'approval'"
+    )
     rows = []
     for agent, subject, kind, key, message, at in found.newest(tx, tuple, None):
         stored = Alert(agent, subject, kind, key, message, values.to_datetime(at))
-        if (alert := unfinished.as_it_stands(stored, open_.get((agent, subject, key)))) is not None:
+        if (alert := unfinished.as_it_stands(stored, open_effects.get((agent, subject, key)))) is not None:
             rows.append((agent, subject, alert))
     return rows
 
 
-def _alert(tx: Transaction, scope: Address, alert: Alert) -> OpenAlert:
-    case = None if alert.kind in alerts.OF_RUNS else cases.get(tx, scope, alert.key)
-    return OpenAlert(scope, alert.kind, alert.key, fault_and_fix(alert.message)[0], alert.at, case)
+def _load_alert(tx: Transaction, scope: Address, alert: Alert) -> OpenAlert:
+    loaded = None if alert.kind in alerts.OF_RUNS else effects.get(tx, scope, alert.key)
+    return OpenAlert(scope, alert.kind, alert.key, fault_and_fix(alert.message)[0], alert.at, loaded)
 
 
-def _due(tx: Transaction, viewer: Viewer) -> list[Row]:
-    """The untrusted come first, since no brief has them yet."""
-    found = review.only_due(viewer.across("agent, subject, id, trusted", memories.TABLE.name), tx.now)
+def _due_for_review(tx: Transaction, viewer: Viewer) -> list[Row]:
+    """Untrusted memories come first, since no brief includes them yet."""
+    found = review.only_due(viewer.select_in_view("agent, subject, id, trusted", memories.TABLE.name), tx.now)
     return [row[:3] for row in sorted(found.newest(tx, tuple, None), key=lambda row: row[3])]
 
 
-def _to_review(tx: Transaction, scope: Address, memory_id: str) -> Due:
+def _load_review(tx: Transaction, scope: Address, memory_id: str) -> DueMemory:
     memory = memories.own(tx, scope, "id = ?", memory_id)[0].record()
     if memory.trusted or memory.key is None or memory.kind == "belief":
-        return Due(memory, None)
+        return DueMemory(memory, None)
     same_key = memories.list_memories(tx, scope, key=memory.key, limit=None)
-    rivals = (each for each in same_key if each.trusted and each.about == memory.about and each.kind != "belief")
-    return Due(memory, next(rivals, None))
+    trusted = (each for each in same_key if each.trusted and each.about == memory.about and each.kind != "belief")
+    return DueMemory(memory, next(trusted, None))

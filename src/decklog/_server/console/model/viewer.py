@@ -1,10 +1,10 @@
-"""`Viewer`: the part of the store that one caller looks at, a page at a time."""
+"""Limits the console's queries to a caller's scopes, and pages their results."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from decklog._server.service import Service
 from decklog._service.callers import Caller
@@ -14,6 +14,7 @@ from decklog._storage.listing import Select
 from decklog._storage.scopes import Address
 from decklog._store.scope import Scope
 
+P = ParamSpec("P")
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -23,33 +24,31 @@ PAGE_SIZE = 50
 @dataclass(frozen=True)
 class Page(Generic[T]):
     items: list[T]
-    left: int = 0
-    """How many come after these."""
-    next: int | None = None
-    """The `start` of the next page."""
+    remaining: int = 0
+    next_start: int | None = None
 
     def map(self, convert: Callable[[T], U]) -> "Page[U]":
-        return Page([convert(item) for item in self.items], self.left, self.next)
+        return Page([convert(item) for item in self.items], self.remaining, self.next_start)
 
 
-def sliced(items: Sequence[T], start: int, size: int = PAGE_SIZE) -> Page[T]:
-    left = max(0, len(items) - start - size)
-    return Page(list(items[start : start + size]), left, start + size if left else None)
+def paginate(items: Sequence[T], start: int, size: int = PAGE_SIZE) -> Page[T]:
+    remaining = max(0, len(items) - start - size)
+    return Page(list(items[start : start + size]), remaining, start + size if remaining else None)
 
 
-def newest(tx: Transaction, found: Select, start: int, size: int = PAGE_SIZE) -> Page[Row]:
-    """Newest first. The first column must be `seq`, which is the cursor, and is dropped."""
+def newest_page(tx: Transaction, found: Select, start: int, size: int = PAGE_SIZE) -> Page[Row]:
+    """The first column must be `seq`. It is the cursor, and is dropped."""
     rows = (found.where("seq < ?", start) if start else found).newest(tx, tuple, size)
     return Page([row[1:] for row in reversed(rows)], rows.omitted, rows[0][0] if rows.omitted else None)
 
 
-def without(columns: str, large: Iterable[str]) -> str:
-    """The columns with NULL for some, which may hold megabytes that a list does not show."""
+def omit_columns(columns: str, large: Iterable[str]) -> str:
+    """Select NULL for large columns, which a list does not show."""
     return ", ".join("NULL" if name in large else name for name in columns.split(", "))
 
 
 class Viewer:
-    """All that a caller reaches, narrowed to an agent or a subject if it names one. Naming another's is refused."""
+    """The scopes that a caller may access, optionally narrowed to an agent or a subject."""
 
     def __init__(self, service: Service, caller: Caller, agent: str | None = None, subject: str | None = None) -> None:
         self.service = service
@@ -58,38 +57,34 @@ class Viewer:
         self.agent = caller.agent if agent is None else values.name(agent, "agent's name")
         self.subject = None if subject is None else values.name(subject, "subject's name")
         if self.agent is not None:
-            self.agent, self.subject = caller.place(self.agent, self.subject)
+            self.agent, self.subject = caller.resolve_scope(self.agent, self.subject)
 
     @property
     def address(self) -> Address:
-        """The one scope that is named."""
-        return Address(*self.caller.place(self.agent, self.subject))
+        return Address(*self.caller.resolve_scope(self.agent, self.subject))
 
-    def within(self, role: str) -> AbstractContextManager[Scope]:
-        return self.service.within(self.caller, role, self.agent, self.subject)
+    def open_scope(self, role: str) -> AbstractContextManager[Scope]:
+        return self.service.open_scope(self.caller, role, self.agent, self.subject)
 
     def call(self, operation: str, **arguments: Any) -> None:
-        """Perform one of `OPERATIONS` in the scope. An argument that is `None` is left out."""
-        given = {name: value for name, value in arguments.items() if value is not None}
-        self.service.call(self.caller, operation, given, agent=self.agent, subject=self.subject)
+        self.service.call(self.caller, operation, arguments, agent=self.agent, subject=self.subject)
 
-    def read(self, work: Callable[[Transaction], T]) -> T:
-        return self.core.database.read(work)
+    def read(self, query: Callable[Concatenate[Transaction, "Viewer", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return self.core.database.read(lambda tx: query(tx, self, *args, **kwargs))
 
     def now(self) -> datetime:
-        return values.to_datetime(self.read(lambda tx: tx.now))
+        return values.to_datetime(self.core.database.read(lambda tx: tx.now))
 
     def scopes(self, tx: Transaction) -> list[Address]:
-        """Those in view that hold anything, by name."""
         named = {name: value for name, value in (("agent", self.agent), ("subject", self.subject)) if value}
         conditions = "".join(f" AND {name} = ?" for name in named)
         rows = tx.all(f"SELECT agent, subject FROM decklog_scopes WHERE TRUE{conditions}", *named.values())
         return sorted((Address(*row) for row in rows), key=lambda scope: (scope.agent, scope.subject or ""))
 
-    def across(self, columns: str, table: str, *, few: bool = True) -> Select:
-        """The rows of a table in every scope in view, in one query. `agent` and `subject` are columns too.
+    def select_in_view(self, columns: str, table: str, *, per_scope: bool = True) -> Select:
+        """Select a table's rows in every scope in view, with `agent` and `subject` as extra columns.
 
-        With `few`, SQLite is made to go scope by scope, and so through the index of what is open.
+        `per_scope` makes SQLite loop over the scopes, and so use the index of open rows.
         """
-        found = Select(columns, f"decklog_scopes s {'CROSS JOIN' if few else ','} {table} t")
+        found = Select(columns, f"decklog_scopes s {'CROSS JOIN' if per_scope else ','} {table} t")
         return found.where("t.scope = s.scope").equal("agent", self.agent).equal("subject", self.subject)

@@ -1,4 +1,4 @@
-"""The audit of the scopes in view, a batch at a time."""
+"""Audits the scopes in view, one batch at a time."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from decklog._audit import auditor
 from decklog._audit.findings import SEVERITIES, Finding
 from decklog._runs import records as run_records
 from decklog._runs import unfinished
-from decklog._server.console.model.viewer import Page, Viewer, sliced
+from decklog._server.console.model.viewer import Page, Viewer, paginate
 from decklog._storage.database import Transaction
 from decklog._storage.listing import Listing
 from decklog._storage.scopes import Address
@@ -24,20 +24,19 @@ _OPEN = {
 
 @dataclass(frozen=True)
 class Report:
+    """`counts` is by severity, and includes the findings that are not listed."""
+
     findings: Listing[Finding]
-    """The gravest first."""
     counts: dict[str, int]
-    """By severity, with those that are not listed."""
     audited: Page[Address]
-    scopes: int
-    """How many are in view."""
+    scopes_in_view: int
 
 
 def report(viewer: Viewer, start: int) -> Report:
-    in_view = viewer.read(lambda tx: _open_work_first(tx, viewer))
-    batch = sliced(in_view, start, SCOPES_AUDITED)
+    in_view = viewer.read(_open_work_first)
+    batch = paginate(in_view, start, SCOPES_AUDITED)
     found = auditor.audit(viewer.core, batch.items)
-    if viewer.caller.subject is not None:  # These name other subjects.
+    if viewer.caller.subject is not None:  # These findings name other subjects.
         found = [finding for finding in found if finding.kind != "miskeyed_subject"]
     counts = {severity: sum(finding.severity == severity for finding in found) for severity in SEVERITIES}
     shown = found[:_FINDINGS_SHOWN]
@@ -45,7 +44,7 @@ def report(viewer: Viewer, start: int) -> Report:
 
 
 def _open_work_first(tx: Transaction, viewer: Viewer) -> list[Address]:
-    """So that the first batch has what is most likely to need a person."""
+    """The first batch then has what is most likely to need a person."""
     open_in = [
         {scope for (scope,) in tx.all(f"SELECT DISTINCT scope FROM {table} WHERE {condition}")}
         for table, condition in _OPEN.items()
