@@ -21,8 +21,8 @@ from decklog._storage.values import Duration
 from decklog._store.run import Runs
 from decklog.errors import NotFound
 
-_HANDLES = {cls.__name__.lower(): cls for cls in (Scope, Run, Runs, Effects, Claims, State, History, Said)}
-_HANDLES["memory"] = Memories
+_NAMED_BY_CLASS = Scope, Run, Runs, Effects, Claims, State, History, Said
+_HANDLES: dict[str, type] = {"memory": Memories, **{cls.__name__.lower(): cls for cls in _NAMED_BY_CLASS}}
 _JSON_TYPES: dict[Any, Any] = {
     **{hint: hint for hint in (str, bool, Any)},
     int: validation.Count,
