@@ -15,7 +15,7 @@ from collections.abc import Callable
 from benchmarks.acting.stores import DATABASES, throwaway
 
 import decklog
-from decklog._erasure import erasure
+from decklog._erasure import pruning
 from decklog._storage import batches
 
 Timed = Callable[[], object]
@@ -84,12 +84,12 @@ def erase_scope(scope: decklog.Scope, count: int) -> Timed:
 
 def prune_history(scope: decklog.Scope, count: int) -> Timed:
     fill_with_messages(scope, count)
-    return lambda: erasure.prune(scope._core, scope._address, {"history": 0}, dry_run=False, reason=None)
+    return lambda: pruning.prune(scope._core, scope._address, {"history": 0}, dry_run=False, reason=None)
 
 
 def prune_runs(scope: decklog.Scope, count: int) -> Timed:
     fill_with_runs(scope, count)
-    return lambda: erasure.prune(scope._core, scope._address, {"runs": 0}, dry_run=False, reason=None)
+    return lambda: pruning.prune(scope._core, scope._address, {"runs": 0}, dry_run=False, reason=None)
 
 
 def brief_conflicts(scope: decklog.Scope, count: int) -> Timed:

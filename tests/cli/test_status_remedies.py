@@ -84,3 +84,4 @@ def test_status_shows_a_run_as_given_up_once_the_queue_has_passed_it_over(cli, a
     assert cli.shell(offered(cli, "reopen")).returncode == 0
     with acme.runs.next() as run:
         assert (run.key, run.attempt) == ("nightly", 4)
+    assert shown["failed"][0]["state"] == "given_up"

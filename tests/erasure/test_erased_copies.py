@@ -6,7 +6,7 @@ import pytest
 
 import decklog
 from decklog._erasure.copies import COPY_COLUMNS
-from support.stocking import never, orphans, tables, traces
+from support.store_contents import never, orphans, tables, traces
 
 SECRET = 'Åsa\'s vault word is "zanzibar"'
 

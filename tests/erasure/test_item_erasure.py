@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 import decklog
 from decklog._erasure.quotes import QuoteMatcher
 from decklog._service.conversations import ChatMessage, SessionItems
-from support.stocking import exported, orphans, traces
+from support.store_contents import exported, orphans, traces
 
 SECRET = 'The vault word is "zanzibar"'
 

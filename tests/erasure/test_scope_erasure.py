@@ -7,7 +7,7 @@ import pytest
 import decklog
 from decklog._storage import batches, postgres, sqlite
 from decklog._storage.tables import OF_THE_STORE, TABLES
-from support.stocking import exported, leave_unknown, never, orphans, stock, tables, traces
+from support.store_contents import exported, leave_unknown, never, orphans, populate, tables, traces
 from support.stores import raw_connection
 
 
@@ -26,8 +26,8 @@ def test_the_registry_has_every_table(store, url):
 
 def test_an_erased_subject_leaves_no_trace_and_its_neighbour_is_untouched(store, url, tmp_path):
     gone, neighbour = store.agent("triage").subject("zanzibar"), store.agent("triage").subject("b")
-    stock(gone, "zanzibar", tmp_path)
-    stock(neighbour, "quixote", tmp_path)
+    populate(gone, "zanzibar", tmp_path)
+    populate(neighbour, "quixote", tmp_path)
     before = exported(store, subject="b")
     assert gone.history.search("zanzibar")
     assert len(traces(url, "zanzibar")) > 12
@@ -42,7 +42,7 @@ def test_an_erased_subject_leaves_no_trace_and_its_neighbour_is_untouched(store,
 
 
 def test_erasing_an_agent_covers_its_subjects_and_no_other_agent(store, url, tmp_path):
-    stock(store.agent("triage").subject("acme"), "zanzibar", tmp_path)
+    populate(store.agent("triage").subject("acme"), "zanzibar", tmp_path)
     store.agent("triage").memory.remember("zanzibar for all")
     store.agent("triage2").subject("acme").memory.remember("It stays")
 
@@ -212,8 +212,8 @@ def test_work_that_goes_on_during_erasures_is_never_done_twice(acme, url):
 
 
 def test_tombstones_cost_an_effect_no_round_trip(postgres_url, monkeypatch):
-    trips, send = [], postgres._Session.send
-    monkeypatch.setattr(postgres._Session, "send", lambda *args: trips.append(1) or send(*args))
+    trips, send = [], postgres.Session.send
+    monkeypatch.setattr(postgres.Session, "send", lambda *args: trips.append(1) or send(*args))
     with decklog.open(postgres_url) as store, store.agent("a").run("r") as run:
         for caller in (run, store.agent("a")):
             trips.clear()

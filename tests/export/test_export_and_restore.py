@@ -12,7 +12,7 @@ import decklog
 from decklog._export import exporter
 from decklog._storage import batches
 from decklog._storage.tables import TABLES
-from support.stocking import exported, leave_unknown, never, orphans, restore, stock, tables
+from support.store_contents import exported, leave_unknown, never, orphans, populate, restore, tables
 from support.workers import ask_approval
 
 
@@ -27,8 +27,8 @@ def acme(store):
 
 
 def fill(store, folder):
-    stock(acme(store), "zanzibar", folder)
-    stock(store.agent("triage"), "quixote", folder)
+    populate(acme(store), "zanzibar", folder)
+    populate(store.agent("triage"), "quixote", folder)
     leave_unknown(acme(store), "refund")
     store.agent("triage").subject("gone").effect("pay", dict)
     store.agent("triage").subject("gone").erase()

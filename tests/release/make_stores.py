@@ -15,7 +15,7 @@ from unittest import mock
 import decklog
 from decklog._storage.migrate import FORMAT
 from support import PostgresServer
-from support.stocking import leave_unknown, stock, tables
+from support.store_contents import leave_unknown, populate, tables
 
 HERE = Path(__file__).parent
 WRITTEN_AT = 1_800_000_000
@@ -30,7 +30,7 @@ def fill(url, folder):
     with decklog.open(url, actor="ana", embedder=vowels, clock=lambda: WRITTEN_AT) as store:
         agent = store.agent("triage")
         acme, gone = agent.subject("acme"), agent.subject("gone")
-        stock(acme, "walrus", folder)
+        populate(acme, "walrus", folder)
         agent.memory.remember("Never refund twice", kind="correction", locked=True)
         agent.memory.remember("The plan is risky", kind="belief", key="plan", source="Bo", about="Cy")
         leave_unknown(acme, "refund:1")

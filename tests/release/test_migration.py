@@ -11,7 +11,7 @@ import decklog
 from decklog._storage import migrate
 from release.kept import database_of, put
 from release.make_work_in_flight import customer, opened
-from support.stocking import never, tables
+from support.store_contents import never, tables
 from support.stores import raw_connection
 from support.waiting import wait_until
 

@@ -9,7 +9,7 @@ import pytest
 
 import decklog
 from support import pages
-from support.stocking import never
+from support.store_contents import never
 from support.workers import approve, ask_approval
 
 PAGE = Path(__file__).parents[2] / "docs" / "operations.md"

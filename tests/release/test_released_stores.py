@@ -7,7 +7,7 @@ from decklog._service.access_tokens import AccessTokens
 from decklog._service.conversations import SessionItems
 from release.kept import RELEASED, put
 from release.make_stores import WRITTEN_AT, fill, vowels
-from support.stocking import never, tables
+from support.store_contents import never, tables
 
 
 @pytest.fixture(params=RELEASED, ids="format {}".format)

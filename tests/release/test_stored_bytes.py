@@ -15,7 +15,7 @@ from decklog._storage.rows import ScopedRow, Table
 from decklog._storage.scopes import Address
 from release.kept import put
 from release.make_work_in_flight import customer, opened
-from support.stocking import tables
+from support.store_contents import tables
 
 
 def test_attempts_holders_denials_and_gaps_are_written_as_format_1_wrote_them(url):

@@ -6,12 +6,12 @@ from decimal import Decimal
 import pytest
 
 import decklog
-from decklog._export import exporter
+from decklog._export import restoring
 from decklog._service.access_tokens import AccessTokens
 from decklog._storage import migrate
 from release.kept import HERE, database_of, put
 from release.make_work_in_flight import Order, approve, customer, opened, tools
-from support.stocking import exported, never, restore, traces
+from support.store_contents import exported, never, restore, traces
 from support.stores import raw_connection
 from support.workers import Calls
 
@@ -46,7 +46,7 @@ def store(arrival, url):
         empty_the_new_columns(url)
     with opened(url, LATER) as store:
         if arrival == "imported":
-            exporter.restore(store._core, EXPORT)
+            restoring.restore(store._core, EXPORT)
         yield store
 
 
@@ -159,10 +159,10 @@ def test_a_command_in_a_stored_error_is_not_shown_to_a_model(upgraded):
 def test_an_old_export_imports_as_its_store_upgrades(url, tmp_path):
     put("in-flight-1", source := str(tmp_path / "source.db"))
     with opened(source) as upgraded, opened(url) as imported:
-        exporter.restore(imported._core, EXPORT)
+        restoring.restore(imported._core, EXPORT)
 
         assert exported(imported).decode().splitlines() == exported(upgraded).decode().splitlines()
-        assert not any(exporter.restore(upgraded._core, EXPORT).values())
+        assert not any(restoring.restore(upgraded._core, EXPORT).values())
 
 
 def test_an_export_by_an_old_worker_that_outlived_the_upgrade_imports_whole(upgraded, tmp_path):

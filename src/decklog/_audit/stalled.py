@@ -70,7 +70,9 @@ def check_recent_success(tx: Transaction, audited: Sequence[Address], within: in
 
 def _has_had_work(tx: Transaction, scope: Address, success: Success | None, within: int) -> bool:
     """A scope had work if a run failed since the last success, or stayed open throughout `within`."""
-    states = [name for name, state in unfinished.RUN_STATES.items() if state.patience and name not in unfinished.BROKEN]
+    states = [
+        name for name, state in unfinished.RUN_STATES.items() if state.overdue_after and name not in unfinished.BROKEN
+    ]
     still_open = unfinished.open_runs(tx, scope, [*states, "running"], limit=1, before=tx.now - within)
     return bool(still_open or unfinished.broken_since(tx, scope, success))
 

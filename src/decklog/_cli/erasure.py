@@ -8,7 +8,7 @@ import click
 import decklog
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command, label, reason_option
-from decklog._erasure import erasure
+from decklog._erasure import compaction, pruning, scope_erasure
 from decklog._storage import values
 
 _EXPIRED_DAYS = 30.0  # This lets `as_of` look back into last month.
@@ -64,7 +64,7 @@ def erase(
     what = _describe_target(scope, key, item_id, conversation, about)
     if versions:
         what = f"every version of {what}"
-    if whole_scope and not erasure.has_been_used(store._core, scope._address):
+    if whole_scope and not scope_erasure.has_been_used(store._core, scope._address):
         raise decklog.NotFound(
             f"Nothing is stored in {label(scope)}, so nothing was erased. Check --agent and --subject."
         )
@@ -103,11 +103,11 @@ def prune(call: Invocation, compact: bool, dry_run: bool, reason: str | None, **
     ages = {kind: values.duration(age * 86_400, f"--{kind}", zero=True) for kind, age in given.items()}
     store = call.open()
     scope = call.scope(store)
-    if ages and not erasure.has_been_used(store._core, scope._address):
+    if ages and not scope_erasure.has_been_used(store._core, scope._address):
         render.warn(f"Nothing is stored in {label(scope)}. Check --agent and --subject.")
-    counts = erasure.prune(store._core, scope._address, ages, dry_run=dry_run, reason=reason)
+    counts = pruning.prune(store._core, scope._address, ages, dry_run=dry_run, reason=reason)
     if compact and not dry_run:
-        erasure.compact(store._core)
+        compaction.compact(store._core)
     listed = ", ".join(f"{kind} {count:,}" for kind, count in counts.items())
     sentences = [f"{'Would prune' if dry_run else 'Pruned'} in {label(scope)}: {listed}."] if counts else []
     if compact:

@@ -46,7 +46,8 @@ class Options:
     def __post_init__(self) -> None:
         self.encoded_args = encode_args(self.args)
         self.may_vary = values.names(self.may_vary, "may_vary")
-        check_recovery(self.recover)
+        if not (self.recover is None or isinstance(self.recover, Recovery)):
+            raise InvalidInput("`recover` must be decklog.Token(...), decklog.Probe(...) or decklog.Repeat(), or None.")
         if isinstance(self.recover, Token) and self.recover.name in (self.args or ()):
             name = self.recover.name
             raise InvalidInput(f"`args` has {name!r}, which is where the token goes. Leave it out of `args`.")
@@ -227,11 +228,6 @@ def encode_args(args: object) -> str:
     if not isinstance(args, Mapping) or not all(isinstance(name, str) for name in args):
         raise InvalidInput("`args` must map argument names to values, such as args={'order': 4711}.")
     return values.to_json(dict(args), "value of `args`")
-
-
-def check_recovery(recover: object) -> None:
-    if not (recover is None or isinstance(recover, Recovery)):
-        raise InvalidInput("`recover` must be decklog.Token(...), decklog.Probe(...) or decklog.Repeat(), or None.")
 
 
 def _readings(given: object) -> tuple[Reading, ...]:

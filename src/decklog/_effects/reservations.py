@@ -39,7 +39,7 @@ def decide_and_reserve(
     if intent.options.approval:
         found = core.database.read(lambda tx: records.get(tx, scope, intent.key))
         if found is None or found.status in records.UNSENT:  # Nobody should be asked to approve a repeat.
-            verdict = yield from guard.look()
+            verdict = yield from guard.check()
             if core.database.read(lambda tx: records.get(tx, scope, intent.key)) == found:
                 verdicts.enforce(verdict, say)
     while True:

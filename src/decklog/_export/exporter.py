@@ -8,7 +8,6 @@ from typing import Any, BinaryIO
 
 from decklog._core import Core
 from decklog._export.layouts import read_layouts, summarize_counts
-from decklog._export.restoring import restore as restore
 from decklog._storage import scopes, values
 from decklog._storage.database import Database, Transaction
 from decklog._storage.migrate import FORMAT

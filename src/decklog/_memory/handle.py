@@ -6,7 +6,6 @@ from datetime import datetime
 from decklog._core import Core
 from decklog._memory import memories, recall, summaries, writes
 from decklog._memory.memories import Memory
-from decklog._memory.review import confirm_memory, correct_memory, due_for_review
 from decklog._memory.writes import NewMemory
 from decklog._search.query import checked_query
 from decklog._storage import values
@@ -15,8 +14,6 @@ from decklog._storage.listing import DEFAULT_LIMIT, Listing, newest_of
 from decklog._storage.scopes import Address
 from decklog._storage.values import Duration
 from decklog.errors import InvalidInput
-
-__all__ = ["Memories", "confirm_memory", "correct_memory", "due_for_review"]
 
 
 class Memories:

@@ -70,7 +70,7 @@ class Guard:
             self._degradations.append(_OTHER_SCRIPT)
         return said.draft(self._say, embedded.vectors[0], embedded.signature)
 
-    def look(self) -> Flow[Verdict]:
+    def check(self) -> Flow[Verdict]:
         """Compare the text with all that has been said. Never call it inside a transaction."""
         if self._say.key is not None:
             return self._core.database.read(self._check_key)
@@ -82,7 +82,7 @@ class Guard:
     def prepare(self) -> Flow[None]:
         """Do all that `reserve` needs of the models."""
         if self.draft.say.key is None:
-            yield from self.look()
+            yield from self.check()
         self._rounds += 1
 
     def reserve(self, tx: Transaction, effect: str | None = None) -> SaidEntry:

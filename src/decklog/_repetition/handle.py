@@ -40,7 +40,7 @@ class Said:
 
         With `key`, only keys are compared. `channel` and `within` narrow what counts, but a dismissal always counts.
         """
-        return (yield from self._guard(Say(text, key=key, channel=channel, within=within)).look())
+        return (yield from self._guard(Say(text, key=key, channel=channel, within=within)).check())
 
     @flows.blocking
     def reserve(

@@ -40,7 +40,8 @@ def take_next(tx: Transaction, scope: Address, criteria: QueueFilter, request: L
         if _is_ready(tx, run, criteria):
             return transitions.start_attempt(tx, run, lease, request)
         if run.failures >= criteria.max_attempts and run.status in ("failed", "waiting"):
-            transitions.give_up(tx, run)  # Its attempts were used up outside the queue, or under a higher limit.
+            records.TABLE.save(tx, run)  # Its attempts were used up outside the queue, or under a higher limit.
+            transitions.give_up(tx, run)
     raise CommitThenRaise(NotFound(f"No run in {scope} can be entered now. Create one, or try again later."))
 
 

@@ -32,11 +32,11 @@ _THREE_DAYS = 3 * values.DAY  # Longer than a weekend.
 @dataclass(frozen=True)
 class StateRule:
     remedies: tuple[Remedy, ...] = ()
-    patience: int | None = None
+    overdue_after: int | None = None
     """How long work may stay so before it is overdue, by default. With `None`, age is no fault."""
 
 
-# A run that rests on purpose needs a state with no patience here, and a branch in `_RUN_STATE`.
+# A run that rests on purpose needs a state with no overdue_after here, and a branch in `_RUN_STATE`.
 RUN_STATES = {
     "running": StateRule(),
     "queued": StateRule((("cancel",),), _THREE_DAYS),
@@ -177,9 +177,9 @@ def open_runs(
 
 
 def overdue_runs(tx: Transaction, scope: Address, state: str, age: int | None, limit: int) -> Listing[OpenRun]:
-    if (patience := RUN_STATES[state].patience) is None:
+    if (overdue_after := RUN_STATES[state].overdue_after) is None:
         return Listing()
-    return open_runs(tx, scope, [state], limit=limit, before=tx.now - (patience if age is None else age))
+    return open_runs(tx, scope, [state], limit=limit, before=tx.now - (overdue_after if age is None else age))
 
 
 def broken_since(tx: Transaction, scope: Address, success: Success | None) -> list[OpenRun]:
@@ -252,7 +252,7 @@ def was_interrupted(tx: Transaction, run: RunRow) -> bool:
 
 
 def _has_waited_too_long(state: StateRule, waited: int, age: int | None) -> bool:
-    return state.patience is not None and waited >= (state.patience if age is None else age)
+    return state.overdue_after is not None and waited >= (state.overdue_after if age is None else age)
 
 
 def _runs_where(

@@ -21,7 +21,7 @@ class Cache:
     def __init__(self) -> None:
         self._snapshots: dict[tuple[str, str], Snapshot] = {}  # The least recently used comes first.
         self._bytes = 0
-        self._mutex = Mutex("the search index", patience=_LOCK_TIMEOUT_SECONDS)
+        self._mutex = Mutex("the search index", timeout=_LOCK_TIMEOUT_SECONDS)
 
     def current(
         self, database: Database, corpus: Corpus, scopes: Sequence[Address]

@@ -29,7 +29,7 @@ class Model:
 
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
-        self._loading = Mutex("the embedding model", patience=_DOWNLOAD_SECONDS)
+        self._loading = Mutex("the embedding model", timeout=_DOWNLOAD_SECONDS)
         self._loaded: tuple[Any, Any] | None = None
         self._failure = ""
         self._retry_at = 0.0

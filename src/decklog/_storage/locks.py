@@ -124,9 +124,9 @@ class WaitQueue:
 class Mutex:
     """Lets one thread at a time run a function. A forked child finds it free."""
 
-    def __init__(self, what: str, patience: float = LOCK_TIMEOUT) -> None:
+    def __init__(self, what: str, timeout: float = LOCK_TIMEOUT) -> None:
         self._what = what
-        self._timeout = patience
+        self._timeout = timeout
         self._queues: dict[int, WaitQueue] = {}
 
     def run(self, work: Callable[[], T]) -> T:

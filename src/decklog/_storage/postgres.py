@@ -15,7 +15,7 @@ import psycopg
 from decklog._storage import postgres_urls
 from decklog._storage.database import Clock, Column, Database, Mode, Row, Transaction, Work
 from decklog._storage.pool import Pool
-from decklog._storage.postgres_session import Session as _Session
+from decklog._storage.postgres_session import Session
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, StoreUnavailable
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ _open_handles: "set[weakref.ref[Postgres]]" = set()
 class PostgresTransaction(Transaction):
     """Holds back statements that return nothing, and sends them with the next one that does, or with the commit."""
 
-    def __init__(self, session: _Session, mode: Mode, actor: str, fixed_time: int | None, deadline: float) -> None:
+    def __init__(self, session: Session, mode: Mode, actor: str, fixed_time: int | None, deadline: float) -> None:
         super().__init__(actor)
         self._session = session
         lock_timeout = round(1000 * max(deadline - time.monotonic(), _MIN_LOCK_WAIT_SECONDS))
@@ -171,7 +171,7 @@ class Postgres(Database):
         parsed = self._url = postgres_urls.parse(url)
         self.location = parsed.location
         self.identity = (self.location,)  # This stands in until `identify` is called.
-        self._pool = Pool(lambda: _Session(parsed.parameters, parsed.schema), _CONNECTIONS, self.location)
+        self._pool = Pool(lambda: Session(parsed.parameters, parsed.schema), _CONNECTIONS, self.location)
         try:
             self.read(self._refuse_unclear_schema)
         except BaseException:
@@ -253,7 +253,7 @@ class Postgres(Database):
             time.sleep(pause)
             pause = min(2 * pause + 0.02, 0.5)
 
-    def _try_once(self, session: _Session, work: Work[T], mode: Mode, deadline: float) -> T:
+    def _try_once(self, session: Session, work: Work[T], mode: Mode, deadline: float) -> T:
         writing = _SILENT_WRITE_SECONDS if self.store_id else _SILENT_MIGRATION_SECONDS
         session.deadline, session.grace = deadline, _SILENT_READ_SECONDS if mode == "read" else writing
         tx = PostgresTransaction(session, mode, self.actor, self._fixed_time(), deadline)

@@ -128,19 +128,19 @@ class Scope(EffectCaller):
 
         With `forget_effects` they go too. While an effect is open or unknown it refuses and lists them, unless `force`.
         """
-        from decklog._erasure import erasure
+        from decklog._erasure import scope_erasure
 
-        erasure.erase_scope(self._core, self._address, forget_effects=forget_effects, force=force, reason=reason)
+        scope_erasure.erase_scope(self._core, self._address, forget_effects=forget_effects, force=force, reason=reason)
 
     def _erase_memory(self, selector: "Selector", reason: str | None) -> int:
-        from decklog._erasure import erasure
+        from decklog._erasure import item_erasure
 
-        return erasure.erase_memory(self._core, self._address, selector, reason)
+        return item_erasure.erase_memory(self._core, self._address, selector, reason)
 
     def _erase_history(self, conversation: str, message_id: str | None, reason: str | None) -> int:
-        from decklog._erasure import erasure
+        from decklog._erasure import item_erasure
 
-        return erasure.erase_history(self._core, self._address, conversation, message_id, reason)
+        return item_erasure.erase_history(self._core, self._address, conversation, message_id, reason)
 
     def _require_agent_wide(self) -> None:
         if self._address.subject is not None:

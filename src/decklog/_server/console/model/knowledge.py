@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from decklog._history.messages import Conversation
-from decklog._memory import handle, memories, version_chains
+from decklog._memory import memories, version_chains
 from decklog._memory.memories import TABLE, Memory, MemoryRow
+from decklog._memory.review import confirm_memory, correct_memory
 from decklog._server.console.model.viewer import Page, Viewer, newest_page, paginate
 from decklog._storage import values
 from decklog._storage.database import Row, Transaction
@@ -74,7 +75,7 @@ def versions(tx: Transaction, viewer: Viewer, memory_id: str, start: int) -> tup
 
 def correct(viewer: Viewer, memory_id: str, text: str, reason: str | None) -> Memory:
     with viewer.open_scope("operator"):
-        return handle.correct_memory(viewer.core, _require_live(viewer, memory_id), text, reason)
+        return correct_memory(viewer.core, _require_live(viewer, memory_id), text, reason)
 
 
 def retire(viewer: Viewer, memory_id: str, reason: str | None) -> None:
@@ -84,7 +85,7 @@ def retire(viewer: Viewer, memory_id: str, reason: str | None) -> None:
 
 def keep(viewer: Viewer, memory_id: str, reason: str | None) -> None:
     with viewer.open_scope("operator"):
-        handle.confirm_memory(viewer.core, _require_live(viewer, memory_id), reason)
+        confirm_memory(viewer.core, _require_live(viewer, memory_id), reason)
 
 
 def conversations(tx: Transaction, viewer: Viewer, start: int) -> Page[Conversation]:

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import decklog
 from decklog._cli.group import cli
-from support.stocking import exported, leave_unknown, never, orphans, restore, stock, traces
+from support.store_contents import exported, leave_unknown, never, orphans, populate, restore, traces
 
 LONG_AGO = timedelta(days=-100)
 
@@ -58,7 +58,7 @@ def test_export_never_overwrites_its_store(sqlite_url):
 
 def test_import_takes_an_export(command, tmp_path):
     with decklog.open(tmp_path / "source.db") as source:
-        stock(source.agent("a"), "zanzibar", tmp_path)
+        populate(source.agent("a"), "zanzibar", tmp_path)
         (path := tmp_path / "out.jsonl").write_bytes(exported(source))
 
     assert command("import", path, "--json")["messages"] == 3
@@ -83,7 +83,7 @@ def test_erase_does_nothing_unless_told_clearly(command, store, acme):
 
 
 def test_erase_takes_a_memory_a_conversation_or_a_scope(command, acme, url, tmp_path):
-    stock(acme, "zanzibar", tmp_path)
+    populate(acme, "zanzibar", tmp_path)
     leave_unknown(acme, "refund")
     erase = ["erase", "--subject", "acme", "--yes", "--json"]
 
@@ -167,7 +167,7 @@ def test_a_pruned_run_stays_finished_and_its_effects_done(command, store, past, 
     backup = exported(store)
     with past.runs.next():
         pass
-    stock(past, "zanzibar", tmp_path)
+    populate(past, "zanzibar", tmp_path)
     past.runs.create("stopped")
     past.runs.cancel("stopped")
 

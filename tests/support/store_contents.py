@@ -11,7 +11,7 @@ from decklog._service.conversations import SessionItems
 from support.stores import raw_connection
 
 
-def stock(scope, word, folder):
+def populate(scope, word, folder):
     """Put `word` into every kind of row, and leave nothing open."""
     scope.memory.remember(f"The old plan is {word}", key=f"{word}-plan", at="2026-03-01T23:59:59.999999", reason=word)
     scope.memory.remember(f"The new plan is {word} gold", kind="rule", key=f"{word}-plan")
