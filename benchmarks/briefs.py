@@ -104,7 +104,7 @@ def fill(path: str) -> None:
                 said = writes.NewMemory(f"{wordings[place]} (case {number})", "fact", f"k{number}")
                 memory = writes._build_row(tx, scope._address, said)
                 TABLE.save(tx, memory)
-                entries[number + 1] = index.prepare(recall._document(memory), embedded.vectors[place])
+                entries[number + 1] = index.build_entry(recall._document(memory), embedded.vectors[place])
             index.add(tx, recall.CORPUS, scope._address, entries, embedded.signature)
 
         for first in range(0, MEMORIES, 1000):

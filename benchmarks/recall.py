@@ -39,7 +39,7 @@ def refused(store: decklog.Store, files: dict[str, dict], queries: list[str]) ->
 
 
 def signals(path: Path, files: dict[str, dict]) -> None:
-    vector = cache(lambda text: model.shared(None)([text])[0])  # The same queries are asked many times over.
+    vector = cache(lambda text: model.shared_model(None)([text])[0])  # The same queries are asked many times over.
     with (
         decklog.open(path, embedder=lambda texts: [*map(vector, texts)]) as full,
         decklog.open(path, embedder=None) as plain,

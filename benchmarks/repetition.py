@@ -41,7 +41,7 @@ RACES = [("Close rewordings", CLOSE, "repeat"), ("One is loose", LOOSE, "repeat"
 
 @cache
 def vector(text):
-    (found,) = model.shared(None)([text])
+    (found,) = model.shared_model(None)([text])
     return found / np.linalg.norm(found)
 
 
@@ -180,7 +180,7 @@ def peak_bytes():
 def timed(url, queries):
     """In a process of its own, so that its peak is the check's. The sides alternate, and CPU time is counted."""
     with decklog.open(url) as store:
-        said, bare = store.agent("scale").said, model.shared(None)
+        said, bare = store.agent("scale").said, model.shared_model(None)
         for query in queries[:20]:
             assert not said.check(query).degraded
         peak = peak_bytes()

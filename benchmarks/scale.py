@@ -37,7 +37,7 @@ def cheap(texts: list[str]) -> np.ndarray:
 
 
 def as_slow_as_the_model(texts: list[str]) -> np.ndarray:
-    model.shared(None)(["When did Ana say that the shipment would arrive?"] * len(texts))
+    model.shared_model(None)(["When did Ana say that the shipment would arrive?"] * len(texts))
     return cheap(texts)
 
 

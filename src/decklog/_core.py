@@ -20,7 +20,7 @@ class Core:
         self,
         database: Database,
         notifier: Notifier,
-        embedder: model.Function | None,
+        embedder: model.EmbedFunction | None,
         judge: Callable[[str, str], float] | None,
         holders_in_use: Work[list[Holder | None]],
         corpora: Callable[[], "list[Corpus]"],

@@ -202,7 +202,7 @@ async def open(
     *,
     actor: str | None = None,
     create: bool = True,
-    embedder: model.Choice = model.DEFAULT,
+    embedder: model.EmbedderChoice = model.DEFAULT,
     judge: Callable[[str, str], float] | None = None,
     clock: Callable[[], float] | None = None,
     on_alert: Callable[[Alert], object] | None = None,
@@ -213,7 +213,7 @@ async def open(
     def connect() -> store.Store:
         if on_alert is not None:
             flows.check_callable(on_alert, "`on_alert`")
-        chosen = model.choose(embedder)
+        chosen = model.resolve_embedder(embedder)
         if not (chosen is None or isinstance(chosen, model.Model)):  # More threads would not speed our own model.
             chosen = thread_pools.outside_pool_limit()(chosen)
         with thread_pools.outside_pool_limit():  # One store that is slow to open holds up no other.

@@ -34,7 +34,7 @@ class Clock:
         return self.now
 
     def advance(self, by: Duration) -> None:
-        self.now += values.duration(by, "by", zero=True) / values.SECOND
+        self.now += values.parse_duration(by, "by", zero=True) / values.SECOND
 
 
 @contextmanager

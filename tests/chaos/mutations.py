@@ -61,7 +61,7 @@ _UNSEEN_ARGUMENT = (
 _FALSE_SUCCESS = (
     "A run succeeds though a planned or approved effect failed",
     "_runs/transitions.py",
-    "effect.is_promised",
+    "effect.is_expected",
     "False",
 )
 
@@ -82,8 +82,8 @@ MUTATIONS = [
         2,
         "An expired lease ends an attempt",
         "_effects/records.py",
-        "self.holder.is_gone()",
-        "(self.holder.is_gone() or self.expires_at <= now)",
+        "self.holder.is_dead_with_commands()",
+        "(self.holder.is_dead_with_commands() or self.expires_at <= now)",
     ),
     Mutation(
         3, "A person may write off an attempt that is not over", "_effects/decisions.py", "not worker_stopped", "False"

@@ -6,7 +6,7 @@ import pytest
 
 import decklog
 from decklog._storage import batches, postgres, sqlite
-from decklog._storage.tables import OF_THE_STORE, TABLES
+from decklog._storage.tables import TABLES, UNSCOPED_TABLES
 from support.store_contents import exported, leave_unknown, never, orphans, populate, tables, traces
 from support.stores import raw_connection
 
@@ -21,7 +21,7 @@ def chatter(count):
 
 
 def test_the_registry_has_every_table(store, url):
-    assert set(tables(url)) == {table.name for table in TABLES} | set(OF_THE_STORE)
+    assert set(tables(url)) == {table.name for table in TABLES} | set(UNSCOPED_TABLES)
 
 
 def test_an_erased_subject_leaves_no_trace_and_its_neighbour_is_untouched(store, url, tmp_path):

@@ -145,7 +145,7 @@ def test_a_transcript_read_for_a_hook_has_the_ids_of_an_import(bring):
     bring(LOG)
     broken = ["[]", json.dumps(line("bad", None, "user", 7)), '{"type": "us']
 
-    read = claude_code.messages([*LOG.splitlines(), *broken])
+    read = claude_code.read_messages([*LOG.splitlines(), *broken])
 
     assert [each.id for each in read if each.conversation == "s"] == [each.id for each in bring.messages("s")]
 

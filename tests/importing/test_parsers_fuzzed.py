@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from import_samples import chat, line, lines
 
 import decklog
-from decklog._service.templates import KeyTemplate
+from decklog._service.key_templates import KeyTemplate
 
 
 def zipped(content):

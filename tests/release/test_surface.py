@@ -11,7 +11,7 @@ import decklog
 from decklog._cli.group import cli
 from decklog._server import app, mcp_tools
 from decklog._server.operations import OPERATIONS
-from decklog._service.templates import KeyTemplate
+from decklog._service.key_templates import KeyTemplate
 from decklog._service.toolbox import Policy
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -95,7 +95,7 @@ def of_server(store):
     )
     for operation in OPERATIONS.values():
         yield from of_schema(f"operation {operation.name} for {operation.role}", operation.arguments.schema)
-    for tool in mcp_tools.toolbox_for(Policy({KeyTemplate("refund:{order}"): False})).offered():
+    for tool in mcp_tools.create_toolbox(Policy({KeyTemplate("refund:{order}"): False})).offered():
         yield from of_schema(f"tool {tool.name}", tool.schema)
 
 

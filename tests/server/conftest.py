@@ -4,7 +4,7 @@ import logging
 import pytest
 
 import decklog
-from decklog._service.templates import KeyTemplate
+from decklog._service.key_templates import KeyTemplate
 from decklog._service.toolbox import Policy
 from support import served
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import decklog
-from decklog._server.mcp_tools import toolbox_for
-from decklog._service.templates import KeyTemplate
+from decklog._server.mcp_tools import create_toolbox
+from decklog._service.key_templates import KeyTemplate
 from decklog._service.toolbox import Policy
 
 JSON = st.recursive(
@@ -23,12 +23,12 @@ def acme(lone_store):
 
 @pytest.fixture
 def call(acme, policy):
-    toolbox = toolbox_for(policy)
+    toolbox = create_toolbox(policy)
     return lambda tool, **arguments: toolbox.call(acme, tool, arguments)
 
 
 def test_the_schemas_are_small_and_the_fixed_tools_are_as_promised(policy):
-    tools = toolbox_for(policy).tools
+    tools = create_toolbox(policy).tools
     declared = json.dumps([[tool.name, tool.description, tool.schema] for tool in tools.values()])
 
     assert len(declared) < 2500 * 3  # JSON has more than three characters to a token.
@@ -37,13 +37,13 @@ def test_the_schemas_are_small_and_the_fixed_tools_are_as_promised(policy):
         ["text"],
     )
     assert (list(tools["recall"].schema["properties"]), tools["recall"].schema["required"]) == (["query"], ["query"])
-    assert not any("effect" in name for name in toolbox_for(Policy()).tools)
+    assert not any("effect" in name for name in create_toolbox(Policy()).tools)
 
 
 @settings(max_examples=settings().max_examples // 2)
 @given(data=st.data())
 def test_no_arguments_make_a_tool_raise(data, acme, policy):
-    toolbox = toolbox_for(policy)
+    toolbox = create_toolbox(policy)
     for tool in toolbox.tools.values():
         fields = {
             name: st.sampled_from(schema["enum"]) if "enum" in schema else st.text(st.characters(), max_size=8) | JSON
@@ -110,7 +110,7 @@ def test_a_success_that_comes_after_another_report_is_not_passed_over(call):
 def test_a_model_cannot_displace_a_locked_memory(hold_rules, store):
     desk = store.agent("desk")
     desk.memory.remember("Never refund over 100", kind="rule", key="cap", locked=True)
-    toolbox = toolbox_for(Policy(hold_rules=hold_rules))
+    toolbox = create_toolbox(Policy(hold_rules=hold_rules))
 
     for scope in (desk, desk.subject("acme")):
         for kind in ("rule", "fact"):
@@ -121,7 +121,7 @@ def test_a_model_cannot_displace_a_locked_memory(hold_rules, store):
 
 def test_held_rules_wait_for_a_person_and_a_fact_cannot_take_a_rules_place(acme):
     acme.memory.remember("Ask before refunding", kind="rule", key="ask")
-    toolbox = toolbox_for(Policy(hold_rules=True))
+    toolbox = create_toolbox(Policy(hold_rules=True))
 
     def remember(**arguments):
         return json.loads(toolbox.call(acme, "remember", arguments).text)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import decklog
 from decklog._brief.layout import quote, quote_json
-from decklog._server.mcp_tools import toolbox_for
+from decklog._server.mcp_tools import create_toolbox
 from decklog._storage import scopes
 from decklog._storage.scopes import Address
 from decklog.integrations import call_tool, memory_tools
@@ -47,7 +47,7 @@ def test_a_command_that_was_wrapped_and_stored_reaches_no_model(lone_store, poli
     acme.history.append("chat", [{"speaker": "tool", "text": wrapped}])
     acme.effects.deny(key, wrapped)
 
-    toolbox = toolbox_for(policy)
+    toolbox = create_toolbox(policy)
     told = [
         acme.brief("failed approval", run="monday", needs=["last"], budget=8000).text,
         toolbox.call(acme, "brief", {"task": "failed approval"}).text,

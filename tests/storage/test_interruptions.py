@@ -139,7 +139,7 @@ def test_a_write_that_a_handler_puts_off_is_made_once_the_transaction_has_ended(
     state, made = store.agent("a").state, []
 
     def handler():
-        store._core.database.write_when_free(made.append)
+        store._core.database.write_or_defer(made.append)
         if then_raises:
             raise KeyboardInterrupt
 

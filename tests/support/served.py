@@ -13,7 +13,7 @@ import uvicorn
 from mcp.client.streamable_http import streamable_http_client
 
 import decklog
-from decklog._server import app, running
+from decklog._server import app, http_server
 from decklog._service.access_tokens import AccessTokens
 from support.children import Child, Children
 from support.waiting import PATIENCE, wait_until
@@ -25,7 +25,7 @@ _TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Never used, but without it eac
 def in_thread(store: decklog.Store, **settings: Any) -> Iterator[str]:
     """The URL of a server in this process, which spares a test the start of a new one."""
     server = uvicorn.Server(uvicorn.Config(app.create(store, **settings), log_level="warning"))
-    with running.listen("127.0.0.1", 0) as listener:
+    with http_server.listen("127.0.0.1", 0) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -81,7 +81,7 @@ def traces(url, word):
     """The tables and files in which the word, or the index's code for it, is still to be found."""
     from decklog._search import analyser
 
-    (code,) = map(analyser.code, analyser.terms(word))
+    (code,) = map(analyser.term_code, analyser.terms(word))
     found = []
     for name, rows in tables(url).items():
         if any(word in repr(row).lower() or code in bytes(row.get("terms") or b"") for row in rows):

@@ -29,8 +29,8 @@ def audit(
     Work that stays unfinished for `overdue_after` needs a person.
     """
     audited = list(scopes)
-    within = None if success_within is None else values.duration(success_within, "success_within")
-    age = None if overdue_after is None else values.duration(overdue_after, "overdue_after")
+    within = None if success_within is None else values.parse_duration(success_within, "success_within")
+    age = None if overdue_after is None else values.parse_duration(overdue_after, "overdue_after")
     found: list[Finding] = []
     for scope in audited:
         found += core.database.read(partial(checks.check_scope, scope=scope, overdue_after=age))
@@ -48,12 +48,12 @@ def _check_indexes(core: Core, scopes: list[Address]) -> Iterator[Finding]:
     for scope in scopes:
         for corpus, header, backlog in core.database.read(partial(_read_indexes, corpora=core.corpora(), scope=scope)):
             damaged = core.database.read(partial(index.count_damaged, corpus=corpus, scope=scope))
-            problem = health.of_damage(corpus, scope, damaged) or health.of_terms(corpus, scope, header)
+            problem = health.damage_problem(corpus, scope, damaged) or health.analyser_problem(corpus, scope, header)
             if problem is None and embedder is not None and header.model is not None:
                 try:
-                    problem = health.of_vectors(corpus, scope, header, embedder.signature(), backlog)
+                    problem = health.vector_problem(corpus, scope, header, embedder.signature(), backlog)
                 except ModelFailed as failure:
-                    yield _index_finding("model_failing", None, health.of_model(failure))
+                    yield _index_finding("model_failing", None, health.model_problem(failure))
                     embedder = None
             if problem is not None:
                 yield _index_finding("index_outdated", scope, problem)

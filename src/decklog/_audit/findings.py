@@ -40,7 +40,7 @@ def scope_command(scope: Address, *words: str) -> str:
     return shlex.join(["decklog", *words, "--agent", scope.agent, *subject])
 
 
-def fault_and_fix(message: str) -> tuple[str, str]:
+def split_off_fix(message: str) -> tuple[str, str]:
     """Split off a message's last sentence, which says what to do. A command in it stays whole."""
     advice = message.rfind(": decklog ")
     end = message.rfind(". ", 0, None if advice < 0 else advice) + 1

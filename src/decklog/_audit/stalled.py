@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from decklog._audit.findings import MAX_LISTED, Finding, fault_and_fix, make_finding, scope_command, truncate
+from decklog._audit.findings import MAX_LISTED, Finding, make_finding, scope_command, split_off_fix, truncate
 from decklog._runs import unfinished
-from decklog._runs.unfinished import OpenEffect, OpenRun, Success
+from decklog._runs.unfinished import LastSuccess, OpenEffect, OpenRun
 from decklog._storage import values
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
@@ -21,15 +21,15 @@ _RUN_FIXES = {
 def check_work(tx: Transaction, scope: Address, overdue_after: int | None) -> Iterator[Finding]:
     """Work older than `overdue_after` needs a person. The default depends on its state."""
     effects = unfinished.open_effects(tx, scope)
-    alerts = unfinished.further_alerts(tx, scope, effects)
+    alerts = unfinished.extra_alerts(tx, scope, effects)
     yield from (_undecided_effect(each) for each in effects if each.state in ("unknown", "awaiting_approval"))
     unwatched = {alert.key for alert in alerts if alert.kind == "unwatched_effect"}
     for effect in effects:
-        if effect.is_left and effect.key not in unwatched:
+        if effect.is_unattended and effect.key not in unwatched:
             yield _unfinished_effect(effect, "warning" if effect.is_overdue(tx.now, overdue_after) else "info")
     for alert in alerts:
         severity = "warning" if alert.kind in _WARNING_ALERTS else "critical"
-        yield make_finding(scope, severity, alert.kind, alert.key, *fault_and_fix(alert.message))
+        yield make_finding(scope, severity, alert.kind, alert.key, *split_off_fix(alert.message))
     yield from _abandoned_runs(tx, scope, overdue_after)
 
     # A run is skipped if an alert or the effect that it waits for is reported already.
@@ -49,7 +49,7 @@ def check_recent_success(tx: Transaction, audited: Sequence[Address], within: in
 
     An idle subject is not reported while another scope shows that its agent still runs.
     """
-    agents: dict[str, dict[Address, Success | None]] = {}
+    agents: dict[str, dict[Address, LastSuccess | None]] = {}
     for scope in audited:
         if unfinished.has_runs(tx, scope):
             agents.setdefault(scope.agent, {})[scope] = unfinished.last_success(tx, scope)
@@ -68,16 +68,18 @@ def check_recent_success(tx: Transaction, audited: Sequence[Address], within: in
     return found
 
 
-def _has_had_work(tx: Transaction, scope: Address, success: Success | None, within: int) -> bool:
+def _has_had_work(tx: Transaction, scope: Address, success: LastSuccess | None, within: int) -> bool:
     """A scope had work if a run failed since the last success, or stayed open throughout `within`."""
     states = [
-        name for name, state in unfinished.RUN_STATES.items() if state.overdue_after and name not in unfinished.BROKEN
+        name
+        for name, state in unfinished.RUN_STATES.items()
+        if state.overdue_after and name not in unfinished.FAILED_STATES
     ]
     still_open = unfinished.open_runs(tx, scope, [*states, "running"], limit=1, before=tx.now - within)
-    return bool(still_open or unfinished.broken_since(tx, scope, success))
+    return bool(still_open or unfinished.failed_since(tx, scope, success))
 
 
-def _no_recent_success(scope: Address, last: Success | None) -> Finding:
+def _no_recent_success(scope: Address, last: LastSuccess | None) -> Finding:
     message = "No run has ever succeeded."
     if last is not None:
         message = f"No run has succeeded since {last.key!r}, at {values.format_time(last.finished_at)}."
@@ -113,7 +115,7 @@ def _unfinished_effect(effect: OpenEffect, severity: str) -> Finding:
         message = f"Effect {key!r} was approved at {since}, and nothing has acted on it."
         fix = f"{resume}, or take the approval back: {command}"
         return replace(found, kind="approval_unused", message=message, fix=fix)
-    if effect.is_unwatched:
+    if effect.lacks_probe:
         message = f"Effect {key!r} has been accepted since {since}, and has no probe to tell how it ends."
         fix = f"Once it has ended, run this, or the same with --not-happened: {command}"
         return replace(found, message=message, fix=fix)
@@ -138,7 +140,7 @@ def _abandoned_runs(tx: Transaction, scope: Address, overdue_after: int | None) 
 
 def _overdue_run(run: OpenRun) -> Finding:
     message = f"Run {run.key!r} has been {run.state.replace('_', ' ')} since {values.format_time(run.since)}."
-    if run.error is not None and run.state in unfinished.BROKEN:
+    if run.error is not None and run.state in unfinished.FAILED_STATES:
         message += f" Its last error: {run.error}."
     resume = _RUN_FIXES.get(run.state, "Enter it again to resume it")
     fix = f"{resume}, or if it is no longer wanted: {_cancel_command(run)}"

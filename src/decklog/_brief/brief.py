@@ -15,7 +15,7 @@ from decklog._memory import memories, recall
 from decklog._memory.memories import Memory
 from decklog._runs import records as run_records
 from decklog._runs import unfinished
-from decklog._search.query import checked_query
+from decklog._search.query import check_query
 from decklog._storage import values
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
@@ -44,7 +44,9 @@ class Brief:
         return not self.gaps
 
 
-def for_scope(core: Core, scope: Address, task: str, *, budget: int, needs: Iterable[str], run: str | None) -> Brief:
+def make_for_scope(
+    core: Core, scope: Address, task: str, *, budget: int, needs: Iterable[str], run: str | None
+) -> Brief:
     return make(core, scope, task, budget=budget, needs=needs, run=run)[0]
 
 
@@ -52,12 +54,12 @@ def make(
     core: Core, scope: Address, task: str, *, budget: int, needs: Iterable[str], run: str | None
 ) -> tuple[Brief, list[Memory]]:
     """Return the brief and the memories that it shows. The search and the disk scan precede the transaction."""
-    run_key = None if run is None else values.name(run, "run's key")
-    budget = values.count(budget, "budget", least=1)
-    keys = list(dict.fromkeys(values.names(needs, "needs")))
+    run_key = None if run is None else values.check_name(run, "run's key")
+    budget = values.check_count(budget, "budget", least=1)
+    keys = list(dict.fromkeys(values.check_names(needs, "needs")))
     if len(keys) > _MAX_NEEDS:
         raise InvalidInput(f"`needs` names {len(keys):,} keys. Name at most {_MAX_NEEDS:,}.")
-    found = _search(core, scope, checked_query(task, "task"))
+    found = _search(core, scope, check_query(task, "task"))
     file_gaps = gaps.changed_files(core, scope)
     return core.database.read(lambda tx: _compose(tx, scope, run_key, budget, keys, found, file_gaps))
 
@@ -69,8 +71,8 @@ def _search(core: Core, scope: Address, task: str) -> "Results | None":
         return None
     from decklog._search.finder import Finder, SearchRequest
 
-    request = SearchRequest(task, unasked=True, labels=kinds)
-    if kinds == memories.STANDING:  # Only the few rules of sibling agents can match, so keywords suffice.
+    request = SearchRequest(task, for_brief=True, labels=kinds)
+    if kinds == memories.STANDING_KINDS:  # Only the few rules of sibling agents can match, so keywords suffice.
         return Finder(core.database, None).find(recall.CORPUS, list(scope.visible.values()), request)
     return core.search.find(recall.CORPUS, scope, request)
 
@@ -89,7 +91,7 @@ def _compose(
         raise NotFound(f"There is no run {run_key!r} in {scope}. Check the key, or leave `run` out.")
     run_progress = None if run is None else progress.RunProgress(tx, run)
     success, effects = unfinished.last_success(tx, scope), unfinished.open_effects(tx, scope)
-    broken = [each for each in unfinished.broken_since(tx, scope, success) if each.key != run_key]
+    broken = [each for each in unfinished.failed_since(tx, scope, success) if each.key != run_key]
     news = News(tx, scope, run, success, run_progress.saved_work() if run_progress else [])
     known, standing = knowledge.Knowledge(tx, scope), knowledge.list_standing(tx, scope)
     new = news.filter_new(standing)

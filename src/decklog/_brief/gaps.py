@@ -69,7 +69,7 @@ def in_effects(effects: list[OpenEffect], run: str | None) -> Iterator[Gap]:
             fix = f"It may have happened, so never redo it under another key. {again} a person check."
             yield Gap("unknown_effect", effect.key, fix, _command(effect))
     for effect in effects:
-        if effect.is_left and (run is None or effect.stored.run != run):
+        if effect.is_unattended and (run is None or effect.stored.run != run):
             who = "It was left" if effect.stored.run is None else f"Run {effect.stored.run!r} left it"
             yield Gap("unfinished", effect.key, f"{who} {effect.state}. {_how_to_finish(effect)}", _command(effect))
 
@@ -102,7 +102,7 @@ def changed_files(core: Core, scope: Address) -> list[Gap]:
 
 
 def _how_to_finish(effect: OpenEffect) -> str:
-    if effect.is_unwatched:
+    if effect.lacks_probe:
         return "Do not begin it again. A person must say how it ended."
     how = "Call it again to learn how it ended" if effect.state == "accepted" else "Carry it out or drop it"
     return f"{how}, under the same key."

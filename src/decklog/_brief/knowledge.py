@@ -7,7 +7,7 @@ from decklog._brief import gaps
 from decklog._brief.gaps import Gap
 from decklog._brief.layout import Line, Rank, Section, format_age, quote, quote_json
 from decklog._memory import memories, recall, summaries
-from decklog._memory.memories import STANDING, TOPICAL, Memory, MemoryRow
+from decklog._memory.memories import STANDING_KINDS, TOPICAL_KINDS, Memory, MemoryRow
 from decklog._search import analyser
 from decklog._state import readings
 from decklog._storage import values
@@ -33,19 +33,19 @@ def kinds_to_search(tx: Transaction, scope: Address) -> tuple[str, ...]:
         return kinds if owners and tx.one(f"{query} LIMIT 1", *owners, *kinds, tx.now) else ()
 
     siblings = [owner.id for owner in scope.visible.values() if owner.agent != scope.agent]
-    return present(TOPICAL, list(scope.visible)) + present(STANDING, siblings)
+    return present(TOPICAL_KINDS, list(scope.visible)) + present(STANDING_KINDS, siblings)
 
 
 def list_standing(tx: Transaction, scope: Address) -> list[Memory]:
     """List the agent's rules, corrections and preferences, oldest first. Those of siblings do not bind it."""
     reader = Address(scope.agent, scope.subject)
-    condition, params = memories.in_force(reader, tx.now)
+    condition, params = memories.in_force_condition(reader, tx.now)
     query = (
         f"SELECT seq, scope, {memories.TABLE.columns} FROM decklog_memories m "
         f"WHERE scope IN ({placeholders(reader.visible)}) AND kind IN (?, ?, ?) AND trusted = 1 AND {condition}"
     )
     # An ORDER BY could make the query walk past every fact.
-    rows = sorted(tx.all(query, *reader.visible, *STANDING, *params), key=lambda row: row[0])
+    rows = sorted(tx.all(query, *reader.visible, *STANDING_KINDS, *params), key=lambda row: row[0])
     return [memories.TABLE.build(reader.visible[row[1]], row[2:]).record() for row in rows]
 
 
@@ -98,7 +98,7 @@ class Knowledge:
 
         for memory in recall.best_matches(self._tx, self._scope, found, _MAX_RELEVANT, is_wanted):
             yield self._line(Section.RELEVANT, Rank.RELEVANT, memory)
-        self.gaps += [gaps.degraded(problem) for problem in found.troubles]
+        self.gaps += [gaps.degraded(problem) for problem in found.problems]
 
     def _not_yet_shown(self, found: Iterable[Memory]) -> list[Memory]:
         return [memory for memory in found if memory.id not in self._shown]
@@ -121,7 +121,7 @@ class Knowledge:
         if memory.source is not None:
             words.append(f"{'held by' if memory.kind == 'belief' else 'from'} {quote(memory.source)}")
         if dated:  # Counting whole days keeps the text the same all day, for prompt caches.
-            days = self._tx.now // values.DAY - values.timestamp(memory.at, "at") // values.DAY
+            days = self._tx.now // values.DAY - values.parse_timestamp(memory.at, "at") // values.DAY
             words.append(
                 f"({memory.at.date()}, {format_age(0, days * values.DAY)})" if days > 0 else f"({memory.at.date()})"
             )

@@ -86,7 +86,7 @@ def quote(value: str, limit: int | None = None) -> str:
     """
     if limit is not None and len(value) > limit:
         return f"{quote(value[:limit])} (cut short)"
-    return _escape_unprintable(json.dumps(redaction.text(value), ensure_ascii=False))
+    return _escape_unprintable(json.dumps(redaction.redact_text(value), ensure_ascii=False))
 
 
 def quote_json(stored: str, limit: int | None = None) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from decklog._brief.layout import Line, Rank, Section, quote
 from decklog._memory import memories
-from decklog._memory.memories import STANDING, Memory
+from decklog._memory.memories import STANDING_KINDS, Memory
 from decklog._runs.records import RunRow
-from decklog._runs.unfinished import Success
+from decklog._runs.unfinished import LastSuccess
 from decklog._storage import values
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
@@ -21,7 +21,7 @@ class News:
         tx: Transaction,
         scope: Address,
         run: RunRow | None,
-        success: Success | None,
+        success: LastSuccess | None,
         saved_work: Sequence[tuple[int, str]],
     ) -> None:
         self._tx = tx
@@ -62,10 +62,10 @@ class News:
 
     def _is_new(self, memory: Memory) -> bool:
         is_own = memory.run is not None and (memory.run, memory.subject) == (self._last_run, self._scope.subject)
-        return self._since is not None and values.timestamp(memory.at, "at") > self._since and not is_own
+        return self._since is not None and values.parse_timestamp(memory.at, "at") > self._since and not is_own
 
     def _work_saved_before(self, memory: Memory) -> list[str]:
-        return [work for at, work in self._saved_work if at < values.timestamp(memory.at, "at")]
+        return [work for at, work in self._saved_work if at < values.parse_timestamp(memory.at, "at")]
 
     def _changed_memories(self) -> tuple[list[tuple[Memory, Memory]], list[Memory]]:
         """Return recently replaced facts, each with its successor, and recently retired memories."""
@@ -78,7 +78,7 @@ class News:
         )
         tx, replaced, retired = self._tx, [], []
         for owner in self._scope.lineage:
-            seqs = [seq for (seq,) in tx.all(query, owner.id, self._since + 1, tx.now, tx.now, *STANDING)]
+            seqs = [seq for (seq,) in tx.all(query, owner.id, self._since + 1, tx.now, tx.now, *STANDING_KINDS)]
             for old in memories.by_seq(tx, self._scope, seqs):
                 under_key = memories.list_memories(tx, self._scope, key=old.key, limit=None)
                 current = [memory for memory in under_key if memory.trusted and memory.about == old.about]

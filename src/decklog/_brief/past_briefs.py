@@ -71,7 +71,7 @@ def _none_was_erased(tx: Transaction, shown: Sequence[Memory]) -> bool:
     for memory in shown:
         owners.setdefault(Address(memory.agent, memory.subject), []).append(memory.id)
     for owner in sorted(owners, key=lambda scope: scope.id):  # A fixed order of locks prevents deadlocks.
-        recall.lock_for_change(tx, owner)
+        recall.lock_memories(tx, owner)
         for ids in in_batches(owners[owner]):
             query = f"SELECT COUNT(*) FROM decklog_memories WHERE scope = ? AND id IN ({placeholders(ids)})"
             if tx.value(query, owner.id, *ids) < len(ids):

@@ -13,7 +13,7 @@ from decklog._runs import steps, unfinished
 from decklog._runs.records import RunRow
 from decklog._runs.unfinished import OpenEffect, OpenRun
 from decklog._storage.database import Transaction
-from decklog._storage.listing import Select, newest_of
+from decklog._storage.listing import Select, keep_last
 from decklog._storage.scopes import Address
 
 _MAX_ITEMS = 100  # Reading more notes, steps or effects than this would make a long run slow to brief.
@@ -27,8 +27,8 @@ class RunProgress:
         self._tx = tx
         self._run = run
         self.notes = notes.list_for_brief(tx, run.scope, run.key, _MAX_ITEMS)
-        self._steps = steps.latest(tx, run.scope, run.key, _MAX_ITEMS, _MAX_VALUE_LENGTH + 1)
-        self._open = newest_of(
+        self._steps = steps.latest_steps(tx, run.scope, run.key, _MAX_ITEMS, _MAX_VALUE_LENGTH + 1)
+        self._open = keep_last(
             sorted(effect_records.open_in_run(tx, run.scope, run.key), key=_creation_order), _MAX_ITEMS
         )
         done = Select(f"key, substr(result, 1, {_MAX_VALUE_LENGTH + 1})", effect_records.TABLE.name)
@@ -39,7 +39,7 @@ class RunProgress:
     def saved_work(self) -> list[tuple[int, str]]:
         """Return the time and description of the run's first note, step and planned effect."""
         found = [(note.at, "its notes") for note in self.notes[:1]]
-        if (step := steps.first(self._tx, self._run.scope, self._run.key)) is not None:
+        if (step := steps.first_step(self._tx, self._run.scope, self._run.key)) is not None:
             found.append((step.at, f"step {quote(step.key)}"))
         intended = [each for each in self._open if each.status in ("planned", "awaiting_approval", "approved")]
         return found + [(effect.created_at, f"the plan for {quote(effect.key)}") for effect in intended[:1]]

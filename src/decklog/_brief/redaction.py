@@ -26,15 +26,15 @@ _COMMAND = re.compile(
 _VARIANT = ", or the same with --not-happened"
 
 
-def text(stored: str) -> str:
+def redact_text(stored: str) -> str:
     stored = stored.replace(_VARIANT, "")
     return _COMMAND.sub(_PLACEHOLDER, stored) if "decklog" in stored else stored
 
 
-def value(stored: Any) -> Any:
+def redact_json(stored: Any) -> Any:
     """Redact every string in a JSON value."""
     if isinstance(stored, str):
-        return text(stored)
+        return redact_text(stored)
     if isinstance(stored, dict):
-        return {value(name): value(member) for name, member in stored.items()}
-    return [value(item) for item in stored] if isinstance(stored, list | tuple) else stored
+        return {redact_json(name): redact_json(member) for name, member in stored.items()}
+    return [redact_json(item) for item in stored] if isinstance(stored, list | tuple) else stored

@@ -100,7 +100,7 @@ def prune(call: Invocation, compact: bool, dry_run: bool, reason: str | None, **
     given = {kind: age for kind in _RETENTIONS if (age := days[kind]) is not None}
     if not given and not compact:
         given = {"expired": _EXPIRED_DAYS}
-    ages = {kind: values.duration(age * 86_400, f"--{kind}", zero=True) for kind, age in given.items()}
+    ages = {kind: values.parse_duration(age * 86_400, f"--{kind}", zero=True) for kind, age in given.items()}
     store = call.open()
     scope = call.scope(store)
     if ages and not scope_erasure.has_been_used(store._core, scope._address):

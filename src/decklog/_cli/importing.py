@@ -15,7 +15,7 @@ from decklog._storage import values
 from decklog._storage.scopes import Address
 
 if TYPE_CHECKING:
-    from decklog._importing.importer import Progress, Report
+    from decklog._importing.importer import ImportReport, Progress
 
 _MAX_SCOPES_SHOWN = 5
 
@@ -34,11 +34,11 @@ def import_(call: Invocation, file: str, no_embed: bool) -> None:
     if not file:  # An unset shell variable would otherwise import the working directory.
         raise decklog.InvalidInput("FILE is blank. Name a file, a folder or a zip.")
     scope = Address(
-        DEFAULT_AGENT if call.agent is None else values.name(call.agent, "agent's name"),
-        None if call.subject is None else values.name(call.subject, "subject's name"),
+        DEFAULT_AGENT if call.agent is None else values.check_name(call.agent, "agent's name"),
+        None if call.subject is None else values.check_name(call.subject, "subject's name"),
     )
     with _progress() as progress:
-        report = importer.run(
+        report = importer.import_path(
             Path(file),
             lambda: call.open(create=True)._core,
             scope,
@@ -56,7 +56,7 @@ def import_(call: Invocation, file: str, no_embed: bool) -> None:
         _print_report(report)
 
 
-def _print_report(report: "Report") -> None:
+def _print_report(report: "ImportReport") -> None:
     nouns = {"conversations": "conversation", "messages": "message", "memories": "memory"}
     # A restore counts a dozen more kinds of record, which only `--json` lists.
     counts = [f"{report.added[many]:,} {one if report.added[many] == 1 else many}" for many, one in nouns.items()]

@@ -76,13 +76,13 @@ def serve(
     """
     policy = _policy(**policy_options)
     with _require_server_extra():
-        from decklog._server import app, gate, running
+        from decklog._server import app, http_server, security
 
     logging.getLogger("decklog").handlers = [_ServerLogHandler()]
-    with running.listen(host, port) as listener:
+    with http_server.listen(host, port) as listener:
         store = call.open(create=True)
-        server = running.prepare(app.create(store, policy=policy, hosts=(host, *allow_host), rate=rate))
-        shown = "127.0.0.1" if host == gate.ANY_ADDRESS[0] else "::1" if host in gate.ANY_ADDRESS else host
+        server = http_server.create_server(app.create(store, policy=policy, hosts=(host, *allow_host), rate=rate))
+        shown = "127.0.0.1" if host == security.ANY_ADDRESS[0] else "::1" if host in security.ANY_ADDRESS else host
         url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
         link = sign_in_link(store, url)
         if call.json:
@@ -90,7 +90,7 @@ def serve(
         else:
             render.paragraph(f"MCP      {url}/mcp\nREST     {url}/v1/openapi.json\nConsole  {link}")
             render.line("That link signs one person in. For another, run: decklog token link", err=True)
-        if host not in gate.LOOPBACK:
+        if host not in security.LOOPBACK:
             render.warn("Tokens travel unencrypted. Put a proxy with TLS in front of this server.")
         server.run([listener])
 
@@ -107,7 +107,7 @@ class _ServerLogHandler(logging.Handler):
 
 
 def _policy(effects: tuple[str, ...], with_approval: tuple[str, ...], hold_rules: bool) -> "Policy":
-    from decklog._service.templates import KeyTemplate
+    from decklog._service.key_templates import KeyTemplate
     from decklog._service.toolbox import Policy
 
     return Policy(

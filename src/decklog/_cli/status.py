@@ -134,7 +134,7 @@ class _Report:
     def _alert_item(self, alert: Alert, effect: OpenEffect | None) -> Item:
         remedies = unfinished.ALERT_REMEDIES.get(alert.kind, ())
         if alert.kind not in ("loop", "gave_up"):  # With no open effect, only the message has the right command.
-            remedies = () if effect is None else effect.at_its_version(remedies)
+            remedies = () if effect is None else effect.with_version(remedies)
         commands = self._commands(Address(alert.agent, alert.subject), alert.key, remedies)
         detail = self.call.with_store(alert.message)
         return Item(alert.agent, alert.subject, "alert", alert.key, alert.kind, alert.at, detail, commands=commands)
@@ -153,12 +153,12 @@ class _ScopeSnapshot:
 
     def __init__(self, tx: Transaction, scope: Address, queued: int) -> None:
         self.effects = unfinished.open_effects(tx, scope)
-        self.alerts = unfinished.further_alerts(tx, scope, self.effects)
+        self.alerts = unfinished.extra_alerts(tx, scope, self.effects)
         self.claims = [_claim_item(scope, claim) for claim in claims.list_claims(tx, scope)]
         self.queued = unfinished.open_runs(tx, scope, ["queued"], limit=queued)
         started = unfinished.open_runs(tx, scope, unfinished.RUN_STATES.keys() - {"queued"})
-        self.broken = [run for run in started if run.state in unfinished.BROKEN and run.status != "waiting"]
-        self.alive = [run for run in started if run.state not in unfinished.BROKEN or run.status == "waiting"]
+        self.broken = [run for run in started if run.state in unfinished.FAILED_STATES and run.status != "waiting"]
+        self.alive = [run for run in started if run.state not in unfinished.FAILED_STATES or run.status == "waiting"]
 
 
 def _claim_item(scope: Address, claim: claims.ClaimRecord) -> Item:
@@ -169,7 +169,7 @@ def _claim_item(scope: Address, claim: claims.ClaimRecord) -> Item:
 def _effect_detail(effect: OpenEffect) -> str | None:
     if effect.state == "unknown":
         return effect.stored.error or "Its worker was lost before it reported back."
-    if effect.is_unwatched:
+    if effect.lacks_probe:
         return "It was accepted, and has no probe to tell how it ends."
     if effect.state in ("started", "accepted"):
         return None

@@ -45,7 +45,7 @@ class EffectCaller:
     _core: Core
     _address: Address
     _lock_run: LockRun
-    _lease: int = leases.DEFAULT_SECONDS * values.SECOND
+    _lease: int = leases.DEFAULT_LEASE_SECONDS * values.SECOND
 
     @signatures.saved_call_with(EffectOptions)
     @flows.blocking
@@ -85,7 +85,7 @@ def make_intent(
     claim_tickets: Iterable[str] = (),
     tolerance: Tolerance = arguments.EXACT,
 ) -> Intent:
-    values.name(key, "effect's key")
+    values.check_name(key, "effect's key")
     if isinstance(options.recover, Probe):
         flows.check_callable(options.recover.fn, "The probe")
         if options.recover.poll is not None:
@@ -372,8 +372,8 @@ def _outcome_of(key: str, result: Any) -> tuple[Outcome, InvalidInput | None]:
 def _claims_of_open_blocks(core: Core) -> list[tuple[Address, str]]:
     """The claims that the intent's transaction must check. One in another store can only be checked beforehand."""
     ours = []
-    for held in blocks.OPEN.get():
-        if held.kind != "claim" or held.left_cleanly:
+    for held in blocks.OPEN_BLOCKS.get():
+        if held.kind != "claim" or held.ended_cleanly:
             continue
         if held.pid != os.getpid():
             raise Refused("A claim's block does not carry across a fork. Fork outside it, or act in the parent.")

@@ -105,7 +105,7 @@ def _lock(tx: Transaction, intent: Intent) -> tuple[EffectRow, OwningRun | None]
     if ticket is not None and not intent.claim_tickets:
         tx.lock(scope.id, "run", leases.name_in_ticket(ticket))
         tx.lock(scope.id, "effect", intent.key)
-        records.TABLE.expect(tx, scope, intent.key)
+        records.TABLE.prefetch(tx, scope, intent.key)
     elif not intent.claim_tickets:
         tombstones.prefetch_effect(tx, scope, intent.key)
     run = None if ticket is None else intent.lock_run(tx, scope, ticket)

@@ -50,7 +50,7 @@ def resolve_happened(
     tx: Transaction, scope: Address, key: str, version: int, result: str | None, reason: str | None
 ) -> Effect:
     effect = records.lock_for_decision(tx, scope, key, version)
-    alerts.settle(tx, scope, key, alerts.OF_EFFECTS)
+    alerts.settle(tx, scope, key, alerts.EFFECT_KINDS)
     if effect.status != "done" or effect.vouched:
         for attempt in effect.attempts_in_doubt:
             attempt.over_since(tx.now)  # A worker's death is noted now, in case this is taken back.
@@ -77,7 +77,7 @@ def resolve_not_happened(
             command=effect.command("resolve", "--not-happened", "--worker-stopped"),
         )
     if effect.status != "failed":
-        transitions.clear_doubt(
+        transitions.mark_not_happened(
             tx,
             effect,
             f"{tx.actor} said that it did not happen",

@@ -47,7 +47,7 @@ class Effects:
 
     def get(self, key: str) -> Effect | None:
         """The effect under this key, or `None`."""
-        values.name(key, "effect's key")
+        values.check_name(key, "effect's key")
         return self._core.database.read(lambda tx: records.get(tx, self._scope, key))
 
     def all(
@@ -60,17 +60,17 @@ class Effects:
     ) -> Listing[Effect]:
         """The newest `limit` effects that match, oldest first."""
         if status is not None:
-            values.choice(status, "status", transitions.STATUSES)
+            values.check_choice(status, "status", transitions.STATUSES)
         if run is not None:
-            values.name(run, "run's key")
+            values.check_name(run, "run's key")
         return self._core.database.read(
             lambda tx: records.list_effects(tx, self._scope, run=run, status=status, prefix=prefix, limit=limit)
         )
 
     def approve(self, key: str, *, version: int, ttl: Duration | None = None, reason: str | None = None) -> Effect:
         """Allow the effect with the arguments that it has at `version`, until it is done or `ttl` has passed."""
-        _check_decision(key, values.count(version, "version"), reason)
-        lasts = None if ttl is None else values.duration(ttl, "ttl")
+        _check_decision(key, values.check_count(version, "version"), reason)
+        lasts = None if ttl is None else values.parse_duration(ttl, "ttl")
         return self._core.database.write(lambda tx: decisions.approve(tx, self._scope, key, version, lasts, reason))
 
     def deny(self, key: str, reason: str | None = None, *, version: int | None = None) -> Effect:
@@ -98,13 +98,13 @@ class Effects:
         Version 0 records one that was done by hand under a new key. `happened=False` allows another attempt, so it is
         refused while a worker might still act, unless `worker_stopped` vouches that it cannot.
         """
-        _check_decision(key, values.count(version, "version"), reason)
-        stopped = values.flag(worker_stopped, "worker_stopped")
+        _check_decision(key, values.check_count(version, "version"), reason)
+        stopped = values.check_flag(worker_stopped, "worker_stopped")
 
         def write(decide: Callable[[Transaction], Effect]) -> Effect:
             return self._core.database.write(reservations.updating_reservation(self._scope, key, decide))
 
-        if values.flag(happened, "happened"):
+        if values.check_flag(happened, "happened"):
             encoded = values.to_json(result, "result")
             return write(lambda tx: decisions.resolve_happened(tx, self._scope, key, version, encoded, reason))
         if result is not None:
@@ -119,7 +119,7 @@ class Effects:
         `run` and `claims` are the tickets under which it acts. After `lease` with no word, the effect is unknown.
         """
         given = TicketOptions(**options)
-        request = leases.request_for_ticket(self._core, values.duration(given.lease, "lease"))
+        request = leases.request_for_ticket(self._core, values.parse_duration(given.lease, "lease"))
         intent = attempt.make_intent(
             self._core, self._scope, key, given, request, given.run, self._lock_run, claim_tickets=given.claims
         )
@@ -145,13 +145,13 @@ class Effects:
         `accepted`, `result` is the handle of an operation under way, and the same ticket reports its end.
         """
         key, attempt_id = _key_and_attempt(ticket)
-        values.choice(outcome, "outcome", ("done", "failed", "unknown", "accepted"))
+        values.check_choice(outcome, "outcome", ("done", "failed", "unknown", "accepted"))
         if outcome in ("done", "accepted"):
             if error is not None:
                 raise InvalidInput("An `error` needs outcome='failed' if nothing happened, or else 'unknown'.")
             reported = Outcome(outcome, values.result_to_json(result, "result"))
         else:
-            reported = Outcome(outcome, error=values.reason(error) or f"its caller reported it as {outcome}")
+            reported = Outcome(outcome, error=values.check_reason(error) or f"its caller reported it as {outcome}")
 
         def record(tx: Transaction) -> Effect:
             effect = transitions.record_outcome(tx, self._scope, key, attempt_id, reported)
@@ -170,10 +170,10 @@ def command_group(scope: attempt.EffectCaller) -> AbstractContextManager[Callabl
 
 
 def _check_decision(key: str, version: int | None, reason: str | None) -> None:
-    values.name(key, "effect's key")
-    values.reason(reason)
+    values.check_name(key, "effect's key")
+    values.check_reason(reason)
     if version is not None:
-        values.count(version, "version")
+        values.check_count(version, "version")
 
 
 def _key_and_attempt(ticket: str) -> tuple[str, str]:

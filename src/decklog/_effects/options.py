@@ -45,20 +45,20 @@ class Options:
 
     def __post_init__(self) -> None:
         self.encoded_args = encode_args(self.args)
-        self.may_vary = values.names(self.may_vary, "may_vary")
+        self.may_vary = values.check_names(self.may_vary, "may_vary")
         if not (self.recover is None or isinstance(self.recover, Recovery)):
             raise InvalidInput("`recover` must be decklog.Token(...), decklog.Probe(...) or decklog.Repeat(), or None.")
         if isinstance(self.recover, Token) and self.recover.name in (self.args or ()):
             name = self.recover.name
             raise InvalidInput(f"`args` has {name!r}, which is where the token goes. Leave it out of `args`.")
-        values.flag(self.approval, "approval")
-        self.after = values.names(self.after, "after")
+        values.check_flag(self.approval, "approval")
+        self.after = values.check_names(self.after, "after")
         self.requires = _readings(self.requires)
-        self.invalidates = values.names(self.invalidates, "invalidates")
+        self.invalidates = values.check_names(self.invalidates, "invalidates")
         if self.holds is not None:
-            values.name(self.holds, "claim's name")
+            values.check_name(self.holds, "claim's name")
         self.say = None if self.says is None else _say(self.says)
-        values.reason(self.reason)
+        values.check_reason(self.reason)
 
 
 @dataclass(kw_only=True)
@@ -84,7 +84,7 @@ class TicketOptions(Options):
     """The ticket of the run in which it acts."""
     claims: Iterable[str] = ()
     """The tickets of the claims under which it acts."""
-    lease: Duration = leases.TICKET_SECONDS
+    lease: Duration = leases.TICKET_LEASE_SECONDS
     """How long it may go without a word before the effect is unknown."""
 
     def __post_init__(self) -> None:
@@ -115,9 +115,9 @@ class Token:
     new_after_failure: bool = False
 
     def __post_init__(self) -> None:
-        values.flag(self.new_after_failure, "new_after_failure")
-        values.name(self.name, "token's argument name")
-        values.duration(self.ttl, "ttl")
+        values.check_flag(self.new_after_failure, "new_after_failure")
+        values.check_name(self.name, "token's argument name")
+        values.parse_duration(self.ttl, "ttl")
 
     @property
     def _label(self) -> str:
@@ -146,10 +146,10 @@ class Probe:
     def __post_init__(self) -> None:
         if not callable(self.fn) or not (self.poll is None or callable(self.poll)):
             raise InvalidInput("A probe and its `poll` must be functions. Pass the function itself, not its result.")
-        values.flag(self.always, "always")
-        values.duration(self.settle, "settle", zero=True)
+        values.check_flag(self.always, "always")
+        values.parse_duration(self.settle, "settle", zero=True)
         if self.over_after is not None:
-            values.duration(self.over_after, "over_after", zero=True)
+            values.parse_duration(self.over_after, "over_after", zero=True)
 
 
 Recovery: TypeAlias = Repeat | Token | Probe

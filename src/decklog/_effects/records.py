@@ -9,7 +9,7 @@ from decklog._runtime import holders
 from decklog._runtime.holders import Holder
 from decklog._storage import scopes, tombstones, values
 from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select, newest_of
+from decklog._storage.listing import Listing, Select, keep_last
 from decklog._storage.rows import FLAG, LIST, OPTIONAL_LIST, ScopedRow, Table
 from decklog._storage.scopes import Address
 from decklog.errors import NotFound, VersionConflict
@@ -60,7 +60,7 @@ class Attempt:
 
         A death that is found here is noted on the attempt, so that the wait for `settle` need not begin again.
         """
-        if self.over_at is None and self.holder.is_gone():
+        if self.over_at is None and self.holder.is_dead_with_commands():
             self.over_at = now
         if self.over_at is None and over_after is not None and self.expires_at + over_after <= now:
             return self.expires_at + over_after
@@ -167,7 +167,7 @@ class EffectRow(ScopedRow):
     """The monotonic clock when every attempt in doubt was first known to be over."""
 
     @property
-    def is_promised(self) -> bool:
+    def is_expected(self) -> bool:
         """Whether a plan or an approval says that it is to happen, so that its failure leaves work unfinished."""
         return self.planned or self.approval == "granted"
 
@@ -220,8 +220,8 @@ class _ErasedRow(EffectRow):
 class _EffectTable(Table[EffectRow]):
     """The table of effects, which falls back on tombstones for a key that has no row."""
 
-    def expect(self, tx: Transaction, scope: Address, *key: str) -> None:
-        super().expect(tx, scope, *key)
+    def prefetch(self, tx: Transaction, scope: Address, *key: str) -> None:
+        super().prefetch(tx, scope, *key)
         tombstones.prefetch_effect(tx, scope, *key)
 
     def get(self, tx: Transaction, scope: Address, *key: str) -> EffectRow | None:
@@ -232,7 +232,7 @@ class _EffectTable(Table[EffectRow]):
         return super().get(tx, scope, key) or _without_row(tx, scope, key)
 
     def save(self, tx: Transaction, record: EffectRow) -> None:
-        if isinstance(record, _ErasedRow) and record.as_read is None:
+        if isinstance(record, _ErasedRow) and record.stored_row is None:
             if record.status == "done" and record.version == 0:
                 return  # Replaying an erased effect must not store its key again.
             scopes.register(tx, record.scope)
@@ -305,11 +305,11 @@ def list_effects(
     def from_row(row: Row) -> Effect:
         return to_effect(TABLE.build(scope, row), tx.now)
 
-    effects = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).equal("run", run).starting("key", prefix)
+    effects = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).equal("run", run).starting_with("key", prefix)
     if status is None or status == "done":
         return effects.equal("status", status).newest(tx, from_row, limit)
     effects.where("status <> 'done'").among("status", [status, _MAY_READ_AS.get(status, status)])
-    return newest_of([effect for effect in effects.newest(tx, from_row, None) if effect.status == status], limit)
+    return keep_last([effect for effect in effects.newest(tx, from_row, None) if effect.status == status], limit)
 
 
 def open_in_run(tx: Transaction, scope: Address, run: str) -> list[EffectRow]:
@@ -352,7 +352,7 @@ def lock_for_decision(tx: Transaction, scope: Address, key: str, version: int | 
     effect = lock(tx, scope, key)
     if effect.status == NEW and version != 0:
         raise NotFound(f"There is no effect {key!r} in {scope}. Check the key, the agent and the subject.")
-    if version is not None and version != effect.version and not (version == 0 and effect.as_read is None):
+    if version is not None and version != effect.version and not (version == 0 and effect.stored_row is None):
         raise VersionConflict(
             f"Effect {key!r} is at version {effect.version}, not {version}: it has changed, and is now "
             f"{effect.status_at(tx.now)}. Look at it again before deciding."

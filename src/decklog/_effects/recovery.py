@@ -67,7 +67,7 @@ def _obstacle_to_resending(tx: Transaction, effect: EffectRow, intent: Intent) -
 
 def probe_request(tx: Transaction, effect: EffectRow, probe: Probe) -> ProbeRequest:
     """What to ask the probe of an effect in doubt, and how much of `settle` is left to wait."""
-    over_after = None if probe.over_after is None else values.duration(probe.over_after, "over_after", zero=True)
+    over_after = None if probe.over_after is None else values.parse_duration(probe.over_after, "over_after", zero=True)
     ends = [attempt.over_since(tx.now, over_after) for attempt in effect.attempts_in_doubt]
     known = [end for end in ends if end is not None]
     wait = None
@@ -76,7 +76,7 @@ def probe_request(tx: Transaction, effect: EffectRow, probe: Probe) -> ProbeRequ
         if (waited := monotonic.elapsed(effect.over_mark)) is None:
             effect.over_mark, waited = monotonic.mark(), 0
         waited = max(0, min(waited, tx.now - max(known, default=0)))
-        wait = max(0, values.duration(probe.settle, "settle", zero=True) - waited)
+        wait = max(0, values.parse_duration(probe.settle, "settle", zero=True) - waited)
     records.TABLE.save(tx, effect)
     return ProbeRequest(probe, effect.version, effect.args, effect.handle, effect.status == "accepted", wait)
 
@@ -115,7 +115,7 @@ def _to_finding(key: str, answer: object) -> tuple[ProbeFinding, InvalidInput | 
         case Absent():
             return ProbeFinding("absent"), None
         case Failed(reason):
-            said = values.excerpt(values.safe_text(reason), exceptions.ERROR_LENGTH)
+            said = values.excerpt(values.safe_text(reason), exceptions.MAX_ERROR_LENGTH)
             return ProbeFinding("failed", said or "no reason was given"), None
         case Exception():
             return ProbeFinding("unclear", f"it raised {exceptions.describe(answer)}"), None
@@ -130,7 +130,7 @@ def apply_finding(
     effect = records.lock(tx, scope, key)
     if finding.answer == "happened" and effect.status != records.NEW:
         if effect.status != "done" or effect.vouched:
-            transitions.confirm(tx, effect, finding.value, by="probe")
+            transitions.mark_done(tx, effect, finding.value, by="probe")
         return effect
     if effect.version != request.version:
         return None
@@ -146,7 +146,7 @@ def apply_finding(
     reason = finding.value or "its probe found no trace of it"
     if finding.answer == "failed":
         transitions.count_refusal(effect)
-    transitions.clear_doubt(tx, effect, reason, effect.reason, by="probe")
+    transitions.mark_not_happened(tx, effect, reason, effect.reason, by="probe")
     if finding.answer == "failed":
         raise CommitThenRaise(EffectFailed(f"Effect {key!r} failed: {reason}. It may be called again.", reason=reason))
     return effect
@@ -155,7 +155,7 @@ def apply_finding(
 def _record_pending(tx: Transaction, effect: EffectRow, handle: str | None) -> None:
     handle = handle or effect.handle
     if effect.status == "accepted" and handle == effect.handle:
-        alerts.settle(tx, effect.scope, effect.key, alerts.OF_A_STATUS)
+        alerts.settle(tx, effect.scope, effect.key, alerts.STATUS_KINDS)
     else:
         effect.handle, effect.error = handle, None
         transitions.change_status(tx, effect, "accepted", by="probe")
@@ -176,7 +176,7 @@ def record_forgotten_attempt(tx: Transaction, effect: EffectRow, intent: Intent,
         intent.scope, intent.options.invalidates, intent.options.requires
     )
     if finding.answer == "happened":
-        transitions.confirm(tx, effect, finding.value, by="probe")
+        transitions.mark_done(tx, effect, finding.value, by="probe")
         return
     attempt = effect.add_attempt(values.new_id(), intent.lease_request.holder, 0, tx.now, Probe._label, None)
     if finding.answer == "pending":
@@ -238,4 +238,4 @@ def _is_token_remembered(tx: Transaction, effect: EffectRow, intent: Intent) -> 
 def _has_token_expired(tx: Transaction, effect: EffectRow, recover: Token) -> bool:
     """The store's clock may have jumped back, so the longer of two measures counts."""
     age = max(tx.now - (effect.token_at or 0), monotonic.elapsed(effect.token_mark) or 0)
-    return age >= values.duration(recover.ttl, "ttl")
+    return age >= values.parse_duration(recover.ttl, "ttl")

@@ -32,7 +32,7 @@ def decide_and_reserve(
 
     def both(tx: Transaction) -> Decision:
         decision = decide(tx)
-        if isinstance(decision, Proceed) and not (decision.resent and said.owned_by(tx, scope, intent.key)):
+        if isinstance(decision, Proceed) and not (decision.resent and said.reservation_of(tx, scope, intent.key)):
             guard.reserve(tx, intent.key)
         return decision
 
@@ -52,7 +52,7 @@ def forget_freed(tx: Transaction, intent: Intent) -> None:
     """Remove the text of an earlier attempt that failed, now that another starts."""
     from decklog._repetition import said
 
-    said.forget_freed(tx, intent.scope, intent.key)
+    said.delete_freed(tx, intent.scope, intent.key)
 
 
 def status_if_unsettled(tx: Transaction, scope: Address, key: str) -> str | None:

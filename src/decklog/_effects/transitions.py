@@ -155,7 +155,7 @@ def _record_success(tx: Transaction, effect: EffectRow, attempt: Attempt, outcom
     if effect.status == "done" and not effect.vouched:
         _record_late_outcome(tx, effect, attempt)
     else:
-        confirm(tx, effect, outcome.value, attempt=attempt.number)
+        mark_done(tx, effect, outcome.value, attempt=attempt.number)
     # If a person wrongly said that this attempt was over, another may have been sent on their word.
     later = [other for other in effect.attempts if other.number > attempt.number and other.outcome != "failed"]
     had_this_token = effect.token_at is not None and effect.token_at <= attempt.expires_at - attempt.duration
@@ -195,13 +195,13 @@ def count_refusal(effect: EffectRow) -> None:
         effect.refusals = (effect.refusals or 0) + 1
 
 
-def confirm(tx: Transaction, effect: EffectRow, result: str | None, **detail: object) -> None:
+def mark_done(tx: Transaction, effect: EffectRow, result: str | None, **detail: object) -> None:
     """Mark the effect as done, on the word of its function or its probe."""
     effect.result, effect.vouched, effect.error = result, False, None
     change_status(tx, effect, "done", **detail)
 
 
-def clear_doubt(tx: Transaction, effect: EffectRow, error: str, reason: str | None, **detail: object) -> None:
+def mark_not_happened(tx: Transaction, effect: EffectRow, error: str, reason: str | None, **detail: object) -> None:
     """Mark the effect as failed, since a probe or a person has found that none of its attempts took effect."""
     for attempt in effect.attempts:
         attempt.cleared = True

@@ -21,7 +21,7 @@ _OBSTACLE_MESSAGES = {
 
 def compact(core: Core) -> None:
     """Rewrite a SQLite file without its deleted data, however long other writers must wait."""
-    if obstacle := core.database.clear_files(at_any_size=True):
+    if obstacle := core.database.purge_files(at_any_size=True):
         raise Refused(_OBSTACLE_MESSAGES[obstacle] % core.database.location)
 
 
@@ -38,5 +38,5 @@ def clearing_traces(core: Core) -> Iterator[None]:
 
 def _clear_traces(core: Core) -> None:
     core.search.drop_cached_indexes()
-    if obstacle := core.database.clear_files():
+    if obstacle := core.database.purge_files():
         _log.warn(_OBSTACLE_MESSAGES[obstacle], core.database.location)

@@ -96,7 +96,7 @@ def redact_copies(
     found: list[tuple[Address, CopyColumn, list[int]]] = []
     for scope in list_family(database, owner):
         for target in COPY_COLUMNS:
-            pages = batches.pages(database, _select_list(target), target.table, target.where, scope.id)
+            pages = batches.read_pages(database, _select_list(target), target.table, target.where, scope.id)
             rows = [row for page in pages for row in page if redactor.redact_row(target, row) != row[1]]
             if target.table == _MEMORIES:
                 rows = [row for row in rows if row[2] not in originals]
@@ -117,7 +117,7 @@ def blank_briefs(database: Database, owner: Address, refs: BriefRefs, *, exempt:
         if owner.subject in (None, scope.subject) and scope.id not in exempt:
             keys = refs.keys if owner in scope.lineage else set()
             columns = "run, shown, gaps, text IS NOT NULL"
-            for page in batches.pages(database, columns, "decklog_briefs", "scope = ?", scope.id):
+            for page in batches.read_pages(database, columns, "decklog_briefs", "scope = ?", scope.id):
                 blanked = []
                 for seq, run, ids, encoded, has_text in page:
                     gaps = json.loads(encoded)
@@ -151,7 +151,7 @@ class _Redactor:
 def _redact_batch(redactor: _Redactor, scope: Address, target: CopyColumn, seqs: list[int], tx: Transaction) -> None:
     """Read the rows again under the lock, since an effect may have gained a denial."""
     tx.lock_scope(scope.id)
-    query = f"SELECT seq, {_select_list(target)} FROM {target.table} WHERE {batches.among(seqs, target.where)}"
+    query = f"SELECT seq, {_select_list(target)} FROM {target.table} WHERE {batches.seq_condition(seqs, target.where)}"
     rewritten, mere_copies = [], []
     for row in tx.all(query, scope.id):
         if (text := redactor.redact_row(target, row)) is None:
@@ -161,7 +161,7 @@ def _redact_batch(redactor: _Redactor, scope: Address, target: CopyColumn, seqs:
             rewritten.append(row[0])
     deleted = [row[0] for row in mere_copies]
     if target.table == _NOTES:
-        tx.execute(f"DELETE FROM {_NOTES} WHERE seq IN ({index.numbers(deleted)})")
+        tx.execute(f"DELETE FROM {_NOTES} WHERE seq IN ({index.sql_list(deleted)})")
     elif target.table == _MEMORIES:
         deleting.delete_memories(tx, scope, "TRUE", seqs=deleted)
         for row in mere_copies:
@@ -171,8 +171,8 @@ def _redact_batch(redactor: _Redactor, scope: Address, target: CopyColumn, seqs:
 
 def _reindex(tx: Transaction, scope: Address, seqs: list[int]) -> None:
     index.erase(tx, recall.CORPUS, scope, seqs)
-    if live := recall.CORPUS.read(tx, scope, f"seq IN ({index.numbers(seqs)})"):
-        index.add(tx, recall.CORPUS, scope, {seq: index.prepare(document) for seq, document in live})
+    if live := recall.CORPUS.read(tx, scope, f"seq IN ({index.sql_list(seqs)})"):
+        index.add(tx, recall.CORPUS, scope, {seq: index.build_entry(document) for seq, document in live})
 
 
 def _select_list(target: CopyColumn) -> str:

@@ -12,7 +12,7 @@ from decklog._storage.tombstones import Tombstone
 def delete_memories(
     tx: Transaction, scope: Address, condition: str, *params: object, seqs: list[int] | None = None
 ) -> int:
-    recall.lock_for_change(tx, scope)
+    recall.lock_memories(tx, scope)
     deleted = tx.all(
         f"DELETE FROM decklog_memories WHERE {where_sql(condition, seqs)} RETURNING seq", scope.id, *params
     )
@@ -33,7 +33,7 @@ def delete_messages(
         times.setdefault(conversation, []).append(at)
     for conversation, deleted_times in times.items():
         _shrink_conversation(tx, scope, conversation, deleted_times)
-        sessions.follow_history(tx, scope, conversation)
+        sessions.delete_orphaned_turns(tx, scope, conversation)
     if deleted:
         index.erase(tx, messages.CORPUS, scope, [seq for seq, _, _ in deleted])
     return len(deleted)
@@ -52,7 +52,7 @@ def delete_finished_runs(tx: Transaction, scope: Address, statuses: dict[str, st
 def where_sql(condition: str, seqs: list[int] | None) -> str:
     """Restrict `condition` to one scope, whose id is bound first, and to `seqs` if given."""
     in_scope = f"scope = ? AND {condition}"
-    return in_scope if seqs is None else batches.among(seqs, in_scope)
+    return in_scope if seqs is None else batches.seq_condition(seqs, in_scope)
 
 
 def _shrink_conversation(tx: Transaction, scope: Address, conversation: str, times: list[int]) -> None:

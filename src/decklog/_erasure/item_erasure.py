@@ -48,7 +48,9 @@ def erase_history(core: Core, scope: Address, conversation: str, message_id: str
         condition, params = "conversation = ?", [conversation]
         if message_id is not None:
             condition, params = "conversation = ? AND id = ?", [conversation, message_id]
-        pages = batches.pages(database, "text", "decklog_messages", f"scope = ? AND {condition}", scope.id, *params)
+        pages = batches.read_pages(
+            database, "text", "decklog_messages", f"scope = ? AND {condition}", scope.id, *params
+        )
         texts = {seq: text for page in pages for seq, text in page}
         # A framework's session may hold items, such as tool calls, and yet no message.
         has_items = message_id is None and database.read(lambda tx: sessions.read(tx, scope, conversation, 1))
@@ -72,12 +74,12 @@ def erase_history(core: Core, scope: Address, conversation: str, message_id: str
 
 
 def _find_memories(tx: Transaction, scope: Address, selector: Selector) -> list[MemoryRow]:
-    found = memories.own(tx, scope, f"{selector.column} = ?", selector.name)
+    found = memories.select_where(tx, scope, f"{selector.column} = ?", selector.name)
     if selector.about is not None:
         found = [memory for memory in found if memory.about == selector.about]
     if selector.column == "id" and found:
-        found = version_chains.saying_the_same(tx, found[0])
-    return version_chains.versions_of(tx, scope, found) if selector.versions else found
+        found = version_chains.find_duplicates(tx, found[0])
+    return version_chains.find_versions(tx, scope, found) if selector.versions else found
 
 
 def _find_notes(database: Database, scope: Address, selector: Selector, found: list[MemoryRow]) -> list[Row]:
@@ -87,14 +89,14 @@ def _find_notes(database: Database, scope: Address, selector: Selector, found: l
     if selector.column == "key" and selector.about is None:
         keys.add(selector.name)
     keys.discard(None)
-    pages = batches.pages(database, "run, key, text, trusted", "decklog_notes", "scope = ?", scope.id)
+    pages = batches.read_pages(database, "run, key, text, trusted", "decklog_notes", "scope = ?", scope.id)
     return [note for page in pages for note in page if note[2] in keys or note[2:4] in wordings]
 
 
 def _earlier_reasons(database: Database, scope: Address, ids: set[str]) -> set[str]:
     """Return the reasons that predate these memories, and so cannot quote them."""
     condition = "scope = ? AND kind IN ('memory.remembered', 'memory.backdated')"
-    pages = batches.pages(database, "key", "decklog_events", condition, scope.id)
+    pages = batches.read_pages(database, "key", "decklog_events", condition, scope.id)
     first_seq = min((seq for page in pages for seq, key in page if key in ids), default=0)
     query = "SELECT DISTINCT reason FROM decklog_events WHERE scope = ? AND seq < ? AND reason IS NOT NULL"
     family = copies.list_family(database, scope)
@@ -104,12 +106,14 @@ def _earlier_reasons(database: Database, scope: Address, ids: set[str]) -> set[s
 def _blank_reasons(database: Database, scope: Address, ids: set[str]) -> None:
     """The reason for a write is also on the event of the version that it replaced."""
     condition = "scope = ? AND kind LIKE ? AND reason IS NOT NULL"
-    pages = batches.pages(database, "key, at, reason", "decklog_events", condition, scope.id, "memory.%")
+    pages = batches.read_pages(database, "key, at, reason", "decklog_events", condition, scope.id, "memory.%")
     trail = [event for page in pages for event in page]
     erased_reasons = {(at, reason) for _, key, at, reason in trail if key in ids}
 
     def blank(seqs: list[int], tx: Transaction) -> None:
-        tx.execute(f"UPDATE decklog_events SET reason = NULL WHERE {batches.among(seqs, 'scope = ?')}", scope.id)
+        tx.execute(
+            f"UPDATE decklog_events SET reason = NULL WHERE {batches.seq_condition(seqs, 'scope = ?')}", scope.id
+        )
 
     for batch in batches.in_batches(seq for seq, _, at, reason in trail if (at, reason) in erased_reasons):
         batches.write(database, partial(blank, batch))
@@ -132,9 +136,9 @@ def _delete_conversation_events(database: Database, scope: Address, conversation
     condition = "scope = ? AND kind = 'history.appended' AND key = ?"
 
     def delete(seqs: list[int], tx: Transaction) -> None:
-        tx.execute(f"DELETE FROM decklog_events WHERE {batches.among(seqs, condition)}", scope.id, conversation)
+        tx.execute(f"DELETE FROM decklog_events WHERE {batches.seq_condition(seqs, condition)}", scope.id, conversation)
 
-    for page in batches.pages(database, "at", "decklog_events", condition, scope.id, conversation):
+    for page in batches.read_pages(database, "at", "decklog_events", condition, scope.id, conversation):
         batches.write(database, partial(delete, [seq for seq, _ in page]))
 
 

@@ -63,7 +63,7 @@ def prune(
     core: Core, address: Address, ages: Mapping[str, int], *, dry_run: bool, reason: str | None
 ) -> dict[str, int]:
     """Prune the scope and all below it, and return counts by kind. `ages` holds each kind's retention."""
-    database, reason = core.database, values.reason(reason)
+    database, reason = core.database, values.check_reason(reason)
     family = copies.list_family(database, address)
     now = database.read(lambda tx: tx.now)
     summaries = database.read(lambda tx: {scope: _oldest_summary_time(tx, scope) for scope in family})
@@ -105,7 +105,7 @@ def _delete_run_children(scope: Address, where: str, tx: Transaction) -> bool:
     tx.lock_scope(scope.id)
     keys = [key for (key,) in tx.all(f"SELECT key FROM decklog_runs WHERE {where}", scope.id)]
     in_runs = f"scope = ? AND run IN ({batches.placeholders(keys)})"
-    remaining = 2 * batches.ROWS
+    remaining = 2 * batches.BATCH_SIZE
     for table, column in _RUN_TABLES.items():
         limited = f"{column} IN (SELECT {column} FROM {table} WHERE {in_runs} LIMIT {remaining})"
         condition, times = (limited, 1) if column == "seq" else (f"{in_runs} AND {limited}", 2)

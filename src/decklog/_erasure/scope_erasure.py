@@ -20,7 +20,7 @@ from decklog.errors import Refused
 
 _OPEN_STATUSES = ("planned", *effect_records.APPROVAL_STATUSES, *effect_records.UNDER_WAY)
 _MAX_LISTED = 20
-_BATCH_ROWS = 2 * batches.ROWS  # Deleting is cheaper than adding.
+_BATCH_ROWS = 2 * batches.BATCH_SIZE  # Deleting is cheaper than adding.
 _RETURNED_COLUMNS = {
     "decklog_effects": "key, status, approval, version",
     "decklog_leases": "kind, name, fence",
@@ -39,7 +39,10 @@ class _Request:
 def erase_scope(core: Core, address: Address, *, forget_effects: bool, force: bool, reason: str | None) -> None:
     database, root = core.database, Address(address.agent, address.subject)
     request = _Request(
-        root, values.flag(forget_effects, "forget_effects"), values.flag(force, "force"), values.reason(reason)
+        root,
+        values.check_flag(forget_effects, "forget_effects"),
+        values.check_flag(force, "force"),
+        values.check_reason(reason),
     )
 
     def find_scopes(tx: Transaction) -> dict[str, Address | None]:
@@ -52,7 +55,7 @@ def erase_scope(core: Core, address: Address, *, forget_effects: bool, force: bo
         targets = database.read(find_scopes)
         refs = copies.BriefRefs()
         for scope_id in targets:
-            pages = batches.pages(database, "id", "decklog_memories", "scope = ?", scope_id)
+            pages = batches.read_pages(database, "id", "decklog_memories", "scope = ?", scope_id)
             refs.memory_ids.update(memory_id for page in pages for _, memory_id in page)
         if refs.memory_ids:
             copies.blank_briefs(database, root, refs, exempt=targets)

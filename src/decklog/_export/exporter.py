@@ -25,7 +25,7 @@ def export(core: Core, out: BinaryIO, *, agent: str | None = None, subject: str 
     """Write one snapshot of the store, or of one agent or subject, and count what it holds."""
     for name, what in ((agent, "agent's name"), (subject, "subject's name")):
         if name is not None:
-            values.name(name, what)
+            values.check_name(name, what)
     counts: Counter[str] = Counter()
     started = False
 

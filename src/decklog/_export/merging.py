@@ -147,7 +147,7 @@ def _merge_alerts(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> 
     """Drop the alerts whose cause the store has already settled."""
 
     def is_settled(row: Fields) -> bool:
-        if row["kind"] in alerts.OF_RUNS:
+        if row["kind"] in alerts.RUN_KINDS:
             run = run_records.TABLE.get(tx, owner.require_address(), row["key"])
             return run is None or run.status in ("success", "cancelled")
         statuses = _ALERTING_STATUSES.get(row["kind"])
@@ -172,7 +172,9 @@ def _merge_notes(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> l
 def _merge_memories(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
     """Of two live values, the higher `_precedence` stays. The other becomes an earlier version."""
     slots = [row["slot"] for row in rows]
-    live = memories.own(tx, owner.require_address(), f"ended_at IS NULL AND slot IN ({placeholders(slots)})", *slots)
+    live = memories.select_where(
+        tx, owner.require_address(), f"ended_at IS NULL AND slot IN ({placeholders(slots)})", *slots
+    )
     by_slot = {memory.slot: memory for memory in live}
     merged = []
     for row in rows:

@@ -25,7 +25,7 @@ MAX_LINE_BYTES = 128 * 1024 * 1024  # This fits several of the largest values, f
 
 Fields = dict[str, Any]
 
-_FIRST_MOMENT = values.timestamp("0001-01-01", "first moment")
+_FIRST_MOMENT = values.parse_timestamp("0001-01-01", "first moment")
 _TIME_COLUMN = re.compile(r"(^|_)(at|since|until)$")
 _NAME_COLUMNS = frozenset({"id", "key", "run", "name", "conversation", "digest", "slot", "kind", "effect", "chain"})
 _SCOPE_ID, _STORE_ID = re.compile(r"[\w-]{16}", re.ASCII), re.compile(r"[0-9a-f]{24}")
@@ -90,7 +90,7 @@ def _is_denial(denial: Any) -> bool:
 
 def _is_run_error(entry: Any) -> bool:
     attempt, at, error, step = entry
-    has_valid_time = _all_are(int, attempt, at) and _FIRST_MOMENT <= at <= memories.LAST_MOMENT
+    has_valid_time = _all_are(int, attempt, at) and _FIRST_MOMENT <= at <= memories.MAX_TIMESTAMP
     return has_valid_time and _all_are(str, error) and _all_are(str | None, step)
 
 
@@ -102,7 +102,7 @@ def _is_reading_reference(pair: Any) -> bool:
 # Other code relies on these checks, beyond the column types. A check may also fail by raising.
 _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
     "erasure": {"parent": _SCOPE_ID.fullmatch, "last_version": lambda version: 0 <= version < 2**62},
-    "remnant": {"status": _one_of(*tombstones.STATUSES)},
+    "remnant": {"status": _one_of(*tombstones.STATUS_PRECEDENCE)},
     "effect": {
         "status": _one_of(*effect_transitions.STATUSES),
         "attempts": lambda text: _json_of(list)(text) and all(map(_is_attempt, effect_records.decode_attempts(text))),
@@ -216,7 +216,9 @@ class Reader:
         if agent is None and subject is None:
             return ExportedScope(scope_id, None)
         try:
-            address = Address(values.name(agent, "agent"), None if subject is None else values.name(subject, "subject"))
+            address = Address(
+                values.check_name(agent, "agent"), None if subject is None else values.check_name(subject, "subject")
+            )
         except InvalidInput:
             raise self._damaged("the scope's agent or subject is not a valid name") from None
         if address.id != scope_id:
@@ -257,7 +259,7 @@ class Reader:
 def _check_for(record: str, column: Column) -> Callable[[Any], object] | None:
     if column.type is int and _TIME_COLUMN.search(column.name):
         return lambda time: (
-            _FIRST_MOMENT <= time <= memories.LAST_MOMENT or (time == memories.NEVER and column.name == "expires_at")
+            _FIRST_MOMENT <= time <= memories.MAX_TIMESTAMP or (time == memories.NEVER and column.name == "expires_at")
         )
     if check := _CHECKS.get(record, {}).get(column.name):
         return check

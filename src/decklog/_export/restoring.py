@@ -119,7 +119,7 @@ class _TableRestorer:
             messages.NewMessage(row["conversation"], row["id"], row["speaker"], row["text"], row["at"])
             for _, row in batch
         )
-        return {document: index.prepare(document) for document in map(messages.NewMessage.document, new_messages)}
+        return {document: index.build_entry(document) for document in map(messages.NewMessage.document, new_messages)}
 
     def _insert_batch(self, batch: list[ScopedRow], entries: IndexEntries, tx: Transaction) -> None:
         by_owner: dict[ExportedScope, list[Fields]] = {}
@@ -142,7 +142,7 @@ class _TableRestorer:
 
 def _index_new_rows(tx: Transaction, corpus: Corpus, scope: Address, after: int, entries: IndexEntries) -> None:
     if added := corpus.read(tx, scope, f"seq > {after} ORDER BY seq"):
-        index.add(tx, corpus, scope, {seq: entries.get(each) or index.prepare(each) for seq, each in added})
+        index.add(tx, corpus, scope, {seq: entries.get(each) or index.build_entry(each) for seq, each in added})
     if corpus is messages.CORPUS:
         messages.extend_conversations(tx, scope, [(message.label, message.at) for _, message in added])
 
@@ -154,7 +154,7 @@ def _split_into_batches(rows: Iterable[ScopedRow]) -> Iterator[list[ScopedRow]]:
         batch.append((owner, row))
         owners.add(owner.id)
         size += sum(len(value) for value in row.values() if isinstance(value, str | bytes))
-        if len(batch) == batches.ROWS or size >= _BATCH_CHARACTERS or len(owners) == _BATCH_SCOPES:
+        if len(batch) == batches.BATCH_SIZE or size >= _BATCH_CHARACTERS or len(owners) == _BATCH_SCOPES:
             yield batch
             batch, size, owners = [], 0, set()
     if batch:

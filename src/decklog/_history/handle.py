@@ -8,7 +8,7 @@ from decklog._core import Core
 from decklog._history import messages
 from decklog._history.messages import CORPUS, Conversation, Hit, Message, NewMessage, parse_messages
 from decklog._search import index
-from decklog._search.query import checked_query
+from decklog._search.query import check_query
 from decklog._storage import values
 from decklog._storage.listing import DEFAULT_LIMIT, Listing
 from decklog._storage.scopes import Address
@@ -48,14 +48,14 @@ class History:
         from decklog._search.finder import SearchRequest
 
         request = SearchRequest(
-            checked_query(query, "query"),
+            check_query(query, "query"),
             conversational=True,
-            abstain=values.flag(abstain, "abstain"),
-            speaker=None if speaker is None else values.name(speaker, "speaker"),
-            since=None if since is None else values.timestamp(since, "since"),
-            until=None if until is None else values.timestamp(until, "until"),
+            abstain=values.check_flag(abstain, "abstain"),
+            speaker=None if speaker is None else values.check_name(speaker, "speaker"),
+            since=None if since is None else values.parse_timestamp(since, "since"),
+            until=None if until is None else values.parse_timestamp(until, "until"),
         )
-        count = values.count(limit, "limit")
+        count = values.check_count(limit, "limit")
         results = self._core.search.find(CORPUS, self._scope, request)
         if not (best := list(results.matches(count))):
             return Listing((), len(results))
@@ -67,10 +67,10 @@ class History:
         self, conversation: str, *, around: str | None = None, context: int = 5, limit: int | None = DEFAULT_LIMIT
     ) -> Listing[Message]:
         """Return the last `limit` messages in order, or the one whose id is `around` with `context` on each side."""
-        name = values.name(conversation, "conversation's name")
+        name = values.check_name(conversation, "conversation's name")
         if around is None:
             return self._core.database.read(lambda tx: messages.read(tx, self._scope, name, limit))
-        message_id, each_side = values.name(around, "message's id"), values.count(context, "context")
+        message_id, each_side = values.check_name(around, "message's id"), values.check_count(context, "context")
         return self._core.database.read(lambda tx: messages.read_around(tx, self._scope, name, message_id, each_side))
 
     def conversations(self, *, limit: int | None = DEFAULT_LIMIT) -> Listing[Conversation]:
@@ -82,9 +82,9 @@ class History:
 
         Quotations in notes, summaries and reasons go too. Raises `NotFound` if the scope has no such message.
         """
-        name = values.name(conversation, "conversation's name")
-        message_id = None if id is None else values.name(id, "message's id")
-        return self._erase(name, message_id, values.reason(reason))
+        name = values.check_name(conversation, "conversation's name")
+        message_id = None if id is None else values.check_name(id, "message's id")
+        return self._erase(name, message_id, values.check_reason(reason))
 
 
 def store_messages(
@@ -100,7 +100,7 @@ def _store_batch(core: Core, scope: Address, batch: Sequence[NewMessage], embed:
         return []
     embedded = core.search.embed(CORPUS, [turn.text for turn in new]) if embed else None
     vectors: Sequence[bytes | None] = embedded.vectors if embedded else [None] * len(new)
-    entries = {turn: index.prepare(turn.document(), vector) for turn, vector in zip(new, vectors, strict=True)}
+    entries = {turn: index.build_entry(turn.document(), vector) for turn, vector in zip(new, vectors, strict=True)}
     signature = embedded.signature if embedded else None
     return core.database.write(lambda tx: messages.append(tx, scope, entries, signature), repeatable=True)
 

@@ -78,7 +78,7 @@ CORPUS = index.Corpus("history", _read_documents, _chunks)
 
 
 def parse_messages(conversation: str, messages: Iterable[Mapping[str, Any]]) -> list[NewMessage]:
-    values.name(conversation, "conversation's name")
+    values.check_name(conversation, "conversation's name")
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise InvalidInput("`messages` must be a list, such as [{'speaker': 'ana', 'text': 'Hello'}].")
     return [_parse_message(conversation, message, number) for number, message in enumerate(messages, 1)]
@@ -144,7 +144,7 @@ def extend_conversations(tx: Transaction, scope: Address, arrived: Iterable[tupl
 
 def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> dict[int, Message]:
     """Messages that the scope cannot read are left out."""
-    rows = tx.all(f"SELECT seq, {_COLUMNS} FROM decklog_messages WHERE seq IN ({index.numbers(seqs)})")
+    rows = tx.all(f"SELECT seq, {_COLUMNS} FROM decklog_messages WHERE seq IN ({index.sql_list(seqs)})")
     return {row[0]: _message(scope, row[1:]) for row in rows if row[1] in scope.visible}
 
 
@@ -190,17 +190,17 @@ def _parse_message(conversation: str, message: object, number: int) -> NewMessag
     message_id, at = message.get("id"), message.get("at")
     return NewMessage(
         conversation,
-        values.new_id() if message_id is None else values.name(message_id, f"id of message {number}"),
-        values.name(message["speaker"], f"speaker of message {number}"),
+        values.new_id() if message_id is None else values.check_name(message_id, f"id of message {number}"),
+        values.check_name(message["speaker"], f"speaker of message {number}"),
         _check_text(message["text"], f"text of message {number}"),
-        None if at is None else values.timestamp(at, f"messages[{number - 1}].at"),
+        None if at is None else values.parse_timestamp(at, f"messages[{number - 1}].at"),
     )
 
 
 def _check_text(text: object, what: str) -> str:
     """A message may be blank, as one is that held only a picture."""
     is_blank = isinstance(text, str) and not text.strip() and len(text.encode()) <= MAX_TEXT_BYTES
-    return str(text) if is_blank else values.text(text, what, limit=MAX_TEXT_BYTES)
+    return str(text) if is_blank else values.check_text(text, what, limit=MAX_TEXT_BYTES)
 
 
 def _select_conversation(owner: str, conversation: str) -> Select:

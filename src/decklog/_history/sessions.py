@@ -55,7 +55,7 @@ def clear(tx: Transaction, scope: Address, conversation: str) -> None:
     tx.execute(f"DELETE FROM decklog_session_items WHERE {_IN_SESSION}", scope.id, conversation)
 
 
-def follow_history(tx: Transaction, scope: Address, conversation: str) -> None:
+def delete_orphaned_turns(tx: Transaction, scope: Address, conversation: str) -> None:
     """Delete every turn that has lost a message to erasure or pruning."""
     orphaned = (
         f"SELECT turn FROM decklog_session_items i WHERE {_IN_SESSION} AND message IS NOT NULL AND NOT EXISTS ("

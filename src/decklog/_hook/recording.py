@@ -26,15 +26,15 @@ def record_new_messages(scope: Scope, session: str, transcript: str | None, spea
     last = [(message.speaker, message.text) for message in recent[-1:]]
     header = json.dumps({"sessionId": session}).encode()  # Some lines do not name their session.
     for lines in _read_chunks(transcript, confirmed[-1].id if confirmed else None):
-        if not (new := [message for message in claude_code.messages([header, *lines]) if message.id not in known]):
+        if not (new := [message for message in claude_code.read_messages([header, *lines]) if message.id not in known]):
             continue
-        conversations.append(scope, new)
+        conversations.append_messages(scope, new)
         arrived = [old for old in provisional if any(_matches(old.speaker, old.text, m.speaker, m.text) for m in new)]
-        conversations.withdraw(scope, session, [message.id for message in arrived])
+        conversations.delete_messages(scope, session, [message.id for message in arrived])
         last = [(new[-1].speaker, new[-1].text)]
     if text.strip() and not any(_matches(speaker, text, *stored) for stored in last):
         message = conversations.ChatMessage(_PROVISIONAL_PREFIX + values.new_id(), speaker, text)
-        conversations.record(scope, session, [message])
+        conversations.record_chat(scope, session, [message])
 
 
 def last_request(scope: Scope, session: str) -> str | None:

@@ -29,7 +29,7 @@ def handle_event(
     location = repository.locate(folder)
     # Loading a model takes a second, so the next search embeds what is stored here.
     with decklog.open(url, embedder=None) as store:
-        name = records.name(location.repository) if subject is None else subject
+        name = records.to_name(location.repository) if subject is None else subject
         session = _Session(event, store.agent(_AGENT if agent is None else agent).subject(str(name)), location.worktree)
         match event["hook_event_name"]:
             case "SessionStart":
@@ -50,7 +50,7 @@ class _Session:
         self._event = event
         self._scope = scope
         self._worktree = worktree
-        self._id = records.name(event.get("session_id"))
+        self._id = records.to_name(event.get("session_id"))
         self._core_and_address = (scope._core, scope._address)
 
     def record(self, speaker: str = "", content: object = None) -> None:

@@ -31,7 +31,7 @@ _MAX_FILES_LISTED = 5
 
 
 @dataclass
-class Report:
+class ImportReport:
     added: Counter[str] = field(default_factory=lambda: Counter(conversations=0, messages=0, memories=0))
     skipped: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
@@ -40,11 +40,11 @@ class Report:
     embedded: int = 0
 
 
-def run(
+def import_path(
     path: Path, open_core: Callable[[], Core], scope: Address, *, named: bool, embed: bool, progress: Progress
-) -> Report:
+) -> ImportReport:
     """Import into the scope, which the user may have `named`. The store opens only once the input is valid."""
-    report = Report()
+    report = ImportReport()
     with files.open_path(path) as found:
         if found and found[0].named_by_user and detection.is_own_export(found[0]):
             if named:
@@ -65,7 +65,7 @@ def run(
     return report
 
 
-def _select_known_files(path: Path, found: list[files.File], report: Report) -> list[files.File]:
+def _select_known_files(path: Path, found: list[files.File], report: ImportReport) -> list[files.File]:
     known: list[files.File] = []
     others: list[files.File] = []
     for file in found:
@@ -81,7 +81,7 @@ def _select_known_files(path: Path, found: list[files.File], report: Report) -> 
     return known
 
 
-def _restore(core: Core, path: Path, report: Report) -> None:
+def _restore(core: Core, path: Path, report: ImportReport) -> None:
     from decklog._export import restoring
 
     counts = restoring.restore(core, path)
@@ -90,7 +90,7 @@ def _restore(core: Core, path: Path, report: Report) -> None:
     report.scopes = dict.fromkeys(core.database.read(scopes.list_scopes))
 
 
-def _embed(core: Core, report: Report, progress: Progress) -> None:
+def _embed(core: Core, report: ImportReport, progress: Progress) -> None:
     try:
         for size in core.search.reindex(report.scopes, terms=False):
             report.embedded += size
@@ -102,7 +102,7 @@ def _embed(core: Core, report: Report, progress: Progress) -> None:
 
 
 class _ItemWriter:
-    def __init__(self, core: Core, scope: Address, report: Report) -> None:
+    def __init__(self, core: Core, scope: Address, report: ImportReport) -> None:
         self._core, self._scope, self._report = core, scope, report
         self._known_facts: dict[Address, KnownFacts] = {}
         self._pending_facts: list[tuple[Address, writes.NewMemory]] = []
@@ -124,7 +124,7 @@ class _ItemWriter:
                     self._report.scopes[self._scope] = None
                     self._report.skipped[_ALREADY_STORED] += 1
                     yield NewMessage(
-                        conversation, message_id, speaker, text, values.timestamp(at, "at") if at else None
+                        conversation, message_id, speaker, text, values.parse_timestamp(at, "at") if at else None
                     )
                 case Fact():
                     self._queue_fact(item)

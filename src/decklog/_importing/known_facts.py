@@ -38,8 +38,8 @@ class KnownFacts:
 
     def admit(self, fact: Fact) -> NewMemory | None:
         """Return the memory to store, or `None` if the scope has this fact or a later version."""
-        source = records.name(fact.system if fact.id is None else f"{fact.system}:{fact.id}")
-        at = None if fact.at is None else values.timestamp(fact.at, "at")
+        source = records.to_name(fact.system if fact.id is None else f"{fact.system}:{fact.id}")
+        at = None if fact.at is None else values.parse_timestamp(fact.at, "at")
         content_hash = hash((fact.text, fact.about))
         earlier = self._by_source.get(source) if fact.id and source else None
         if earlier is None or at is None or at == earlier.at:

@@ -19,7 +19,7 @@ from decklog.errors import DecklogError, Refused
 
 T = TypeVar("T")
 
-OPEN: ContextVar[tuple["HeldLease[Any]", ...]] = ContextVar("open_blocks", default=())
+OPEN_BLOCKS: ContextVar[tuple["HeldLease[Any]", ...]] = ContextVar("open_blocks", default=())
 
 
 @dataclass(eq=False)
@@ -35,7 +35,7 @@ class HeldLease(Generic[T]):
     finish: Callable[[BaseException | None], None]
     translate: Callable[[BaseException], None] = lambda error: None
     """This may raise another error in place of the one that ended the block."""
-    left_cleanly: bool = False
+    ended_cleanly: bool = False
     pid: int = field(default_factory=os.getpid)
     _renewal: Renewal | None = None
 
@@ -47,7 +47,7 @@ class HeldLease(Generic[T]):
             return  # A forked child is unwinding its copy of the block, which is not its to end.
         try:
             self.finish(error)
-            self.left_cleanly = True
+            self.ended_cleanly = True
         except DecklogError:
             if error is None:
                 raise
@@ -112,7 +112,7 @@ class Block(Generic[T]):
     def _open(self, held: HeldLease[T]) -> T:
         self._held = held
         held.start_renewing()
-        OPEN.set((*OPEN.get(), held))
+        OPEN_BLOCKS.set((*OPEN_BLOCKS.get(), held))
         return held.value
 
     def _close(self) -> HeldLease[T]:
@@ -138,8 +138,8 @@ def open_blocks(kind: leases.Kind) -> list[HeldLease[Any]]:
 
     A task inherits the blocks that it was started in. One that has since ended counts only if its lease was lost.
     """
-    return [held for held in OPEN.get() if held.kind == kind and not held.left_cleanly]
+    return [held for held in OPEN_BLOCKS.get() if held.kind == kind and not held.ended_cleanly]
 
 
 def _pop(held: HeldLease[Any]) -> None:
-    OPEN.set(tuple(other for other in OPEN.get() if other is not held))
+    OPEN_BLOCKS.set(tuple(other for other in OPEN_BLOCKS.get() if other is not held))

@@ -13,7 +13,7 @@ from decklog._runtime import flows
 from decklog._runtime.flows import Flow
 from decklog._storage import scopes, values
 from decklog._storage.database import Transaction
-from decklog._storage.listing import DEFAULT_LIMIT, Listing, newest_of
+from decklog._storage.listing import DEFAULT_LIMIT, Listing, keep_last
 from decklog._storage.scopes import Address
 from decklog._storage.values import Duration
 from decklog._trail import events
@@ -51,24 +51,24 @@ class Claims:
 
     def get(self, name: str) -> ClaimRecord | None:
         """Return who holds the claim, or `None` if nobody does."""
-        values.name(name, "claim's name")
+        values.check_name(name, "claim's name")
         return self._core.database.read(lambda tx: get(tx, self._scope, name))
 
     def all(self, *, limit: int | None = DEFAULT_LIMIT) -> Listing[ClaimRecord]:
         """The claims that are held, by name."""
-        return newest_of(self._core.database.read(lambda tx: list_claims(tx, self._scope)), limit)
+        return keep_last(self._core.database.read(lambda tx: list_claims(tx, self._scope)), limit)
 
     def release(self, name: str, reason: str | None = None) -> None:
         """Free the claim, whoever holds it. No effect in that holder's block starts afterwards."""
-        values.name(name, "claim's name")
-        values.reason(reason)
+        values.check_name(name, "claim's name")
+        values.check_reason(reason)
         self._core.database.write(lambda tx: force_release(tx, self._scope, name, reason))
 
     @flows.blocking
-    def begin(self, name: str, *, lease: Duration = leases.TICKET_SECONDS, wait: Duration = 0) -> Flow[Claim]:
+    def begin(self, name: str, *, lease: Duration = leases.TICKET_LEASE_SECONDS, wait: Duration = 0) -> Flow[Claim]:
         """Take a claim with no block and no heartbeat. Each call with its `ticket` renews it, until `finish`."""
         wait_seconds = _check_name_and_wait(name, wait)
-        request = leases.request_for_ticket(self._core, values.duration(lease, "lease"))
+        request = leases.request_for_ticket(self._core, values.parse_duration(lease, "lease"))
         return (yield from self._take(name, request, wait_seconds))
 
     def renew(self, ticket: str) -> Claim:
@@ -86,7 +86,7 @@ class Claims:
         )
 
     def _block(self, name: str, lease: Duration, wait: Duration) -> Block[Claim]:
-        wait_seconds, duration = _check_name_and_wait(name, wait), values.duration(lease, "lease")
+        wait_seconds, duration = _check_name_and_wait(name, wait), values.parse_duration(lease, "lease")
 
         def take(request: LeaseRequest) -> Flow[HeldLease[Claim]]:
             claim = yield from self._take(name, request, wait_seconds)
@@ -177,5 +177,5 @@ def _busy_error(lease: Lease) -> Busy:
 
 
 def _check_name_and_wait(name: str, wait: Duration) -> float:
-    values.name(name, "claim's name")
-    return values.duration(wait, "wait", zero=True) / values.SECOND
+    values.check_name(name, "claim's name")
+    return values.parse_duration(wait, "wait", zero=True) / values.SECOND

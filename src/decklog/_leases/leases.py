@@ -15,8 +15,8 @@ from decklog.errors import InvalidInput
 
 Kind: TypeAlias = Literal["run", "claim", "observation"]
 
-DEFAULT_SECONDS = 30
-TICKET_SECONDS = 600
+DEFAULT_LEASE_SECONDS = 30
+TICKET_LEASE_SECONDS = 600
 """A caller with a ticket has no heartbeat, so its lease must outlast a model's longest silence."""
 
 
@@ -36,7 +36,7 @@ class Lease(ScopedRow):
     def is_live(self, now: int) -> bool:
         if self.holder is None:
             return False
-        return self.expires_at is None or (self.expires_at > now and not self.holder.is_gone())
+        return self.expires_at is None or (self.expires_at > now and not self.holder.is_dead_with_commands())
 
     def is_held_with(self, ticket: str) -> bool:
         """A ticket holds even past the expiry until someone takes over, since nothing can have changed."""
@@ -82,7 +82,7 @@ def keep_renewed(core: Core, scope: Address, kind: Kind, ticket: str, duration: 
 
 
 def name_in_ticket(ticket: object) -> str:
-    nonce, _, name = values.text(ticket, "ticket", limit=2 * values.MAX_NAME_BYTES).partition(":")
+    nonce, _, name = values.check_text(ticket, "ticket", limit=2 * values.MAX_NAME_BYTES).partition(":")
     if not (nonce and name):
         raise InvalidInput("That is not a ticket. Pass the `ticket` that `begin` returned, unchanged.")
     return name

@@ -40,7 +40,7 @@ def _trusted_values(
     tx: Transaction, reader: Address, owners: Sequence[Address], keys: set[str]
 ) -> dict[tuple[str, str | None], tuple[str, bool]]:
     """Return the text and lock of each trusted value, reading each key only once."""
-    condition, params = memories.in_force(reader, tx.now)
+    condition, params = memories.in_force_condition(reader, tx.now)
     found = {}
     for owner in owners:
         for batch in in_batches(keys):

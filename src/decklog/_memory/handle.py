@@ -7,10 +7,10 @@ from decklog._core import Core
 from decklog._memory import memories, recall, summaries, writes
 from decklog._memory.memories import Memory
 from decklog._memory.writes import NewMemory
-from decklog._search.query import checked_query
+from decklog._search.query import check_query
 from decklog._storage import values
 from decklog._storage.database import Transaction
-from decklog._storage.listing import DEFAULT_LIMIT, Listing, newest_of
+from decklog._storage.listing import DEFAULT_LIMIT, Listing, keep_last
 from decklog._storage.scopes import Address
 from decklog._storage.values import Duration
 from decklog.errors import InvalidInput
@@ -44,25 +44,25 @@ class Memories:
         `ttl` counts from `at`. Raises `Refused` if it would replace or shadow a locked memory without being locked.
         """
         new = NewMemory(
-            text=values.text(text, "memory's text", limit=memories.MAX_TEXT_BYTES),
-            kind=values.choice(kind, "kind of memory", memories.KINDS),
-            key=None if key is None else values.name(key, "memory's key"),
-            about=None if about is None else values.name(about, "name in `about`"),
-            source=None if source is None else values.name(source, "source"),
-            trusted=values.flag(trusted, "trusted"),
-            locked=values.flag(locked, "locked"),
-            at=None if at is None else values.timestamp(at, "at"),
-            ttl=None if ttl is None else values.duration(ttl, "ttl"),
+            text=values.check_text(text, "memory's text", limit=memories.MAX_TEXT_BYTES),
+            kind=values.check_choice(kind, "kind of memory", memories.KINDS),
+            key=None if key is None else values.check_name(key, "memory's key"),
+            about=None if about is None else values.check_name(about, "name in `about`"),
+            source=None if source is None else values.check_name(source, "source"),
+            trusted=values.check_flag(trusted, "trusted"),
+            locked=values.check_flag(locked, "locked"),
+            at=None if at is None else values.parse_timestamp(at, "at"),
+            ttl=None if ttl is None else values.parse_duration(ttl, "ttl"),
         )
         if locked and not trusted:
             raise InvalidInput("A memory cannot be both locked and untrusted. Lock only what the operator vouches for.")
-        return writes.embed_and_remember(self._core, self._scope, new, values.reason(reason))
+        return writes.embed_and_remember(self._core, self._scope, new, values.check_reason(reason))
 
     def recall(self, query: str, *, limit: int = 10) -> Listing[Memory]:
         """The memories in force that match the query, best first. Check `.trusted` before acting on one."""
         from decklog._search.finder import SearchRequest
 
-        request, limit = SearchRequest(checked_query(query, "query")), values.count(limit, "limit")
+        request, limit = SearchRequest(check_query(query, "query")), values.check_count(limit, "limit")
         if not (found := self._core.search.find(recall.CORPUS, self._scope, request)):
             return Listing()
         return self._core.database.read(lambda tx: recall.best_matches(tx, self._scope, found, limit))
@@ -71,8 +71,8 @@ class Memories:
         self, *, kind: str | None = None, as_of: datetime | str | None = None, limit: int | None = DEFAULT_LIMIT
     ) -> Listing[Memory]:
         """The memories in force, now or at `as_of`: the last `limit` to be written, oldest first."""
-        kinds = memories.KINDS if kind is None else [values.choice(kind, "kind of memory", memories.KINDS)]
-        moment = None if as_of is None else values.timestamp(as_of, "as_of")
+        kinds = memories.KINDS if kind is None else [values.check_choice(kind, "kind of memory", memories.KINDS)]
+        moment = None if as_of is None else values.parse_timestamp(as_of, "as_of")
 
         def read(tx: Transaction) -> Listing[Memory]:
             found = memories.list_memories(tx, self._scope, kinds=kinds, as_of=moment, limit=limit)
@@ -84,17 +84,17 @@ class Memories:
 
     def versions(self, key: str, *, limit: int | None = DEFAULT_LIMIT) -> Listing[Memory]:
         """The values that the key has had, oldest first, ending with the current one. Expired ones are left out."""
-        name = values.name(key, "memory's key")
-        return newest_of(self._core.database.read(lambda tx: memories.versions(tx, self._scope, name)), limit)
+        name = values.check_name(key, "memory's key")
+        return keep_last(self._core.database.read(lambda tx: memories.versions(tx, self._scope, name)), limit)
 
     def accept(self, id: str, *, reason: str | None = None) -> Memory:
         """Vouch for an untrusted memory. It replaces the value under its key, unless that is locked or newer."""
-        name, reason = values.name(id, "memory's id"), values.reason(reason)
+        name, reason = values.check_name(id, "memory's id"), values.check_reason(reason)
         return self._core.database.write(lambda tx: writes.accept(tx, self._scope, name, reason), repeatable=True)
 
     def retire(self, *, key: str | None = None, id: str | None = None, reason: str | None = None) -> Listing[Memory]:
         """Take one memory, or all with a key, out of use, even if locked, and return them. History stays."""
-        (column, name), reason = _key_or_id("retire", key, id), values.reason(reason)
+        (column, name), reason = _key_or_id("retire", key, id), values.check_reason(reason)
         return Listing(self._core.database.write(lambda tx: writes.retire(tx, self._scope, column, name, reason)))
 
     def erase(
@@ -114,9 +114,9 @@ class Memories:
         column, name = _key_or_id("erase", key, id)
         if about is not None and key is None:
             raise InvalidInput("`about` narrows an erasure by key, so nothing was erased. With an id, leave it out.")
-        topic = None if about is None else values.name(about, "name in `about`")
-        selector = memories.Selector(column, name, topic, values.flag(versions, "versions"))
-        return self._erase(selector, values.reason(reason))
+        topic = None if about is None else values.check_name(about, "name in `about`")
+        selector = memories.Selector(column, name, topic, values.check_flag(versions, "versions"))
+        return self._erase(selector, values.check_reason(reason))
 
 
 def _key_or_id(verb: str, key: str | None, memory_id: str | None) -> tuple[str, str]:
@@ -124,4 +124,4 @@ def _key_or_id(verb: str, key: str | None, memory_id: str | None) -> tuple[str, 
     if (key is None) == (memory_id is None):
         raise InvalidInput(f"`{verb}` must be told what to {verb}. Pass either key= or id=, and not both.")
     column, given = ("id", memory_id) if key is None else ("key", key)
-    return column, values.name(given, f"memory's {column}")
+    return column, values.check_name(given, f"memory's {column}")

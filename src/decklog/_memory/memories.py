@@ -13,15 +13,15 @@ from decklog._storage.listing import Listing, Select
 from decklog._storage.rows import FLAG, ScopedRow, Table
 from decklog._storage.scopes import Address
 
-STANDING = ("rule", "correction", "preference")
+STANDING_KINDS = ("rule", "correction", "preference")
 """These kinds appear in every brief."""
-TOPICAL = ("fact", "belief", "mention")
+TOPICAL_KINDS = ("fact", "belief", "mention")
 """These kinds appear in a brief only when relevant."""
-KINDS = (*STANDING, *TOPICAL, "summary")
+KINDS = (*STANDING_KINDS, *TOPICAL_KINDS, "summary")
 
 MAX_TEXT_BYTES = 64 * 1024
 NEVER = 2**62  # Unlike NULL in `expires_at`, a number lets one index range find everything unexpired.
-LAST_MOMENT = values.timestamp(datetime.max, "last moment")
+MAX_TIMESTAMP = values.parse_timestamp(datetime.max, "last moment")
 
 # This is multiplied by the square of the number of days on which the mention came up.
 _FADES_AFTER = 21 * values.DAY
@@ -121,7 +121,7 @@ TABLE = Table(
 )
 
 
-def in_force(scope: Address, now: int, as_of: int | None = None) -> tuple[str, list[Any]]:
+def in_force_condition(scope: Address, now: int, as_of: int | None = None) -> tuple[str, list[Any]]:
     """Build the SQL condition, with parameters, that row `m` is current and not shadowed."""
 
     def is_current(row: str) -> tuple[str, list[Any]]:
@@ -156,7 +156,7 @@ def list_memories(
     as_of: int | None = None,
     limit: int | None,
 ) -> Listing[Memory]:
-    condition, params = in_force(scope, tx.now, as_of)
+    condition, params = in_force_condition(scope, tx.now, as_of)
     found = _select_visible(scope).where(condition, *params).equal("key", key)
     if key is None or kinds != KINDS:  # With a key, the index by key is the better one.
         found.among("kind", kinds)
@@ -178,16 +178,16 @@ def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[Memory]
     """Load memories by their row numbers, in the order given."""
     if not seqs:
         return []
-    query = f"SELECT seq, scope, {TABLE.columns} FROM decklog_memories WHERE seq IN ({index.numbers(seqs)})"
+    query = f"SELECT seq, scope, {TABLE.columns} FROM decklog_memories WHERE seq IN ({index.sql_list(seqs)})"
     found = {row[0]: _build_row(scope, row[1:]).record() for row in tx.all(query)}
     return [found[seq] for seq in seqs]
 
 
 def in_force_by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[MemoryRow]:
     """Load those that are in force. A memory replaced since the search yields its successor."""
-    query = f"SELECT seq, scope, slot FROM decklog_memories WHERE seq IN ({index.numbers(seqs)})"
+    query = f"SELECT seq, scope, slot FROM decklog_memories WHERE seq IN ({index.sql_list(seqs)})"
     slots = {seq: (owner, slot) for seq, owner, slot in tx.all(query)}
-    condition, params = in_force(scope, tx.now)
+    condition, params = in_force_condition(scope, tx.now)
     current = _select_visible(scope).among("slot", [slot for _, slot in slots.values()]).where(condition, *params)
     found = {(each.scope.id, each.slot): each for each in current.newest(tx, lambda row: _build_row(scope, row), None)}
     return [found[slots[seq]] for seq in seqs if slots.get(seq) in found]
@@ -199,7 +199,7 @@ def live_in_slots(tx: Transaction, scope: Address, *slots: str) -> list[MemoryRo
     return found.newest(tx, lambda row: _build_row(scope, row), None)
 
 
-def own(tx: Transaction, scope: Address, condition: str, *params: Any) -> list[MemoryRow]:
+def select_where(tx: Transaction, scope: Address, condition: str, *params: Any) -> list[MemoryRow]:
     found = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).where(condition, *params)
     return found.newest(tx, lambda row: TABLE.build(scope, row), None)
 

@@ -52,12 +52,12 @@ def write(
     """Store a note, unless the run has it already. A correction is durable at once, or refused by a lock."""
     note = Note(
         run=run,
-        kind=values.choice(kind, "kind of note", KINDS),
-        key=None if key is None else values.name(key, "note's key"),
-        keep=values.flag(keep, "keep"),
-        trusted=values.flag(trusted, "trusted"),
+        kind=values.check_choice(kind, "kind of note", KINDS),
+        key=None if key is None else values.check_name(key, "note's key"),
+        keep=values.check_flag(keep, "keep"),
+        trusted=values.check_flag(trusted, "trusted"),
         at=tx.now,
-        text=values.text(text, "note", limit=memories.MAX_TEXT_BYTES),
+        text=values.check_text(text, "note", limit=memories.MAX_TEXT_BYTES),
     )
     for earlier in _select_live(scope, run).equal("slot", note.slot).newest(tx, _build_note, None):
         if (earlier.text, earlier.kind) == (note.text, note.kind) and earlier.keep >= note.keep:
@@ -75,7 +75,7 @@ def write(
 
 
 def set_summary(tx: Transaction, scope: Address, run: str, text: str) -> None:
-    summary = values.text(text, "summary", limit=memories.MAX_TEXT_BYTES)
+    summary = values.check_text(text, "summary", limit=memories.MAX_TEXT_BYTES)
     write(tx, scope, run, summary, kind="summary", key=None, keep=False, trusted=True)
 
 

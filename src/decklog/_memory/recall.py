@@ -46,17 +46,17 @@ def best_matches(
     return Listing(shown, len(kept) - len(shown) + len(found) - checked)
 
 
-def lock_for_change(tx: Transaction, scope: Address) -> None:
+def lock_memories(tx: Transaction, scope: Address) -> None:
     index.lock(tx, CORPUS, scope)
 
 
 def add(tx: Transaction, memory: MemoryRow, embedded: Embedded | None) -> None:
-    entry = index.prepare(_document(memory), embedded.vectors[0] if embedded else None)
+    entry = index.build_entry(_document(memory), embedded.vectors[0] if embedded else None)
     index.add(tx, CORPUS, memory.scope, {_seq(tx, memory): entry}, embedded.signature if embedded else None)
 
 
 def remove(tx: Transaction, memory: MemoryRow) -> None:
-    index.withdraw(tx, CORPUS, memory.scope, _seq(tx, memory))
+    index.write_tombstone(tx, CORPUS, memory.scope, _seq(tx, memory))
 
 
 def searchable_text(text: str, kind: str, key: str | None, about: str | None, source: str | None) -> str:

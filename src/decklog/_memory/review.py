@@ -5,7 +5,7 @@ from decklog._memory import recall, writes
 from decklog._memory.memories import MAX_TEXT_BYTES, NEVER, TABLE, Memory
 from decklog._storage import scopes, values
 from decklog._storage.database import Transaction
-from decklog._storage.listing import Listing, Select, newest_of
+from decklog._storage.listing import Listing, Select, keep_last
 from decklog._storage.scopes import Address
 from decklog._trail import events
 from decklog.errors import NotFound
@@ -23,7 +23,7 @@ def due_for_review(core: Core, address: Address, limit: int | None) -> Listing[M
             for scope in scopes.list_scopes(tx, address.agent)
             if address in scope.lineage
         ]
-        shown = newest_of([memory for listing in listings for memory in listing], limit)
+        shown = keep_last([memory for listing in listings for memory in listing], limit)
         return Listing(shown, shown.omitted + sum(listing.omitted for listing in listings))
 
     return core.database.read(read)
@@ -32,7 +32,7 @@ def due_for_review(core: Core, address: Address, limit: int | None) -> Listing[M
 def correct_memory(core: Core, old: Memory, text: str, reason: str | None) -> Memory:
     """Replace the memory with a locked version of the same kind."""
     new = writes.NewMemory(
-        values.text(text, "memory's text", limit=MAX_TEXT_BYTES),
+        values.check_text(text, "memory's text", limit=MAX_TEXT_BYTES),
         old.kind,
         key=old.key,
         about=old.about,
@@ -40,15 +40,15 @@ def correct_memory(core: Core, old: Memory, text: str, reason: str | None) -> Me
         locked=True,
         replaces=(old.id,),
     )
-    return writes.embed_and_remember(core, Address(old.agent, old.subject), new, values.reason(reason))
+    return writes.embed_and_remember(core, Address(old.agent, old.subject), new, values.check_reason(reason))
 
 
 def confirm_memory(core: Core, memory: Memory, reason: str | None) -> None:
     """Record that a fact still holds, which postpones its next review."""
-    scope, reason = Address(memory.agent, memory.subject), values.reason(reason)
+    scope, reason = Address(memory.agent, memory.subject), values.check_reason(reason)
 
     def confirm(tx: Transaction) -> None:
-        recall.lock_for_change(tx, scope)
+        recall.lock_memories(tx, scope)
         row = TABLE.get(tx, scope, memory.id)
         if row is None or row.status != "live":
             raise NotFound(f"Memory {memory.id} is no longer in use in {scope}. Review what is there now.")
@@ -61,10 +61,10 @@ def confirm_memory(core: Core, memory: Memory, reason: str | None) -> None:
 
 def due_in_scope(tx: Transaction, scope: Address, limit: int | None) -> Listing[Memory]:
     found = Select(TABLE.columns, TABLE.name).equal("scope", scope.id)
-    return only_due(found, tx.now).newest(tx, lambda row: TABLE.build(scope, row).record(), limit)
+    return filter_due(found, tx.now).newest(tx, lambda row: TABLE.build(scope, row).record(), limit)
 
 
-def only_due(found: Select, now: int) -> Select:
+def filter_due(found: Select, now: int) -> Select:
     old = "kind = 'fact' AND expires_at = ? AND confirmed_at <= ?"
     found.where("ended_at IS NULL AND expires_at > ?", now)
     return found.where(f"(trusted = 0 OR ({old}))", NEVER, now - _OLD_AFTER)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from decklog._memory import memories
-from decklog._memory.memories import LAST_MOMENT, NEVER, Memory, MemoryRow
+from decklog._memory.memories import MAX_TIMESTAMP, NEVER, Memory, MemoryRow
 from decklog._search import analyser
 from decklog._storage import values
 from decklog._storage.database import Transaction
@@ -40,12 +40,12 @@ def set_expiry(tx: Transaction, memory: MemoryRow) -> None:
     if memory.kind != "summary" or memory.locked or memory.expires_at != NEVER:
         return
     if not memory.trusted:
-        memory.expires_at = min(memory.confirmed_at + _WEEK, LAST_MOMENT)
+        memory.expires_at = min(memory.confirmed_at + _WEEK, MAX_TIMESTAMP)
         return
     condition = "kind = 'summary' AND ended_at IS NULL AND expires_at = ? AND locked = 0 AND id <> ?"
-    for other in memories.own(tx, memory.scope, condition, NEVER, memory.id):
+    for other in memories.select_where(tx, memory.scope, condition, NEVER, memory.id):
         earlier, later = sorted([other, memory], key=lambda summary: summary.confirmed_at)
-        earlier.expires_at = min(max(earlier.confirmed_at + _WEEK, later.confirmed_at), LAST_MOMENT)
+        earlier.expires_at = min(max(earlier.confirmed_at + _WEEK, later.confirmed_at), MAX_TIMESTAMP)
         memories.TABLE.save(tx, other)
 
 

@@ -11,7 +11,7 @@ from decklog._storage.scopes import Address
 _ITEM_ID_PREFIX = "mem0:"
 
 
-def versions_of(tx: Transaction, scope: Address, original: Iterable[MemoryRow]) -> list[MemoryRow]:
+def find_versions(tx: Transaction, scope: Address, original: Iterable[MemoryRow]) -> list[MemoryRow]:
     """Return these memories and all their earlier and later versions."""
     found = {memory.id: memory for memory in original}
     pending, visited = list(found.values()), set()
@@ -19,17 +19,17 @@ def versions_of(tx: Transaction, scope: Address, original: Iterable[MemoryRow]) 
         for link in _links(pending.pop()):
             if link not in visited:
                 visited.add(link)
-                new = [memory for memory in memories.own(tx, scope, *link) if memory.id not in found]
+                new = [memory for memory in memories.select_where(tx, scope, *link) if memory.id not in found]
                 found.update((memory.id, memory) for memory in new)
                 pending += new
     return list(found.values())
 
 
-def saying_the_same(tx: Transaction, original: MemoryRow) -> list[MemoryRow]:
+def find_duplicates(tx: Transaction, original: MemoryRow) -> list[MemoryRow]:
     """Return all memories with this one's text, key and `about`. Beliefs must also share their source."""
     return [
         other
-        for other in memories.own(tx, original.scope, "text = ?", original.text)
+        for other in memories.select_where(tx, original.scope, "text = ?", original.text)
         if (other.key, other.about) == (original.key, original.about)
         and ("belief" not in (other.kind, original.kind) or other.source == original.source)
     ]

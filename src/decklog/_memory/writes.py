@@ -36,7 +36,7 @@ class NewMemory:
 
 
 def embed_and_remember(core: Core, scope: Address, request: NewMemory, reason: str | None) -> Memory:
-    if request.kind in memories.TOPICAL:  # The other kinds never wait for a model. The next search embeds them.
+    if request.kind in memories.TOPICAL_KINDS:  # The other kinds never wait for a model. The next search embeds them.
         text = recall.searchable_text(request.text, request.kind, request.key, request.about, request.source)
         request = replace(request, embedded=core.search.embed(recall.CORPUS, [text]))
     return core.database.write(lambda tx: remember(tx, scope, request, reason), repeatable=True)
@@ -44,7 +44,7 @@ def embed_and_remember(core: Core, scope: Address, request: NewMemory, reason: s
 
 def remember(tx: Transaction, scope: Address, request: NewMemory, reason: str | None = None) -> Memory:
     """Store and return the memory, or return an existing equal one. A lock refuses before anything changes."""
-    recall.lock_for_change(tx, scope)
+    recall.lock_memories(tx, scope)
     memory = _store(tx, scope, request, reason)
     for earlier in request.replaces:
         if earlier != memory.id:
@@ -60,7 +60,7 @@ def find_blocking_lock(tx: Transaction, scope: Address, request: NewMemory) -> M
 
 
 def accept(tx: Transaction, scope: Address, memory_id: str, reason: str | None) -> Memory:
-    recall.lock_for_change(tx, scope)
+    recall.lock_memories(tx, scope)
     memory = TABLE.get(tx, scope, memory_id)
     if memory is None or memory.expires_at <= tx.now:
         raise _not_found_error(scope, f"the id {memory_id!r}")
@@ -86,8 +86,8 @@ def accept(tx: Transaction, scope: Address, memory_id: str, reason: str | None) 
 
 def retire(tx: Transaction, scope: Address, column: str, name: str, reason: str | None) -> list[Memory]:
     """Retire the scope's own memories with this `key` or `id`, and return those that were live."""
-    recall.lock_for_change(tx, scope)
-    found = memories.own(tx, scope, f"{column} = ?", name)
+    recall.lock_memories(tx, scope)
+    found = memories.select_where(tx, scope, f"{column} = ?", name)
     if not found:
         raise _not_found_error(scope, f"the {column} {name!r}")
     live = [memory for memory in found if memory.status == "live" and memory.expires_at > tx.now]
@@ -169,7 +169,7 @@ def _build_row(tx: Transaction, scope: Address, request: NewMemory) -> MemoryRow
         confirmed_at=at,
         days=1,
         since=at,
-        expires_at=NEVER if request.ttl is None else min(at + request.ttl, memories.LAST_MOMENT),
+        expires_at=NEVER if request.ttl is None else min(at + request.ttl, memories.MAX_TIMESTAMP),
         ended_at=None,
         status="live",
         text=request.text,
@@ -231,8 +231,8 @@ def _replace_current(tx: Transaction, current: MemoryRow | None, new: MemoryRow,
 
 def _backdate(tx: Transaction, late: MemoryRow, reason: str | None) -> MemoryRow:
     """Insert a memory that arrived after a newer one into the history of its slot."""
-    history = memories.own(tx, late.scope, "slot = ? AND ended_at IS NOT NULL", late.slot)
-    history += memories.own(tx, late.scope, "slot = ? AND ended_at IS NULL", late.slot)
+    history = memories.select_where(tx, late.scope, "slot = ? AND ended_at IS NOT NULL", late.slot)
+    history += memories.select_where(tx, late.scope, "slot = ? AND ended_at IS NULL", late.slot)
     for version in history:
         if version.text == late.text and version.at <= late.at <= version.confirmed_at:
             return version

@@ -62,7 +62,7 @@ class Guard:
             embedded = embedder.embed([CORPUS.chunks(self._say.text)])
             readable = embedder.can_compare(self._say.text)
         except ModelFailed as failure:
-            self._report([health.of_model(failure)])
+            self._report([health.model_problem(failure)])
             return said.draft(self._say, None, None)
         if readable:
             self._signature = embedded.signature
@@ -141,7 +141,7 @@ class Guard:
             try:
                 snapshots = finder.embed_backlog(CORPUS, snapshots, problems)
             except ModelFailed as failure:
-                problems.append(health.of_model(failure))
+                problems.append(health.model_problem(failure))
         self._report(problems)
         return now, snapshots.get(scope)
 
@@ -164,7 +164,7 @@ class Guard:
             return {}
         header = index.read_header(tx, CORPUS, self._scope)
         entries = index.read_entries(tx, CORPUS, self._scope, header, seqs) if header else []
-        if problem := health.of_damage(CORPUS, self._scope, sum(entry.damaged for entry in entries)):
+        if problem := health.damage_problem(CORPUS, self._scope, sum(entry.damaged for entry in entries)):
             self._degradations.append(problem.problem)
         stored = {entry.doc: entry.vectors for entry in entries}
         return {

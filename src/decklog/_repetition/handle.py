@@ -77,13 +77,13 @@ class Said:
     def all(self, *, channel: str | None = None, limit: int | None = DEFAULT_LIMIT) -> Listing[SaidEntry]:
         """Return the newest `limit` entries, oldest first."""
         if channel is not None:
-            values.name(channel, "channel's name")
+            values.check_name(channel, "channel's name")
         return self._core.database.read(lambda tx: said.list_entries(tx, self._scope, channel, limit))
 
     def release(self, id: str, *, reason: str | None = None) -> None:
         """Forget an entry, so that its point may be made. Refused if it is dismissed, or its effect is not settled."""
-        values.name(id, "entry's id")
-        why = values.reason(reason)
+        values.check_name(id, "entry's id")
+        why = values.check_reason(reason)
 
         def forget(tx: Transaction) -> None:
             entry = said.get_for_update(tx, self._scope, id)
@@ -98,8 +98,8 @@ class Said:
 
     def dismiss(self, id: str, reason: str) -> SaidEntry:
         """Block an entry's point for good, in every channel and window. Later verdicts give the reason."""
-        values.name(id, "entry's id")
-        values.text(reason, "reason", limit=values.MAX_REASON_BYTES)
+        values.check_name(id, "entry's id")
+        values.check_text(reason, "reason", limit=values.MAX_REASON_BYTES)
         return self._core.database.write(lambda tx: said.dismiss(tx, self._scope, id, reason), repeatable=True)
 
     def _guard(self, say: Say) -> "Guard":

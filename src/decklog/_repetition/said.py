@@ -50,11 +50,11 @@ class Say:
     key: str | None = None
 
     def __post_init__(self) -> None:
-        values.text(self.text, "text", limit=MAX_TEXT_BYTES)
-        values.choice(self.block, "level to block", ("repeat", "similar"))
+        values.check_text(self.text, "text", limit=MAX_TEXT_BYTES)
+        values.check_choice(self.block, "level to block", ("repeat", "similar"))
         for what, name in (("channel's name", self.channel), ("key", self.key)):
             if name is not None:
-                values.name(name, what)
+                values.check_name(name, what)
         window_start(self, 0)
 
 
@@ -82,11 +82,11 @@ CORPUS = index.Corpus("said", _read_documents, sentences.chunks)
 
 
 def window_start(say: Say, now: int) -> int | None:
-    return None if say.within is None else now - values.duration(say.within, "within")
+    return None if say.within is None else now - values.parse_duration(say.within, "within")
 
 
 def draft(say: Say, vectors: bytes | None, signature: Signature | None) -> Draft:
-    return Draft(values.new_id(), say, index.prepare(_document(say.text, say.channel, 0), vectors), signature)
+    return Draft(values.new_id(), say, index.build_entry(_document(say.text, say.channel, 0), vectors), signature)
 
 
 def lock(tx: Transaction, scope: Address) -> None:
@@ -141,7 +141,7 @@ def counts_against(entry: SaidEntry, say: Say, now: int) -> bool:
 
 
 def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> dict[int, SaidEntry]:
-    query = f"SELECT seq, scope, {_COLUMNS} FROM decklog_said WHERE seq IN ({index.numbers(seqs)}) AND freed = 0"
+    query = f"SELECT seq, scope, {_COLUMNS} FROM decklog_said WHERE seq IN ({index.sql_list(seqs)}) AND freed = 0"
     return {row[0]: _entry(row[2:]) for row in tx.all(query) if row[1] == scope.id}
 
 
@@ -162,7 +162,7 @@ def release(tx: Transaction, scope: Address, entry: SaidEntry, reason: str | Non
     if entry.dismissed is not None:
         raise Refused(f"Entry {entry.id} was dismissed, which blocks it for good. Make another point instead.")
     seq = tx.value("DELETE FROM decklog_said WHERE scope = ? AND id = ? RETURNING seq", scope.id, entry.id)
-    index.withdraw(tx, CORPUS, scope, seq)
+    index.write_tombstone(tx, CORPUS, scope, seq)
     events.record(tx, scope, "said.released", entry.id, reason=reason)
 
 
@@ -174,7 +174,7 @@ def dismiss(tx: Transaction, scope: Address, entry_id: str, reason: str) -> Said
     return get_for_update(tx, scope, entry_id)
 
 
-def owned_by(tx: Transaction, scope: Address, effect: str) -> Reservation | None:
+def reservation_of(tx: Transaction, scope: Address, effect: str) -> Reservation | None:
     """Return the effect's latest reservation. The caller holds the effect's lock."""
     query = "SELECT seq, id, freed FROM decklog_said WHERE scope = ? AND effect = ?"
     return max((Reservation(*row) for row in tx.all(query, scope.id, effect)), default=None)
@@ -182,20 +182,20 @@ def owned_by(tx: Transaction, scope: Address, effect: str) -> Reservation | None
 
 def update_for_effect(tx: Transaction, scope: Address, effect: str, *, failed: bool) -> None:
     """Free a failed effect's reservation, or give it back to one that may have happened after all."""
-    if (reservation := owned_by(tx, scope, effect)) is None or reservation.freed == failed:
+    if (reservation := reservation_of(tx, scope, effect)) is None or reservation.freed == failed:
         return
     lock(tx, scope)
     query = "UPDATE decklog_said SET freed = ? WHERE scope = ? AND id = ? AND dismissed IS NULL RETURNING seq"
     if (seq := tx.value(query, int(failed), scope.id, reservation.id)) is None:
         return
     if failed:
-        index.withdraw(tx, CORPUS, scope, seq)
+        index.write_tombstone(tx, CORPUS, scope, seq)
     else:
         _reindex_entry(tx, scope, seq)
     events.record(tx, scope, "said.released" if failed else "said.reserved", reservation.id)
 
 
-def forget_freed(tx: Transaction, scope: Address, effect: str) -> None:
+def delete_freed(tx: Transaction, scope: Address, effect: str) -> None:
     """A new attempt says its own text, or none."""
     tx.execute("DELETE FROM decklog_said WHERE scope = ? AND effect = ? AND freed = 1", scope.id, effect)
 
@@ -212,7 +212,7 @@ def _reindex_entry(tx: Transaction, scope: Address, seq: int) -> None:
     header = index.read_header(tx, CORPUS, scope)
     signature = Signature(header.model, 0) if header and header.model else None
     old = index.read_entries(tx, CORPUS, scope, header, [seq]) if header else []
-    entry = index.prepare(document, old[0].vectors if old else None)
+    entry = index.build_entry(document, old[0].vectors if old else None)
     index.replace(tx, CORPUS, scope, {seq: entry}, signature)
 
 

@@ -67,11 +67,11 @@ class BaseRun(EffectCaller):
 
         A crash before the result is saved calls it again, so it must be safe to repeat. If not, use `effect`.
         """
-        values.name(key, "step's key")
+        values.check_name(key, "step's key")
         flows.check_callable(fn, "A step's `fn`")
         encoded = encode_args(args)
         digest = values.digest(values.canonical_json(encoded))
-        saved = self._as_holder(lambda tx, run: steps.saved(tx, run, key, digest), synced=False)
+        saved = self._as_holder(lambda tx, run: steps.saved_result(tx, run, key, digest), synced=False)
         if saved is None:
             result = yield from self._tracking_errors(key, _call_to_json(fn, encoded, f"result of step {key!r}"))
             saved = self._as_holder(lambda tx, run: steps.save(tx, run, key, digest, result))
@@ -82,9 +82,9 @@ class BaseRun(EffectCaller):
         self, name: str, fn: Callable[..., Any], *, args: Mapping[str, Any] | None = None, poll: bool = False
     ) -> Flow[Any]:
         """Call a read-only tool. The fourth equal answer with no progress between raises `Looping`, unless `poll`."""
-        values.name(name, "query's name")
+        values.check_name(name, "query's name")
         flows.check_callable(fn, "A query's `fn`")
-        values.flag(poll, "poll")
+        values.check_flag(poll, "poll")
         encoded = encode_args(args)
         self._as_holder(lambda tx, run: None, synced=False)
         answer = yield from self._tracking_errors(name, _call_to_json(fn, encoded, f"answer of query {name!r}"))
@@ -96,22 +96,22 @@ class BaseRun(EffectCaller):
         """Record intended effects, as keys with their `args`. The run cannot succeed until each is done or dropped."""
         if not isinstance(effects, Mapping):
             raise InvalidInput("A plan maps effect keys to their args, such as {'refund:4711': {'order': 4711}}.")
-        intended = {values.name(key, "effect's key"): encode_args(args) for key, args in effects.items()}
-        why = values.reason(reason)
+        intended = {values.check_name(key, "effect's key"): encode_args(args) for key, args in effects.items()}
+        why = values.check_reason(reason)
         self._as_holder(lambda tx, run: plans.plan(tx, run.scope, run.key, intended, why or run.reason))
 
     def drop(self, key: str, reason: str) -> None:
         """Take back an effect that is planned or failed, or withdraw its request for approval."""
-        values.name(key, "effect's key")
-        values.reason(reason)
+        values.check_name(key, "effect's key")
+        values.check_reason(reason)
         self._as_holder(lambda tx, run: plans.drop(tx, run.scope, key, reason, run=run.key))
 
     def pause(self, reason: str | None = None) -> None:
         """Leave the run `waiting` when its block ends, with its notes intact. A signal's handler may call it."""
         if self._ended and exceptions.is_in_signal_handler():
             return  # A signal cannot choose its moment, and there is nothing left to pause.
-        ticket, why = self._run_ticket(), values.reason(reason)
-        self._core.database.write_when_free(lambda tx: transitions.pause(tx, self._address, ticket, why))
+        ticket, why = self._run_ticket(), values.check_reason(reason)
+        self._core.database.write_or_defer(lambda tx: transitions.pause(tx, self._address, ticket, why))
 
     def note(
         self, text: str, *, kind: str = "note", key: str | None = None, keep: bool = False, trusted: bool = True

@@ -35,7 +35,7 @@ class BaseRuns(Generic[R]):
 
     def get(self, key: str) -> RunRecord | None:
         """The run under this key, or `None`."""
-        values.name(key, "run's key")
+        values.check_name(key, "run's key")
         return self._core.database.read(lambda tx: records.get(tx, self._scope, key))
 
     def all(
@@ -43,15 +43,15 @@ class BaseRuns(Generic[R]):
     ) -> Listing[RunRecord]:
         """The newest `limit` runs that match, oldest first."""
         if status is not None:
-            values.choice(status, "status", transitions.STATUSES)
+            values.check_choice(status, "status", transitions.STATUSES)
         return self._core.database.read(
             lambda tx: records.list_runs(tx, self._scope, status=status, prefix=prefix, limit=limit)
         )
 
     def create(self, key: str, input: Any = None, *, reason: str | None = None) -> RunRecord:
         """Queue work for `next`. Creating the same run again changes nothing."""
-        values.name(key, "run's key")
-        given, why = None if input is None else values.to_json(input, "run's input"), values.reason(reason)
+        values.check_name(key, "run's key")
+        given, why = None if input is None else values.to_json(input, "run's input"), values.check_reason(reason)
         return self._core.database.write(
             lambda tx: transitions.create(tx, self._scope, key, given, why), repeatable=True
         )
@@ -62,7 +62,7 @@ class BaseRuns(Generic[R]):
         prefix: str | None = None,
         max_attempts: int = 3,
         retry_after: Duration | None = None,
-        lease: Duration = leases.DEFAULT_SECONDS,
+        lease: Duration = leases.DEFAULT_LEASE_SECONDS,
     ) -> Block[R]:
         """A block that enters the oldest run that can be entered, or raises `NotFound`.
 
@@ -70,8 +70,8 @@ class BaseRuns(Generic[R]):
         failed or paused run is taken again: by default none for a failed one, and a minute for a paused one.
         `NotFound` means only that the queue is empty: one that escapes the block comes out as `Refused`.
         """
-        rest = None if retry_after is None else values.duration(retry_after, "retry_after", zero=True)
-        criteria = queue.QueueFilter(prefix, values.count(max_attempts, "max_attempts", least=1), rest)
+        rest = None if retry_after is None else values.parse_duration(retry_after, "retry_after", zero=True)
+        criteria = queue.QueueFilter(prefix, values.check_count(max_attempts, "max_attempts", least=1), rest)
 
         def take(request: LeaseRequest) -> Flow[HeldRun]:
             return flows.retry_while_busy(
@@ -97,7 +97,7 @@ class BaseRuns(Generic[R]):
         self,
         key: str,
         *,
-        lease: Duration = leases.TICKET_SECONDS,
+        lease: Duration = leases.TICKET_LEASE_SECONDS,
         wait: Duration = 0,
         allow_unknown: bool = False,
         reason: str | None = None,
@@ -105,7 +105,7 @@ class BaseRuns(Generic[R]):
         """Enter a run with no block and no heartbeat. Each call with its `ticket` renews it, until `finish`."""
         enter = self._entering(key, wait, allow_unknown, reason)
         return self._run_class(
-            self._core, (yield from enter(leases.request_for_ticket(self._core, values.duration(lease, "lease"))))
+            self._core, (yield from enter(leases.request_for_ticket(self._core, values.parse_duration(lease, "lease"))))
         )
 
     def resume(self, ticket: str) -> R:
@@ -117,7 +117,7 @@ class BaseRuns(Generic[R]):
 
     def finish(self, ticket: str, *, result: Any = None, error: str | None = None) -> RunRecord:
         """End the attempt, as leaving its block would; `error` stands for an exception. A repeat changes nothing."""
-        why = values.reason(error)
+        why = values.check_reason(error)
         return self._finish(ticket, result, None if why is None else Failure(why))
 
     def _finish(self, ticket: str, result: Any, failure: Failure | None) -> RunRecord:
@@ -139,10 +139,10 @@ class BaseRuns(Generic[R]):
     def _entering(
         self, key: str, wait: Duration, allow_unknown: bool, reason: str | None
     ) -> Callable[[LeaseRequest], Flow[HeldRun]]:
-        values.name(key, "run's key")
-        values.flag(allow_unknown, "allow_unknown")
-        values.reason(reason)
-        timeout = values.duration(wait, "wait", zero=True) / values.SECOND
+        values.check_name(key, "run's key")
+        values.check_flag(allow_unknown, "allow_unknown")
+        values.check_reason(reason)
+        timeout = values.parse_duration(wait, "wait", zero=True) / values.SECOND
 
         def enter(request: LeaseRequest) -> HeldRun:
             return self._core.database.write(
@@ -155,7 +155,7 @@ class BaseRuns(Generic[R]):
     def _block(
         self, enter: Callable[[LeaseRequest], Flow[HeldRun]], lease: Duration, *, queued: bool = False
     ) -> Block[R]:
-        length = values.duration(lease, "lease")
+        length = values.parse_duration(lease, "lease")
 
         def take(request: LeaseRequest) -> Flow[HeldLease[R]]:
             run = self._run_class(self._core, (yield from enter(request)))
@@ -185,8 +185,8 @@ class BaseRuns(Generic[R]):
     def _decide(
         self, decision: Callable[[Transaction, Address, str, str | None], RunRecord], key: str, reason: str | None
     ) -> RunRecord:
-        values.name(key, "run's key")
-        values.reason(reason)
+        values.check_name(key, "run's key")
+        values.check_reason(reason)
         return self._core.database.write(lambda tx: decision(tx, self._scope, key, reason))
 
 

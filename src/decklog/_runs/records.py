@@ -10,7 +10,7 @@ from decklog._leases import leases
 from decklog._leases.leases import Lease
 from decklog._storage import tombstones, values
 from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select, newest_of
+from decklog._storage.listing import Listing, Select, keep_last
 from decklog._storage.rows import DICT, FLAG, OPTIONAL_LIST, ScopedRow, Table
 from decklog._storage.scopes import Address
 from decklog.errors import NotFound
@@ -127,11 +127,11 @@ def list_runs(
     def from_row(row: Row) -> RunRecord:
         return to_record(tx, TABLE.build(scope, row))
 
-    runs = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).starting("key", prefix)
+    runs = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).starting_with("key", prefix)
     if status not in ("in_progress", "failed", "failed_with_side_effects"):
         return runs.equal("status", status).newest(tx, from_row, limit)
     runs.where(IS_OPEN).among("status", ["in_progress", "failed"])
-    return newest_of([run for run in runs.newest(tx, from_row, None) if run.status == status], limit)
+    return keep_last([run for run in runs.newest(tx, from_row, None) if run.status == status], limit)
 
 
 def to_record(tx: Transaction, run: RunRow) -> RunRecord:
@@ -176,12 +176,12 @@ def open_effects(tx: Transaction, run: RunRow) -> list[EffectRow]:
 
 def lock(tx: Transaction, scope: Address, key: str) -> tuple[RunRow | None, Lease]:
     """Lock and read the run and its lease. One lock covers both."""
-    TABLE.expect(tx, scope, key)
+    TABLE.prefetch(tx, scope, key)
     lease = leases.lock(tx, scope, "run", key)
     return TABLE.get(tx, scope, key), lease
 
 
-def lock_or_restore(tx: Transaction, scope: Address, key: str) -> tuple[RunRow | None, Lease]:
+def lock_with_tombstone(tx: Transaction, scope: Address, key: str) -> tuple[RunRow | None, Lease]:
     """Lock the run, heeding its tombstone: a pruned run is still finished, and an erased one's fence counts on."""
     tombstones.prefetch(tx, scope, "run", key)
     run, lease = lock(tx, scope, key)
@@ -193,7 +193,7 @@ def lock_or_restore(tx: Transaction, scope: Address, key: str) -> tuple[RunRow |
 
 
 def lock_existing(tx: Transaction, scope: Address, key: str) -> tuple[RunRow, Lease]:
-    run, lease = lock_or_restore(tx, scope, key)
+    run, lease = lock_with_tombstone(tx, scope, key)
     if run is None:
         raise NotFound(f"There is no run {key!r} in {scope}. Check the key, the agent and the subject.")
     return run, lease

@@ -37,8 +37,8 @@ _ERRORS_KEPT = 20
 
 
 def create(tx: Transaction, scope: Address, key: str, given: str | None, reason: str | None) -> RunRecord:
-    run, lease = records.lock_or_restore(tx, scope, key)
-    if run is not None and run.as_read is None:
+    run, lease = records.lock_with_tombstone(tx, scope, key)
+    if run is not None and run.stored_row is None:
         return records.to_record(tx, run)  # It was pruned, and its input with it.
     if run is None:
         if lease.fence:
@@ -54,7 +54,7 @@ def create(tx: Transaction, scope: Address, key: str, given: str | None, reason:
 def enter(
     tx: Transaction, scope: Address, key: str, request: LeaseRequest, *, allow_unknown: bool, reason: str | None
 ) -> HeldRun:
-    run, lease = records.lock_or_restore(tx, scope, key)
+    run, lease = records.lock_with_tombstone(tx, scope, key)
     if run is None:
         run = RunRow(scope, key, tx.now)
         scopes.register(tx, scope)
@@ -134,7 +134,7 @@ def reopen(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
     run, lease = records.lock_existing(tx, scope, key)
     if lease.is_live(tx.now):
         raise _busy_error(run, lease)
-    if run.as_read is None:
+    if run.stored_row is None:
         scopes.register(tx, scope)
         tombstones.delete(tx, scope, "run", key)
     fail_if_abandoned(tx, run, lease)
@@ -184,7 +184,7 @@ def _end_attempt(tx: Transaction, run: RunRow, result: str, failure: Failure | N
 
 
 def _is_unfinished(effect: EffectRow) -> bool:
-    return effect.status in _UNFINISHED or (effect.status == "failed" and effect.is_promised)
+    return effect.status in _UNFINISHED or (effect.status == "failed" and effect.is_expected)
 
 
 def _fail_without_holder(

@@ -63,7 +63,7 @@ ALERT_REMEDIES: dict[str, tuple[Remedy, ...]] = {
     "unknown_effect": _RESOLVE,
     "unwatched_effect": _RESOLVE,
 }
-BROKEN = ("failed", "interrupted", "given_up")
+FAILED_STATES = ("failed", "interrupted", "given_up")
 
 # A run that is stored as in progress is `interrupted` too if its lease is dead, which SQL cannot tell.
 _RUN_STATE = (
@@ -111,7 +111,7 @@ class OpenRun:
     def is_overdue(self, now: int, age: int | None) -> bool:
         return _has_waited_too_long(RUN_STATES[self.state], now - self.since, age)
 
-    def is_overtaken_by(self, success: "Success | None") -> bool:
+    def is_overtaken_by(self, success: "LastSuccess | None") -> bool:
         """Whether that run began after this one did, and after its holder was last seen alive."""
         if success is None or self.started_at is None or (self.last_seen_alive or 0) > success.started_at:
             return False
@@ -132,20 +132,20 @@ class OpenEffect:
         return self.stored.key
 
     @property
-    def is_left(self) -> bool:
+    def is_unattended(self) -> bool:
         """Whether the agent should act on it, and it has failed or no live run is working on it."""
         return self.state == "failed" or (self.state in ("planned", "approved", "accepted") and not self.attended)
 
     @property
-    def is_unwatched(self) -> bool:
+    def lacks_probe(self) -> bool:
         """Whether it was accepted, and has no probe to find out how it ends."""
         return self.state == "accepted" and not any(each.recover == "probe" for each in self.stored.attempts[-1:])
 
     @property
     def remedies(self) -> tuple[Remedy, ...]:
-        return self.at_its_version(EFFECT_STATES[self.state].remedies)
+        return self.with_version(EFFECT_STATES[self.state].remedies)
 
-    def at_its_version(self, remedies: Iterable[Remedy]) -> tuple[Remedy, ...]:
+    def with_version(self, remedies: Iterable[Remedy]) -> tuple[Remedy, ...]:
         return tuple((*remedy, "--version", str(self.stored.version)) for remedy in remedies)
 
     def is_overdue(self, now: int, age: int | None) -> bool:
@@ -153,7 +153,7 @@ class OpenEffect:
 
 
 @dataclass(frozen=True)
-class Success:
+class LastSuccess:
     key: str
     seq: int
     started_at: int
@@ -182,7 +182,7 @@ def overdue_runs(tx: Transaction, scope: Address, state: str, age: int | None, l
     return open_runs(tx, scope, [state], limit=limit, before=tx.now - (overdue_after if age is None else age))
 
 
-def broken_since(tx: Transaction, scope: Address, success: Success | None) -> list[OpenRun]:
+def failed_since(tx: Transaction, scope: Address, success: LastSuccess | None) -> list[OpenRun]:
     """The runs that have failed or lost their holder, and that `success`, the scope's last, has not overtaken."""
     condition = "status = 'failed' AND started_at >= ?"
     failed = _runs_where(tx, scope, condition, [0 if success is None else success.started_at], None)
@@ -204,20 +204,20 @@ def open_effect(effect: EffectRow, now: int, *, attended: bool = False) -> OpenE
     return OpenEffect(effect, effect.status_at(now), effect.since, attended)
 
 
-def further_alerts(tx: Transaction, scope: Address, open_: Iterable[OpenEffect]) -> list[Alert]:
+def extra_alerts(tx: Transaction, scope: Address, open_: Iterable[OpenEffect]) -> list[Alert]:
     """The scope's alerts that say more than the states of its open effects do."""
     by_key = {effect.key: effect for effect in open_}
-    found = (as_it_stands(alert, by_key.get(alert.key)) for alert in alerts.list_alerts(tx, scope, None))
+    found = (unless_redundant(alert, by_key.get(alert.key)) for alert in alerts.list_alerts(tx, scope, None))
     return list({(alert.kind, alert.key): alert for alert in found if alert is not None}.values())
 
 
-def as_it_stands(alert: Alert, effect: OpenEffect | None) -> Alert | None:
+def unless_redundant(alert: Alert, effect: OpenEffect | None) -> Alert | None:
     """The alert, or `None` if it only repeats the state of the open effect under its key."""
     if effect is None:
         return alert
     if (alert.kind, effect.state) in (("unknown_effect", "unknown"), ("approval", "awaiting_approval")):
         return None
-    if alert.kind == "unknown_effect" and effect.is_unwatched:  # Format 1 had no other kind of alert for it.
+    if alert.kind == "unknown_effect" and effect.lacks_probe:  # Format 1 had no other kind of alert for it.
         resolve = command(effect.stored.scope, effect.key, effect.remedies[0])
         message = (
             f"Effect {effect.key!r} was accepted, and has no probe to tell how it ends. Once it has ended, run this, "
@@ -231,13 +231,13 @@ def command(scope: Address, key: str, remedy: Remedy) -> str:
     return scopes.command_line(scope, remedy[0], key, *remedy[1:])
 
 
-def last_success(tx: Transaction, scope: Address) -> Success | None:
+def last_success(tx: Transaction, scope: Address) -> LastSuccess | None:
     query = (
         "SELECT key, seq, started_at, finished_at FROM decklog_runs WHERE scope = ? AND status = 'success' "
         "ORDER BY finished_at DESC, seq DESC LIMIT 1"
     )
     row = tx.one(query, scope.id)
-    return None if row is None else Success(*row)
+    return None if row is None else LastSuccess(*row)
 
 
 def has_runs(tx: Transaction, scope: Address) -> bool:
@@ -285,5 +285,5 @@ def _held_runs(tx: Transaction, scope: Address) -> list[OpenRun]:
 
 def _last_seen_alive(lease: leases.Lease) -> int:
     """A death on this host shows at once, some time after the last renewal. Any other loss shows at the expiry."""
-    died_here = lease.holder is not None and lease.holder.is_gone()
+    died_here = lease.holder is not None and lease.holder.is_dead_with_commands()
     return (lease.expires_at or 0) - lease.duration * died_here

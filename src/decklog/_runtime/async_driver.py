@@ -106,7 +106,7 @@ async def _perform(request: Call | Sleep, pools: ThreadPools) -> Outcome:
     try:
         is_async = inspect.iscoroutinefunction(request.fn)
         result, error = (call(), None) if is_async else await _call_on_thread(request, call, pools)
-        result = flows.refuse_unrun(await result if inspect.isawaitable(result) else result)
+        result = flows.refuse_unrun_result(await result if inspect.isawaitable(result) else result)
     except (asyncio.CancelledError, GeneratorExit):
         raise  # The work that it began may go on, so the call has not ended.
     except BaseException as raised:
@@ -140,7 +140,7 @@ def _report_late_end(request: Call, future: Future[Outcome], pool: ThreadPool) -
         return
     result, error = future.result()
     try:
-        flows.refuse_unrun(result)
+        flows.refuse_unrun_result(result)
     except InvalidInput as unrun:
         result, error = None, unrun
     pool.submit(lambda: report(result, error))

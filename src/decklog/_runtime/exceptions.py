@@ -8,7 +8,7 @@ from types import FrameType
 from decklog._storage import values
 from decklog.errors import DecklogError
 
-ERROR_LENGTH = 500
+MAX_ERROR_LENGTH = 500
 _MAX_CAUSES = 3
 
 
@@ -56,7 +56,7 @@ def _has_handler(frames: list[FrameType]) -> bool:
 
 def _describe_one(error: BaseException) -> str:
     message = error.problem if isinstance(error, DecklogError) else values.safe_text(error)
-    return values.excerpt(f"{type(error).__name__}: {message}" if message else type(error).__name__, ERROR_LENGTH)
+    return values.excerpt(f"{type(error).__name__}: {message}" if message else type(error).__name__, MAX_ERROR_LENGTH)
 
 
 def _cause_of(error: BaseException) -> BaseException | None:

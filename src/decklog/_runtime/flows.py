@@ -105,7 +105,7 @@ def check_callable(fn: object, what: str) -> None:
         raise InvalidInput(f"{what} is an async function, which this API cannot await. Use decklog.aio.")
 
 
-def refuse_unrun(result: Any) -> Any:
+def refuse_unrun_result(result: Any) -> Any:
     """Refuse the result of a function that only wrapped a coroutine or a generator, and so has not done its work."""
     if inspect.iscoroutine(result) or inspect.isgenerator(result):
         result.close()
@@ -142,7 +142,7 @@ def _perform(request: Call | Sleep) -> Any:
         return time.sleep(request.seconds)
     request.state = "running"
     try:
-        request.result = refuse_unrun(request.fn(*request.args, **request.kwargs))
+        request.result = refuse_unrun_result(request.fn(*request.args, **request.kwargs))
         request.state = "returned"
     finally:
         _mark_ended(request)

@@ -47,7 +47,7 @@ class Holder:
     def is_dead(self) -> bool:
         return self._read_if_unlocked() is not None
 
-    def is_gone(self) -> bool:
+    def is_dead_with_commands(self) -> bool:
         """Whether the process is dead, and so is every command that it started."""
         groups = self._read_if_unlocked()
         return groups is not None and not _any_group_is_alive(groups)
@@ -156,7 +156,7 @@ class ProcessLock:
 
     def _create_file(self) -> _LockFile:
         process = (self._database.actor, host_name(), os.getpid())
-        folder = self._database.holders_folder()
+        folder = self._database.lock_folder()
         path = os.path.join(folder, values.new_id() + _SUFFIX)
         try:
             os.makedirs(folder, mode=0o700, exist_ok=True)

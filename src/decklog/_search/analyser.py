@@ -63,7 +63,7 @@ def terms_of_word(word: str) -> list[str]:
 
 
 @lru_cache(maxsize=65_536)
-def code(term: str) -> bytes:
+def term_code(term: str) -> bytes:
     """The index stores terms as 48-bit hashes, so no vocabulary has to be kept or erased."""
     return hashlib.blake2b(term.encode(), digest_size=CODE_BYTES).digest()
 

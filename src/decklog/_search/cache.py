@@ -36,7 +36,7 @@ class Cache:
         self, tx: Transaction, corpus: Corpus, scopes: Sequence[Address], cached: dict[Address, Snapshot]
     ) -> dict[Address, Snapshot]:
         for snapshot in cached.values():
-            tx.expect(*snapshot.watermark.query())
+            tx.prefetch(*snapshot.watermark.query())
         headers = index.read_headers(tx, corpus, scopes)
         valid = {scope: old for scope, old in cached.items() if old.is_continued_by(tx, headers.get(scope.id))}
 

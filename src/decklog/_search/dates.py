@@ -40,7 +40,8 @@ def find_dates(query: str, now: int) -> list[DateMention]:
         parts = {name: text.lower().strip() for name, text in match.groupdict().items() if text}
         with suppress(ValueError, OverflowError):  # An impossible date, such as 31 June, is only text.
             spans = [
-                (values.timestamp(start, "date"), values.timestamp(end, "date")) for start, end in _spans(parts, today)
+                (values.parse_timestamp(start, "date"), values.parse_timestamp(end, "date"))
+                for start, end in _spans(parts, today)
             ]
             if spans:
                 found.append(DateMention(match[0], spans))

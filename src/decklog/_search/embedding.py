@@ -55,7 +55,7 @@ class Embedded:
 
 
 class Embedder:
-    def __init__(self, function: model.Function) -> None:
+    def __init__(self, function: model.EmbedFunction) -> None:
         self._function = function
         self._signature: Signature | None = None
         self._multilingual: bool | None = None

@@ -35,7 +35,7 @@ class SearchEngine:
     def find(self, corpus: Corpus, scope: Address, request: "SearchRequest") -> "Results":
         """Search what the scope can read. Never call it inside a transaction."""
         results = self.finder.find(corpus, list(scope.visible.values()), request)
-        self.warn(results.troubles)
+        self.warn(results.problems)
         return results
 
     def embed(self, corpus: Corpus, texts: Sequence[str]) -> Embedded | None:
@@ -45,7 +45,7 @@ class SearchEngine:
         try:
             return self.embedder.embed([corpus.chunks(text) for text in texts])
         except ModelFailed as failure:
-            self.warn([health.of_model(failure)])
+            self.warn([health.model_problem(failure)])
             return None
 
     def reindex(self, scopes: Iterable[Address], *, terms: bool = True) -> Iterator[int]:
@@ -59,7 +59,7 @@ class SearchEngine:
                     if self.embedder is not None:
                         yield from reindexing.embed_missing(self._database, self.embedder, corpus, scope)
         except ModelFailed as failure:
-            raise Refused(health.of_model(failure).message) from failure
+            raise Refused(health.model_problem(failure).message) from failure
 
     def drop_cached_indexes(self) -> None:
         if "finder" in vars(self):  # Asking for it would load NumPy.

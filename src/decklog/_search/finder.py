@@ -27,7 +27,7 @@ class SearchRequest:
     conversational: bool = False
     """If set, documents with one label are the turns of a conversation."""
     abstain: bool = True
-    unasked: bool = False
+    for_brief: bool = False
     """If set, the matches are for a brief, and must meet a higher threshold."""
     labels: Sequence[str] | None = None
     speaker: str | None = None
@@ -45,7 +45,7 @@ class Match(NamedTuple):
 class Results:
     """Results hold the matching documents, and the problems that degraded the search."""
 
-    troubles: list[Problem] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     _scored: Scored | None = None
     _positions: Array = field(default_factory=lambda: np.empty(0, dtype=np.int64))
 
@@ -93,14 +93,14 @@ class Finder:
                 if self._embedder.can_search(text):
                     embedded = self._embedder.embed([embedding.chunks(text)])
             except ModelFailed as failure:
-                problems.append(health.of_model(failure))
+                problems.append(health.model_problem(failure))
         if not (nonempty := [each for each in snapshots.values() if len(each)]):
             return Results(problems)
         collection = Collection(nonempty, request.conversational)
         scored = ranking.score(collection, parsed, None if embedded is None else _cosines(nonempty, embedded))
         allowed = _filter_mask(collection, request)
         if not request.conversational:
-            allowed &= relevance.filter_memories(scored, unasked=request.unasked)
+            allowed &= relevance.filter_memories(scored, for_brief=request.for_brief)
         elif request.abstain:
             allowed = relevance.filter_messages(scored, allowed)
         return Results(problems, scored, np.flatnonzero(allowed))
@@ -124,14 +124,15 @@ class Finder:
         for scope, each in snapshots.items():
             # Documents stored since then are no problem, since the next search embeds them.
             backlog = int(np.count_nonzero(each.unembedded <= max(missing.get(scope, [0]))))
-            if problem := health.of_vectors(corpus, scope, each.header, signature, backlog):
+            if problem := health.vector_problem(corpus, scope, each.header, signature, backlog):
                 problems.append(problem)
         return snapshots
 
 
 def index_problems(corpus: Corpus, snapshots: dict[Address, Snapshot]) -> list[Problem]:
     problems = (
-        health.of_damage(corpus, scope, snapshot.damaged_count) or health.of_terms(corpus, scope, snapshot.header)
+        health.damage_problem(corpus, scope, snapshot.damaged_count)
+        or health.analyser_problem(corpus, scope, snapshot.header)
         for scope, snapshot in snapshots.items()
     )
     return list(filter(None, problems))

@@ -22,7 +22,7 @@ class Problem(NamedTuple):
         return f"{self.problem} {self.advice}".strip()
 
 
-def of_model(failure: ModelFailed) -> Problem:
+def model_problem(failure: ModelFailed) -> Problem:
     return Problem(
         "embedder",
         f"The embedding model is not working ({failure}), so text is compared by its words alone.",
@@ -30,17 +30,17 @@ def of_model(failure: ModelFailed) -> Problem:
     )
 
 
-def of_terms(corpus: Corpus, scope: Address, header: IndexHeader) -> Problem | None:
+def analyser_problem(corpus: Corpus, scope: Address, header: IndexHeader) -> Problem | None:
     if header.analyser == analyser.version():
         return None
     return _needs_reindex(corpus, scope, "is unfinished or from another release, so some words may be missed")
 
 
-def of_damage(corpus: Corpus, scope: Address, damaged: int) -> Problem | None:
+def damage_problem(corpus: Corpus, scope: Address, damaged: int) -> Problem | None:
     return _needs_reindex(corpus, scope, "has damaged entries, so some items may be missed") if damaged else None
 
 
-def of_vectors(
+def vector_problem(
     corpus: Corpus, scope: Address, header: IndexHeader, signature: Signature, unembedded: int
 ) -> Problem | None:
     if not signature.matches(header.model):

@@ -79,7 +79,7 @@ def label_code(label: str) -> int:
     return int.from_bytes(hashlib.blake2b(label.encode(), digest_size=8).digest(), signed=True)
 
 
-def prepare(document: Document, vectors: bytes | None = None) -> Entry:
+def build_entry(document: Document, vectors: bytes | None = None) -> Entry:
     """Analyse a document. This is the slow part of indexing, and needs no transaction."""
     words = Counter(analyser.words(document.text))
     detected = {
@@ -89,7 +89,7 @@ def prepare(document: Document, vectors: bytes | None = None) -> Entry:
         Trait.SECOND_PERSON: words["you"] + words["your"] > words["i"] + words["my"] + words["me"] + words["we"],
     }
     traits = sum(trait.value for trait, present in detected.items() if present)
-    terms = b"".join(map(analyser.code, analyser.terms(document.text)))
+    terms = b"".join(map(analyser.term_code, analyser.terms(document.text)))
     return Entry(label_code(document.label), document.speaker, document.at, traits, terms, vectors)
 
 
@@ -110,7 +110,7 @@ def read_headers(tx: Transaction, corpus: Corpus, scopes: Sequence[Address]) -> 
 def read_entries(
     tx: Transaction, corpus: Corpus, scope: Address, header: IndexHeader, docs: Sequence[int]
 ) -> list[CheckedEntry]:
-    return _select_entries(tx, corpus, scope, header, f"doc IN ({numbers(docs)})")
+    return _select_entries(tx, corpus, scope, header, f"doc IN ({sql_list(docs)})")
 
 
 def entries_after(
@@ -182,15 +182,15 @@ def replace(
     tx: Transaction, corpus: Corpus, scope: Address, entries: dict[int, Entry], signature: Signature | None = None
 ) -> None:
     """Index documents that may have an entry already."""
-    docs = numbers(list(entries))
+    docs = sql_list(list(entries))
     query = f"SELECT seq, doc, {lineage.STAMPS} FROM decklog_entries WHERE {_IN_INDEX} AND doc IN ({docs})"
     old = tx.all(query, *damage.BLOB_PARAMETERS, scope.id, corpus.name)
     # Insert first, since SQLite would reuse the highest `seq` if it were deleted.
     add(tx, corpus, scope, entries, signature, {doc: stamps for _, doc, stamps in old})
-    tx.execute(f"DELETE FROM decklog_entries WHERE seq IN ({numbers([seq for seq, _, _ in old])})")
+    tx.execute(f"DELETE FROM decklog_entries WHERE seq IN ({sql_list([seq for seq, _, _ in old])})")
 
 
-def withdraw(tx: Transaction, corpus: Corpus, scope: Address, doc: int) -> None:
+def write_tombstone(tx: Transaction, corpus: Corpus, scope: Address, doc: int) -> None:
     """Write a tombstone for a document whose row stays. Cached snapshots catch up cheaply."""
     replace(tx, corpus, scope, {doc: Entry(0, None, 0, 0, None, None)})
 
@@ -198,7 +198,7 @@ def withdraw(tx: Transaction, corpus: Corpus, scope: Address, doc: int) -> None:
 def erase(tx: Transaction, corpus: Corpus, scope: Address, docs: Sequence[int]) -> None:
     """Delete the entries of deleted rows. Every cached snapshot is reloaded, and so forgets them too."""
     index = (scope.id, corpus.name)
-    tx.execute(f"DELETE FROM decklog_entries WHERE {_IN_INDEX} AND doc IN ({numbers(docs)})", *index)
+    tx.execute(f"DELETE FROM decklog_entries WHERE {_IN_INDEX} AND doc IN ({sql_list(docs)})", *index)
     renew_generation(tx, corpus, scope)
     remaining = f"SELECT 1 FROM decklog_entries WHERE {_IN_INDEX}"
     tx.execute(f"DELETE FROM decklog_indexes WHERE {_IN_INDEX} AND NOT EXISTS ({remaining})", *index, *index)
@@ -209,6 +209,6 @@ def renew_generation(tx: Transaction, corpus: Corpus, scope: Address) -> None:
     tx.execute(f"UPDATE decklog_indexes SET generation = ? WHERE {_IN_INDEX}", values.new_id(), scope.id, corpus.name)
 
 
-def numbers(seqs: Sequence[int]) -> str:
+def sql_list(seqs: Sequence[int]) -> str:
     """Format integers for `IN (...)`."""
     return ", ".join(str(int(seq)) for seq in seqs) or "NULL"

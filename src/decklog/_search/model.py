@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 from decklog._storage.locks import Mutex
 from decklog.errors import InvalidInput
 
-Function: TypeAlias = Callable[[list[str]], Any]
-Choice: TypeAlias = Function | str | os.PathLike[str] | None
+EmbedFunction: TypeAlias = Callable[[list[str]], Any]
+EmbedderChoice: TypeAlias = EmbedFunction | str | os.PathLike[str] | None
 
 DEFAULT = "default"
 
@@ -58,20 +58,20 @@ class Model:
         return self._loaded
 
 
-def choose(choice: Choice) -> Function | None:
+def resolve_embedder(choice: EmbedderChoice) -> EmbedFunction | None:
     """Resolve `decklog.open(embedder=)` without loading anything."""
     if isinstance(choice, str) and choice == DEFAULT:
         setting = os.environ.get("DECKLOG_MODEL", "")
-        return None if setting.lower() == "off" else shared(_folder(setting) if setting else None)
+        return None if setting.lower() == "off" else shared_model(_folder(setting) if setting else None)
     if isinstance(choice, str | os.PathLike):
-        return shared(_folder(choice))
+        return shared_model(_folder(choice))
     if choice is not None and (not callable(choice) or inspect.iscoroutinefunction(choice)):
         raise InvalidInput("`embedder` must be a plain function from texts to vectors, a model's folder, or None.")
     return choice
 
 
 @cache
-def shared(folder: str | None) -> Model:
+def shared_model(folder: str | None) -> Model:
     """All the stores of a process share one copy."""
     return Model(folder)
 

@@ -28,10 +28,10 @@ class Query:
     asks_when: bool
 
 
-def checked_query(query: object, what: str) -> str:
+def check_query(query: object, what: str) -> str:
     """A blank query is valid, and finds nothing."""
     text = query.replace("\0", " ") if isinstance(query, str) else query
-    return "" if isinstance(text, str) and not text.strip() else values.text(text, what, limit=MAX_BYTES)
+    return "" if isinstance(text, str) and not text.strip() else values.check_text(text, what, limit=MAX_BYTES)
 
 
 def parse(text: str, speakers: Iterable[str], now: int) -> Query:

@@ -20,10 +20,10 @@ def embed_documents(
     database: Database, embedder: Embedder, corpus: Corpus, scope: Address, docs: Sequence[int]
 ) -> None:
     """Raises `ModelFailed`."""
-    condition = f"seq IN ({index.numbers(docs)})"
+    condition = f"seq IN ({index.sql_list(docs)})"
     documents = dict(database.read(lambda tx: corpus.read(tx, scope, condition)))
     embedded = embedder.embed([corpus.chunks(document.text) for document in documents.values()])
-    entries = dict(zip(documents, map(index.prepare, documents.values(), embedded.vectors), strict=True))
+    entries = dict(zip(documents, map(index.build_entry, documents.values(), embedded.vectors), strict=True))
 
     def store(tx: Transaction) -> None:
         index.lock(tx, corpus, scope)
@@ -88,7 +88,7 @@ def _rebuild_batch(tx: Transaction, corpus: Corpus, scope: Address, after: int) 
     documents = dict(corpus.read(tx, scope, f"seq > {after} ORDER BY seq LIMIT {BATCH}"))
     old_vectors = {entry.doc: entry.vectors for entry in index.read_entries(tx, corpus, scope, header, list(documents))}
     entries = {
-        doc: index.prepare(document, _if_complete(old_vectors.get(doc), corpus, document, header))
+        doc: index.build_entry(document, _if_complete(old_vectors.get(doc), corpus, document, header))
         for doc, document in documents.items()
     }
     index.replace(tx, corpus, scope, entries, Signature(header.model, 0) if header.model else None)
@@ -113,5 +113,5 @@ def _delete_orphans(tx: Transaction, corpus: Corpus, scope: Address, after: int,
     )
     documents = set(batch)
     if orphans := [seq for seq, doc in tx.all(query, scope.id, corpus.name) if doc not in documents]:
-        tx.execute(f"DELETE FROM decklog_entries WHERE seq IN ({index.numbers(orphans)})")
+        tx.execute(f"DELETE FROM decklog_entries WHERE seq IN ({index.sql_list(orphans)})")
         index.renew_generation(tx, corpus, scope)

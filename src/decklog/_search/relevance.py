@@ -52,7 +52,7 @@ class _Overlap(NamedTuple):
         return (self.evidence >= 1) | (self.coverage > 0.999)
 
 
-def filter_memories(scored: Scored, *, unasked: bool) -> Array:
+def filter_memories(scored: Scored, *, for_brief: bool) -> Array:
     """Each memory must match by itself, and one shared common word is not enough.
 
     A brief has a higher threshold than a search, since a model takes what it is shown to be important.
@@ -62,12 +62,12 @@ def filter_memories(scored: Scored, *, unasked: bool) -> Array:
         return overlap.is_enough
     by_words = overlap.is_enough & ((overlap.coverage >= _HIGH_COVERAGE) | np.isnan(cosine))
     by_words |= (overlap.evidence >= 2) & (cosine >= _UNRELATED_COSINE)
-    min_cosine = _ONE_WORD_COSINE if unasked else _RELATED_COSINE
+    min_cosine = _ONE_WORD_COSINE if for_brief else _RELATED_COSINE
     stands_out = (ranking.above_median(cosine) >= _MEDIAN_MARGIN) | (cosine >= _HIGH_COSINE)
     closest = cosine == np.nan_to_num(cosine).max()
     threshold = np.maximum(
         min_cosine * (overlap.coverage > 0),
-        _MEANING_ALONE.at(len(cosine)) - _SEARCH_DISCOUNT * (closest & (not unasked)),
+        _MEANING_ALONE.at(len(cosine)) - _SEARCH_DISCOUNT * (closest & (not for_brief)),
     )
     return np.asarray(by_words | (overlap.is_enough & (cosine >= min_cosine)) | (stands_out & (cosine >= threshold)))
 

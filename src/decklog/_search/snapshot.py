@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from decklog._search.analyser import CODE_BYTES, code
+from decklog._search.analyser import CODE_BYTES, term_code
 from decklog._search.damage import CheckedEntry
 from decklog._search.index import IndexHeader, Trait
 from decklog._search.lineage import Watermark
@@ -214,7 +214,7 @@ class Collection:
 
 def term_codes(terms: Sequence[str]) -> Array:
     """Return the number at which each term's postings begin."""
-    return _unpack_codes(b"".join(map(code, terms)))
+    return _unpack_codes(b"".join(map(term_code, terms)))
 
 
 def _join(arrays: Sequence[Array]) -> Array:

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from decklog import Store
-from decklog._server import console, gate, openapi, rest
+from decklog._server import console, openapi, rest, security
 from decklog._server.mcp_http import McpEndpoint
 from decklog._server.metrics import Metrics, MetricsMiddleware
 from decklog._server.problems import Problem, json_response
@@ -36,7 +36,7 @@ def create(store: Store, *, policy: Policy | None = None, hosts: Collection[str]
         return Response(metrics.render(store.scopes()), media_type=CONTENT_TYPE_LATEST)
 
     app = FastAPI(lifespan=lambda app: mcp.manager.run(), openapi_url=None, redirect_slashes=False)
-    app.add_route(gate.HEALTH, health)
+    app.add_route(security.HEALTH, health)
     app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))
     rest.attach(app, service)
     app.add_route("/v1/openapi.json", lambda request: json_response(openapi.document()))
@@ -46,7 +46,9 @@ def create(store: Store, *, policy: Policy | None = None, hosts: Collection[str]
 
     app.add_exception_handler(HTTPException, _as_problem)
     app.add_exception_handler(RequestValidationError, _as_problem)
-    app.add_middleware(gate.SecurityMiddleware, service=service, hosts=hosts, rate=rate, error_page=console.error_page)
+    app.add_middleware(
+        security.SecurityMiddleware, service=service, hosts=hosts, rate=rate, error_page=console.error_page
+    )
     app.add_middleware(MetricsMiddleware, metrics=metrics, paths=paths)
     return app
 

@@ -21,7 +21,7 @@ class McpEndpoint:
 
     def __init__(self, service: Service, policy: Policy) -> None:
         self._service = service
-        self._toolbox = mcp_tools.toolbox_for(policy)
+        self._toolbox = mcp_tools.create_toolbox(policy)
         server = mcp_tools.build(self._toolbox, _is_read_only, self._call)
         # The security middleware has checked Host and Origin, so the SDK is given no settings for that.
         self.manager = StreamableHTTPSessionManager(
@@ -40,7 +40,7 @@ class McpEndpoint:
             reply = self._toolbox.call(scope, name, arguments, read_only=_is_read_only(context))
         if outage := _OUTAGES.get(reply.error):
             problems.log.warning("%s", reply.text)
-            return toolbox.refusal(outage(problems.outage_message(outage.code)))
+            return toolbox.error_reply(outage(problems.outage_message(outage.code)))
         return reply
 
 

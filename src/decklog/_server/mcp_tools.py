@@ -24,7 +24,7 @@ _INSTRUCTIONS = (
 )
 
 
-def toolbox_for(policy: Policy) -> Toolbox:
+def create_toolbox(policy: Policy) -> Toolbox:
     return Toolbox([*memory_tools(hold_rules=policy.hold_rules), *work_tools(policy.effects)])
 
 
@@ -54,7 +54,7 @@ def build(
 
 def serve_stdio(scope: Scope, policy: Policy, *, read_only: bool) -> None:
     """Serve until standard input ends. Meanwhile the SDK points standard output at standard error."""
-    toolbox = toolbox_for(policy)
+    toolbox = create_toolbox(policy)
     server = build(
         toolbox,
         lambda context: read_only,

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import decklog
 from decklog._runs import unfinished
-from decklog._server import gate
+from decklog._server import security
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 from decklog._trail import alerts
@@ -56,7 +56,7 @@ class MetricsMiddleware:
             await self._app(scope, receive, send)
             return
         path, began = scope["path"], time.perf_counter()
-        route = path if path in self._paths else gate.CONSOLE if path.startswith(gate.CONSOLE) else "other"
+        route = path if path in self._paths else security.CONSOLE if path.startswith(security.CONSOLE) else "other"
 
         async def send_measured(message: Message) -> None:
             if message["type"] == "http.response.start":

@@ -104,5 +104,5 @@ def _explain(error: Any, schema: Schema) -> InvalidInput:
         case "less_than_equal":
             return InvalidInput(f"`{path}` is too large. Pass at most {schema['maximum']:,}.")
     if "enum" in schema and isinstance(value, str):
-        values.choice(value, f"`{path}`", schema["enum"])  # This raises.
+        values.check_choice(value, f"`{path}`", schema["enum"])  # This raises.
     return schemas.wrong_type(path, schema["type"], value)

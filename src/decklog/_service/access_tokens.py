@@ -54,10 +54,10 @@ class AccessTokens:
     def create(
         self, name: str, *, role: str, scope: Scope | None, ttl: Duration | None = None
     ) -> tuple[AccessToken, str]:
-        values.name(name, "token's name")
-        if values.choice(role, "role", ROLES) == "agent" and scope is None:
+        values.check_name(name, "token's name")
+        if values.check_choice(role, "role", ROLES) == "agent" and scope is None:
             raise InvalidInput("An agent's token must be bound to one agent. Name that agent.")
-        return self._insert("bearer", name, role, scope, None if ttl is None else values.duration(ttl, "ttl"))
+        return self._insert("bearer", name, role, scope, None if ttl is None else values.parse_duration(ttl, "ttl"))
 
     def create_link(self, scope: Scope | None = None) -> str:
         """Return the one-time code of a link that signs an operator in to the console."""
@@ -90,8 +90,8 @@ class AccessTokens:
         return self._database.read(lambda tx: query.newest(tx, lambda row: _to_token(row, tx.now), None))
 
     def revoke(self, name: str, reason: str | None = None) -> AccessToken:
-        values.name(name, "token's name")
-        reason = values.reason(reason)
+        values.check_name(name, "token's name")
+        reason = values.check_reason(reason)
 
         def update(tx: Transaction) -> AccessToken:
             tx.lock("", "token", name)

@@ -17,21 +17,21 @@ class ChatMessage(NamedTuple):
     text: str
 
 
-def record(scope: Scope, conversation: object, messages: Iterable[ChatMessage]) -> None:
+def record_chat(scope: Scope, conversation: object, messages: Iterable[ChatMessage]) -> None:
     """Add messages to history. Invalid text and names are repaired, never refused."""
-    name = records.name(str(conversation)) or "default"
+    name = records.to_name(str(conversation)) or "default"
     parts = (
         part
         for message in messages
         if message.text.strip()
-        for part in records.message(
-            name, records.name(message.id) or values.new_id(), message.speaker, message.text, None
+        for part in records.split_message(
+            name, records.to_name(message.id) or values.new_id(), message.speaker, message.text, None
         )
     )
-    append(scope, [part for part in parts if isinstance(part, records.Message)])
+    append_messages(scope, [part for part in parts if isinstance(part, records.Message)])
 
 
-def append(scope: Scope, messages: Iterable[records.Message]) -> None:
+def append_messages(scope: Scope, messages: Iterable[records.Message]) -> None:
     by_conversation: dict[str, list[dict[str, Any]]] = {}
     for each in messages:
         fields = {"id": each.id, "speaker": each.speaker, "text": each.text, "at": each.at}
@@ -40,7 +40,7 @@ def append(scope: Scope, messages: Iterable[records.Message]) -> None:
         scope.history.append(conversation, batch)
 
 
-def withdraw(scope: Scope, conversation: str, ids: Sequence[str]) -> None:
+def delete_messages(scope: Scope, conversation: str, ids: Sequence[str]) -> None:
     """Delete messages. Unlike an erasure, it leaves their quotations and the store's files alone."""
     if ids:
         scope._core.database.write(lambda tx: _delete_messages(tx, scope, conversation, ids), repeatable=True)
@@ -50,12 +50,12 @@ class SessionItems:
     def __init__(self, scope: Scope, conversation: str) -> None:
         self._scope = scope
         self._database = scope._core.database
-        self._name = (scope._address, values.name(conversation, "session's id"))
+        self._name = (scope._address, values.check_name(conversation, "session's id"))
 
     def add(self, items: Sequence[Any], to_message: Callable[[Any], ChatMessage | None]) -> None:
         encoded = [values.to_json(item, "session's item") for item in items]
         messages = [to_message(item) for item in items]
-        record(self._scope, self._name[1], filter(None, messages))
+        record_chat(self._scope, self._name[1], filter(None, messages))
         stored = [
             sessions.Item(text, message.id if message else None, message is not None and message.speaker == "user")
             for text, message in zip(encoded, messages, strict=True)
@@ -64,7 +64,7 @@ class SessionItems:
             self._database.write(lambda tx: sessions.append(tx, *self._name, stored))
 
     def last(self, limit: int | None) -> list[Any]:
-        most = None if limit is None else values.count(limit, "limit")
+        most = None if limit is None else values.check_count(limit, "limit")
         return [values.from_json(item) for item in self._database.read(lambda tx: sessions.read(tx, *self._name, most))]
 
     def pop(self) -> Any:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from decklog._history.messages import Message
-from decklog._memory.memories import STANDING, TOPICAL, Memory
+from decklog._memory.memories import STANDING_KINDS, TOPICAL_KINDS, Memory
 from decklog._service.schemas import FLAG, TEXT, described, fields, one_of
 from decklog._service.serialization import serialize
 from decklog._service.toolbox import Tool
@@ -37,7 +37,7 @@ def memory_tools(*, hold_rules: bool = False) -> list[Tool]:
             fields(
                 {"text": TEXT},
                 kind=described(
-                    one_of((*STANDING, *TOPICAL)),
+                    one_of((*STANDING_KINDS, *TOPICAL_KINDS)),
                     "A rule, correction or preference is in every brief: use those only for what the user told you. "
                     "A belief is an opinion; a mention is a passing remark, and fades. Default: fact.",
                 ),
@@ -96,7 +96,7 @@ def _remember(
     scope: Scope, text: str, kind: str = "fact", key: str | None = None, *, hold_rules: bool
 ) -> dict[str, Any]:
     # A fact under a rule's key would take the rule away, so it waits too.
-    held = hold_rules and (kind in STANDING or _names_a_rule(scope, key))
+    held = hold_rules and (kind in STANDING_KINDS or _names_a_rule(scope, key))
     memory = scope.memory.remember(text, kind=kind, key=key, source=SOURCE, trusted=not held)
     status = "stored" if memory.trusted else "held: it takes effect once a person accepts it"
     return {"id": memory.id, "kind": memory.kind, "status": status}
@@ -104,7 +104,7 @@ def _remember(
 
 def _names_a_rule(scope: Scope, key: str | None) -> bool:
     versions = () if key is None else scope.memory.versions(key)
-    return any(memory.kind in STANDING and memory.status == "live" for memory in versions)
+    return any(memory.kind in STANDING_KINDS and memory.status == "live" for memory in versions)
 
 
 def _recall(scope: Scope, query: str) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def fields(required: Schema, /, **optional: Schema) -> Schema:
     return {"type": "object", "properties": properties, "additionalProperties": False, "required": list(required)}
 
 
-def checked(schema: Schema, value: Any, path: str = "") -> Any:
+def check_arguments(schema: Schema, value: Any, path: str = "") -> Any:
     """Return the value if it fits the schema. An optional field that is null is left out."""
     if (kind := schema.get("type")) is None:
         return value
@@ -54,13 +54,13 @@ def checked(schema: Schema, value: Any, path: str = "") -> Any:
     if not fits or (isinstance(value, bool) and kind != "boolean"):
         raise wrong_type(path, kind, value)
     if "enum" in schema:
-        values.choice(value, f"`{path}`", schema["enum"])
+        values.check_choice(value, f"`{path}`", schema["enum"])
     if "properties" in schema:
         return _checked_fields(schema["properties"], schema["required"], value)
     if "items" in schema:
         if len(value) > MAX_ITEMS:
             raise too_many_items(path, len(value))
-        return [checked(schema["items"], item, f"{path}[{index}]") for index, item in enumerate(value)]
+        return [check_arguments(schema["items"], item, f"{path}[{index}]") for index, item in enumerate(value)]
     return value
 
 
@@ -94,4 +94,4 @@ def _checked_fields(known: Schema, required: list[str], given: Mapping[str, Any]
         if name not in given:
             raise missing_argument(name)
     kept = {name: value for name, value in given.items() if value is not None or name in required}
-    return {name: checked(known[name], value, name) for name, value in kept.items()}
+    return {name: check_arguments(known[name], value, name) for name, value in kept.items()}

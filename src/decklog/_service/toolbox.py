@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from decklog._brief import redaction
-from decklog._service import advice, schemas
+from decklog._service import model_errors, schemas
 from decklog._service.callers import Forbidden
+from decklog._service.key_templates import KeyTemplate
 from decklog._service.schemas import Schema
-from decklog._service.templates import KeyTemplate
 from decklog._storage import values
 from decklog._store.scope import Scope
 from decklog.errors import DecklogError, InvalidInput
@@ -32,7 +32,7 @@ class Tool:
     def answer(self, scope: Scope, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Run the tool, and remove operators' commands from its result."""
         found = self.perform(scope, **arguments)
-        return {name: member if name in _VERBATIM else redaction.value(member) for name, member in found.items()}
+        return {name: member if name in _VERBATIM else redaction.redact_json(member) for name, member in found.items()}
 
 
 @dataclass(frozen=True)
@@ -73,18 +73,18 @@ class Toolbox:
         try:
             result = self._perform(scope, name, arguments, read_only)
         except DecklogError as error:
-            return refusal(error)
+            return error_reply(error)
         return Reply(json.dumps(result, ensure_ascii=False, separators=(",", ":")))
 
     def _perform(self, scope: Scope, name: str, arguments: object, read_only: bool) -> dict[str, Any]:
-        tool = self.tools[values.choice(name, "tool", self.tools)]
+        tool = self.tools[values.check_choice(name, "tool", self.tools)]
         if read_only and tool.writes is True:
             raise Forbidden(f"This connection is read-only, so `{name}` is not available. Tell the user.")
-        given = schemas.checked(tool.schema, {} if arguments is None else arguments)
+        given = schemas.check_arguments(tool.schema, {} if arguments is None else arguments)
         if read_only and tool.writes in given:
             raise Forbidden(f"This connection is read-only. Leave out `{tool.writes}`, or tell the user.")
         return tool.answer(scope, given)
 
 
-def refusal(error: DecklogError) -> Reply:
-    return Reply(advice.for_model(error), error.code)
+def error_reply(error: DecklogError) -> Reply:
+    return Reply(model_errors.explain_to_model(error), error.code)

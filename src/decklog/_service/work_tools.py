@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from decklog._effects.records import OutcomeKind
+from decklog._service.key_templates import KeyTemplate
 from decklog._service.schemas import ANY, COUNT, MAPPING, NUMBER, TEXT, described, fields, one_of
 from decklog._service.serialization import serialize
-from decklog._service.templates import KeyTemplate
 from decklog._service.toolbox import Tool
 from decklog._store.scope import Scope
 from decklog.errors import InvalidInput, Refused

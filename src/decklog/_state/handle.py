@@ -21,7 +21,7 @@ from decklog.errors import DecklogError
 
 T = TypeVar("T")
 
-_LEASE = leases.DEFAULT_SECONDS * values.SECOND
+_LEASE = leases.DEFAULT_LEASE_SECONDS * values.SECOND
 _OBSERVER_TIMEOUT = 30.0  # Seconds to wait for another caller's `fn`, as long as for a lock, before calling our own.
 
 
@@ -34,7 +34,7 @@ class State:
 
     def get(self, key: str) -> Reading | None:
         """The value under this key, stale or not, or `None`."""
-        values.name(key, "state key")
+        values.check_name(key, "state key")
         return self._core.database.read(lambda tx: readings.get(tx, self._scope, key))
 
     def all(self, *, prefix: str | None = None, limit: int | None = DEFAULT_LIMIT) -> Listing[Reading]:
@@ -43,11 +43,11 @@ class State:
 
     def set(self, key: str, value: Any, *, fresh_for: Duration | None = None, if_version: int | None = None) -> Reading:
         """Store a value. An equal one keeps its version. `if_version=0` says that the key must not exist."""
-        values.name(key, "state key")
+        values.check_name(key, "state key")
         encoded = values.to_json(value, "state's value")
-        lasts = None if fresh_for is None else values.duration(fresh_for, "fresh_for")
+        lasts = None if fresh_for is None else values.parse_duration(fresh_for, "fresh_for")
         if if_version is not None:
-            values.count(if_version, "if_version")
+            values.check_count(if_version, "if_version")
         return self._core.database.write(lambda tx: readings.put(tx, self._scope, key, encoded, lasts, if_version))
 
     @flows.blocking
@@ -56,9 +56,9 @@ class State:
 
         A caller that has waited 30 seconds for another's `fn` calls its own.
         """
-        values.name(key, "state key")
+        values.check_name(key, "state key")
         flows.check_callable(fn, "The `fn` of observe")
-        age = values.duration(max_age, "max_age", zero=True)
+        age = values.parse_duration(max_age, "max_age", zero=True)
         request = leases.request_for_process(self._core, _LEASE)
         try:
             return (yield from self._observe(key, fn, age, request))

@@ -79,7 +79,7 @@ def get(tx: Transaction, scope: Address, key: str) -> Reading | None:
 
 
 def list_readings(tx: Transaction, scope: Address, *, prefix: str | None = None, limit: int | None) -> Listing[Reading]:
-    found = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).where("version > 0").starting("key", prefix)
+    found = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).where("version > 0").starting_with("key", prefix)
     return found.newest(tx, lambda row: TABLE.build(scope, row).reading(tx.now), limit)
 
 

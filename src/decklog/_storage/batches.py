@@ -9,7 +9,7 @@ from decklog._storage.database import Database, Row, Work
 
 T = TypeVar("T")
 
-ROWS = 500  # A transaction of this many rows takes tens of milliseconds.
+BATCH_SIZE = 500  # A transaction of this many rows takes tens of milliseconds.
 _PAUSE = 0.01  # This outlasts the polling interval of SQLite's write lock, so waiting writers get in.
 
 
@@ -21,11 +21,11 @@ def write(database: Database, work: Work[T], *, repeatable: bool = True) -> T:
 
 def in_batches(items: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(items)
-    while batch := list(islice(remaining, ROWS)):
+    while batch := list(islice(remaining, BATCH_SIZE)):
         yield batch
 
 
-def among(seqs: Iterable[int], condition: str) -> str:
+def seq_condition(seqs: Iterable[int], condition: str) -> str:
     """Return SQL that finds rows by `seq` and then tests `condition`.
 
     CASE hides the condition from SQLite, which would otherwise scan the whole scope for every batch.
@@ -33,12 +33,12 @@ def among(seqs: Iterable[int], condition: str) -> str:
     return f"seq IN ({', '.join(map(str, seqs)) or 'NULL'}) AND CASE WHEN {condition} THEN 1 END = 1"
 
 
-def pages(database: Database, columns: str, table: str, condition: str, *params: Any) -> Iterator[list[Row]]:
+def read_pages(database: Database, columns: str, table: str, condition: str, *params: Any) -> Iterator[list[Row]]:
     """Yield `seq` and the columns of the matching rows, with one transaction for each page."""
     seqs = database.read(lambda tx: tx.all(f"SELECT seq FROM {table} WHERE {condition}", *params))
     for batch in in_batches(sorted(seq for (seq,) in seqs)):
         # The condition is repeated since SQLite may have given a deleted row's number to another.
-        query = f"SELECT seq, {columns} FROM {table} WHERE {among(batch, condition)}"
+        query = f"SELECT seq, {columns} FROM {table} WHERE {seq_condition(batch, condition)}"
         if rows := database.read(lambda tx: tx.all(query, *params)):  # noqa: B023
             yield rows
 

@@ -21,7 +21,7 @@ Clock: TypeAlias = Callable[[], float]
 Work: TypeAlias = Callable[["Transaction"], T]
 Mode: TypeAlias = Literal["read", "synced", "unsynced"]
 Obstacle: TypeAlias = Literal["reader", "size"]
-"""`clear_files` can be stopped by a reader that stays open, or by a file too large to rewrite."""
+"""`purge_files` can be stopped by a reader that stays open, or by a file too large to rewrite."""
 
 _actor_override: ContextVar[str | None] = ContextVar("acting_as", default=None)
 
@@ -63,7 +63,7 @@ class Transaction(ABC):
     def insert(self, into: str, rows: Iterable[Sequence[Any]], conflict: str = "") -> None:
         """Add many rows to `into`, written as "table (column, ...)", with an optional ON CONFLICT clause."""
 
-    def expect(self, sql: str, *params: Any) -> None:  # noqa: B027
+    def prefetch(self, sql: str, *params: Any) -> None:  # noqa: B027
         """Announce a query that will follow the next one, so that they can share a round trip."""
 
     def one(self, sql: str, *params: Any) -> Row | None:
@@ -128,7 +128,7 @@ class Database(ABC):
             raise result.error
         return result
 
-    def write_when_free(self, work: Work[object]) -> None:
+    def write_or_defer(self, work: Work[object]) -> None:
         """Write now or, from a signal handler that interrupted a transaction, as soon as that one has ended."""
         if self._is_writing():
             this_thread.deferred.append((self, work))
@@ -148,12 +148,12 @@ class Database(ABC):
     def stream(self, tx: Transaction, sql: str, *params: Any) -> Iterator[Row]:
         """Yield a query's rows without holding them all. Finish one stream before opening the next."""
 
-    def clear_files(self, *, at_any_size: bool = False) -> Obstacle | None:
+    def purge_files(self, *, at_any_size: bool = False) -> Obstacle | None:
         """Purge deleted data from any local files, or return what prevents it."""
         return None
 
     @abstractmethod
-    def holders_folder(self) -> str:
+    def lock_folder(self) -> str:
         """The folder of the lock files that show which processes of this host are alive."""
 
     @abstractmethod
@@ -232,6 +232,6 @@ def _run_deferred_writes() -> None:
     waiting, this_thread.deferred = this_thread.deferred, []
     for database, work in waiting:
         try:
-            database.write_when_free(work)
+            database.write_or_defer(work)
         except DecklogError as error:  # Raising it would make the interrupted write seem to have failed.
             _log.warn("A write that a signal handler asked for has failed: %s", error)

@@ -21,8 +21,8 @@ class Listing(list[T]):
         self.omitted = omitted
 
 
-def newest_of(items: Sequence[T], limit: int | None) -> Listing[T]:
-    omitted = 0 if limit is None else max(0, len(items) - values.count(limit, "limit"))
+def keep_last(items: Sequence[T], limit: int | None) -> Listing[T]:
+    omitted = 0 if limit is None else max(0, len(items) - values.check_count(limit, "limit"))
     return Listing(items[omitted:], omitted)
 
 
@@ -47,11 +47,11 @@ class Select:
     def among(self, column: str, allowed: Sequence[str]) -> "Select":
         return self.where(f"{column} IN ({placeholders(allowed)})", *allowed)
 
-    def starting(self, column: str, prefix: str | None) -> "Select":
+    def starting_with(self, column: str, prefix: str | None) -> "Select":
         """Keep rows that start with `prefix`, which unlike in LIKE has no special characters."""
         if prefix is None or prefix == "":
             return self
-        values.name(prefix, "prefix")
+        values.check_name(prefix, "prefix")
         return self.where(f"{column} BETWEEN ? AND ?", prefix, prefix + _LAST_CHARACTER * (values.MAX_NAME_BYTES // 4))
 
     def oldest(self, tx: Transaction, limit: int) -> list[Row]:
@@ -60,7 +60,7 @@ class Select:
     def newest(self, tx: Transaction, record: Callable[[Row], T], limit: int | None) -> Listing[T]:
         """The last `limit` rows, oldest first."""
         # Without a limit, "+" keeps SQLite from preferring an index that gives the order to one that finds the rows.
-        order = "+seq DESC" if limit is None else f"seq DESC LIMIT {values.count(limit, 'limit')}"
+        order = "+seq DESC" if limit is None else f"seq DESC LIMIT {values.check_count(limit, 'limit')}"
         rows = tx.all(f"SELECT {self._columns} {self._body()} ORDER BY {order}", *self._params)
         total = tx.value(f"SELECT COUNT(*) {self._body()}", *self._params) if len(rows) == limit else len(rows)
         return Listing(map(record, reversed(rows)), total - len(rows))

@@ -30,7 +30,7 @@ def _locate(url: str | os.PathLike[str] | None) -> str | None:
     if url is None:
         return os.environ.get("DECKLOG_URL") or None
     location = os.fspath(url) if isinstance(url, os.PathLike) else url
-    return values.text(location, "store's location", limit=4096)
+    return values.check_text(location, "store's location", limit=4096)
 
 
 def _open_database(location: str | None, actor: str, create: bool, clock: Clock | None) -> Database:

@@ -86,7 +86,7 @@ class PostgresTransaction(Transaction):
     def lock_scope(self, scope_id: str) -> None:
         self._lock("pg_advisory_xact_lock", scope_id)
 
-    def expect(self, sql: str, *params: Any) -> None:
+    def prefetch(self, sql: str, *params: Any) -> None:
         self._expected.append((sql, params))
 
     def execute(self, sql: str, *params: Any) -> None:
@@ -208,7 +208,7 @@ class Postgres(Database):
         tx.execute("CLOSE decklog_stream")
         yield from rows
 
-    def holders_folder(self) -> str:
+    def lock_folder(self) -> str:
         root = os.environ.get("DECKLOG_LOCK_DIR") or os.path.join(platformdirs.user_state_dir("decklog"), "locks")
         return os.path.join(os.path.abspath(root), self.store_id)
 

@@ -15,7 +15,7 @@ class ScopedRow:
     """A row of one scope. Every field that a subclass adds is kept in a column."""
 
     scope: Address
-    as_read: Row | None = field(default=None, init=False, repr=False)
+    stored_row: Row | None = field(default=None, init=False, repr=False)
     """This is `None` until the row is in the database."""
 
 
@@ -76,7 +76,7 @@ class Table(Generic[S]):
         for index, _, decode in self._codecs:
             decoded[index] = decode(row[index])
         record = self._record(scope, *self._in_order_of_fields(decoded))
-        record.as_read = row
+        record.stored_row = row
         return record
 
     def from_columns(self, scope: Address, by_column: Mapping[str, Any]) -> S:
@@ -86,25 +86,25 @@ class Table(Generic[S]):
         row = tx.one(self._select, scope.id, *key)
         return None if row is None else self.build(scope, row)
 
-    def expect(self, tx: Transaction, scope: Address, *key: str) -> None:
+    def prefetch(self, tx: Transaction, scope: Address, *key: str) -> None:
         """Have the row fetched with the next query, for a `get` that follows it."""
-        tx.expect(self._select, scope.id, *key)
+        tx.prefetch(self._select, scope.id, *key)
 
     def save(self, tx: Transaction, record: S) -> None:
         """Write the columns that changed, if any did. The row must have been locked before it was read."""
         row = list(self._values(record))
         for index, encode, _ in self._codecs:
             row[index] = encode(row[index])
-        if record.as_read is None:
+        if record.stored_row is None:
             given = {name: value for name, value in zip(self._names, row, strict=True) if value is not None}
             sql = f"INSERT INTO {self.name} (scope, {', '.join(given)}) VALUES (?{', ?' * len(given)})"
             tx.execute(sql, record.scope.id, *given.values())
         elif changed := {
-            name: new for name, old, new in zip(self._names, record.as_read, row, strict=True) if old != new
+            name: new for name, old, new in zip(self._names, record.stored_row, row, strict=True) if old != new
         }:
             sql = f"UPDATE {self.name} SET {' = ?, '.join(changed)} = ? WHERE {self._where}"
             tx.execute(sql, *changed.values(), record.scope.id, *row[: self._key_length])
-        record.as_read = tuple(row)
+        record.stored_row = tuple(row)
 
     def delete(self, tx: Transaction, scope: Address, *key: str) -> None:
         tx.execute(f"DELETE FROM {self.name} WHERE {self._where}", scope.id, *key)

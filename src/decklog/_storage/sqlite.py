@@ -161,7 +161,7 @@ class SQLite(Database):
         tx.streams.append(tx.connection.cursor())
         return tx.streams[-1].execute(sql, params)
 
-    def clear_files(self, *, at_any_size: bool = False) -> Obstacle | None:
+    def purge_files(self, *, at_any_size: bool = False) -> Obstacle | None:
         # `secure_delete` zeroes a row, but not the copy that an earlier move left in the unused part of another page.
         if not self._truncate_wal():
             return "reader"
@@ -171,7 +171,7 @@ class SQLite(Database):
         self._run_outside_transaction("VACUUM")
         return None if self._truncate_wal() else "reader"
 
-    def holders_folder(self) -> str:
+    def lock_folder(self) -> str:
         return self.location + "-locks"
 
     def close(self) -> None:
@@ -260,8 +260,8 @@ class SQLite(Database):
             locks.unlock_file(lock.fileno())  # Closing is not enough if a child was forked meanwhile.
 
     def _open_lock(self) -> io.FileIO:
-        os.makedirs(self.holders_folder(), mode=0o700, exist_ok=True)
-        return locks.open_lock_file(os.path.join(self.holders_folder(), "write"))
+        os.makedirs(self.lock_folder(), mode=0o700, exist_ok=True)
+        return locks.open_lock_file(os.path.join(self.lock_folder(), "write"))
 
     def _connect(self) -> _Connection:
         self._refuse_inherited_file()

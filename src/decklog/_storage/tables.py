@@ -46,5 +46,5 @@ TABLES = (
     ScopedTable("decklog_tokens", None),  # Importing a file must not let anyone in.
 )
 
-OF_THE_STORE = ("decklog_meta", "decklog_scopes")
+UNSCOPED_TABLES = ("decklog_meta", "decklog_scopes")
 """The other tables, which name the store and its scopes."""

@@ -8,7 +8,7 @@ from decklog._storage.batches import placeholders
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 
-STATUSES = (None, "awaiting_approval", "unknown", "done", "cancelled", "success")
+STATUS_PRECEDENCE = (None, "awaiting_approval", "unknown", "done", "cancelled", "success")
 """When two tombstones of one key meet, the later status here wins. The last two are a run's."""
 
 _SELECT = "SELECT status, fence FROM decklog_remnants WHERE scope = ? AND digest = ?"
@@ -28,7 +28,7 @@ def digest(scope: Address, kind: str, key: str) -> str:
 
 
 def prefetch(tx: Transaction, scope: Address, kind: str, key: str) -> None:
-    tx.expect(_SELECT, scope.id, digest(scope, kind, key))
+    tx.prefetch(_SELECT, scope.id, digest(scope, kind, key))
 
 
 def get(tx: Transaction, scope: Address, kind: str, key: str) -> Tombstone:
@@ -37,7 +37,7 @@ def get(tx: Transaction, scope: Address, kind: str, key: str) -> Tombstone:
 
 
 def prefetch_effect(tx: Transaction, scope: Address, key: str) -> None:
-    tx.expect(_SELECT_EFFECT, scope.id, digest(scope, "effect", key), scope.id)
+    tx.prefetch(_SELECT_EFFECT, scope.id, digest(scope, "effect", key), scope.id)
 
 
 def get_effect(tx: Transaction, scope: Address, key: str) -> tuple[str | None, int | None]:
@@ -58,7 +58,9 @@ def save(tx: Transaction, scope_id: str, by_digest: Mapping[str, Tombstone]) -> 
     rows = []
     for hashed, new in by_digest.items():
         old = known.get(hashed, new)
-        rows.append((scope_id, hashed, max(old.status, new.status, key=STATUSES.index), max(old.fence, new.fence)))
+        rows.append(
+            (scope_id, hashed, max(old.status, new.status, key=STATUS_PRECEDENCE.index), max(old.fence, new.fence))
+        )
     tx.insert(
         "decklog_remnants (scope, digest, status, fence)",
         rows,

@@ -32,7 +32,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(","
 _NON_STRING_KEY = re.compile(r'[{,]"(?:-?[0-9][0-9.e+-]*|true|false|null)":')
 
 
-def text(value: object, what: str, *, limit: int) -> str:
+def check_text(value: object, what: str, *, limit: int) -> str:
     """Check that the text is not blank and fits in `limit` bytes, and return it unchanged."""
     if not isinstance(value, str):
         raise InvalidInput(f"The {what} must be a string, not {type(value).__name__}. Pass it as text.")
@@ -44,43 +44,43 @@ def text(value: object, what: str, *, limit: int) -> str:
     return value
 
 
-def name(value: object, what: str) -> str:
-    return text(value, what, limit=MAX_NAME_BYTES)
+def check_name(value: object, what: str) -> str:
+    return check_text(value, what, limit=MAX_NAME_BYTES)
 
 
-def names(value: object, what: str) -> tuple[str, ...]:
+def check_names(value: object, what: str) -> tuple[str, ...]:
     """A bare string is refused, since it would be read letter by letter."""
     if type(value) is tuple and not value:
         return ()
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
         raise InvalidInput(f"`{what}` must be a list of names, not {type(value).__name__}. Write {what}=[...].")
-    return tuple(name(item, f"name in `{what}`") for item in value)
+    return tuple(check_name(item, f"name in `{what}`") for item in value)
 
 
-def reason(value: object) -> str | None:
-    return None if value is None else text(value, "reason", limit=MAX_REASON_BYTES)
+def check_reason(value: object) -> str | None:
+    return None if value is None else check_text(value, "reason", limit=MAX_REASON_BYTES)
 
 
-def choice(value: object, what: str, allowed: Collection[str]) -> str:
+def check_choice(value: object, what: str, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise InvalidInput(f"Unknown {what} {excerpt(repr(value))}. Use one of: {', '.join(allowed)}.")
     return value
 
 
-def flag(value: object, what: str) -> bool:
+def check_flag(value: object, what: str) -> bool:
     """Only a real bool is accepted, because the string "false" is truthy."""
     if not isinstance(value, bool):
         raise InvalidInput(f"`{what}` must be True or False, not {excerpt(repr(value))}.")
     return value
 
 
-def count(value: object, what: str, *, least: int = 0) -> int:
+def check_count(value: object, what: str, *, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value < 2**62:
         raise InvalidInput(f"`{what}` must be a whole number, {least} or more, not {excerpt(repr(value))}.")
     return value
 
 
-def duration(value: object, what: str, *, zero: bool = False) -> int:
+def parse_duration(value: object, what: str, *, zero: bool = False) -> int:
     """Convert seconds or a `timedelta` to microseconds."""
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
@@ -91,7 +91,7 @@ def duration(value: object, what: str, *, zero: bool = False) -> int:
     return round(seconds * SECOND)
 
 
-def timestamp(value: object, what: str) -> int:
+def parse_timestamp(value: object, what: str) -> int:
     """Convert a datetime or ISO 8601 text to microseconds since 1970. A naive time is UTC."""
     try:
         parsed = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value

@@ -56,5 +56,5 @@ class Runs(BaseRuns[Run]):
         """What the run was told by `run.brief`, and which gaps it had: its first brief and its latest, oldest first."""
         from decklog._brief import past_briefs
 
-        values.name(key, "run's key")
+        values.check_name(key, "run's key")
         return self._core.database.read(lambda tx: past_briefs.list_briefs(tx, self._scope, key))

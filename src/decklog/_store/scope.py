@@ -14,7 +14,7 @@ from decklog._leases.claims import Claim, Claims
 from decklog._runs import transitions as run_transitions
 from decklog._state.handle import State
 from decklog._storage import scopes, values
-from decklog._storage.listing import DEFAULT_LIMIT, Listing, newest_of
+from decklog._storage.listing import DEFAULT_LIMIT, Listing, keep_last
 from decklog._storage.scopes import Address
 from decklog._storage.values import Duration
 from decklog._store.run import Run, Runs
@@ -76,19 +76,21 @@ class Scope(EffectCaller):
     def subject(self, name: str) -> "Scope":
         """The scope of one customer, user, region or repository. It also reads the agent-wide memory."""
         self._require_agent_wide()
-        return Scope(self._core, Address(self._address.agent, values.name(name, "subject's name"), self._address.reads))
+        return Scope(
+            self._core, Address(self._address.agent, values.check_name(name, "subject's name"), self._address.reads)
+        )
 
     def subjects(self, *, limit: int | None = None) -> Listing[str]:
         """The names of this agent's subjects that hold anything, in order."""
         self._require_agent_wide()
         found = self._core.database.read(lambda tx: scopes.list_scopes(tx, self._address.agent))
-        return newest_of([scope.subject for scope in found if scope.subject is not None], limit)
+        return keep_last([scope.subject for scope in found if scope.subject is not None], limit)
 
     def run(
         self,
         key: str,
         *,
-        lease: Duration = leases.DEFAULT_SECONDS,
+        lease: Duration = leases.DEFAULT_LEASE_SECONDS,
         wait: Duration = 0,
         allow_unknown: bool = False,
         reason: str | None = None,
@@ -100,7 +102,7 @@ class Scope(EffectCaller):
         """
         return self.runs._block(self.runs._entering(key, wait, allow_unknown, reason), lease)
 
-    def claim(self, name: str, *, lease: Duration = leases.DEFAULT_SECONDS, wait: Duration = 0) -> Block[Claim]:
+    def claim(self, name: str, *, lease: Duration = leases.DEFAULT_LEASE_SECONDS, wait: Duration = 0) -> Block[Claim]:
         """A block that one worker holds at a time. Effects in it do not start once the claim is lost."""
         return self.claims._block(name, lease, wait)
 
@@ -108,7 +110,7 @@ class Scope(EffectCaller):
         """What the agent should know for `task`, as `run` would be told it, without holding that run."""
         from decklog._brief import brief
 
-        return brief.for_scope(self._core, self._address, task, budget=budget, needs=needs, run=run)
+        return brief.make_for_scope(self._core, self._address, task, budget=budget, needs=needs, run=run)
 
     def events(
         self, *, run: str | None = None, key: str | None = None, limit: int | None = DEFAULT_LIMIT
@@ -116,7 +118,7 @@ class Scope(EffectCaller):
         """The trail: the newest `limit` changes in this scope, oldest first."""
         for given in (run, key):
             if given is not None:
-                values.name(given, "key")
+                values.check_name(given, "key")
         return self._core.database.read(lambda tx: events.list_events(tx, self._address, run=run, key=key, limit=limit))
 
     def alerts(self, *, limit: int | None = DEFAULT_LIMIT) -> Listing[Alert]:

@@ -45,10 +45,10 @@ class Store:
 
         `reads` names sibling agents whose memory and history it may also read, for the same subject or agent-wide.
         """
-        siblings = tuple(dict.fromkeys(other for other in values.names(reads, "reads") if other != name))
+        siblings = tuple(dict.fromkeys(other for other in values.check_names(reads, "reads") if other != name))
         if len(siblings) > _MAX_SIBLINGS:
             raise InvalidInput(f"`reads` names {len(siblings)} agents. Name at most {_MAX_SIBLINGS}.")
-        return Scope(self._core, Address(values.name(name, "agent's name"), reads=siblings))
+        return Scope(self._core, Address(values.check_name(name, "agent's name"), reads=siblings))
 
     def scopes(self) -> Listing[Scope]:
         """Every scope that holds anything, by agent and subject."""
@@ -69,7 +69,7 @@ def open(
     *,
     actor: str | None = None,
     create: bool = True,
-    embedder: model.Choice = model.DEFAULT,
+    embedder: model.EmbedderChoice = model.DEFAULT,
     judge: Callable[[str, str], float] | None = None,
     clock: Callable[[], float] | None = None,
     on_alert: Callable[[Alert], object] | None = None,
@@ -85,10 +85,10 @@ def open(
         flows.check_callable(on_alert, "`on_alert`")
     if judge is not None:
         flows.check_callable(judge, "`judge`")
-    chosen = model.choose(embedder)
+    chosen = model.resolve_embedder(embedder)
     if not (clock is None or callable(clock)):
         raise InvalidInput("`clock` must be a function that returns seconds since 1970, such as time.time.")
-    name = _user_name() if actor is None else values.name(actor, "actor")
+    name = _user_name() if actor is None else values.check_name(actor, "actor")
     opened = opening.connect(url, actor=name, create=create, clock=clock)
     core = Core(opened, Notifier(opened, on_alert), chosen, judge, _holders_in_use, _corpora)
     core.notifier.deliver_pending()

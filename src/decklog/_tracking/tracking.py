@@ -79,7 +79,7 @@ def _absolute(path: AnyPath) -> str:
     """The next run may have another working directory. Links are kept, so that pointing one elsewhere is noticed."""
     given = os.fspath(path) if isinstance(path, os.PathLike) else path
     if isinstance(given, str):
-        values.text(given.encode(errors="replace").decode(), "path", limit=_MAX_PATH_BYTES)
+        values.check_text(given.encode(errors="replace").decode(), "path", limit=_MAX_PATH_BYTES)
         with suppress(UnicodeEncodeError, FileNotFoundError):
             return os.fsdecode(os.fsencode(os.path.abspath(os.path.expanduser(given))))
     raise InvalidInput(f"{values.excerpt(repr(given))} does not name a file or folder. Pass a full path, as text.")

@@ -14,10 +14,10 @@ Kind: TypeAlias = Literal[
     "unknown_effect", "unwatched_effect", "duplicate_effect", "approval", "arguments_changed", "loop", "gave_up"
 ]
 
-OF_A_STATUS: tuple[Kind, ...] = ("unknown_effect", "unwatched_effect", "approval", "arguments_changed")
+STATUS_KINDS: tuple[Kind, ...] = ("unknown_effect", "unwatched_effect", "approval", "arguments_changed")
 """These alerts are settled as soon as their effect's status changes."""
-OF_EFFECTS: tuple[Kind, ...] = (*OF_A_STATUS, "duplicate_effect")
-OF_RUNS: tuple[Kind, ...] = ("loop", "gave_up")
+EFFECT_KINDS: tuple[Kind, ...] = (*STATUS_KINDS, "duplicate_effect")
+RUN_KINDS: tuple[Kind, ...] = ("loop", "gave_up")
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def list_alerts(tx: Transaction, scope: Address, limit: int | None) -> Listing[A
     return _select().equal("scope", scope.id).newest(tx, _to_alert, limit)
 
 
-def undelivered(tx: Transaction) -> list[Alert]:
+def list_undelivered(tx: Transaction) -> list[Alert]:
     return _select().where("delivered = 0").newest(tx, _to_alert, None)
 
 
@@ -78,7 +78,7 @@ def mark_delivered(tx: Transaction, alert: Alert) -> None:
     # The time tells this alert from a later one under the same key, which has yet to be delivered.
     tx.execute(
         "UPDATE decklog_alerts SET delivered = 1 WHERE scope = ? AND key = ? AND kind = ? AND at = ?",
-        *(Address(alert.agent, alert.subject).id, alert.key, alert.kind, values.timestamp(alert.at, "at")),
+        *(Address(alert.agent, alert.subject).id, alert.key, alert.kind, values.parse_timestamp(alert.at, "at")),
     )
 
 

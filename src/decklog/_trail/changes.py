@@ -35,7 +35,7 @@ def record(tx: Transaction, change: Change) -> None:
 
 def _alerts_ended_by(change: Change) -> tuple[alerts.Kind, ...]:
     if change.entity == "effect":
-        return alerts.OF_A_STATUS if change.before in _ALERTING_STATUSES and change.after != change.before else ()
+        return alerts.STATUS_KINDS if change.before in _ALERTING_STATUSES and change.after != change.before else ()
     if change.event in ("run.succeeded", "run.cancelled", "run.reopened"):
-        return alerts.OF_RUNS
+        return alerts.RUN_KINDS
     return ("gave_up",) if change.event == "run.started" and change.before != "pending" else ()

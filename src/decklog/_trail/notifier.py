@@ -36,7 +36,7 @@ class Notifier:
         if self._on_alert is None or _in_callback.get():
             return
         try:
-            undelivered = self._database.read(alerts.undelivered)
+            undelivered = self._database.read(alerts.list_undelivered)
         except DecklogError:
             return
         for alert in undelivered:
@@ -47,7 +47,7 @@ class Notifier:
     def _send(self, alert: Alert, on_alert: Callable[[Alert], object]) -> None:
         token = _in_callback.set(True)
         try:
-            result = flows.refuse_unrun(on_alert(alert))
+            result = flows.refuse_unrun_result(on_alert(alert))
         except BaseException as error:
             self._record_delivery(alert, error)
             if not isinstance(error, Exception):

@@ -27,7 +27,7 @@ class MemoryTool:
         return f"<MemoryTool {self.name!r} of {self._scope._address}>"
 
     def __call__(self, /, **arguments: Any) -> dict[str, Any]:
-        given = schemas.checked(self._tool.schema, arguments)
+        given = schemas.check_arguments(self._tool.schema, arguments)
         if self.name == "brief" and (run := current_run(self._scope)):
             given["run"] = run.ticket
 
@@ -47,5 +47,5 @@ def memory_tools(scope: AnyScope, *, hold_rules: bool = False) -> list[MemoryToo
     With `hold_rules`, the model's rules, corrections and preferences wait for a person to accept them.
     """
     sync_scope = to_sync_scope(scope)
-    tools = mcp_memory.memory_tools(hold_rules=values.flag(hold_rules, "hold_rules"))
+    tools = mcp_memory.memory_tools(hold_rules=values.check_flag(hold_rules, "hold_rules"))
     return [MemoryTool(sync_scope, tool) for tool in tools]

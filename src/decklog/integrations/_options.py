@@ -7,7 +7,7 @@ from typing import Any
 
 from decklog._effects.options import EffectOptions, Token
 from decklog._repetition.said import Say
-from decklog._service.templates import KeyTemplate
+from decklog._service.key_templates import KeyTemplate
 from decklog.errors import InvalidInput
 from decklog.integrations._signatures import Parameters
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from decklog._effects.options import Pending
 from decklog._runtime import flows
-from decklog._service import advice
-from decklog._service.toolbox import Reply, refusal
+from decklog._service import model_errors
+from decklog._service.toolbox import Reply, error_reply
 from decklog._storage import values
 from decklog.errors import DecklogError, InvalidInput
 from decklog.integrations._signatures import WHOLE_NUMBER
@@ -31,7 +31,7 @@ def call_tool(tool: Callable[..., Any], arguments: str | Mapping[str, Any] | Non
         if not inspect.isawaitable(result):
             return _reply(result)
     except DecklogError as error:
-        return refusal(error)
+        return error_reply(error)
     if inspect.iscoroutine(result):
         result.close()
     raise InvalidInput("This tool is async, and has not run. Call it with `await acall_tool(...)`.")
@@ -47,7 +47,7 @@ async def acall_tool(tool: Callable[..., Any], arguments: str | Mapping[str, Any
         # A sync wrapper around an async function returns an awaitable.
         return _reply(await result if inspect.isawaitable(result) else result)
     except DecklogError as error:
-        return refusal(error)
+        return error_reply(error)
 
 
 def reject_pending(result: Any) -> Any:
@@ -58,7 +58,7 @@ def reject_pending(result: Any) -> Any:
 
 
 def explain_to_model(outcome: DecklogError | Pending) -> str:
-    return advice.for_model(_under_way(outcome) if isinstance(outcome, Pending) else outcome)
+    return model_errors.explain_to_model(_under_way(outcome) if isinstance(outcome, Pending) else outcome)
 
 
 def _parse_arguments(tool: Callable[..., Any], arguments: object) -> Mapping[str, Any]:
@@ -81,7 +81,7 @@ def _parse_arguments(tool: Callable[..., Any], arguments: object) -> Mapping[str
 
 
 def _reply(result: Any) -> Reply:
-    if isinstance(reject_pending(flows.refuse_unrun(result)), str):
+    if isinstance(reject_pending(flows.refuse_unrun_result(result)), str):
         return Reply(result)
     plain = values.to_plain_data(result, "tool's result")
     return Reply(json.dumps(plain, ensure_ascii=False, separators=(",", ":"), default=str))

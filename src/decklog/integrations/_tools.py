@@ -97,7 +97,7 @@ def read_only(scope: AnyScope, *, poll: bool = False) -> Callable[[F], F]:
     waiting is intended. The function is called every time, and its answer comes back untouched.
     """
     sync_scope = to_sync_scope(scope)
-    values.flag(poll, "poll")
+    values.check_flag(poll, "poll")
 
     def decorate(fn: F) -> F:
         parameters = Parameters(fn)

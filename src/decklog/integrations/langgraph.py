@@ -42,7 +42,7 @@ def tool_node(tools: Sequence[BaseTool | Callable[..., Any]], *, interrupts: boo
     An effect that waits for approval interrupts the graph, or without `interrupts` is such a message too. Only a
     decision in the store lets it through, never the value that the graph is resumed with.
     """
-    values.flag(interrupts, "interrupts")
+    values.check_flag(interrupts, "interrupts")
 
     def wrap(request: ToolCallRequest, execute: Callable[[ToolCallRequest], Any]) -> Any:
         with record_tool_call() as record:
@@ -80,7 +80,7 @@ def briefed(scope: AnyScope, model: Runnable[Any, Any], *, budget: int = 2000) -
     Bind tools first. The conversation is named by the `thread_id`. The brief never enters the graph's state.
     """
     sync_scope = to_sync_scope(scope)
-    values.count(budget, "budget", least=1)
+    values.check_count(budget, "budget", least=1)
 
     def record(config: RunnableConfig, messages: Sequence[BaseMessage], start: int) -> None:
         thread = config.get("configurable", {}).get("thread_id")
@@ -91,7 +91,7 @@ def briefed(scope: AnyScope, model: Runnable[Any, Any], *, budget: int = 2000) -
             for index, message in enumerate(messages, start)
             if (speaker := _speaker(message))
         )
-        conversations.record(sync_scope, thread, chat_messages)
+        conversations.record_chat(sync_scope, thread, chat_messages)
 
     def prepare(given: Any, config: RunnableConfig) -> list[BaseMessage]:
         messages = _messages(given)

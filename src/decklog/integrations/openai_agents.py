@@ -66,7 +66,9 @@ def function_tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> An
         return None if fallback is None else fallback(context, error)  # On `None`, the SDK raises the error.
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return reject_pending(flows.refuse_unrun(fn(*args, **kwargs)))  # The SDK would give a coroutine as the result.
+        return reject_pending(
+            flows.refuse_unrun_result(fn(*args, **kwargs))
+        )  # The SDK would give a coroutine as the result.
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         return reject_pending(await fn(*args, **kwargs))
@@ -80,7 +82,7 @@ def instructions(
 ) -> Callable[[RunContextWrapper[Any], Agent[Any]], Awaitable[str]]:
     """For `Agent(instructions=)`: your `own`, and then the brief for the user's last message, afresh at each turn."""
     sync_scope = to_sync_scope(scope)
-    values.count(budget, "budget", least=1)
+    values.check_count(budget, "budget", least=1)
 
     async def with_brief(context: RunContextWrapper[Any], agent: Agent[Any]) -> str:
         opening = own(context, agent) if callable(own) else own

@@ -45,7 +45,7 @@ class Decklog(AbstractCapability[Any]):
 
     def __post_init__(self) -> None:
         to_sync_scope(self.scope)
-        values.count(self.budget, "budget", least=1)
+        values.check_count(self.budget, "budget", least=1)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -96,7 +96,7 @@ class Decklog(AbstractCapability[Any]):
 
     async def _record(self, ctx: RunContext[Any], messages: list[ChatMessage]) -> None:
         if messages:
-            await asyncio.to_thread(conversations.record, to_sync_scope(self.scope), ctx.conversation_id, messages)
+            await asyncio.to_thread(conversations.record_chat, to_sync_scope(self.scope), ctx.conversation_id, messages)
 
 
 def _as_tool(tool: MemoryTool) -> Tool[Any]:

@@ -42,7 +42,7 @@ def conversation_items(
     if not (visible := [entry for entry in branch if isinstance(entry, VisibleMessage)]):
         yield Skipped(records.EMPTY)
         return
-    name = given_id or records.content_id(records.name(title), started_at, visible[0].at, visible[0].text)
+    name = given_id or records.content_id(records.to_name(title), started_at, visible[0].at, visible[0].text)
     at, seen = started_at, set()
     for position, message in enumerate(visible):
         at = message.at or at
@@ -51,4 +51,4 @@ def conversation_items(
             yield Skipped(records.REPEATED)
         else:
             seen.add(message_id)
-            yield from records.message(name, message_id, message.speaker, message.text, at)
+            yield from records.split_message(name, message_id, message.speaker, message.text, at)

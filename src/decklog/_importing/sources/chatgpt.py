@@ -30,7 +30,7 @@ def read(record: Record) -> Iterator[Item]:
     active = [key for key in _active_branch(record, nodes, messages) if key in messages]
     yield Skipped(records.OFF_BRANCH, len(messages) - len(active))
     yield from branches.conversation_items(
-        records.name(record.get("conversation_id")) or records.name(record.get("id")),
+        records.to_name(record.get("conversation_id")) or records.to_name(record.get("id")),
         record.get("title"),
         times.parse_time(record.get("create_time")),
         [_parse_message(key, messages[key]) for key in active],
@@ -65,9 +65,9 @@ def _parse_message(key: str, message: Record) -> VisibleMessage | Skipped:
     text = _CITATION.sub("", "\n".join(part for part in parts if isinstance(part, str) and part))
     if kind not in _TEXT_TYPES or not text.strip():
         return Skipped(records.NO_TEXT)
-    message_id = records.name(message.get("id")) or records.name(key)
+    message_id = records.to_name(message.get("id")) or records.to_name(key)
     return VisibleMessage(message_id, role, text, times.parse_time(message.get("create_time")))
 
 
 def _node_key(link: object) -> str:
-    return link if isinstance(link, str) else records.name(link) or ""
+    return link if isinstance(link, str) else records.to_name(link) or ""

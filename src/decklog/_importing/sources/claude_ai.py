@@ -26,10 +26,10 @@ def read(record: Record) -> Iterator[Item]:
 
 def _read_conversation(record: Record) -> Iterator[Item]:
     messages = _object_list(record, "chat_messages")
-    active = _active_branch(messages, records.name(record.get("current_leaf_message_uuid")))
+    active = _active_branch(messages, records.to_name(record.get("current_leaf_message_uuid")))
     yield Skipped(records.OFF_BRANCH, len(messages) - len(active))
     yield from branches.conversation_items(
-        records.name(record.get("uuid")),
+        records.to_name(record.get("uuid")),
         record.get("name"),
         times.parse_time(record.get("created_at")),
         [_parse_message(messages[position]) for position in active],
@@ -37,8 +37,10 @@ def _read_conversation(record: Record) -> Iterator[Item]:
 
 
 def _active_branch(messages: list[Record], leaf_id: str | None) -> list[int]:
-    positions = {uuid: position for position, each in enumerate(messages) if (uuid := records.name(each.get("uuid")))}
-    links = [records.name(each.get("parent_message_uuid")) or "" for each in messages]
+    positions = {
+        uuid: position for position, each in enumerate(messages) if (uuid := records.to_name(each.get("uuid")))
+    }
+    links = [records.to_name(each.get("parent_message_uuid")) or "" for each in messages]
     if not any(link in positions for link in links):
         return list(range(len(messages)))  # Older exports hold one branch, in order.
 
@@ -67,7 +69,9 @@ def _parse_message(message: Record) -> VisibleMessage | Skipped:
         return Skipped(records.REASONING)  # The flat text would repeat the thoughts.
     if not (text := text or _PLACEHOLDER.sub("", field(message, "text", str))).strip():
         return Skipped(records.NO_TEXT)
-    return VisibleMessage(records.name(message.get("uuid")), speaker, text, times.parse_time(message.get("created_at")))
+    return VisibleMessage(
+        records.to_name(message.get("uuid")), speaker, text, times.parse_time(message.get("created_at"))
+    )
 
 
 def _read_memories(record: Record) -> Iterator[Item]:

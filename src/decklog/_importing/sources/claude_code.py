@@ -26,7 +26,7 @@ def recognises(record: Record) -> bool:
     return "type" in record and bool(markers or (keyword(record, "type") in _SPEAKERS and "message" in record))
 
 
-def messages(lines: Iterable[str | bytes]) -> list[Message]:
+def read_messages(lines: Iterable[str | bytes]) -> list[Message]:
     """Return the user's and assistant's messages, with the ids that an import gives them.
 
     Unreadable lines are skipped, since a transcript may be partial or still being written.
@@ -89,8 +89,8 @@ class _Tree:
         return (reply for reply, status in zip(self._replies, self._statuses, strict=True) if status == wanted)
 
     def _add(self, session: str, record: Record) -> None:
-        position, uuid = len(self._statuses), records.name(record.get("uuid"))
-        parent = records.name(record.get("parentUuid") or record.get("logicalParentUuid"))
+        position, uuid = len(self._statuses), records.to_name(record.get("uuid"))
+        parent = records.to_name(record.get("parentUuid") or record.get("logicalParentUuid"))
         repeated = uuid is not None and self._positions.setdefault(hash((session, uuid)), position) != position
         self._statuses.append(_REPEATED if repeated else _ABANDONED)
         self._parents.append(hash((session, parent)))
@@ -103,21 +103,21 @@ class _Tree:
 def _with_session_ids(lines: Iterable[Record]) -> Iterator[tuple[str, Record]]:
     session = None
     for record in lines:
-        session = records.name(record.get("sessionId")) or session
+        session = records.to_name(record.get("sessionId")) or session
         if session is None and keyword(record, "type") in _SPEAKERS:
             session = _line_id(record)
         yield session or "", record
 
 
 def _line_id(record: Record) -> str:
-    if uuid := records.name(record.get("uuid")):
+    if uuid := records.to_name(record.get("uuid")):
         return uuid
-    parent, at = records.name(record.get("parentUuid")), times.parse_time(record.get("timestamp"))
+    parent, at = records.to_name(record.get("parentUuid")), times.parse_time(record.get("timestamp"))
     return records.content_id(keyword(record, "type"), parent, at, [block.get("text") for block in _blocks(record)])
 
 
 def _reply_id(record: Record) -> str | None:
-    return records.name(field(record, "message", dict).get("id")) if keyword(record, "type") == "assistant" else None
+    return records.to_name(field(record, "message", dict).get("id")) if keyword(record, "type") == "assistant" else None
 
 
 def _blocks(record: Record) -> list[Record]:
@@ -157,4 +157,4 @@ def _strip_generated_text(text: str) -> str:
 def _join_parts(session: str, parts: list[VisibleMessage]) -> Iterator[Item]:
     # The last line's id keeps a reply that was imported unfinished from passing for the whole.
     text = "\n\n".join(dict.fromkeys(part.text for part in parts))
-    return records.message(session, parts[-1].id or "", parts[-1].speaker, text, parts[0].at)
+    return records.split_message(session, parts[-1].id or "", parts[-1].speaker, text, parts[0].at)

@@ -30,7 +30,7 @@ def _read_entity(record: Record) -> Iterator[Item]:
         if text is None or not str(text).strip():
             yield Skipped("memory without text")
         else:  # An observation seldom names its entity, and a brief shows the text alone.
-            label = f"{name} ({records.name(kind)})" if kind else name
+            label = f"{name} ({records.to_name(kind)})" if kind else name
             yield from records.split_fact(Fact(f"{label}: {text}", _SYSTEM, about=name))
 
 
@@ -40,6 +40,6 @@ def _read_relation(record: Record) -> Iterator[Item]:
 
 
 def _required_name(record: Record, key: str) -> str:
-    if (found := records.name(record.get(key))) is None:
+    if (found := records.to_name(record.get(key))) is None:
         raise MalformedInput(f"`{key}` is missing or blank")
     return found

@@ -22,9 +22,9 @@ def read(record: Record) -> Iterator[Item]:
         Fact(
             text,
             "mem0",
-            id=records.name(record.get("id")),
+            id=records.to_name(record.get("id")),
             at=times.parse_time(record.get("updated_at")) or times.parse_time(record.get("created_at")),
-            agent=records.name(record.get("agent_id")),
-            subject=records.name(record.get("user_id")),
+            agent=records.to_name(record.get("agent_id")),
+            subject=records.to_name(record.get("user_id")),
         )
     )

@@ -94,7 +94,7 @@ def describe(value: object) -> str:
     return _JSON_NAMES[type(value)] if isinstance(value, dict | list) else values.excerpt(repr(value), 60)
 
 
-def name(value: object) -> str | None:
+def to_name(value: object) -> str | None:
     """Return a storable id or name, or `None` for a blank one. Distinct values stay distinct."""
     if isinstance(value, dict | list):
         raise MalformedInput(f"an id or a name is {describe(value)}, where text belongs")
@@ -109,7 +109,7 @@ def content_id(*parts: object) -> str:
     return values.digest(*map(ascii, parts))
 
 
-def message(conversation: str, message_id: str, speaker: str, text: str, at: datetime | None) -> Iterator[Item]:
+def split_message(conversation: str, message_id: str, speaker: str, text: str, at: datetime | None) -> Iterator[Item]:
     for number, part in enumerate((yield from _split_text(text, values.MAX_VALUE_BYTES))):
         yield Message(conversation, _part_id(message_id, number), speaker, part, at)
 

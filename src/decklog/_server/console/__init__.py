@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from decklog._server.console import forms, pages, rendering
-from decklog._server.gate import CONSOLE, COOKIE, SIGN_IN
 from decklog._server.problems import Problem
+from decklog._server.security import CONSOLE, COOKIE, SIGN_IN
 from decklog._server.service import Service
 from decklog._service.access_tokens import SESSION_SECONDS
 from decklog._storage.database import acting_as

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup
 
-from decklog._server.gate import CONSOLE
+from decklog._server.security import CONSOLE
 
 _MAX_INDENTED_LENGTH = 20_000  # Indenting a large, deep value could make it a hundred times larger.
 _MARKED_WORDS = 20

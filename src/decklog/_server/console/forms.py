@@ -11,7 +11,7 @@ from decklog._server.console.display import link
 from decklog._server.console.model import effects, knowledge
 from decklog._server.console.parameters import Checkbox, FormText, View
 from decklog._server.console.rendering import redirect
-from decklog._server.gate import CONSOLE
+from decklog._server.security import CONSOLE
 from decklog.errors import InvalidInput
 
 router = APIRouter(prefix=CONSOLE)

@@ -11,7 +11,7 @@ from decklog._server.console import rendering, timeline
 from decklog._server.console.model import audit, effects, inbox, knowledge, runs
 from decklog._server.console.model.viewer import Viewer
 from decklog._server.console.parameters import QueryText, Start, View
-from decklog._server.gate import CONSOLE
+from decklog._server.security import CONSOLE
 
 _HITS = 30
 _CONTEXT = 10  # This many messages are shown on each side.

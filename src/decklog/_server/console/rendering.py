@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from decklog._server.console import display
-from decklog._server.gate import CONSOLE, COOKIE
+from decklog._server.security import CONSOLE, COOKIE
 
 NOTICES = {
     "approved": "Approved. It goes ahead the next time that the agent calls it.",

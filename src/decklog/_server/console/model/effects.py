@@ -32,7 +32,7 @@ class LoadedEffect:
 
 def get(tx: Transaction, scope: Address, key: str) -> LoadedEffect | None:
     stored = effect_records.TABLE.get(tx, scope, key)
-    if stored is None or stored.as_read is None:
+    if stored is None or stored.stored_row is None:
         return None
     fingerprint = values.digest(str(stored.version), str(stored.created_at), stored.args or "")
     acting = [str(attempt.holder) for attempt in stored.attempts_in_doubt if attempt.over_since(tx.now) is None]
@@ -58,6 +58,6 @@ def decide(viewer: Viewer, operation: str, key: str, fingerprint: str, **argumen
 
 def _existing(tx: Transaction, viewer: Viewer, key: str) -> LoadedEffect:
     scope = viewer.address
-    if (loaded := get(tx, scope, values.name(key, "effect's key"))) is None:
+    if (loaded := get(tx, scope, values.check_name(key, "effect's key"))) is None:
         raise NotFound(f"There is no effect {key!r} in {scope}. It may have been erased or pruned.")
     return loaded

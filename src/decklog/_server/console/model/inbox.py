@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from decklog._audit.findings import fault_and_fix
+from decklog._audit.findings import split_off_fix
 from decklog._effects import records as effect_records
 from decklog._memory import memories, review
 from decklog._memory.memories import Memory
@@ -50,7 +50,7 @@ class DueMemory:
 def categories(tx: Transaction, viewer: Viewer, only: str | None, start: int) -> dict[str, Category]:
     """With `only`, the other categories are counted but not loaded."""
     if only is not None:
-        values.choice(only, "part of the inbox", CATEGORIES)
+        values.check_choice(only, "part of the inbox", CATEGORIES)
 
     def category(name: str, waiting: Sequence[Row], load: Callable[..., Any]) -> Category:
         page = paginate(waiting if only in (None, name) else [], start, _CARDS_PER_PAGE)
@@ -94,24 +94,24 @@ def _alerts(tx: Transaction, viewer: Viewer, open_effects: dict[Row, OpenEffect]
     rows = []
     for agent, subject, kind, key, message, at in found.newest(tx, tuple, None):
         stored = Alert(agent, subject, kind, key, message, values.to_datetime(at))
-        if (alert := unfinished.as_it_stands(stored, open_effects.get((agent, subject, key)))) is not None:
+        if (alert := unfinished.unless_redundant(stored, open_effects.get((agent, subject, key)))) is not None:
             rows.append((agent, subject, alert))
     return rows
 
 
 def _load_alert(tx: Transaction, scope: Address, alert: Alert) -> OpenAlert:
-    loaded = None if alert.kind in alerts.OF_RUNS else effects.get(tx, scope, alert.key)
-    return OpenAlert(scope, alert.kind, alert.key, fault_and_fix(alert.message)[0], alert.at, loaded)
+    loaded = None if alert.kind in alerts.RUN_KINDS else effects.get(tx, scope, alert.key)
+    return OpenAlert(scope, alert.kind, alert.key, split_off_fix(alert.message)[0], alert.at, loaded)
 
 
 def _due_for_review(tx: Transaction, viewer: Viewer) -> list[Row]:
     """Untrusted memories come first, since no brief includes them yet."""
-    found = review.only_due(viewer.select_in_view("agent, subject, id, trusted", memories.TABLE.name), tx.now)
+    found = review.filter_due(viewer.select_in_view("agent, subject, id, trusted", memories.TABLE.name), tx.now)
     return [row[:3] for row in sorted(found.newest(tx, tuple, None), key=lambda row: row[3])]
 
 
 def _load_review(tx: Transaction, scope: Address, memory_id: str) -> DueMemory:
-    memory = memories.own(tx, scope, "id = ?", memory_id)[0].record()
+    memory = memories.select_where(tx, scope, "id = ?", memory_id)[0].record()
     if memory.trusted or memory.key is None or memory.kind == "belief":
         return DueMemory(memory, None)
     same_key = memories.list_memories(tx, scope, key=memory.key, limit=None)

@@ -50,8 +50,8 @@ def in_use(tx: Transaction, viewer: Viewer, kind: str | None, start: int) -> Pag
     """List the memories in force, including agent-wide ones."""
     scope = viewer.address
     if kind is not None:
-        values.choice(kind, "kind of memory", memories.KINDS)
-    condition, params = memories.in_force(scope, tx.now)
+        values.check_choice(kind, "kind of memory", memories.KINDS)
+    condition, params = memories.in_force_condition(scope, tx.now)
     found = Select(f"seq, scope, {TABLE.columns}", f"{TABLE.name} m").among("scope", list(scope.visible))
     page = newest_page(tx, found.where(condition, *params).equal("kind", kind), start)
     return page.map(lambda row: TABLE.build(scope.visible[row[0]], row[1:]).record())
@@ -60,7 +60,7 @@ def in_use(tx: Transaction, viewer: Viewer, kind: str | None, start: int) -> Pag
 def out_of_use(tx: Transaction, viewer: Viewer, start: int) -> Page[Version]:
     """List the scope's own memories that are stored but not in force."""
     scope = viewer.address
-    condition, params = memories.in_force(scope, tx.now)
+    condition, params = memories.in_force_condition(scope, tx.now)
     page = newest_page(tx, _select_in(scope).where(f"NOT ({condition})", *params), start)
     return page.map(lambda row: _version(tx, TABLE.build(scope, row)))
 
@@ -68,7 +68,7 @@ def out_of_use(tx: Transaction, viewer: Viewer, start: int) -> Page[Version]:
 def versions(tx: Transaction, viewer: Viewer, memory_id: str, start: int) -> tuple[Version, Page[Version]]:
     """Return a memory and the versions that erasing them all would remove."""
     memory = _existing(tx, viewer, memory_id)
-    found = version_chains.versions_of(tx, memory.scope, [memory])
+    found = version_chains.find_versions(tx, memory.scope, [memory])
     found.sort(key=lambda each: (each.since, each.ended_at or memories.NEVER, each.id), reverse=True)
     return _version(tx, memory), paginate(found, start).map(lambda each: _version(tx, each))
 
@@ -109,7 +109,7 @@ def _version(tx: Transaction, memory: MemoryRow) -> Version:
     if status == "live" and memory.expires_at <= tx.now:
         status = "expired"
     elif status == "live":
-        condition, params = memories.in_force(memory.scope, tx.now)
+        condition, params = memories.in_force_condition(memory.scope, tx.now)
         if not _select_in(memory.scope).equal("id", memory.id).where(condition, *params).oldest(tx, 1):
             status = "shadowed"
     return Version(memory.record(), status, values.to_datetime(memory.ended_at))
@@ -117,7 +117,7 @@ def _version(tx: Transaction, memory: MemoryRow) -> Version:
 
 def _existing(tx: Transaction, viewer: Viewer, memory_id: str) -> MemoryRow:
     scope = viewer.address
-    if (memory := TABLE.get(tx, scope, values.name(memory_id, "memory's id"))) is None:
+    if (memory := TABLE.get(tx, scope, values.check_name(memory_id, "memory's id"))) is None:
         raise NotFound(f"There is no such memory in {scope}. It may have been erased or pruned.")
     return memory
 

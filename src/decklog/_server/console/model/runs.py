@@ -45,7 +45,7 @@ def list_runs(
 ) -> Page[tuple[Address, RunRecord]]:
     """Inputs and results are left out. `failed` includes runs that failed with side effects."""
     if status is not None:
-        values.choice(status, "status", run_transitions.TRANSITIONS)
+        values.check_choice(status, "status", run_transitions.TRANSITIONS)
 
     def record(row: Row) -> tuple[Address, RunRecord]:
         scope = Address(*row[:2])
@@ -53,7 +53,7 @@ def list_runs(
 
     is_open = status not in (None, "success", "cancelled")
     columns = f"seq, agent, subject, {omit_columns(run_records.TABLE.columns, ('input', 'result'))}"
-    found = viewer.select_in_view(columns, run_records.TABLE.name, per_scope=is_open).starting("key", prefix)
+    found = viewer.select_in_view(columns, run_records.TABLE.name, per_scope=is_open).starting_with("key", prefix)
     if is_open:
         found.where(run_records.IS_OPEN)
     if status == "in_progress":
@@ -67,7 +67,7 @@ def list_runs(
 
 def load_detail(tx: Transaction, viewer: Viewer, key: str, start: int) -> RunDetail:
     scope = viewer.address
-    values.name(key, "run's key")
+    values.check_name(key, "run's key")
 
     def trail() -> Select:
         return Select(_EVENT_COLUMNS, "decklog_events").equal("scope", scope.id).equal("run", key)

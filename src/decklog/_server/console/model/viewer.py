@@ -54,8 +54,8 @@ class Viewer:
         self.service = service
         self.caller = caller
         self.core = service._store._core
-        self.agent = caller.agent if agent is None else values.name(agent, "agent's name")
-        self.subject = None if subject is None else values.name(subject, "subject's name")
+        self.agent = caller.agent if agent is None else values.check_name(agent, "agent's name")
+        self.subject = None if subject is None else values.check_name(subject, "subject's name")
         if self.agent is not None:
             self.agent, self.subject = caller.resolve_scope(self.agent, self.subject)
 

@@ -26,7 +26,7 @@ _NEXT_STEP = {
 }
 
 
-def for_model(error: DecklogError) -> str:
+def explain_to_model(error: DecklogError) -> str:
     """Commands that are meant for a person are left out."""
     return " ".join(filter(None, [f"[{error.code}]", _what_happened(error), _NEXT_STEP.get(error.code)]))
 
@@ -38,11 +38,11 @@ def _what_happened(error: DecklogError) -> str:
             f"{_quoted(error.given)}. Do not act. Call again with the recorded arguments to learn where it stands; if "
             "they are wrong, tell the user."
         )
-    message = redaction.text(error.problem)  # It may quote a stored error or reason.
+    message = redaction.redact_text(error.problem)  # It may quote a stored error or reason.
     if isinstance(error, AlreadyDone):
         message += f" Its result: {_quoted(error.result)}."
     return values.excerpt(message, 2 * _QUOTED_LENGTH)
 
 
 def _quoted(value: object) -> str:
-    return values.excerpt(json.dumps(redaction.value(value), ensure_ascii=False), _QUOTED_LENGTH)
+    return values.excerpt(json.dumps(redaction.redact_json(value), ensure_ascii=False), _QUOTED_LENGTH)

@@ -24,7 +24,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def prepare(app: ASGIApp) -> uvicorn.Server:
+def create_server(app: ASGIApp) -> uvicorn.Server:
     """From now on, SIGTERM and Ctrl-C stop the server without ending the process."""
     # There is no access log, since the sign-in link would be in it.
     config = uvicorn.Config(

@@ -18,7 +18,7 @@ class KeyTemplate:
     """These arguments are wholly in the key, so only their spelling can differ. Pass them as `may_vary`."""
 
     def __init__(self, text: str) -> None:
-        self.text = values.name(text, "key's template")
+        self.text = values.check_name(text, "key's template")
         self._literals, self._fields = _parse(text)
         self.paths = tuple(tuple(name.split(".")) for name in self._fields)
         self.whole = tuple(dict.fromkeys(name for name in self._fields if "." not in name))
@@ -29,7 +29,7 @@ class KeyTemplate:
         for place, name in enumerate(self._fields, start=1):
             value, following = self._format_value(name, _look_up(arguments, name)), self._literals[place]
             parts += [value if place == len(self._fields) else _escape(value, following[0]), following]
-        return values.name("".join(parts), "effect's key")
+        return values.check_name("".join(parts), "effect's key")
 
     def overlaps(self, other: "KeyTemplate") -> bool:
         """Return whether both might produce one key, erring towards yes."""
