@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from decklog._runtime.heartbeat import Heartbeat
 from decklog._runtime.holders import Holder, ProcessLock
 from decklog._search import model
-from decklog._storage.database import Database, Work
+from decklog._storage import Database, Work
 from decklog._trail.notifier import Notifier
 
 if TYPE_CHECKING:

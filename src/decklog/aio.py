@@ -16,7 +16,7 @@ from decklog._runtime import flows, thread_pools
 from decklog._runtime.async_driver import run_in_thread
 from decklog._search import model
 from decklog._state.handle import State
-from decklog._storage.listing import Listing
+from decklog._storage import Listing
 from decklog._store import run, scope, store
 from decklog._store.async_methods import awaited, awaited_as, awaited_keyed_call, awaited_saved_call, block_as, plain_as
 from decklog._trail.alerts import Alert

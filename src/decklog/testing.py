@@ -9,11 +9,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from decklog._core import Core
-from decklog._storage import values
-from decklog._storage.database import CommitThenRaise, Transaction, Work
-from decklog._storage.values import Duration
-from decklog._store.store import Store
-from decklog._store.store import open as open_store
+from decklog._storage import CommitThenRaise, Duration, Transaction, Work, values
+from decklog._store.store import Store, open as open_store
 from decklog.errors import InvalidInput
 
 if TYPE_CHECKING:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from tokenizers import Tokenizer
 
 import decklog

@@ -9,8 +9,7 @@ from decimal import Decimal
 
 import pydantic
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import decklog
 from decklog.integrations import once

@@ -6,8 +6,7 @@ import zipfile
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from import_samples import chat, line, lines
 
 from decklog._importing.sources import streams

@@ -5,8 +5,7 @@ import json
 import zipfile
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from import_samples import chat, line, lines
 
 import decklog

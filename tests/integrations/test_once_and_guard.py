@@ -12,8 +12,7 @@ from pathlib import Path
 
 import pydantic
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import decklog
 from decklog.integrations import acall_tool, call_tool, memory_tools, once, read_only

@@ -3,8 +3,7 @@ import sys
 
 import agents
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scripted_runners import play
 
 import decklog

@@ -1,8 +1,7 @@
 import sys
 import unicodedata
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from decklog._search import normalisation
 

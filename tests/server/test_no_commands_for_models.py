@@ -5,8 +5,7 @@ import re
 from contextlib import suppress
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 import decklog
 from decklog._brief.layout import quote, quote_json

@@ -6,8 +6,7 @@ from datetime import datetime
 from functools import reduce
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 import decklog
 from support.stores import write, written

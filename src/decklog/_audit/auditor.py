@@ -10,10 +10,8 @@ from decklog._search import health, index, reindexing
 from decklog._search.embedding import ModelFailed
 from decklog._search.health import Problem
 from decklog._search.index import Corpus, IndexHeader
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address, list_scopes
-from decklog._storage.values import Duration
+from decklog._storage import Address, Duration, Transaction, values
+from decklog._storage.scopes import list_scopes
 
 
 def audit(

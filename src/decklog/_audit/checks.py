@@ -12,9 +12,7 @@ from decklog._memory import conflicts, review
 from decklog._runs import records as run_records
 from decklog._search import normalisation
 from decklog._state import readings
-from decklog._storage import scopes, values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, scopes, values
 
 _MAX_BRIEF_AGE = 7 * values.DAY
 _NULL_NAMES = ("none", "null", "undefined")  # A missing value formats as one of these.

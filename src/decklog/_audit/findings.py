@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from decklog._storage.scopes import Address
+from decklog._storage import Address
 
 SEVERITIES = ("critical", "warning", "info")
 MAX_LISTED = 20  # This limits, for each scope, the kinds of finding that can come in thousands.

@@ -6,9 +6,7 @@ from dataclasses import replace
 from decklog._audit.findings import MAX_LISTED, Finding, make_finding, scope_command, split_off_fix, truncate
 from decklog._runs import unfinished
 from decklog._runs.unfinished import LastSuccess, OpenEffect, OpenRun
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, values
 
 _WARNING_ALERTS = ("loop", "arguments_changed", "unwatched_effect")
 _RUN_FIXES = {

@@ -13,12 +13,9 @@ from decklog._brief.news import News
 from decklog._core import Core
 from decklog._memory import memories, recall
 from decklog._memory.memories import Memory
-from decklog._runs import records as run_records
-from decklog._runs import unfinished
+from decklog._runs import records as run_records, unfinished
 from decklog._search.query import check_query
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, values
 from decklog.errors import InvalidInput, NotFound
 
 if TYPE_CHECKING:
@@ -42,12 +39,6 @@ class Brief:
     @property
     def complete(self) -> bool:
         return not self.gaps
-
-
-def make_for_scope(
-    core: Core, scope: Address, task: str, *, budget: int, needs: Iterable[str], run: str | None
-) -> Brief:
-    return make(core, scope, task, budget=budget, needs=needs, run=run)[0]
 
 
 def make(

@@ -10,8 +10,7 @@ from decklog._memory import conflicts
 from decklog._runs import unfinished
 from decklog._runs.records import RunRow
 from decklog._runs.unfinished import OpenEffect, OpenRun
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction
 from decklog._tracking import changes, fingerprints
 
 if TYPE_CHECKING:

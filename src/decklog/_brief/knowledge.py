@@ -10,10 +10,7 @@ from decklog._memory import memories, recall, summaries
 from decklog._memory.memories import STANDING_KINDS, TOPICAL_KINDS, Memory, MemoryRow
 from decklog._search import analyser
 from decklog._state import readings
-from decklog._storage import values
-from decklog._storage.batches import placeholders
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, placeholders, values
 
 if TYPE_CHECKING:
     from decklog._search.finder import Results

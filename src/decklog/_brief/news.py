@@ -7,9 +7,7 @@ from decklog._memory import memories
 from decklog._memory.memories import STANDING_KINDS, Memory
 from decklog._runs.records import RunRow
 from decklog._runs.unfinished import LastSuccess
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, values
 
 _MAX_KEYS = 8  # This limit is for each visible scope. The agent can recall the values.
 _EVENTS_READ = 1000

@@ -10,11 +10,8 @@ from decklog._brief.gaps import Gap
 from decklog._memory import recall
 from decklog._memory.memories import Memory
 from decklog._runs.records import RunRow
-from decklog._storage import values
-from decklog._storage.batches import in_batches, placeholders
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Row, Select, Transaction, placeholders, values
+from decklog._storage.batches import in_batches
 
 _MAX_BRIEFS = 20  # A run keeps its first and latest briefs, so that asking at every turn cannot fill the store.
 _MAX_GAPS = 200  # Switching a branch can give one brief thousands of gaps.

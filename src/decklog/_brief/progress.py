@@ -8,13 +8,10 @@ from decklog._effects import records as effect_records
 from decklog._effects.records import EffectRow
 from decklog._memory import notes
 from decklog._memory.notes import Note
-from decklog._runs import records as run_records
-from decklog._runs import steps, unfinished
+from decklog._runs import records as run_records, steps, unfinished
 from decklog._runs.records import RunRow
 from decklog._runs.unfinished import OpenEffect, OpenRun
-from decklog._storage.database import Transaction
-from decklog._storage.listing import Select, keep_last
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Select, Transaction, keep_last
 
 _MAX_ITEMS = 100  # Reading more notes, steps or effects than this would make a long run slow to brief.
 _LEADING_ITEMS = 10  # This many of each outrank related memories.

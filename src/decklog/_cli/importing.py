@@ -11,8 +11,7 @@ import click
 import decklog
 from decklog._cli import render
 from decklog._cli.invocation import DEFAULT_AGENT, Invocation, command
-from decklog._storage import values
-from decklog._storage.scopes import Address
+from decklog._storage import Address, values
 
 if TYPE_CHECKING:
     from decklog._importing.importer import ImportReport, Progress
@@ -77,8 +76,7 @@ def _progress() -> Iterator["Progress"]:
         yield lambda stage, done, total: None
         return
     from rich.console import Console
-    from rich.progress import Progress as Bars
-    from rich.progress import TaskID
+    from rich.progress import Progress as Bars, TaskID
 
     tasks: dict[str, TaskID] = {}
     with Bars(console=Console(stderr=True), transient=True) as bars:

@@ -14,7 +14,7 @@ import click
 
 import decklog
 from decklog._cli import render
-from decklog._storage.scopes import Address
+from decklog._storage import Address
 
 DEFAULT_AGENT = "default"
 EXIT_BUSY = 75  # EX_TEMPFAIL, which schedulers read as "try again later".

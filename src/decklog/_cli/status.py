@@ -12,9 +12,7 @@ from decklog._cli.invocation import Invocation, command
 from decklog._leases import claims
 from decklog._runs import unfinished
 from decklog._runs.unfinished import OpenEffect, OpenRun, Remedy
-from decklog._storage import scopes, values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, scopes, values
 from decklog._trail.alerts import Alert
 
 _DEFAULT_LIMIT = 20

@@ -25,9 +25,7 @@ from decklog._leases.leases import LeaseRequest
 from decklog._runtime import exceptions, flows
 from decklog._runtime.flows import Call, Flow, UnrunResult
 from decklog._runtime.heartbeat import Renewal
-from decklog._storage import values
-from decklog._storage.database import Transaction, Work
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, Work, values
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, Refused, StoreUnavailable
 
 T = TypeVar("T")

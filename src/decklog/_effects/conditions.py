@@ -9,8 +9,7 @@ from decklog._effects.records import EffectRow
 from decklog._effects.recovery import ProbeRequest
 from decklog._leases import claims, leases
 from decklog._state import readings
-from decklog._storage import tombstones, values
-from decklog._storage.database import CommitThenRaise, Transaction
+from decklog._storage import CommitThenRaise, Transaction, tombstones, values
 from decklog._trail import alerts
 from decklog.errors import ApprovalPending, Busy, DecklogError, Denied, NotFound, Refused
 

@@ -2,8 +2,7 @@
 
 from decklog._effects import records, transitions
 from decklog._effects.records import Effect, EffectRow
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction
 from decklog._trail import alerts, events
 from decklog.errors import Refused
 

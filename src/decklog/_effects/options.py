@@ -8,10 +8,7 @@ from decklog._effects.arguments import Tolerance
 from decklog._leases import leases
 from decklog._leases.leases import LeaseRequest
 from decklog._state.readings import Reading
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
-from decklog._storage.values import Duration
+from decklog._storage import Address, Duration, Transaction, values
 from decklog.errors import InvalidInput
 
 if TYPE_CHECKING:  # An effect that says nothing loads none of the repetition guard.

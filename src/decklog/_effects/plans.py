@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from decklog._effects import arguments, decisions, records, transitions
 from decklog._effects.records import Effect, EffectRow
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction
 from decklog.errors import Refused
 
 _DROPPABLE = ("planned", "failed", *records.APPROVAL_STATUSES)

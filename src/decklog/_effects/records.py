@@ -7,11 +7,8 @@ from typing import Any, Literal, TypeAlias
 
 from decklog._runtime import holders
 from decklog._runtime.holders import Holder
-from decklog._storage import scopes, tombstones, values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select, keep_last
+from decklog._storage import Address, Listing, Row, Select, Transaction, keep_last, scopes, tombstones, values
 from decklog._storage.rows import FLAG, LIST, OPTIONAL_LIST, ScopedRow, Table
-from decklog._storage.scopes import Address
 from decklog.errors import NotFound, VersionConflict
 
 OutcomeKind: TypeAlias = Literal["done", "failed", "unknown", "accepted"]

@@ -7,23 +7,12 @@ With a `Token` or `Repeat`, `require_safe_to_resend` decides. With a `Probe`, `p
 from dataclasses import dataclass
 
 from decklog._effects import arguments, records, transitions
-from decklog._effects.options import (
-    Absent,
-    Failed,
-    Happened,
-    Intent,
-    Pending,
-    Probe,
-    ProbeFinding,
-    Token,
-)
+from decklog._effects.options import Absent, Failed, Happened, Intent, Pending, Probe, ProbeFinding, Token
 from decklog._effects.records import EffectRow
 from decklog._runtime import exceptions, monotonic
 from decklog._runtime.flows import Call, Flow, Sleep
 from decklog._state import readings
-from decklog._storage import values
-from decklog._storage.database import CommitThenRaise, Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, CommitThenRaise, Transaction, values
 from decklog._trail import alerts
 from decklog.errors import EffectFailed, InvalidInput
 

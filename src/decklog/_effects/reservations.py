@@ -9,8 +9,7 @@ from decklog._effects import records
 from decklog._effects.conditions import Decision, Proceed
 from decklog._effects.options import Intent
 from decklog._runtime.flows import Flow
-from decklog._storage.database import CommitThenRaise, Transaction, Work
-from decklog._storage.scopes import Address
+from decklog._storage import Address, CommitThenRaise, Transaction, Work
 
 if TYPE_CHECKING:  # An effect that says nothing loads none of the repetition guard.
     from decklog._repetition.said import Say

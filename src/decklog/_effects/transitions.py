@@ -8,9 +8,7 @@ from decklog._effects.records import Attempt, EffectRow, OutcomeKind
 from decklog._leases import claims
 from decklog._runtime import exceptions, monotonic
 from decklog._state import readings
-from decklog._storage import scopes, values
-from decklog._storage.database import CommitThenRaise, Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, CommitThenRaise, Transaction, scopes, values
 from decklog._trail import alerts, changes, events
 from decklog._trail.changes import Change
 from decklog.errors import InvalidInput, NeedsReview

@@ -10,9 +10,7 @@ from decklog._erasure import deleting, quotes
 from decklog._erasure.quotes import ErasedTexts
 from decklog._memory import recall
 from decklog._search import index
-from decklog._storage import batches, scopes
-from decklog._storage.database import Database, Row, Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Database, Row, Transaction, batches, scopes
 from decklog._trail import events
 
 Redact = Callable[[str], str]

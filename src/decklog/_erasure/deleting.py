@@ -3,9 +3,7 @@
 from decklog._history import messages, sessions
 from decklog._memory import recall
 from decklog._search import index
-from decklog._storage import batches, tombstones
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, batches, tombstones
 from decklog._storage.tombstones import Tombstone
 
 

@@ -8,9 +8,7 @@ from decklog._erasure.quotes import ErasedTexts
 from decklog._history import sessions
 from decklog._memory import memories, version_chains
 from decklog._memory.memories import MemoryRow, Selector
-from decklog._storage import batches
-from decklog._storage.database import Database, Row, Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Database, Row, Transaction, batches
 from decklog._trail import events
 from decklog.errors import NotFound
 

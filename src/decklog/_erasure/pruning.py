@@ -7,9 +7,7 @@ from typing import NamedTuple
 from decklog._core import Core
 from decklog._effects import records as effect_records
 from decklog._erasure import copies, deleting
-from decklog._storage import batches, values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, batches, values
 from decklog._trail import events
 
 _RUN_TABLES = {"decklog_steps": "seq", "decklog_notes": "seq", "decklog_briefs": "seq", "decklog_answers": "digest"}

@@ -10,9 +10,7 @@ from functools import partial
 from decklog._core import Core
 from decklog._effects import records as effect_records
 from decklog._erasure import compaction, copies
-from decklog._storage import batches, scopes, tombstones, values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Row, Transaction, batches, scopes, tombstones, values
 from decklog._storage.tables import TABLES, ScopedTable
 from decklog._storage.tombstones import Tombstone
 from decklog._trail import events

@@ -8,10 +8,8 @@ from typing import Any, BinaryIO
 
 from decklog._core import Core
 from decklog._export.layouts import read_layouts, summarize_counts
-from decklog._storage import scopes, values
-from decklog._storage.database import Database, Transaction
+from decklog._storage import Address, Database, Transaction, scopes, values
 from decklog._storage.migrate import FORMAT
-from decklog._storage.scopes import Address
 from decklog.errors import NotFound, Refused, StoreUnavailable
 
 _ENCODER = json.JSONEncoder(

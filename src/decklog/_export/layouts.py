@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from decklog._storage.database import Column, Database, Transaction
+from decklog._storage import Database, Transaction
+from decklog._storage.database import Column
 from decklog._storage.tables import TABLES, ScopedTable
 
 _SUMMARY_RECORDS = {

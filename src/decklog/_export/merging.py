@@ -5,19 +5,14 @@ Each rule runs with the scope locked. It takes a batch of rows and returns those
 
 from collections.abc import Callable
 
-from decklog._effects import decisions
-from decklog._effects import records as effect_records
-from decklog._effects import transitions as effect_transitions
+from decklog._effects import decisions, records as effect_records, transitions as effect_transitions
 from decklog._effects.records import Attempt, EffectRow
 from decklog._erasure.scope_erasure import record_erasure
 from decklog._export.reader import ExportedScope, Fields
 from decklog._memory import memories, recall
 from decklog._runs import records as run_records
 from decklog._state import readings
-from decklog._storage import tombstones
-from decklog._storage.batches import placeholders
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, placeholders, tombstones
 from decklog._storage.tombstones import Tombstone
 from decklog._trail import alerts, events
 

@@ -8,17 +8,15 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, BinaryIO, get_args
 
-from decklog._effects import records as effect_records
-from decklog._effects import transitions as effect_transitions
+from decklog._effects import records as effect_records, transitions as effect_transitions
 from decklog._export.layouts import Layout
 from decklog._memory import memories
 from decklog._runs import transitions as run_transitions
 from decklog._runtime import holders
 from decklog._runtime.holders import Holder
-from decklog._storage import migrate, tombstones, values
+from decklog._storage import Address, migrate, tombstones, values
 from decklog._storage.database import Column
 from decklog._storage.migrate import FORMAT
-from decklog._storage.scopes import Address
 from decklog.errors import InvalidInput
 
 MAX_LINE_BYTES = 128 * 1024 * 1024  # This fits several of the largest values, fully escaped.

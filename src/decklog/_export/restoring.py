@@ -15,9 +15,7 @@ from decklog._export.reader import ExportedScope, Fields, Reader
 from decklog._history import messages
 from decklog._search import index
 from decklog._search.index import Corpus
-from decklog._storage import batches, scopes
-from decklog._storage.database import Database, Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Database, Transaction, batches, scopes
 from decklog.errors import InvalidInput
 
 _BATCH_CHARACTERS = 500_000  # Indexing this much text takes about a tenth of a second.

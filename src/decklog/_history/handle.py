@@ -9,9 +9,7 @@ from decklog._history import messages
 from decklog._history.messages import CORPUS, Conversation, Hit, Message, NewMessage, parse_messages
 from decklog._search import index
 from decklog._search.query import check_query
-from decklog._storage import values
-from decklog._storage.listing import DEFAULT_LIMIT, Listing
-from decklog._storage.scopes import Address
+from decklog._storage import DEFAULT_LIMIT, Address, Listing, values
 
 _BATCH_MESSAGES, _BATCH_CHARACTERS = 500, 1_000_000  # A batch then commits in well under a second.
 

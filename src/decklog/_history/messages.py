@@ -8,10 +8,7 @@ from typing import Any
 from decklog._search import embedding, index
 from decklog._search.embedding import Signature
 from decklog._search.index import Document, Entry
-from decklog._storage import scopes, values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Row, Select, Transaction, scopes, values
 from decklog._trail import events
 from decklog.errors import InvalidInput
 

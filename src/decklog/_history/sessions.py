@@ -7,9 +7,7 @@ refuses a tool's output without its call.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from decklog._storage import scopes, values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, scopes, values
 
 _IN_SESSION = "scope = ? AND conversation = ?"
 

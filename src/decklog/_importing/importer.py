@@ -15,10 +15,7 @@ from decklog._importing.known_facts import KnownFacts
 from decklog._importing.sources import detection, files
 from decklog._importing.sources.records import Fact, Item, Message, Notice, Skipped
 from decklog._memory import writes
-from decklog._storage import scopes, values
-from decklog._storage.batches import placeholders
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, placeholders, scopes, values
 from decklog.errors import InvalidInput, Refused
 
 Progress: TypeAlias = Callable[[str, int, int | None], None]

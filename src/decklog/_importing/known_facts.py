@@ -5,9 +5,7 @@ from typing import NamedTuple
 from decklog._importing.sources import records
 from decklog._importing.sources.records import Fact
 from decklog._memory.writes import NewMemory
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, values
 
 _PAGE_ROWS = 1000
 

@@ -14,7 +14,7 @@ from decklog._leases.leases import LeaseRequest
 from decklog._runtime import exceptions, flows
 from decklog._runtime.flows import Flow
 from decklog._runtime.heartbeat import Renewal
-from decklog._storage.scopes import Address
+from decklog._storage import Address
 from decklog.errors import DecklogError, Refused
 
 T = TypeVar("T")

@@ -11,11 +11,7 @@ from decklog._leases.blocks import Block, HeldLease
 from decklog._leases.leases import Lease, LeaseRequest
 from decklog._runtime import flows
 from decklog._runtime.flows import Flow
-from decklog._storage import scopes, values
-from decklog._storage.database import Transaction
-from decklog._storage.listing import DEFAULT_LIMIT, Listing, keep_last
-from decklog._storage.scopes import Address
-from decklog._storage.values import Duration
+from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, keep_last, scopes, values
 from decklog._trail import events
 from decklog.errors import Busy, LeaseLost, NotFound
 

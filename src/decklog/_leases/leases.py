@@ -7,10 +7,9 @@ from decklog._core import Core
 from decklog._runtime import holders
 from decklog._runtime.heartbeat import Renewal
 from decklog._runtime.holders import Holder
-from decklog._storage import tombstones, values
-from decklog._storage.database import Transaction, current_actor
+from decklog._storage import Address, Transaction, tombstones, values
+from decklog._storage.database import current_actor
 from decklog._storage.rows import ScopedRow, Table
-from decklog._storage.scopes import Address
 from decklog.errors import InvalidInput
 
 Kind: TypeAlias = Literal["run", "claim", "observation"]

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from decklog._memory import memories
-from decklog._storage.batches import in_batches, placeholders
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, placeholders
+from decklog._storage.batches import in_batches
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,7 @@ from decklog._memory import memories, recall, summaries, writes
 from decklog._memory.memories import Memory
 from decklog._memory.writes import NewMemory
 from decklog._search.query import check_query
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.listing import DEFAULT_LIMIT, Listing, keep_last
-from decklog._storage.scopes import Address
-from decklog._storage.values import Duration
+from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, keep_last, values
 from decklog.errors import InvalidInput
 
 

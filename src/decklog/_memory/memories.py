@@ -6,12 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from decklog._search import index
-from decklog._storage import values
-from decklog._storage.batches import placeholders
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select
+from decklog._storage import Address, Listing, Row, Select, Transaction, placeholders, values
 from decklog._storage.rows import FLAG, ScopedRow, Table
-from decklog._storage.scopes import Address
 
 STANDING_KINDS = ("rule", "correction", "preference")
 """These kinds appear in every brief."""

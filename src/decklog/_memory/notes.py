@@ -4,10 +4,7 @@ from dataclasses import dataclass
 
 from decklog._memory import memories, writes
 from decklog._memory.writes import NewMemory
-from decklog._storage import values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Row, Select, Transaction, values
 from decklog._trail import events
 from decklog.errors import Refused
 

@@ -8,10 +8,8 @@ from decklog._memory.memories import TABLE, Memory, MemoryRow
 from decklog._search import index
 from decklog._search.embedding import Embedded
 from decklog._search.index import Document
+from decklog._storage import Address, Listing, Transaction
 from decklog._storage.batches import in_batches
-from decklog._storage.database import Transaction
-from decklog._storage.listing import Listing
-from decklog._storage.scopes import Address
 
 if TYPE_CHECKING:
     from decklog._search.finder import Results

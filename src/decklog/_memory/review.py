@@ -3,10 +3,7 @@
 from decklog._core import Core
 from decklog._memory import recall, writes
 from decklog._memory.memories import MAX_TEXT_BYTES, NEVER, TABLE, Memory
-from decklog._storage import scopes, values
-from decklog._storage.database import Transaction
-from decklog._storage.listing import Listing, Select, keep_last
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Select, Transaction, keep_last, scopes, values
 from decklog._trail import events
 from decklog.errors import NotFound
 

@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from decklog._memory import memories
 from decklog._memory.memories import MAX_TIMESTAMP, NEVER, Memory, MemoryRow
 from decklog._search import analyser
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, values
 
 WITHHELD = "[Withheld: this gave a value that no longer holds.]"
 SENTENCE_BREAK = r"((?<=[.!?])\s+|(?<=[。！？])|\n+)"

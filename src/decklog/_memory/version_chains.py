@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from decklog._memory import memories, writes
 from decklog._memory.memories import MemoryRow
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction
 
 # An imported source with this prefix identifies one item, however its text changed.
 _ITEM_ID_PREFIX = "mem0:"

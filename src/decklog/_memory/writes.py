@@ -6,9 +6,7 @@ from decklog._core import Core
 from decklog._memory import memories, recall, summaries
 from decklog._memory.memories import NEVER, TABLE, Memory, MemoryRow
 from decklog._search.embedding import Embedded
-from decklog._storage import scopes, values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, scopes, values
 from decklog._trail import events
 from decklog.errors import NotFound, Refused
 

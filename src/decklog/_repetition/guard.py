@@ -20,9 +20,8 @@ from decklog._search.embedding import ModelFailed, Signature
 from decklog._search.finder import index_problems
 from decklog._search.health import Problem
 from decklog._search.snapshot import Array, Snapshot
-from decklog._storage.database import Transaction
+from decklog._storage import Address, Transaction
 from decklog._storage.locks import cached_property
-from decklog._storage.scopes import Address
 
 _MAX_JUDGED = 3
 _MIN_JUDGED_SCORE = 0.25  # Below this score, only the closest candidate is judged.

@@ -10,11 +10,7 @@ from decklog._repetition.said import SaidEntry, Say
 from decklog._repetition.verdicts import Verdict
 from decklog._runtime import flows
 from decklog._runtime.flows import Flow
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.listing import DEFAULT_LIMIT, Listing
-from decklog._storage.scopes import Address
-from decklog._storage.values import Duration
+from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, values
 from decklog.errors import Refused
 
 if TYPE_CHECKING:  # It loads NumPy.

@@ -9,11 +9,7 @@ from decklog._repetition import sentences
 from decklog._search import index
 from decklog._search.embedding import Signature
 from decklog._search.index import Document, Entry
-from decklog._storage import scopes, values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select
-from decklog._storage.scopes import Address
-from decklog._storage.values import Duration
+from decklog._storage import Address, Duration, Listing, Row, Select, Transaction, scopes, values
 from decklog._trail import events
 from decklog.errors import NotFound, Refused
 

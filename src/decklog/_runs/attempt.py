@@ -14,8 +14,7 @@ from decklog._runs import loop_guard, steps, transitions
 from decklog._runs.records import Failure, HeldRun, RunRow
 from decklog._runtime import exceptions, flows
 from decklog._runtime.flows import Call, Flow
-from decklog._storage import values
-from decklog._storage.database import Transaction
+from decklog._storage import Transaction, values
 from decklog.errors import ApprovalPending, InvalidInput, Refused
 
 T = TypeVar("T")

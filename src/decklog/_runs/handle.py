@@ -14,11 +14,7 @@ from decklog._runs.attempt import BaseRun
 from decklog._runs.records import Failure, HeldRun, RunRecord
 from decklog._runtime import flows
 from decklog._runtime.flows import Flow
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.listing import DEFAULT_LIMIT, Listing
-from decklog._storage.scopes import Address
-from decklog._storage.values import Duration
+from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, values
 from decklog.errors import InvalidInput, NotFound, Refused
 
 R = TypeVar("R", bound=BaseRun)

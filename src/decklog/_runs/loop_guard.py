@@ -2,8 +2,7 @@
 
 from decklog._runs import records
 from decklog._runs.records import RunRow
-from decklog._storage import scopes, values
-from decklog._storage.database import CommitThenRaise, Transaction
+from decklog._storage import CommitThenRaise, Transaction, scopes, values
 from decklog._trail import alerts, events
 from decklog.errors import Looping
 

@@ -7,10 +7,7 @@ from decklog._leases import leases
 from decklog._leases.leases import LeaseRequest
 from decklog._runs import records, transitions
 from decklog._runs.records import HeldRun, RunRow
-from decklog._storage import values
-from decklog._storage.database import CommitThenRaise, Transaction
-from decklog._storage.listing import Select
-from decklog._storage.scopes import Address
+from decklog._storage import Address, CommitThenRaise, Select, Transaction, values
 from decklog.errors import NotFound
 
 _PAGE = 32

@@ -8,11 +8,8 @@ from decklog._effects import records as effect_records
 from decklog._effects.records import EffectRow
 from decklog._leases import leases
 from decklog._leases.leases import Lease
-from decklog._storage import tombstones, values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select, keep_last
+from decklog._storage import Address, Listing, Row, Select, Transaction, keep_last, tombstones, values
 from decklog._storage.rows import DICT, FLAG, OPTIONAL_LIST, ScopedRow, Table
-from decklog._storage.scopes import Address
 from decklog.errors import NotFound
 
 IS_OPEN = "status <> 'success' AND status <> 'cancelled'"

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 
 from decklog._runs.records import RunRow
-from decklog._storage.database import Transaction
-from decklog._storage.listing import Listing, Select
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Select, Transaction
 from decklog._trail import events
 
 

@@ -1,8 +1,7 @@
 """The summary of a run that gave none of its own: what it did, by key."""
 
 from decklog._runs.records import RunRow
-from decklog._storage.database import Transaction
-from decklog._storage.listing import Listing, Select
+from decklog._storage import Listing, Select, Transaction
 
 _KEYS_NAMED = 12  # This is enough to recognise the work, and keeps a summary to a few lines of a brief.
 

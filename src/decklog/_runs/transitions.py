@@ -2,17 +2,13 @@
 
 from typing import Any
 
-from decklog._effects import plans
-from decklog._effects import records as effect_records
-from decklog._effects import transitions as effect_transitions
+from decklog._effects import plans, records as effect_records, transitions as effect_transitions
 from decklog._effects.records import EffectRow
 from decklog._leases import leases
 from decklog._leases.leases import Lease, LeaseRequest
 from decklog._runs import records
 from decklog._runs.records import Failure, HeldRun, RunRecord, RunRow
-from decklog._storage import scopes, tombstones, values
-from decklog._storage.database import CommitThenRaise, Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, CommitThenRaise, Transaction, scopes, tombstones, values
 from decklog._trail import alerts, changes, events
 from decklog._trail.changes import Change
 from decklog.errors import AlreadyDone, Busy, Cancelled, LeaseLost, Refused, Unfinished

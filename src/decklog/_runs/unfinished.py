@@ -12,10 +12,7 @@ from decklog._effects.records import EffectRow
 from decklog._leases import leases
 from decklog._runs import records
 from decklog._runs.records import RunRow
-from decklog._storage import scopes, values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Row, Transaction, scopes, values
 from decklog._trail import alerts
 from decklog._trail.alerts import Alert
 

@@ -18,8 +18,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from decklog import _log
-from decklog._storage import forking, locks, values
-from decklog._storage.database import Database, Work
+from decklog._storage import Database, Work, forking, locks, values
 
 _SUFFIX = ".holder"
 _SWEEP_AFTER_SECONDS = 60  # A younger file that is not locked may be about to be.

@@ -6,9 +6,8 @@ from decklog._search import index
 from decklog._search.index import Corpus, IndexHeader
 from decklog._search.lineage import Watermark
 from decklog._search.snapshot import SEGMENT_ENTRIES, Segment, Snapshot
-from decklog._storage.database import Database, Transaction
+from decklog._storage import Address, Database, Transaction
 from decklog._storage.locks import Mutex
-from decklog._storage.scopes import Address
 
 MAX_BYTES = 128 * 1024 * 1024
 """The scopes of the latest search stay even if they are larger than this."""

@@ -4,7 +4,7 @@ import zlib
 from typing import NamedTuple
 
 from decklog._search.analyser import CODE_BYTES
-from decklog._storage.database import Row
+from decklog._storage import Row
 
 _CRC_BITS = 31  # Two of them fit a signed 64-bit column.
 _CRC_MASK = (1 << _CRC_BITS) - 1

@@ -9,8 +9,7 @@ from decklog._search import health, reindexing
 from decklog._search.embedding import Embedded, Embedder, ModelFailed
 from decklog._search.health import Problem
 from decklog._search.index import Corpus
-from decklog._storage.database import Database
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Database
 from decklog.errors import Refused
 
 if TYPE_CHECKING:  # NumPy is loaded by the first search, not by a write.

@@ -14,8 +14,7 @@ from decklog._search.health import Problem
 from decklog._search.index import Corpus
 from decklog._search.ranking import Scored
 from decklog._search.snapshot import Array, Collection, Snapshot
-from decklog._storage.database import Database
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Database
 from decklog.errors import StoreUnavailable
 
 _MAX_EMBEDDED_CHARACTERS = 2000  # The rest of a longer query counts by its terms only.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from decklog._search import analyser
 from decklog._search.embedding import ModelFailed, Signature
 from decklog._search.index import Corpus, IndexHeader
-from decklog._storage.scopes import Address
+from decklog._storage import Address
 
 
 class Problem(NamedTuple):

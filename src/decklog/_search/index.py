@@ -14,9 +14,7 @@ from typing import NamedTuple
 from decklog._search import analyser, damage, embedding, lexicon, lineage
 from decklog._search.damage import CheckedEntry
 from decklog._search.embedding import Signature
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, values
 
 UNFINISHED = ""
 """This replaces the analyser's version while entries are missing or come from several versions."""

@@ -9,7 +9,7 @@ import os
 from typing import NamedTuple
 
 from decklog._search import damage
-from decklog._storage.database import Row, Transaction
+from decklog._storage import Row, Transaction
 
 _STAMP_BYTES = 8
 _STAMPS_KEPT = 16  # A snapshot is reloaded once its newest document is replaced this often.

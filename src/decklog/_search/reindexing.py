@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from decklog._search import analyser, index
 from decklog._search.embedding import Embedder, Signature
 from decklog._search.index import Corpus, Document, IndexHeader
-from decklog._storage import values
-from decklog._storage.database import Database, Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Database, Transaction, values
 from decklog._trail import events
 
 BATCH = 256

@@ -14,7 +14,7 @@ from decklog._search.analyser import CODE_BYTES, term_code
 from decklog._search.damage import CheckedEntry
 from decklog._search.index import IndexHeader, Trait
 from decklog._search.lineage import Watermark
-from decklog._storage.database import Transaction
+from decklog._storage import Transaction
 
 Array: TypeAlias = NDArray[Any]
 

@@ -17,7 +17,7 @@ from decklog._memory.handle import Memories
 from decklog._repetition.handle import Said
 from decklog._server import validation
 from decklog._state.handle import State
-from decklog._storage.values import Duration
+from decklog._storage import Duration
 from decklog._store.run import Runs
 from decklog.errors import NotFound
 

@@ -11,8 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 import decklog
 from decklog._runs import unfinished
 from decklog._server import security
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction
 from decklog._trail import alerts
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10)

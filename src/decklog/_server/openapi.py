@@ -12,7 +12,7 @@ from decklog._server import rest, validation
 from decklog._server.binding import Operation
 from decklog._server.operations import OPERATIONS
 from decklog._service.schemas import TEXT, Schema
-from decklog._storage.listing import Listing
+from decklog._storage import Listing
 
 
 class _Problem(TypedDict):

@@ -9,8 +9,7 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses 
 
 from decklog._service import schemas
 from decklog._service.schemas import Schema
-from decklog._storage import values
-from decklog._storage.listing import DEFAULT_LIMIT
+from decklog._storage import DEFAULT_LIMIT, values
 from decklog.errors import InvalidInput
 
 # The handles refuse a negative count and parse times, so these types only document that.

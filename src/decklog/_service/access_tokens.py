@@ -6,11 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, TypeAlias
 
-from decklog._storage import scopes, values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select
-from decklog._storage.scopes import Address
-from decklog._storage.values import Duration
+from decklog._storage import Address, Duration, Listing, Row, Select, Transaction, scopes, values
 from decklog._store.scope import Scope
 from decklog._store.store import Store
 from decklog._trail import events

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 from decklog._erasure import deleting
 from decklog._history import sessions
 from decklog._importing.sources import records
-from decklog._storage import batches, values
-from decklog._storage.database import Transaction
+from decklog._storage import Transaction, batches, values
 from decklog._store.scope import Scope
 
 

@@ -4,7 +4,7 @@ import dataclasses
 from datetime import datetime
 from typing import Any
 
-from decklog._storage.listing import Listing
+from decklog._storage import Listing
 from decklog.errors import DecklogError
 
 

@@ -12,11 +12,7 @@ from decklog._runtime import flows
 from decklog._runtime.flows import Call, Flow, Sleep
 from decklog._state import readings
 from decklog._state.readings import Observation, Reading
-from decklog._storage import values
-from decklog._storage.database import Transaction, Work
-from decklog._storage.listing import DEFAULT_LIMIT, Listing
-from decklog._storage.scopes import Address
-from decklog._storage.values import Duration
+from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, Work, values
 from decklog.errors import DecklogError
 
 T = TypeVar("T")

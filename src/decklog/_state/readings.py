@@ -8,11 +8,8 @@ from typing import Any
 
 from decklog._leases import leases
 from decklog._leases.leases import LeaseRequest
-from decklog._storage import scopes, values
-from decklog._storage.database import Transaction
-from decklog._storage.listing import Listing, Select
+from decklog._storage import Address, Listing, Select, Transaction, scopes, values
 from decklog._storage.rows import ScopedRow, Table
-from decklog._storage.scopes import Address
 from decklog._trail import events
 from decklog.errors import InvalidInput, StaleState, VersionConflict
 
@@ -67,9 +64,7 @@ class Observation:
 
 
 TABLE = Table(
-    "decklog_readings",
-    ReadingRow,
-    "key version observed_at fresh_until writes invalidations invalidated_by value",
+    "decklog_readings", ReadingRow, "key version observed_at fresh_until writes invalidations invalidated_by value"
 )
 
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from decklog._runs.attempt import BaseRun
 from decklog._runs.handle import BaseRuns
-from decklog._storage import values
-from decklog._storage.listing import Listing
+from decklog._storage import Listing, values
 
 if TYPE_CHECKING:  # The brief is loaded on first use, so that a job which only acts does not pay for it.
     from decklog._brief.brief import Brief

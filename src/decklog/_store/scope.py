@@ -13,10 +13,7 @@ from decklog._leases.blocks import Block
 from decklog._leases.claims import Claim, Claims
 from decklog._runs import transitions as run_transitions
 from decklog._state.handle import State
-from decklog._storage import scopes, values
-from decklog._storage.listing import DEFAULT_LIMIT, Listing, keep_last
-from decklog._storage.scopes import Address
-from decklog._storage.values import Duration
+from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, keep_last, scopes, values
 from decklog._store.run import Run, Runs
 from decklog._trail import alerts, events
 from decklog._trail.alerts import Alert
@@ -110,7 +107,7 @@ class Scope(EffectCaller):
         """What the agent should know for `task`, as `run` would be told it, without holding that run."""
         from decklog._brief import brief
 
-        return brief.make_for_scope(self._core, self._address, task, budget=budget, needs=needs, run=run)
+        return brief.make(self._core, self._address, task, budget=budget, needs=needs, run=run)[0]
 
     def events(
         self, *, run: str | None = None, key: str | None = None, limit: int | None = DEFAULT_LIMIT

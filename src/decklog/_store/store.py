@@ -10,10 +10,7 @@ from decklog._leases import leases
 from decklog._runtime import flows
 from decklog._runtime.holders import Holder
 from decklog._search import model
-from decklog._storage import opening, scopes, values
-from decklog._storage.database import Transaction
-from decklog._storage.listing import Listing
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Transaction, opening, scopes, values
 from decklog._store.scope import Scope
 from decklog._trail.alerts import Alert
 from decklog._trail.notifier import Notifier

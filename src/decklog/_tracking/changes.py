@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from decklog._core import Core
-from decklog._storage.scopes import Address
+from decklog._storage import Address
 from decklog._tracking import records
 from decklog._tracking.fingerprints import UNREADABLE, Fingerprint, Scanner, TooManyFiles
 from decklog.errors import StoreUnavailable

@@ -5,10 +5,8 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from decklog._storage import scopes, values
-from decklog._storage.batches import in_batches, placeholders
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, placeholders, scopes, values
+from decklog._storage.batches import in_batches
 from decklog._tracking.fingerprints import Fingerprint, is_within
 from decklog._trail import events
 from decklog.errors import Refused

@@ -6,9 +6,7 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from decklog._core import Core
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction, values
 from decklog._tracking import fingerprints, records
 from decklog._tracking.fingerprints import Fingerprint, Scanner, TooManyFiles, is_within
 from decklog._tracking.records import Snapshot

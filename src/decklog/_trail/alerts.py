@@ -4,11 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, TypeAlias
 
-from decklog._storage import values
-from decklog._storage.batches import placeholders
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Row, Select, Transaction, placeholders, values
 
 Kind: TypeAlias = Literal[
     "unknown_effect", "unwatched_effect", "duplicate_effect", "approval", "arguments_changed", "loop", "gave_up"

@@ -5,8 +5,7 @@ Whatever must follow such a change, wherever it came from, belongs here.
 
 from typing import Any, Literal, NamedTuple
 
-from decklog._storage.database import Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Transaction
 from decklog._trail import alerts, events
 
 # Leaving one of these statuses settles an effect's alerts.

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from decklog._storage import values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Row, Select, Transaction, values
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 from decklog import _log
 from decklog._runtime import flows
-from decklog._storage.database import Database
+from decklog._storage import Database
 from decklog._trail import alerts
 from decklog._trail.alerts import Alert, AlertNotice
 from decklog.errors import DecklogError

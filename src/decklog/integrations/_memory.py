@@ -4,8 +4,7 @@ import copy
 from typing import Any
 
 from decklog._runtime import flows
-from decklog._service import memory_tools as mcp_memory
-from decklog._service import schemas
+from decklog._service import memory_tools as mcp_memory, schemas
 from decklog._service.toolbox import Tool
 from decklog._storage import values
 from decklog._store.scope import Scope

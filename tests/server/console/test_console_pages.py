@@ -5,8 +5,7 @@ import re
 
 import depot
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sheets import PAGE_PATHS, Sheet, crawl, on_postgres, on_sqlite, paths, press, read
 
 from decklog._memory.review import due_for_review

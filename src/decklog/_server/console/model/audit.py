@@ -4,12 +4,9 @@ from dataclasses import dataclass
 
 from decklog._audit import auditor
 from decklog._audit.findings import SEVERITIES, Finding
-from decklog._runs import records as run_records
-from decklog._runs import unfinished
+from decklog._runs import records as run_records, unfinished
 from decklog._server.console.model.viewer import Page, Viewer, paginate
-from decklog._storage.database import Transaction
-from decklog._storage.listing import Listing
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Transaction
 
 SCOPES_AUDITED = 100  # Each costs a dozen queries.
 

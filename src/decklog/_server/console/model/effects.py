@@ -6,10 +6,7 @@ from typing import Any
 from decklog._effects import records as effect_records
 from decklog._effects.records import Effect
 from decklog._server.console.model.viewer import Viewer
-from decklog._storage import values
-from decklog._storage.database import Transaction
-from decklog._storage.listing import Listing
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Transaction, values
 from decklog._trail import events
 from decklog._trail.events import Event
 from decklog.errors import NotFound, VersionConflict

@@ -14,9 +14,7 @@ from decklog._runs import unfinished
 from decklog._runs.unfinished import OpenEffect
 from decklog._server.console.model import effects
 from decklog._server.console.model.viewer import Page, Viewer, omit_columns, paginate
-from decklog._storage import values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Row, Transaction, values
 from decklog._trail import alerts
 from decklog._trail.alerts import Alert
 

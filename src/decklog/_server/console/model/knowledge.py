@@ -8,10 +8,7 @@ from decklog._memory import memories, version_chains
 from decklog._memory.memories import TABLE, Memory, MemoryRow
 from decklog._memory.review import confirm_memory, correct_memory
 from decklog._server.console.model.viewer import Page, Viewer, newest_page, paginate
-from decklog._storage import values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Select
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Row, Select, Transaction, values
 from decklog.errors import NotFound, VersionConflict
 
 

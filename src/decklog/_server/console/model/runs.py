@@ -7,15 +7,11 @@ from decklog._brief import past_briefs
 from decklog._brief.past_briefs import PastBrief
 from decklog._effects import records as effect_records
 from decklog._leases import leases
-from decklog._runs import records as run_records
-from decklog._runs import transitions as run_transitions
+from decklog._runs import records as run_records, transitions as run_transitions
 from decklog._runs.records import RunRecord
 from decklog._server.console.model import effects
 from decklog._server.console.model.viewer import Page, Viewer, newest_page, omit_columns
-from decklog._storage import values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Listing, Select
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Listing, Row, Select, Transaction, values
 from decklog._trail.events import Event
 from decklog.errors import NotFound
 

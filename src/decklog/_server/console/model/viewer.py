@@ -8,10 +8,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from decklog._server.service import Service
 from decklog._service.callers import Caller
-from decklog._storage import values
-from decklog._storage.database import Row, Transaction
-from decklog._storage.listing import Select
-from decklog._storage.scopes import Address
+from decklog._storage import Address, Row, Select, Transaction, values
 from decklog._store.scope import Scope
 
 P = ParamSpec("P")
