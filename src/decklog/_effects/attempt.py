@@ -56,16 +56,16 @@ class EffectCaller:
         the intent, or raises `Repeated`.
         """
         flows.check_callable(fn, "An effect's `fn`")
-        return (yield from self._carry_out(key, lambda kwargs: Call(fn, kwargs), EffectOptions(**options)))
+        return (yield from self._execute_effect(key, lambda kwargs: Call(fn, kwargs), EffectOptions(**options)))
 
-    def _carry_out(
+    def _execute_effect(
         self, key: str, make_call: MakeCall, options: EffectOptions, tolerance: Tolerance = arguments.EXACT
     ) -> Flow[Any]:
         ticket, core = self._run_ticket(), self._core
         request = LeaseRequest(core.process_lock.holder(), self._lease, values.new_id())
         intent = make_intent(core, self._address, key, options, request, ticket, self._lock_run, tolerance=tolerance)
-        attempt = _Attempt(core, intent, options.safe_classes)
-        return attempt.guard(attempt.carry_out(make_call))
+        attempt = _AttemptRunner(core, intent, options.safe_classes)
+        return attempt.guard(attempt.execute(make_call))
 
     def _run_ticket(self) -> str | None:
         return None
@@ -102,7 +102,7 @@ def make_intent(
 
 def begin(core: Core, intent: Intent) -> Flow[Proceed | Replay | Pending]:
     """Record the intent for a caller that acts itself, and reports the outcome with its ticket."""
-    attempt = _Attempt(core, intent, ())
+    attempt = _AttemptRunner(core, intent, ())
 
     def issue_ticket() -> Flow[Proceed | Replay | Pending]:
         decision = yield from attempt.record_intent()
@@ -119,11 +119,11 @@ def call_arguments(intent: Intent, decision: Proceed) -> dict[str, Any]:
     return kwargs
 
 
-def saved_answer(decision: Replay | Pending) -> Any:
+def replayed_result(decision: Replay | Pending) -> Any:
     return decision if isinstance(decision, Pending) else values.from_json(decision.result)
 
 
-class _Attempt:
+class _AttemptRunner:
     """One call of the user's function, from its intent to its recorded outcome.
 
     In its methods, `unstorable` is the error about a result that cannot be stored. It is raised only once it is on
@@ -158,12 +158,12 @@ class _Attempt:
             self._caller_has_returned = True
             self._conclude(None)
 
-    def carry_out(self, make_call: MakeCall) -> Flow[Any]:
-        # This comes before the intent, or closing the store would pass for the death of the process.
+    def execute(self, make_call: MakeCall) -> Flow[Any]:
+        # The call is registered first, so that closing the store keeps the process lock and nobody takes us for dead.
         self._core.process_lock.call_began(self._intent.lease_request.nonce)
         decision = yield from self.record_intent()
         if not isinstance(decision, Proceed):
-            return saved_answer(decision)
+            return replayed_result(decision)
         return (yield from self._call_function(make_call(call_arguments(self._intent, decision))))
 
     def record_intent(self) -> Flow[Proceed | Replay | Pending]:
@@ -172,7 +172,7 @@ class _Attempt:
         while isinstance(decision := (yield from self._decide(intent)), ProbeRequest):
             finding, unstorable = yield from recovery.ask_probe(intent.key, decision)
             if decision.first:
-                intent = replace(intent, first_finding=(decision.version, finding))
+                intent = replace(intent, preflight_finding=(decision.version, finding))
                 continue
             effect = self._apply_finding(decision, finding)
             if unstorable is not None:
@@ -181,7 +181,7 @@ class _Attempt:
                 continue
             is_same = arguments.same(effect.args, intent.args, intent.tolerance)
             if effect.status == "failed":
-                intent = replace(intent, first_finding=(effect.version, finding) if is_same else None)
+                intent = replace(intent, preflight_finding=(effect.version, finding) if is_same else None)
             elif not is_same:
                 raise arguments.changed_error(effect.key, effect.status, effect.args, intent.args)
             else:
@@ -223,7 +223,7 @@ class _Attempt:
         def decide(tx: Transaction) -> Decision:
             decision = conditions.decide(tx, intent)
             if isinstance(decision, Proceed) and decision.attempt > 1:
-                reservations.forget_freed(tx, intent)
+                reservations.delete_released_reservation(tx, intent)
             return decision
 
         if (say := intent.options.say) is None:
@@ -370,9 +370,7 @@ def _outcome_of(key: str, result: Any) -> tuple[Outcome, InvalidInput | None]:
 def _claims_of_open_blocks(core: Core) -> list[tuple[Address, str]]:
     """The claims that the intent's transaction must check. One in another store can only be checked beforehand."""
     ours = []
-    for held in blocks.OPEN_BLOCKS.get():
-        if held.kind != "claim" or held.ended_cleanly:
-            continue
+    for held in blocks.open_blocks("claim"):
         if held.pid != os.getpid():
             raise Refused("A claim's block does not carry across a fork. Fork outside it, or act in the parent.")
         if held.core.database.identity == core.database.identity:

@@ -39,7 +39,7 @@ def decide(tx: Transaction, intent: Intent) -> Decision:
     """Replay a saved result, send the caller to its probe, or start an attempt. Anything else raises."""
     effect, run = _lock(tx, intent)
     probe = intent.options.recover if isinstance(intent.options.recover, Probe) else None
-    is_in_doubt = effect.status in ("unknown", "accepted")
+    is_in_doubt = effect.status in records.IN_DOUBT
     if not ((probe and is_in_doubt) or effect.status in (*records.UNSENT, "denied")):
         _require_same_arguments(tx, effect, intent)
     if effect.status == "started":
@@ -61,7 +61,7 @@ def decide(tx: Transaction, intent: Intent) -> Decision:
         recovery.require_safe_to_resend(tx, effect, intent)
         return start_attempt(tx, effect, intent, run)
 
-    found = recovery.first_finding(tx, effect, intent, probe) if probe and probe.always else None
+    found = recovery.preflight_finding(tx, effect, intent, probe) if probe and probe.always else None
     if isinstance(found, ProbeRequest):
         return found
     if found and found.answer in ("happened", "pending"):
@@ -130,7 +130,7 @@ def _require_same_arguments(tx: Transaction, effect: EffectRow, intent: Intent) 
 
 def _require_approval(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
     """Return only if these arguments are approved. Otherwise store the request, or repeat the denial."""
-    for key in intent.options.after:  # A misspelt key is refused before a person is asked. One not done yet can wait.
+    for key in intent.options.after:  # Unknown keys are refused before asking, and unfinished ones at the start.
         if isinstance(error := _error_unless_done(tx, intent, key), NotFound):
             raise error
     if effect.status != records.NEW:

@@ -14,7 +14,7 @@ def approve(tx: Transaction, scope: Address, key: str, version: int, ttl: int | 
     effect.approval, effect.approved_until = "granted", None if ttl is None else tx.now + ttl
     effect.denials = [denial for denial in effect.denials if denial[0] != effect.args]
     effect.error = None
-    transitions.change_status_for(tx, effect, "approved", reason)
+    transitions.change_status_with_reason(tx, effect, "approved", reason)
     return records.to_effect(effect, tx.now)
 
 
@@ -25,7 +25,7 @@ def deny(tx: Transaction, scope: Address, key: str, version: int | None, reason:
         void_approval(effect)
         effect.denials.append((str(effect.args), reason))
         effect.error = reason
-        transitions.change_status_for(tx, effect, "denied", reason)
+        transitions.change_status_with_reason(tx, effect, "denied", reason)
     elif effect.status != "denied":
         raise _nothing_to_decide(tx, effect)
     return records.to_effect(effect, tx.now)
@@ -54,7 +54,7 @@ def resolve_happened(
         for attempt in effect.attempts_in_doubt:
             attempt.over_since(tx.now)  # A worker's death is noted now, in case this is taken back.
         effect.result, effect.vouched, effect.error = result, True, None
-        transitions.change_status_for(tx, effect, "done", reason, by="person")
+        transitions.change_status_with_reason(tx, effect, "done", reason, by="person")
     else:
         events.record(tx, scope, "effect.acknowledged", key, run=effect.run, reason=reason)
     return records.to_effect(effect, tx.now)

@@ -1,9 +1,8 @@
 """`scope.effects`: looking at effects, a person's decisions on them, and their ticketed form."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from decklog._core import Core
 from decklog._effects import attempt, decisions, plans, records, reservations, signatures, transitions
@@ -16,9 +15,6 @@ from decklog._runtime import flows
 from decklog._runtime.flows import Flow
 from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, values
 from decklog.errors import InvalidInput, LeaseLost, NotFound
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)
@@ -122,7 +118,7 @@ class Effects:
         decision = yield from attempt.begin(self._core, intent)
         if isinstance(decision, Proceed):
             return Begun(True, request.ticket(key), attempt.call_arguments(intent, decision), None)
-        return Begun(False, None, None, attempt.saved_answer(decision))
+        return Begun(False, None, None, attempt.replayed_result(decision))
 
     def renew(self, ticket: str) -> None:
         """Say that the attempt is still under way. Raises `LeaseLost` if not; `finish` is accepted even then."""
@@ -158,11 +154,6 @@ class Effects:
         return self._core.database.write(
             reservations.updating_reservation(self._scope, key, record), synced=False, repeatable=True
         )
-
-
-def command_group(scope: attempt.EffectCaller) -> AbstractContextManager[Callable[[], None]]:
-    """Give `decklog exec` a `preexec_fn`, which keeps an attempt from being over while its command lives."""
-    return scope._core.process_lock.command_group()
 
 
 def _check_decision(key: str, version: int | None, reason: str | None) -> None:

@@ -1,4 +1,4 @@
-"""What a caller passes to an effect. Each option is declared, documented and checked here, and nowhere else."""
+"""What a caller passes to an effect. Each option is declared and documented here, and its value is checked."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -82,7 +82,7 @@ class TicketOptions(Options):
     claims: Iterable[str] = ()
     """The tickets of the claims under which it acts."""
     lease: Duration = leases.TICKET_LEASE_SECONDS
-    """How long it may go without a word before the effect is unknown."""
+    """How long it may go without `renew` or `finish` before the effect is unknown."""
 
     def __post_init__(self) -> None:
         if isinstance(self.claims, str):
@@ -215,7 +215,7 @@ class Intent:
     run_ticket: str | None
     lock_run: LockRun
     claim_tickets: tuple[tuple[Address, str], ...]
-    first_finding: tuple[int, ProbeFinding] | None = None
+    preflight_finding: tuple[int, ProbeFinding] | None = None
     """What a probe that is always asked has said, with the version of the effect that it was asked about."""
 
 

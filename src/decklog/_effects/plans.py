@@ -60,4 +60,4 @@ def drop_all(tx: Transaction, scope: Address, run: str, reason: str | None) -> N
 def _drop(tx: Transaction, effect: EffectRow, reason: str | None) -> None:
     decisions.void_approval(effect)
     effect.planned = False
-    transitions.change_status_for(tx, effect, "dropped", reason)
+    transitions.change_status_with_reason(tx, effect, "dropped", reason)

@@ -16,11 +16,12 @@ OutcomeKind: TypeAlias = Literal["done", "failed", "unknown", "accepted"]
 NEW = "new"  # The status of a key under which nothing is stored.
 APPROVAL_STATUSES = ("awaiting_approval", "approved")
 UNDER_WAY = ("started", "unknown", "accepted")
+IN_DOUBT = ("unknown", "accepted")
 UNSENT = (NEW, "planned", "dropped", "failed")
 """In these statuses nothing is in doubt and nothing waits for approval, so a call may bring new arguments."""
 
-# The stored statuses that can read as another, once a holder has gone or an approval has run out.
-_MAY_READ_AS = {"unknown": "started", "awaiting_approval": "approved"}
+# An effect can read as the first status while the second is stored, once its holder or its approval has gone.
+_ALSO_STORED_AS = {"unknown": "started", "awaiting_approval": "approved"}
 
 # Attempts that left no doubt are kept only so that their tickets stay known. The trail has them all.
 _SETTLED_KEPT = 10
@@ -73,7 +74,7 @@ def decode_attempts(encoded: str) -> list[Attempt]:
 
 
 def _attempt_to_stored(attempt: Attempt) -> dict[str, Any]:
-    """A worker of format 1 that is still running fails on any other name, so a new fact needs a column instead."""
+    """Add a column rather than a key here, since a worker of format 1 that is still running rejects unknown keys."""
     return {
         "id": attempt.id,
         "number": attempt.number,
@@ -305,7 +306,7 @@ def list_effects(
     effects = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).equal("run", run).starting_with("key", prefix)
     if status is None or status == "done":
         return effects.equal("status", status).newest(tx, from_row, limit)
-    effects.where("status <> 'done'").among("status", [status, _MAY_READ_AS.get(status, status)])
+    effects.where("status <> 'done'").among("status", [status, _ALSO_STORED_AS.get(status, status)])
     return keep_last([effect for effect in effects.newest(tx, from_row, None) if effect.status == status], limit)
 
 

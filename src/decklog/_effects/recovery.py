@@ -150,15 +150,15 @@ def _record_pending(tx: Transaction, effect: EffectRow, handle: str | None) -> N
         transitions.change_status(tx, effect, "accepted", by="probe")
 
 
-def first_finding(tx: Transaction, effect: EffectRow, intent: Intent, probe: Probe) -> ProbeFinding | ProbeRequest:
+def preflight_finding(tx: Transaction, effect: EffectRow, intent: Intent, probe: Probe) -> ProbeFinding | ProbeRequest:
     """What a probe that is always asked has found of the effect as it is now, or else the request to ask it."""
-    if intent.first_finding is not None and intent.first_finding[0] == effect.version:
-        return intent.first_finding[1]
+    if intent.preflight_finding is not None and intent.preflight_finding[0] == effect.version:
+        return intent.preflight_finding[1]
     return ProbeRequest(probe, effect.version, _args_to_send(tx, effect, intent), None, False, 0, first=True)
 
 
 def record_forgotten_attempt(tx: Transaction, effect: EffectRow, intent: Intent, finding: ProbeFinding) -> None:
-    """Store what such a probe has found, or could not rule out, of an attempt that the store does not know."""
+    """Record an attempt that a probe with `always=True` has found or could not rule out, as after a restore."""
     effect.args, effect.error = _args_to_send(tx, effect, intent), None
     effect.token = effect.token_at = effect.token_mark = None
     effect.invalidates = readings.invalidation_targets(
@@ -196,7 +196,7 @@ def choose_arguments_and_token(tx: Transaction, effect: EffectRow, intent: Inten
 
 
 def _args_to_send(tx: Transaction, effect: EffectRow, intent: Intent) -> str:
-    """What a person has seen, or a callee knows under the token, is sent as it is, however this call words it."""
+    """Return the stored arguments if they were shown for approval or sent under this token, and else this call's."""
     is_known = effect.status in records.APPROVAL_STATUSES or effect.is_approved(tx.now)
     is_known |= effect.status != "dropped" and _is_token_remembered(tx, effect, intent)
     if effect.args is not None and is_known and arguments.same(effect.args, intent.args, intent.tolerance):

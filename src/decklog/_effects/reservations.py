@@ -47,7 +47,7 @@ def decide_and_reserve(
         yield from guard.prepare()
 
 
-def forget_freed(tx: Transaction, intent: Intent) -> None:
+def delete_released_reservation(tx: Transaction, intent: Intent) -> None:
     """Remove the text of an earlier attempt that failed, now that another starts."""
     from decklog._repetition import said
 

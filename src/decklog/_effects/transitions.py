@@ -48,15 +48,17 @@ class Outcome:
 
 def change_status(tx: Transaction, effect: EffectRow, status: str, **detail: Any) -> None:
     """Change the status as part of the agent's work, so that the trail gives the agent's own reason."""
-    change_status_for(tx, effect, status, effect.reason, **detail)
+    change_status_with_reason(tx, effect, status, effect.reason, **detail)
 
 
-def change_status_for(tx: Transaction, effect: EffectRow, status: str, reason: str | None, **detail: Any) -> None:
+def change_status_with_reason(
+    tx: Transaction, effect: EffectRow, status: str, reason: str | None, **detail: Any
+) -> None:
     """Change the status for this reason, and bring the effect's claim and invalidated readings into line."""
     before = effect.status
     if status not in TRANSITIONS[before]:
         raise AssertionError(f"an effect cannot go from {before} to {status}")
-    if before == records.NEW and effect.run is None:  # A run has listed its scope already.
+    if before == records.NEW and effect.run is None:  # Inside a run, the scope is registered already.
         scopes.register(tx, effect.scope)
     if effect.invalidates and (before in records.UNDER_WAY or status in (*records.UNDER_WAY, "done")):
         readings.invalidate(tx, effect.scope, effect.key, effect.invalidates, starting=status == "started")
@@ -97,7 +99,7 @@ def record_change(tx: Transaction, effect: EffectRow, before: str, reason: str |
 
 
 def _store_change(tx: Transaction, effect: EffectRow, before: str, reason: str | None, detail: dict[str, Any]) -> None:
-    in_doubt = effect.status in ("unknown", "accepted")
+    in_doubt = effect.status in records.IN_DOUBT
     if not in_doubt or any(attempt.over_at is None for attempt in effect.attempts_in_doubt):
         effect.over_mark = None
     elif effect.over_mark is None:
@@ -204,7 +206,7 @@ def mark_not_happened(tx: Transaction, effect: EffectRow, error: str, reason: st
     for attempt in effect.attempts:
         attempt.cleared = True
     effect.result, effect.vouched, effect.handle, effect.error = None, False, None, error
-    change_status_for(tx, effect, "failed", reason, **detail)
+    change_status_with_reason(tx, effect, "failed", reason, **detail)
 
 
 def _record_late_outcome(tx: Transaction, effect: EffectRow, attempt: Attempt) -> None:

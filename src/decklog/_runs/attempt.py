@@ -131,10 +131,10 @@ class BaseRun(EffectCaller):
 
         self._as_holder(lambda tx, run: notes.set_summary(tx, run.scope, run.key, text))
 
-    def _carry_out(
+    def _execute_effect(
         self, key: str, make_call: MakeCall, options: EffectOptions, tolerance: Tolerance = EXACT
     ) -> Flow[Any]:
-        return self._tracking_errors(key, super()._carry_out(key, make_call, options, tolerance))
+        return self._tracking_errors(key, super()._execute_effect(key, make_call, options, tolerance))
 
     def _tracking_errors(self, key: str, flow: Flow[T]) -> Flow[T]:
         """Remember where an error came from, in case it ends the run."""

@@ -165,7 +165,7 @@ def _end_attempt(tx: Transaction, run: RunRow, result: str, failure: Failure | N
     run.interrupted, run.error, run.finished_at = False, failure.error if failure else None, tx.now
     run.awaits = [effect.key for effect in awaited]
     if run.paused or awaited:
-        # A run that has all its approvals waits for nobody, so its error counts. A fleet would else retry it for ever.
+        # If every approval is granted, the failure counts, or `runs.next` would retry the run for ever.
         is_free_to_go = not run.paused and all(effect.status == "approved" for effect in awaited)
         if failure is not None and not failure.is_wait and is_free_to_go:
             _count_failure(tx, run, failure)

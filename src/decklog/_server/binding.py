@@ -56,7 +56,7 @@ class Count:
 class Operation:
     """Every argument of the method is offered unless it is in `hide`, so the surface test pins them all.
 
-    `method` defaults to the name; one of `run` also takes the run's `ticket`. `types` gives the JSON type of arguments
+    `method` defaults to `name`. A `run.*` method also takes `ticket`. `types` gives the JSON type of arguments
     whose annotation does not say it, and `convert` turns the JSON into what the method takes. Arguments in `first` lead
     the list in error messages. `hide` and `first` are names separated by spaces.
     """

@@ -12,8 +12,8 @@ from decklog.errors import InvalidInput
 from decklog.integrations._signatures import Parameters
 
 _OPTION_NAMES = [field.name for field in dataclasses.fields(EffectOptions) if field.name != "args"]
-# These do not depend on a call, so `EffectOptions` can check them when the tool is defined.
-_CHECKED_EARLY = ("recover", "may_vary", "after", "invalidates", "approval")
+# These are checked at each call. `EffectOptions` checks every other option when the tool is defined.
+_CHECKED_AT_CALL = ("holds", "says", "requires", "reason", "safe_errors")
 
 
 class OptionTemplates:
@@ -23,7 +23,7 @@ class OptionTemplates:
                 raise InvalidInput(f"`once` has no option `{name}`. Use only: {', '.join(_OPTION_NAMES)}.")
         options: dict[str, Any] = {name: tuple(v) if isinstance(v, Iterator) else v for name, v in given.items()}
         self._options = options
-        checked = EffectOptions(**{name: options[name] for name in _CHECKED_EARLY if name in options})
+        checked = EffectOptions(**{name: options[name] for name in options if name not in _CHECKED_AT_CALL})
         self.token = checked.recover.name if isinstance(checked.recover, Token) else None
         self.may_vary = checked.may_vary
         self.key = KeyTemplate(key)

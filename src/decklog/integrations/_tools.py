@@ -83,7 +83,7 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
                 record.effect = (sync_scope, effect_key)
             run_or_scope = current_run(sync_scope) or sync_scope
             tolerance = parameters.tolerance(to_store, arguments, options.key.whole)
-            return run_or_scope._carry_out(effect_key, make_call, options.fill(arguments), tolerance)
+            return run_or_scope._execute_effect(effect_key, make_call, options.fill(arguments), tolerance)
 
         return _wrap(sync_scope, fn, parameters, flow)
 

@@ -66,9 +66,8 @@ def function_tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> An
         return None if fallback is None else fallback(context, error)  # On `None`, the SDK raises the error.
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return reject_pending(
-            flows.refuse_unrun_result(fn(*args, **kwargs))
-        )  # The SDK would give a coroutine as the result.
+        # The SDK would give the model a coroutine as the result.
+        return reject_pending(flows.refuse_unrun_result(fn(*args, **kwargs)))
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         return reject_pending(await fn(*args, **kwargs))

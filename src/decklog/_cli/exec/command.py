@@ -14,7 +14,6 @@ from decklog._cli import render
 from decklog._cli.exec import capture
 from decklog._cli.exec.process import NotStarted, Process
 from decklog._cli.invocation import Invocation, command
-from decklog._effects.handle import command_group
 
 _STDOUT, _STDERR = 1, 2
 _PROBE_ABSENT = 3  # Any broken script exits with 1, so that cannot mean absent.
@@ -76,7 +75,7 @@ def exec_once(
     recover = _parse_recovery(repeat, probe, settle)
     scope = call.scope(call.open(create=True), quiet_if_first=True)  # Standard error is the command's own.
     with _hold_claim(scope, claim, key), Process(argv) as process:
-        attempt = _Attempt(scope, process, safe_exits, captures, output=_STDERR if call.json else _STDOUT)
+        attempt = _AttemptRunner(scope, process, safe_exits, captures, output=_STDERR if call.json else _STDOUT)
         try:
             result = scope.effect(key, attempt.run, recover=recover, safe_errors=(NotStarted, SafeExit))
         except (NotStarted, CommandFailed) as failure:
@@ -89,7 +88,7 @@ def exec_once(
 
 
 @dataclass
-class _Attempt:
+class _AttemptRunner:
     scope: decklog.Scope
     process: Process
     safe_exits: tuple[int, ...]
@@ -101,7 +100,7 @@ class _Attempt:
         self.ran = True
         pipe = capture.Capture(self.output) if self.captures else None
         redirected = None if self.output == _STDOUT else self.output
-        with command_group(self.scope) as register_group:
+        with self.scope._core.process_lock.command_group() as register_group:
             self.process.start(stdout=pipe.write_end if pipe else redirected, register_group=register_group)
             if pipe:
                 pipe.start()
