@@ -75,7 +75,7 @@ def exec_once(
     recover = _parse_recovery(repeat, probe, settle)
     scope = call.scope(call.open(create=True), quiet_if_first=True)  # Standard error is the command's own.
     with _hold_claim(scope, claim, key), Process(argv) as process:
-        attempt = _AttemptRunner(scope, process, safe_exits, captures, output=_STDERR if call.json else _STDOUT)
+        attempt = _CommandCall(scope, process, safe_exits, captures, output=_STDERR if call.json else _STDOUT)
         try:
             result = scope.effect(key, attempt.run, recover=recover, safe_errors=(NotStarted, SafeExit))
         except (NotStarted, CommandFailed) as failure:
@@ -88,7 +88,7 @@ def exec_once(
 
 
 @dataclass
-class _AttemptRunner:
+class _CommandCall:
     scope: decklog.Scope
     process: Process
     safe_exits: tuple[int, ...]
