@@ -88,7 +88,7 @@ def announce(children, receiver, tmp_path, url):
 
 
 @pytest.fixture
-def attempts_in_doubt(children, url):
+def doubtful(children, url):
     def listed():
         status = json.loads(children.start("decklog", "status", "--json", "--store", url).output())
         return {item["key"].removeprefix("announce:") for item in status["needs_person"]}

@@ -1,5 +1,7 @@
 """The decorators that make a function an effect, or put it under the loop guard."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 from collections.abc import Callable, Iterator
