@@ -2,7 +2,8 @@
 
 import asyncio
 import inspect
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
 from typing import Any
 
 
@@ -23,15 +24,12 @@ async def got(answer: Any) -> Any:
     return await answer if inspect.isawaitable(answer) else answer
 
 
-class Entered:
+@asynccontextmanager
+async def entered(block: Any) -> AsyncIterator[Any]:
     """A block of either API, for `async with`."""
-
-    def __init__(self, block: Any) -> None:
-        self._block = block
-        self._is_async = hasattr(block, "__aenter__")
-
-    async def __aenter__(self) -> Any:
-        return await self._block.__aenter__() if self._is_async else self._block.__enter__()
-
-    async def __aexit__(self, *exception: object) -> Any:
-        return await self._block.__aexit__(*exception) if self._is_async else self._block.__exit__(*exception)
+    if hasattr(block, "__aenter__"):
+        async with block as value:
+            yield value
+    else:
+        with block as value:
+            yield value

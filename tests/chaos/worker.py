@@ -12,7 +12,7 @@ import decklog
 from chaos import interrupts, jobs, service
 from chaos.calls import Calls, Unaffordable
 from chaos.clock import SteppedClock
-from chaos.doors import Entered, got
+from chaos.doors import entered, got
 from chaos.life import Life
 from decklog import aio, testing
 
@@ -103,7 +103,7 @@ class Worker:
     async def _try_run(self, job: int) -> bool:
         outcomes: dict[str, Outcome] = {}
         try:
-            async with Entered(self._agent.run(jobs.run_key(job), lease=self._life.lease, allow_unknown=True)) as run:
+            async with entered(self._agent.run(jobs.run_key(job), lease=self._life.lease, allow_unknown=True)) as run:
                 keys = _order(job, run.attempt)
                 await got(run.step("read", lambda: job))
                 await got(run.plan({key: {"key": key} for key in keys if jobs.is_planned(key)}))
@@ -133,19 +133,19 @@ class Worker:
         scope, lease = self._scope_of(key), self._life.lease
         match jobs.kind_of(key):
             case "swallowed":
-                async with Entered(scope.run(key, lease=lease)) as run:
+                async with entered(scope.run(key, lease=lease)) as run:
                     if await self._try_effect(run, jobs.hopeless_key(job)) != "declined":
                         raise _NotThrough
             case "queued":
                 await got(scope.runs.create(key))
             case "paused":
-                async with Entered(scope.run(key, lease=lease)) as run:
+                async with entered(scope.run(key, lease=lease)) as run:
                     await got(run.pause("It waits for the customer."))
             case "given-up":
                 await got(scope.runs.create(key))
                 for _ in range(jobs.MAX_ATTEMPTS):
                     with suppress(_NotThrough, decklog.NotFound):
-                        async with Entered(scope.runs.next(max_attempts=jobs.MAX_ATTEMPTS, lease=lease)):
+                        async with entered(scope.runs.next(max_attempts=jobs.MAX_ATTEMPTS, lease=lease)):
                             raise _NotThrough
         return True
 

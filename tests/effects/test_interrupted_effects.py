@@ -7,12 +7,13 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
 import decklog
+from support.waiting import wait_until
 
 SOURCE = str(Path(decklog.__file__).parent)
 
@@ -93,7 +94,39 @@ def test_an_error_while_entering_or_leaving_a_block_does_not_keep_others_out(sql
             except decklog.Busy:
                 held.append(line)
         assert line > 50
-        assert len(held) <= 2, "Only an error before the `try` of `__exit__` may leave it held, as with any `with`."
+        assert len(held) <= 2, "Only an error before the `try` of `__exit__` leaves it to the heartbeat."
+
+
+@pytest.mark.parametrize("kind", ["run", "claim"])
+def test_the_heartbeat_lets_go_of_a_block_whose_exit_was_interrupted_before_its_first_line(url, kind):
+    def interrupt_the_next_call(frame, event, argument):
+        raise Interrupt
+
+    def leave_badly():
+        with suppress(Interrupt), getattr(scope, kind)("nightly", lease=0.3):
+            sys.settrace(interrupt_the_next_call)
+        wait_until(lambda: scope.events(key="nightly")[-1].kind in ("run.failed", "claim.finished"))
+        with getattr(scope, kind)("nightly"):
+            pass
+        scope.effect("refund", dict)  # The block that was lost no longer fences this thread's effects.
+
+    with decklog.open(url) as store:
+        scope = store.agent("billing")
+        contextvars.copy_context().run(leave_badly)
+        assert scope.effects.get("refund").status == "done"
+
+
+@pytest.mark.parametrize("kind", ["run", "claim"])
+def test_a_block_that_is_entered_by_hand_stays_held(sqlite_url, kind):
+    with decklog.open(sqlite_url) as store, ExitStack() as stack:
+        scope = store.agent("billing")
+        stack.enter_context(getattr(scope, kind)("by-stack", lease=0.15))
+        block = getattr(scope, kind)("for-good", lease=0.15)
+        assert hasattr(block, "__exit__")
+        contextvars.copy_context().run(block.__enter__)
+        del block
+        time.sleep(0.5)
+        assert {event.kind for event in scope.events()} <= {"run.started", "claim.taken"}
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])

@@ -1,10 +1,12 @@
 """The `with` form of runs and claims, built on their tickets."""
 
 import os
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from types import TracebackType
 from typing import Any, Generic, TypeVar
 
@@ -39,8 +41,15 @@ class HeldLease(Generic[T]):
     pid: int = field(default_factory=os.getpid)
     _renewal: Renewal | None = None
 
-    def start_renewing(self) -> None:
-        self._renewal = leases.keep_renewed(self.core, self.scope, self.kind, self.ticket, self.lease)
+    def start_renewing(self, statement: Callable[[], object]) -> None:
+        """`statement` gives `None` once the `with` statement is over. If the lease is still held then, it is ended."""
+
+        def is_wanted() -> bool:
+            if is_over := statement() is None:
+                self.end(InterruptedError("its worker was interrupted as it entered or left the block"))
+            return not is_over
+
+        self._renewal = leases.keep_renewed(self.core, self.scope, self.kind, self.ticket, self.lease, is_wanted)
 
     def end(self, error: BaseException | None) -> None:
         if os.getpid() != self.pid:
@@ -58,8 +67,24 @@ class HeldLease(Generic[T]):
             self.translate(error)
 
 
+class _Exit:
+    """A block's `__exit__`, which a `with` statement fetches before it enters, and keeps until it is over.
+
+    An interrupt can stop any Python method before its first line. Only a weak reference to the method shows that.
+    """
+
+    def __get__(self, block: "Block[Any] | None", owner: object) -> Callable[..., None]:
+        if block is None:
+            return Block._exit
+        method = partial(block._exit)  # A bound method would be freed as it is called, before it has run.
+        block._statement = weakref.ref(method)
+        return method
+
+
 class Block(Generic[T]):
     """Takes a run or a claim on entry, keeps its lease alive, and ends it on exit."""
+
+    __exit__ = _Exit()
 
     def __init__(
         self,
@@ -79,6 +104,7 @@ class Block(Generic[T]):
         self._undo = undo
         self._request: LeaseRequest | None = None
         self._held: HeldLease[T] | None = None
+        self._statement: Callable[[], object] = lambda: None
 
     def __enter__(self) -> T:
         try:
@@ -88,7 +114,7 @@ class Block(Generic[T]):
                 self._undo_acquire()
             raise
 
-    def __exit__(
+    def _exit(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         held = self._held
@@ -111,7 +137,7 @@ class Block(Generic[T]):
 
     def _open(self, held: HeldLease[T]) -> T:
         self._held = held
-        held.start_renewing()
+        held.start_renewing(self._statement if self._statement() else lambda: self)  # It may be entered by hand.
         OPEN_BLOCKS.set((*OPEN_BLOCKS.get(), held))
         return held.value
 

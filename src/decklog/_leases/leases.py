@@ -1,5 +1,6 @@
 """A lease gives a name one holder at a time, and a fence that grows with each new holder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -73,11 +74,13 @@ def request_for_ticket(core: Core, duration: int) -> LeaseRequest:
     return LeaseRequest(Holder(current_actor(core.database.actor)), duration, values.new_id())
 
 
-def keep_renewed(core: Core, scope: Address, kind: Kind, ticket: str, duration: int) -> Renewal:
+def keep_renewed(
+    core: Core, scope: Address, kind: Kind, ticket: str, duration: int, is_wanted: Callable[[], bool] = lambda: True
+) -> Renewal:
     def renew() -> bool:
         return core.database.write(lambda tx: renew_if_held(tx, scope, kind, ticket), synced=False, repeatable=True)
 
-    return core.heartbeat.start(duration, renew)
+    return core.heartbeat.start(duration, lambda: is_wanted() and renew())
 
 
 def name_in_ticket(ticket: object) -> str:
