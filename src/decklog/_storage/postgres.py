@@ -52,7 +52,7 @@ _SCHEMAS_WITH_A_STORE = (
     "SELECT current_schema(), schemaname FROM pg_tables WHERE tablename = 'decklog_meta' "
     "AND schemaname = ANY (current_schemas(false)) ORDER BY array_position(current_schemas(false), schemaname)"
 )
-_NOW = b"SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_NOW = b"(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 
 
 _open_handles: "set[weakref.ref[Postgres]]" = set()
@@ -75,8 +75,8 @@ class PostgresTransaction(Transaction):
     @property
     def now(self) -> int:
         if self._time is None:
-            self._pending.append(_NOW)
-            self._time = int(self._flush().set_result(-1).fetchall()[0][0])
+            self._select(_NOW)
+            self._time = int(self._flush().set_result(-1).fetchall()[0][-1])
         return self._time
 
     def lock(self, scope_id: str, kind: str, name: str = "") -> None:
@@ -100,11 +100,11 @@ class PostgresTransaction(Transaction):
         # The clock is read after any wait for a lock, and shares the round trip.
         needs_time = self._time is None
         if needs_time:
-            self._pending.append(_NOW)
+            self._select(_NOW)
         self._pending += [self._session.bind(*query) for query in [(sql, params), *ahead]]
         cursor = self._flush()
         if needs_time:
-            self._time = cursor.set_result(-2 - len(ahead)).fetchall()[0][0]
+            self._time = cursor.set_result(-2 - len(ahead)).fetchall()[0][-1]
         rows, *later = [cursor.set_result(index).fetchall() for index in range(-1 - len(ahead), 0)]
         self._prefetched = dict(zip(ahead, later, strict=True))
         return rows
@@ -137,13 +137,15 @@ class PostgresTransaction(Transaction):
         if (function, *name) not in self._locked:
             self._locked.add((function, *name))
             number = int.from_bytes(hashlib.sha256("\0".join(name).encode()).digest()[:8]) >> 1
-            call = f"{function}({number})".encode()
-            if self._pending and self._pending[-1].startswith(b"SELECT pg_advisory"):
-                self._pending[-1] += b", " + call  # The server calls them in order, and plans one statement less.
-            else:
-                self._pending.append(b"SELECT " + call)
+            self._select(f"{function}({number})".encode())
             self._time = self._fixed_time  # The wait for the lock makes an earlier reading stale.
             self._prefetched.clear()
+
+    def _select(self, call: bytes) -> None:
+        if self._pending and self._pending[-1].startswith(b"SELECT pg_advisory"):
+            self._pending[-1] += b", " + call  # The server calls them in order, and plans one statement less.
+        else:
+            self._pending.append(b"SELECT " + call)
 
     def _flush(self) -> psycopg.Cursor[Row]:
         statements, self._pending = self._pending, []
