@@ -68,11 +68,8 @@ def check_recent_success(tx: Transaction, audited: Sequence[Address], within: in
 
 def _has_had_work(tx: Transaction, scope: Address, success: LastSuccess | None, within: int) -> bool:
     """A scope had work if a run failed since the last success, or stayed open throughout `within`."""
-    states = [
-        name
-        for name, state in unfinished.RUN_STATES.items()
-        if state.overdue_after and name not in unfinished.FAILED_STATES
-    ]
+    may_be_overdue = (name for name, state in unfinished.RUN_STATES.items() if state.overdue_after)
+    states = [name for name in may_be_overdue if name not in unfinished.FAILED_STATES]
     still_open = unfinished.open_runs(tx, scope, [*states, "running"], limit=1, before=tx.now - within)
     return bool(still_open or unfinished.failed_since(tx, scope, success))
 

@@ -123,10 +123,9 @@ class Page:
 
     def add(self, lines: Iterable[Line]) -> None:
         for line in lines:
-            if not (
-                self._try_add(line)
-                or (line.short_text is not None and self._try_add(replace(line, text=line.short_text)))
-            ):
+            if self._try_add(line):
+                continue
+            if line.short_text is None or not self._try_add(replace(line, text=line.short_text)):
                 self.cut.append(line)
 
     def _try_add(self, line: Line) -> bool:

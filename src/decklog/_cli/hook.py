@@ -31,11 +31,8 @@ def hook(call: Invocation, action: str | None, path: Path | None) -> None:
         if path is not None:
             raise click.UsageError("--settings goes with `install` or `uninstall`.")
         sys.exit(events.respond(call.store, call.agent, call.subject))
-    path = (
-        (path or Path(repository.locate(os.getcwd()).worktree, ".claude", "settings.local.json"))
-        .expanduser()
-        .absolute()
-    )
+    path = path or Path(repository.locate(os.getcwd()).worktree, ".claude", "settings.local.json")
+    path = path.expanduser().absolute()
     if action == "uninstall":
         changed = settings.uninstall(path)
         sentence = f"Removed the hooks from {path}." if changed else f"{path} has no hooks of decklog."

@@ -64,9 +64,8 @@ class Invocation:
         if self.agent is None:
             agents = list(dict.fromkeys(scope.agent_name for scope in store.scopes()))
             if agents and DEFAULT_AGENT not in agents:
-                named = ", ".join(map(repr, agents[:_MAX_AGENTS_SHOWN])) + " and more" * (
-                    len(agents) > _MAX_AGENTS_SHOWN
-                )
+                more = " and more" if len(agents) > _MAX_AGENTS_SHOWN else ""
+                named = ", ".join(map(repr, agents[:_MAX_AGENTS_SHOWN])) + more
                 raise decklog.NotFound(
                     f"This store has no agent {DEFAULT_AGENT!r}, so nothing was changed. It has {named}. Name the "
                     "agent with --agent, and its subject, if it has one, with --subject."

@@ -76,12 +76,6 @@ def resolve_not_happened(
             command=effect.command("resolve", "--not-happened", "--worker-stopped"),
         )
     if effect.status != "failed":
-        transitions.mark_not_happened(
-            tx,
-            effect,
-            f"{tx.actor} said that it did not happen",
-            reason,
-            by="person",
-            worker_stopped=bool(still_running),
-        )
+        error = f"{tx.actor} said that it did not happen"
+        transitions.mark_not_happened(tx, effect, error, reason, by="person", worker_stopped=bool(still_running))
     return records.to_effect(effect, tx.now)

@@ -171,10 +171,8 @@ def record_forgotten_attempt(tx: Transaction, effect: EffectRow, intent: Intent,
     if finding.answer == "pending":
         attempt.outcome, effect.handle = "accepted", finding.value
     else:
-        attempt.outcome, effect.error = (
-            "unknown",
-            f"its probe, which is always asked first, gave no answer: {finding.value}",
-        )
+        attempt.outcome = "unknown"
+        effect.error = f"its probe, which is always asked first, gave no answer: {finding.value}"
     attempt.over_at = tx.now
     transitions.change_status(tx, effect, attempt.outcome, by="probe")
 

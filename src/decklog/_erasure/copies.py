@@ -78,11 +78,6 @@ class BriefRefs:
     """Each is the scope id and key of a run whose notes held the text."""
 
 
-def list_family(database: Database, owner: Address) -> list[Address]:
-    """Return the owner's scope and those below it."""
-    return [scope for scope in database.read(lambda tx: scopes.list_scopes(tx, owner.agent)) if owner in scope.lineage]
-
-
 def redact_copies(
     database: Database, owner: Address, erased: ErasedTexts, refs: BriefRefs, *, exempt: Collection[str] = ()
 ) -> None:
@@ -92,7 +87,7 @@ def redact_copies(
     """
     redactor, originals = _Redactor(erased, exempt), set(refs.memory_ids)
     found: list[tuple[Address, CopyColumn, list[int]]] = []
-    for scope in list_family(database, owner):
+    for scope in database.read(lambda tx: scopes.list_family(tx, owner)):
         for target in COPY_COLUMNS:
             pages = batches.read_pages(database, _select_list(target), target.table, target.where, scope.id)
             rows = [row for page in pages for row in page if redactor.redact_row(target, row) != row[1]]

@@ -11,10 +11,8 @@ def delete_memories(
     tx: Transaction, scope: Address, condition: str, *params: object, seqs: list[int] | None = None
 ) -> int:
     recall.lock_memories(tx, scope)
-    deleted = tx.all(
-        f"DELETE FROM decklog_memories WHERE {where_sql(condition, seqs)} RETURNING seq", scope.id, *params
-    )
-    if deleted:
+    query = f"DELETE FROM decklog_memories WHERE {where_sql(condition, seqs)} RETURNING seq"
+    if deleted := tx.all(query, scope.id, *params):
         index.erase(tx, recall.CORPUS, scope, [seq for (seq,) in deleted])
     return len(deleted)
 

@@ -8,7 +8,7 @@ from decklog._erasure.quotes import ErasedTexts
 from decklog._history import sessions
 from decklog._memory import memories, version_chains
 from decklog._memory.memories import MemoryRow, Selector
-from decklog._storage import Address, Database, Row, Transaction, batches
+from decklog._storage import Address, Database, Row, Transaction, batches, scopes
 from decklog._trail import events
 from decklog.errors import NotFound
 
@@ -97,7 +97,7 @@ def _earlier_reasons(database: Database, scope: Address, ids: set[str]) -> set[s
     pages = batches.read_pages(database, "key", "decklog_events", condition, scope.id)
     first_seq = min((seq for page in pages for seq, key in page if key in ids), default=0)
     query = "SELECT DISTINCT reason FROM decklog_events WHERE scope = ? AND seq < ? AND reason IS NOT NULL"
-    family = copies.list_family(database, scope)
+    family = database.read(lambda tx: scopes.list_family(tx, scope))
     return database.read(lambda tx: {reason for each in family for (reason,) in tx.all(query, each.id, first_seq)})
 
 

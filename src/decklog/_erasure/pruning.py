@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from decklog._core import Core
 from decklog._effects import records as effect_records
-from decklog._erasure import copies, deleting
-from decklog._storage import Address, Transaction, batches, values
+from decklog._erasure import deleting
+from decklog._storage import Address, Transaction, batches, scopes, values
 from decklog._trail import events
 
 _RUN_TABLES = {"decklog_steps": "seq", "decklog_notes": "seq", "decklog_briefs": "seq", "decklog_answers": "digest"}
@@ -62,7 +62,7 @@ def prune(
 ) -> dict[str, int]:
     """Prune the scope and all below it, and return counts by kind. `ages` holds each kind's retention."""
     database, reason = core.database, values.check_reason(reason)
-    family = copies.list_family(database, address)
+    family = database.read(lambda tx: scopes.list_family(tx, address))
     now = database.read(lambda tx: tx.now)
     summaries = database.read(lambda tx: {scope: _oldest_summary_time(tx, scope) for scope in family})
     counts = dict.fromkeys(ages, 0)

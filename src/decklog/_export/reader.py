@@ -197,12 +197,7 @@ class Reader:
                 f"{self._name} has format {version}, from a newer version of decklog; this one reads up to format "
                 f"{FORMAT}. Upgrade decklog."
             )
-        if (
-            type(version) is not int
-            or version < 1
-            or not isinstance(store_id, str)
-            or not _STORE_ID.fullmatch(store_id)
-        ):
+        if not (type(version) is int and version >= 1 and isinstance(store_id, str) and _STORE_ID.fullmatch(store_id)):
             raise self._damaged("it does not begin with the heading of an export")
         self.store_id, self.format = store_id, version
         self._newer_columns = migrate.columns_added_since(version)

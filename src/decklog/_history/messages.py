@@ -8,12 +8,13 @@ from typing import Any
 from decklog._search import embedding, index
 from decklog._search.embedding import Signature
 from decklog._search.index import Document, Entry
-from decklog._storage import Address, Listing, Row, Select, Transaction, scopes, values
+from decklog._storage import Address, Listing, Row, Select, Transaction, placeholders, scopes, values
 from decklog._trail import events
 from decklog.errors import InvalidInput
 
 MAX_TEXT_BYTES = values.MAX_VALUE_BYTES
 
+CONVERSATION_COLUMNS = "scope, id, messages, first_at, last_at"
 _COLUMNS = "scope, id, conversation, speaker, text, at"
 
 
@@ -87,8 +88,7 @@ def filter_new(tx: Transaction, scope: Address, turns: Sequence[NewMessage]) -> 
     for turn in turns:
         by_conversation.setdefault(turn.conversation, {}).setdefault(turn.id, turn)
     for conversation, new in by_conversation.items():
-        placeholders = ", ".join("?" * len(new))
-        query = f"SELECT id FROM decklog_messages WHERE scope = ? AND conversation = ? AND id IN ({placeholders})"
+        query = f"SELECT id FROM decklog_messages WHERE scope = ? AND conversation = ? AND id IN ({placeholders(new)})"
         for (known,) in tx.all(query, scope.id, conversation, *new):
             del new[known]
     return [turn for new in by_conversation.values() for turn in new.values()]
@@ -170,15 +170,14 @@ def read_around(tx: Transaction, scope: Address, conversation: str, message_id: 
 
 
 def conversations(tx: Transaction, scope: Address, limit: int | None) -> Listing[Conversation]:
-    def record(row: Row) -> Conversation:
-        owner, name, count, first, last = row
-        address = scope.visible[owner]
-        return Conversation(
-            name, count, values.to_datetime(first), values.to_datetime(last), address.agent, address.subject
-        )
+    found = Select(CONVERSATION_COLUMNS, "decklog_conversations").among("scope", list(scope.visible))
+    return found.newest(tx, lambda row: to_conversation(scope, row), limit)
 
-    found = Select("scope, id, messages, first_at, last_at", "decklog_conversations")
-    return found.among("scope", list(scope.visible)).newest(tx, record, limit)
+
+def to_conversation(reader: Address, row: Row) -> Conversation:
+    scope_id, name, count, first, last = row
+    owner = reader.visible[scope_id]
+    return Conversation(name, count, values.to_datetime(first), values.to_datetime(last), owner.agent, owner.subject)
 
 
 def _parse_message(conversation: str, message: object, number: int) -> NewMessage:

@@ -15,11 +15,7 @@ def due_for_review(core: Core, address: Address, limit: int | None) -> Listing[M
     """List what is due in the scope and in its subjects."""
 
     def read(tx: Transaction) -> Listing[Memory]:
-        listings = [
-            due_in_scope(tx, scope, limit)
-            for scope in scopes.list_scopes(tx, address.agent)
-            if address in scope.lineage
-        ]
+        listings = [due_in_scope(tx, scope, limit) for scope in scopes.list_family(tx, address)]
         shown = keep_last([memory for listing in listings for memory in listing], limit)
         return Listing(shown, shown.omitted + sum(listing.omitted for listing in listings))
 

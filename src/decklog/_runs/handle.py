@@ -100,9 +100,8 @@ class BaseRuns(Generic[R]):
     ) -> Flow[R]:
         """Enter a run with no block and no heartbeat. Each call with its `ticket` renews it, until `finish`."""
         enter = self._entering(key, wait, allow_unknown, reason)
-        return self._run_class(
-            self._core, (yield from enter(leases.request_for_ticket(self._core, values.parse_duration(lease, "lease"))))
-        )
+        request = leases.request_for_ticket(self._core, values.parse_duration(lease, "lease"))
+        return self._run_class(self._core, (yield from enter(request)))
 
     def resume(self, ticket: str) -> R:
         """The run that this ticket holds, in any process, with its lease renewed."""

@@ -45,10 +45,8 @@ def take_next(tx: Transaction, scope: Address, criteria: QueueFilter, request: L
 def _candidates(tx: Transaction, scope: Address, criteria: QueueFilter) -> Iterator[RunRow]:
     after = 0
     while True:
-        page = (
-            Select(f"seq, {records.TABLE.columns}", records.TABLE.name).equal("scope", scope.id).where(records.IS_OPEN)
-        )
-        page.starting_with("key", criteria.prefix).where("seq > ?", after)
+        page = Select(f"seq, {records.TABLE.columns}", records.TABLE.name).equal("scope", scope.id)
+        page.where(records.IS_OPEN).starting_with("key", criteria.prefix).where("seq > ?", after)
         page.where(f"(failures < ? OR key NOT IN ({_GIVEN_UP}))", criteria.max_attempts, scope.id)
         rows = page.oldest(tx, _PAGE)
         yield from (records.TABLE.build(scope, row[1:]) for row in rows)

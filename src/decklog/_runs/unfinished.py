@@ -12,7 +12,7 @@ from decklog._effects.records import EffectRow
 from decklog._leases import leases
 from decklog._runs import records
 from decklog._runs.records import RunRow
-from decklog._storage import Address, Listing, Row, Transaction, scopes, values
+from decklog._storage import Address, Listing, Row, Transaction, placeholders, scopes, values
 from decklog._trail import alerts
 from decklog._trail.alerts import Alert
 
@@ -162,7 +162,7 @@ def open_runs(
 ) -> Listing[OpenRun]:
     """The first `limit` runs that are in these states, and have been since `before` if that is given."""
     stored = [state for state in states if state != "running"]
-    condition = f"{_RUN_STATE} IN ({', '.join('?' * len(stored)) or 'NULL'})"
+    condition = f"{_RUN_STATE} IN ({placeholders(stored)})"
     if before is not None:
         condition += f" AND created_at <= {before:d} AND {_RUN_SINCE} <= {before:d}"
     found = _runs_where(tx, scope, condition, stored, limit) if stored else Listing[OpenRun]()

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from decklog._search import analyser, damage, embedding, lexicon, lineage
 from decklog._search.damage import CheckedEntry
 from decklog._search.embedding import Signature
-from decklog._storage import Address, Transaction, values
+from decklog._storage import Address, Transaction, placeholders, values
 
 UNFINISHED = ""
 """This replaces the analyser's version while entries are missing or come from several versions."""
@@ -96,10 +96,9 @@ def read_header(tx: Transaction, corpus: Corpus, scope: Address) -> IndexHeader 
 
 
 def read_headers(tx: Transaction, corpus: Corpus, scopes: Sequence[Address]) -> dict[str, IndexHeader]:
-    placeholders = ", ".join("?" * len(scopes))
     query = (
         f"SELECT scope, analyser, {damage.blob('model')}, generation, changes FROM decklog_indexes "
-        f"WHERE scope IN ({placeholders}) AND corpus = ?"
+        f"WHERE scope IN ({placeholders(scopes)}) AND corpus = ?"
     )
     rows = tx.all(query, *damage.BLOB_PARAMETERS, *(scope.id for scope in scopes), corpus.name)
     return {row[0]: IndexHeader(*row[1:]) for row in rows}

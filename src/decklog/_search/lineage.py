@@ -9,7 +9,7 @@ import os
 from typing import NamedTuple
 
 from decklog._search import damage
-from decklog._storage import Row, Transaction
+from decklog._storage import Row, Transaction, placeholders
 
 _STAMP_BYTES = 8
 _STAMPS_KEPT = 16  # A snapshot is reloaded once its newest document is replaced this often.
@@ -40,14 +40,8 @@ class Watermark(NamedTuple):
     def query(self) -> Row:
         """Return the SQL of `is_in_store`, followed by its parameters."""
         docs = [row[1] for row in self.rows]
-        placeholders = ", ".join("?" * len(docs)) or "NULL"
-        return (
-            f"{_SELECT} AND doc IN ({placeholders})",
-            *damage.BLOB_PARAMETERS * 2,
-            self.scope_id,
-            self.corpus,
-            *docs,
-        )
+        sql = f"{_SELECT} AND doc IN ({placeholders(docs)})"
+        return (sql, *damage.BLOB_PARAMETERS * 2, self.scope_id, self.corpus, *docs)
 
     def is_in_store(self, tx: Transaction) -> bool:
         """Entries that were replaced in the ordinary way count as present."""

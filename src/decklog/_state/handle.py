@@ -79,16 +79,14 @@ class State:
         return found
 
     def _fetch(self, key: str, fn: Callable[[], Any], age: int, began: Observation) -> Flow[Reading | None]:
-        beat = (
-            None
-            if began.ticket is None
-            else leases.keep_renewed(self._core, self._scope, "observation", began.ticket, _LEASE)
-        )
+        renewal = None
+        if began.ticket is not None:
+            renewal = leases.keep_renewed(self._core, self._scope, "observation", began.ticket, _LEASE)
         try:
             seen = values.result_to_json((yield Call(fn)), f"value observed for {key!r}")
         finally:
-            if beat is not None:
-                self._core.heartbeat.stop(beat)
+            if renewal is not None:
+                self._core.heartbeat.stop(renewal)
         return self._write(lambda tx: readings.end_observing(tx, self._scope, key, began, seen, age), synced=True)
 
     def _write(self, work: Work[T], *, synced: bool = False) -> T:

@@ -65,6 +65,11 @@ def list_scopes(tx: Transaction, agent: str | None = None) -> list[Address]:
     return sorted((Address(*row) for row in rows), key=lambda scope: (scope.agent, scope.subject or ""))
 
 
+def list_family(tx: Transaction, owner: Address) -> list[Address]:
+    """The owner's scope and those below it."""
+    return [scope for scope in list_scopes(tx, owner.agent) if owner in scope.lineage]
+
+
 def covered_scopes(tx: Transaction, roots: list[Address] | None) -> dict[str, Address | None]:
     """The scopes at and below the roots, or all scopes, by id. An erased one has no address."""
     named = list_scopes(tx)

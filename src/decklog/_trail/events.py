@@ -7,6 +7,8 @@ from typing import Any
 
 from decklog._storage import Address, Listing, Row, Select, Transaction, values
 
+EVENT_COLUMNS = "at, actor, kind, key, run, reason, detail"
+
 
 @dataclass(frozen=True)
 class Event:
@@ -44,10 +46,10 @@ def record(
 def list_events(
     tx: Transaction, scope: Address, *, run: str | None, key: str | None, limit: int | None
 ) -> Listing[Event]:
-    events = Select("at, actor, kind, key, run, reason, detail", "decklog_events")
-    return events.equal("scope", scope.id).equal("run", run).equal("key", key).newest(tx, _to_event, limit)
+    events = Select(EVENT_COLUMNS, "decklog_events")
+    return events.equal("scope", scope.id).equal("run", run).equal("key", key).newest(tx, to_event, limit)
 
 
-def _to_event(row: Row) -> Event:
+def to_event(row: Row) -> Event:
     at, actor, kind, key, run, reason, detail = row
     return Event(values.to_datetime(at), actor, kind, key, run, reason, values.from_json(detail) or {})

@@ -49,12 +49,8 @@ def _active_branch(messages: list[Record], leaf_id: str | None) -> list[int]:
 
     if (leaf := positions.get(leaf_id or "")) is None:
         parents_in_use = set(map(parent, range(len(messages))))
-        leaves = [position for position in range(len(messages)) if position not in parents_in_use] or [
-            len(messages) - 1
-        ]
-        leaf = branches.latest_node(
-            (position, times.parse_time(messages[position].get("created_at"))) for position in leaves
-        )
+        leaves = [at for at in range(len(messages)) if at not in parents_in_use] or [len(messages) - 1]
+        leaf = branches.latest_node((at, times.parse_time(messages[at].get("created_at"))) for at in leaves)
     return branches.path_from_root(leaf, parent)
 
 

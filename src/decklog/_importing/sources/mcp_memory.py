@@ -13,11 +13,8 @@ def recognises(record: Record) -> bool:
 
 
 def read(record: Record) -> Iterator[Item]:
-    return (
-        _read_relation(record)
-        if keyword(record, "type") == "relation" or "relationType" in record
-        else _read_entity(record)
-    )
+    is_relation = keyword(record, "type") == "relation" or "relationType" in record
+    return _read_relation(record) if is_relation else _read_entity(record)
 
 
 def _read_entity(record: Record) -> Iterator[Item]:

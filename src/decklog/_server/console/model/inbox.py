@@ -86,9 +86,8 @@ def _in_state(open_effects: dict[Row, OpenEffect], state: str) -> list[Row]:
 
 def _alerts(tx: Transaction, viewer: Viewer, open_effects: dict[Row, OpenEffect]) -> list[Row]:
     """Leave out alerts that only repeat a listed effect."""
-    found = viewer.select_in_view("agent, subject, kind, key, message, at", "decklog_alerts").where(
-        "kind <> 'approval'"
-    )
+    found = viewer.select_in_view("agent, subject, kind, key, message, at", "decklog_alerts")
+    found.where("kind <> 'approval'")
     rows = []
     for agent, subject, kind, key, message, at in found.newest(tx, tuple, None):
         stored = Alert(agent, subject, kind, key, message, values.to_datetime(at))

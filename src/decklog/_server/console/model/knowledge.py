@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from decklog._history.messages import Conversation
+from decklog._history.messages import CONVERSATION_COLUMNS, Conversation, to_conversation
 from decklog._memory import memories, version_chains
 from decklog._memory.memories import TABLE, Memory, MemoryRow
 from decklog._memory.review import confirm_memory, correct_memory
 from decklog._server.console.model.viewer import Page, Viewer, newest_page, paginate
-from decklog._storage import Address, Row, Select, Transaction, values
+from decklog._storage import Address, Select, Transaction, placeholders, values
 from decklog.errors import NotFound, VersionConflict
 
 
@@ -33,7 +33,7 @@ def directory(tx: Transaction, viewer: Viewer, name_part: str | None, start: int
 
     def counts(table: str, condition: str, *params: int) -> dict[str, int]:
         ids = [scope.id for scope in page.items]
-        where = f"scope IN ({', '.join('?' * len(ids)) or 'NULL'}) AND {condition}"
+        where = f"scope IN ({placeholders(ids)}) AND {condition}"
         return dict(tx.all(f"SELECT scope, COUNT(*) FROM {table} WHERE {where} GROUP BY scope", *ids, *params))
 
     memory_counts = counts(TABLE.name, "ended_at IS NULL AND expires_at > ?", tx.now)
@@ -86,15 +86,9 @@ def keep(viewer: Viewer, memory_id: str, reason: str | None) -> None:
 
 
 def conversations(tx: Transaction, viewer: Viewer, start: int) -> Page[Conversation]:
-    visible = viewer.address.visible
-
-    def record(row: Row) -> Conversation:
-        scope_id, name, count, first, last = row
-        times = values.to_datetime(first), values.to_datetime(last)
-        return Conversation(name, count, *times, visible[scope_id].agent, visible[scope_id].subject)
-
-    found = Select("seq, scope, id, messages, first_at, last_at", "decklog_conversations")
-    return newest_page(tx, found.among("scope", list(visible)), start).map(record)
+    scope = viewer.address
+    found = Select(f"seq, {CONVERSATION_COLUMNS}", "decklog_conversations").among("scope", list(scope.visible))
+    return newest_page(tx, found, start).map(lambda row: to_conversation(scope, row))
 
 
 def _select_in(scope: Address) -> Select:

@@ -12,12 +12,11 @@ from decklog._runs.records import RunRecord
 from decklog._server.console.model import effects
 from decklog._server.console.model.viewer import Page, Viewer, newest_page, omit_columns
 from decklog._storage import Address, Listing, Row, Select, Transaction, values
-from decklog._trail.events import Event
+from decklog._trail.events import EVENT_COLUMNS, Event, to_event
 from decklog.errors import NotFound
 
 EVENTS_SHOWN = 150
 
-_EVENT_COLUMNS = "seq, at, actor, kind, key, run, reason, detail"
 _PREVIEW_CHARACTERS = 160
 _HOLDER_CHANGES = [f"run.{how}" for how in "started succeeded failed waiting interrupted released cancelled".split()]
 
@@ -66,11 +65,11 @@ def load_detail(tx: Transaction, viewer: Viewer, key: str, start: int) -> RunDet
     values.check_name(key, "run's key")
 
     def trail() -> Select:
-        return Select(_EVENT_COLUMNS, "decklog_events").equal("scope", scope.id).equal("run", key)
+        return Select(f"seq, {EVENT_COLUMNS}", "decklog_events").equal("scope", scope.id).equal("run", key)
 
     if (run := run_records.get(tx, scope, key)) is None:
         raise NotFound(f"There is no run {key!r} in {scope}. It may have been erased or pruned.")
-    page = newest_page(tx, trail(), start, EVENTS_SHOWN).map(_event)
+    page = newest_page(tx, trail(), start, EVENTS_SHOWN).map(to_event)
     page.items.reverse()
     earlier = (
         newest_page(tx, trail().among("kind", _HOLDER_CHANGES), page.next_start, 1).items if page.next_start else []
@@ -78,7 +77,7 @@ def load_detail(tx: Transaction, viewer: Viewer, key: str, start: int) -> RunDet
     return RunDetail(
         run=run,
         events=page,
-        previous_holder_change=next(map(_event, earlier), None),
+        previous_holder_change=next(map(to_event, earlier), None),
         is_latest=not start,
         effect_statuses=_statuses(tx, scope, _keys(page.items, "effect.")),
         step_results=_result_previews(tx, scope, key, _keys(page.items, "step.")),
@@ -99,23 +98,14 @@ def _held_runs_sql(tx: Transaction, viewer: Viewer) -> str:
     return ", ".join(map(str, [0, *live]))
 
 
-def _event(row: Row) -> Event:
-    at, actor, kind, key, run, reason, detail = row
-    return Event(values.to_datetime(at), actor, kind, key, run, reason, values.from_json(detail) or {})
-
-
 def _keys(events: list[Event], family: str) -> list[str]:
     return list({event.key for event in events if event.key is not None and event.kind.startswith(family)})
 
 
 def _statuses(tx: Transaction, scope: Address, keys: list[str]) -> dict[str, str]:
     table = effect_records.TABLE
-    found = (
-        Select(omit_columns(table.columns, effects.LARGE_COLUMNS), table.name)
-        .equal("scope", scope.id)
-        .among("key", keys)
-    )
-    stored = found.newest(tx, lambda row: table.build(scope, row), None)
+    found = Select(omit_columns(table.columns, effects.LARGE_COLUMNS), table.name).equal("scope", scope.id)
+    stored = found.among("key", keys).newest(tx, lambda row: table.build(scope, row), None)
     return {effect.key: effect.status_at(tx.now) for effect in stored}
 
 
