@@ -185,7 +185,7 @@ MUTATIONS = [
         "_effects/attempt.py",
         "except BaseException as error:\n            self._conclude(error)\n            raise\n        finally:",
         "except Exception as error:\n            self._conclude(error)\n            raise\n        finally:\n"
-        "            if self.owes_outcome and isinstance(__import__('sys').exception(), KeyboardInterrupt):\n"
+        "            if self.must_store_outcome and isinstance(__import__('sys').exception(), KeyboardInterrupt):\n"
         "                raise",
         "a worker hung after interrupts (KeyboardInterrupt",
     ),
