@@ -36,8 +36,7 @@ def make_finding(scope: Address, severity: str, kind: str, about: str, message: 
 
 
 def scope_command(scope: Address, *words: str) -> str:
-    subject = [] if scope.subject is None else ["--subject", scope.subject]
-    return shlex.join(["decklog", *words, "--agent", scope.agent, *subject])
+    return shlex.join(["decklog", *words, *scope.flags])
 
 
 def split_off_fix(message: str) -> tuple[str, str]:

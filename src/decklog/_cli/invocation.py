@@ -14,7 +14,7 @@ import click
 
 import decklog
 from decklog._cli import render
-from decklog._storage import Address
+from decklog._storage import Address, scopes
 
 DEFAULT_AGENT = "default"
 EXIT_BUSY = 75  # EX_TEMPFAIL, which schedulers read as "try again later".
@@ -89,12 +89,8 @@ class Invocation:
 
     def command_line(self, scope: Address, verb: str, key: str, *options: str) -> str:
         """Build a command about `key` that reaches this store and scope from any folder."""
-        flags = [*options, "--agent", scope.agent]
-        if scope.subject is not None:
-            flags += ["--subject", scope.subject]
-        flags += self._store_option()
-        words = [*flags, "--", key] if key.startswith("-") else [key, *flags]
-        return " ".join(map(render.shell_quote, ["decklog", verb, *words]))
+        words = scopes.command_words(verb, key, [*options, *scope.flags, *self._store_option()])
+        return " ".join(map(render.shell_quote, words))
 
     def with_store(self, message: str) -> str:
         """Add --store to each command that the message advises."""

@@ -35,17 +35,23 @@ class Address:
         agents = [self, *(Address(sibling, self.subject) for sibling in self.reads)]
         return {scope.id: scope for agent in agents for scope in agent.lineage}
 
+    @property
+    def flags(self) -> list[str]:
+        """The options that name this scope on a command line."""
+        return ["--agent", self.agent, *([] if self.subject is None else ["--subject", self.subject])]
+
     def __str__(self) -> str:
         return self.agent if self.subject is None else f"{self.agent}/{self.subject}"
 
 
 def command_line(scope: Address, verb: str, key: str, *options: str) -> str:
     """A command line about `key` in this scope, safe to paste into a shell."""
-    flags = [*options, "--agent", scope.agent]
-    if scope.subject is not None:
-        flags += ["--subject", scope.subject]
-    words = [*flags, "--", key] if key.startswith("-") else [key, *flags]
-    return shlex.join(["decklog", verb, *words])
+    return shlex.join(command_words(verb, key, [*options, *scope.flags]))
+
+
+def command_words(verb: str, key: str, flags: list[str]) -> list[str]:
+    """A key that looks like a flag goes last, after "--"."""
+    return ["decklog", verb, *([*flags, "--", key] if key.startswith("-") else [key, *flags])]
 
 
 def register(tx: Transaction, scope: Address) -> None:
