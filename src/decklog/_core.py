@@ -1,6 +1,7 @@
 """What all the handles of one open store share."""
 
 from collections.abc import Callable
+from datetime import tzinfo
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -24,10 +25,12 @@ class Core:
         judge: Callable[[str, str], float] | None,
         holders_in_use: Work[list[Holder | None]],
         corpora: Callable[[], "list[Corpus]"],
+        zone: tzinfo,
     ) -> None:
         self._embedder = embedder
         self.judge = judge
         self.corpora = corpora
+        self.zone = zone
         self.database = database
         self.notifier = notifier
         self.process_lock = ProcessLock(database, holders_in_use)
@@ -39,7 +42,8 @@ class Core:
         from decklog._search.embedding import Embedder
         from decklog._search.engine import SearchEngine
 
-        return SearchEngine(self.database, None if self._embedder is None else Embedder(self._embedder), self.corpora)
+        embedder = None if self._embedder is None else Embedder(self._embedder)
+        return SearchEngine(self.database, embedder, self.corpora, self.zone)
 
     def close(self) -> None:
         self.notifier.deliver_pending()

@@ -206,6 +206,7 @@ async def open(
     judge: Callable[[str, str], float] | None = None,
     clock: Callable[[], float] | None = None,
     on_alert: Callable[[Alert], object] | None = None,
+    zone: str | None = None,
 ) -> Store:
     """Open a store as `decklog.open` does. `on_alert` may be async."""
     relay = None if on_alert is None else AlertRelay(on_alert)
@@ -218,7 +219,7 @@ async def open(
             chosen = thread_pools.outside_pool_limit()(chosen)
         with thread_pools.outside_pool_limit():  # One store that is slow to open holds up no other.
             return store.open(
-                url, actor=actor, create=create, embedder=chosen, judge=judge, clock=clock, on_alert=relay
+                url, actor=actor, create=create, embedder=chosen, judge=judge, clock=clock, on_alert=relay, zone=zone
             )
 
     return Store(await run_in_thread(connect, undo=store.Store.close), relay)

@@ -64,7 +64,7 @@ def _search(core: Core, scope: Address, task: str) -> "Results | None":
 
     request = SearchRequest(task, for_brief=True, labels=kinds)
     if kinds == memories.STANDING_KINDS:  # Only the few rules of sibling agents can match, so keywords suffice.
-        return Finder(core.database, None).find(recall.CORPUS, list(scope.visible.values()), request)
+        return Finder(core.database, None, core.zone).find(recall.CORPUS, list(scope.visible.values()), request)
     return core.search.find(recall.CORPUS, scope, request)
 
 

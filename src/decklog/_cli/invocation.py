@@ -29,6 +29,11 @@ _MAX_AGENTS_SHOWN = 10
 _ADVISED_COMMAND = re.compile(r"(?<=: )decklog [a-z]+\b")
 
 reason_option = click.option("--reason", metavar="TEXT", help="Why, for the trail.")
+zone_option = click.option(
+    "--zone",
+    metavar="NAME",
+    help="The time zone whose days a query and a bare date mean, such as Asia/Tokyo.  [default: $DECKLOG_ZONE or UTC]",
+)
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,10 @@ class Invocation:
     def is_narrowed(self) -> bool:
         return self.agent is not None or self.subject is not None
 
-    def open(self, *, create: bool = False) -> decklog.Store:
+    def open(self, *, create: bool = False, zone: str | None = None) -> decklog.Store:
         """Open the store until the command ends. A named store may be mistyped, so only `create` makes it."""
         create = create or (self.store is None and not os.environ.get("DECKLOG_URL"))
-        return click.get_current_context().with_resource(decklog.open(self.store, create=create))
+        return click.get_current_context().with_resource(decklog.open(self.store, create=create, zone=zone))
 
     def scope(self, store: decklog.Store, *, quiet_if_first: bool = False) -> decklog.Scope:
         """Return the named scope, and warn at the end if the command created it, since it may be mistyped.

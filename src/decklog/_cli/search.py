@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from decklog._cli import render
-from decklog._cli.invocation import Invocation, command, limit_option
+from decklog._cli.invocation import Invocation, command, limit_option, zone_option
+from decklog._storage import zones
 
 _SHOWN_CHARACTERS = 300
 
@@ -15,7 +16,8 @@ _SHOWN_CHARACTERS = 300
 @limit_option(10)
 @click.option("--speaker", metavar="NAME", help="Only what this speaker said.")
 @click.option("--since", metavar="TIME", help="Only from this time on, as in 2026-03-01 or 2026-03-01T09:30Z.")
-@click.option("--until", metavar="TIME", help="Only up to this time.")
+@click.option("--until", metavar="TIME", help="Only up to this time, or to the end of this day.")
+@zone_option
 @click.option(
     "--no-abstain",
     "abstain",
@@ -23,15 +25,18 @@ _SHOWN_CHARACTERS = 300
     default=True,
     help="Show the nearest messages even if none is relevant.",
 )
-def search(call: Invocation, query: str, **options: Any) -> None:
+def search(call: Invocation, query: str, zone: str | None, **options: Any) -> None:
     """Find messages in the history, best match first."""
-    hits = call.scope(call.open()).history.search(query, **options)
+    store = call.open(zone=zone)
+    hits = call.scope(store).history.search(query, **options)
     if call.json:
         render.print_json({"hits": hits, "omitted": hits.omitted})
         return
     for hit in hits:
         text = " ".join(hit.text.split())
-        render.line(f"{render.timestamp(hit.at)}  {hit.conversation}  {hit.id}  ({'; '.join(hit.why)})")
+        at = zones.local_time(hit.at, store._core.zone)
+        when = at.isoformat(" ", "seconds") if at.utcoffset() else render.timestamp(at)
+        render.line(f"{when}  {hit.conversation}  {hit.id}  ({'; '.join(hit.why)})")
         render.line(f"  {hit.speaker}: {text[:_SHOWN_CHARACTERS]}{'…' * (len(text) > _SHOWN_CHARACTERS)}")
     if not hits:
         render.line("No message matches.", err=True)

@@ -10,7 +10,7 @@ import click
 import decklog
 from decklog._cli import render
 from decklog._cli.access_tokens import DEFAULT_PORT, sign_in_link
-from decklog._cli.invocation import Invocation, command, label, scope_exists
+from decklog._cli.invocation import Invocation, command, label, scope_exists, zone_option
 
 if TYPE_CHECKING:
     from decklog._service.toolbox import Policy
@@ -39,7 +39,8 @@ _hold_rules_option = click.option(
 @_approval_option
 @_hold_rules_option
 @click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
-def mcp(call: Invocation, read_only: bool, **policy_options: Any) -> None:
+@zone_option
+def mcp(call: Invocation, read_only: bool, zone: str | None, **policy_options: Any) -> None:
     """Serve a model's tools over MCP, on standard input and output.
 
     The model cannot leave the scope that --agent and --subject name.
@@ -48,7 +49,7 @@ def mcp(call: Invocation, read_only: bool, **policy_options: Any) -> None:
     with _require_server_extra():
         from decklog._server import mcp_tools
 
-    with decklog.open(call.store, actor="model", create=not read_only) as store:
+    with decklog.open(call.store, actor="model", create=not read_only, zone=zone) as store:
         scope = call.named_scope(store)
         if not scope_exists(scope):
             render.warn(f"{label(scope)} is a new scope, which holds nothing yet.")
@@ -67,8 +68,15 @@ def mcp(call: Invocation, read_only: bool, **policy_options: Any) -> None:
 @_effect_option
 @_approval_option
 @_hold_rules_option
+@zone_option
 def serve(
-    call: Invocation, host: str, port: int, allow_host: tuple[str, ...], rate: int, **policy_options: Any
+    call: Invocation,
+    host: str,
+    port: int,
+    allow_host: tuple[str, ...],
+    rate: int,
+    zone: str | None,
+    **policy_options: Any,
 ) -> None:
     """Serve MCP, the REST API and the console over HTTP.
 
@@ -80,7 +88,7 @@ def serve(
 
     logging.getLogger("decklog").handlers = [_ServerLogHandler()]
     with http_server.listen(host, port) as listener:
-        store = call.open(create=True)
+        store = call.open(create=True, zone=zone)
         server = http_server.create_server(app.create(store, policy=policy, hosts=(host, *allow_host), rate=rate))
         shown = "127.0.0.1" if host == security.ANY_ADDRESS[0] else "::1" if host in security.ANY_ADDRESS else host
         url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"

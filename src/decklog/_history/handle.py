@@ -9,7 +9,7 @@ from decklog._history import messages
 from decklog._history.messages import CORPUS, Conversation, Hit, Message, NewMessage, parse_messages
 from decklog._search import index
 from decklog._search.query import check_query
-from decklog._storage import DEFAULT_LIMIT, Address, Listing, values
+from decklog._storage import DEFAULT_LIMIT, Address, Listing, values, zones
 
 _BATCH_MESSAGES, _BATCH_CHARACTERS = 500, 1_000_000  # A batch then commits in well under a second.
 
@@ -27,7 +27,8 @@ class History:
 
         All are checked first. A message whose `id` the conversation has is left as it was, so a call can be repeated.
         """
-        return sum(map(len, store_messages(self._core, self._scope, parse_messages(conversation, messages))))
+        turns = parse_messages(conversation, messages, self._core.zone)
+        return sum(map(len, store_messages(self._core, self._scope, turns)))
 
     def search(
         self,
@@ -38,20 +39,24 @@ class History:
         speaker: str | None = None,
         since: datetime | str | None = None,
         until: datetime | str | None = None,
+        zone: str | None = None,
     ) -> Listing[Hit]:
         """Return the best messages for the query, or none if nothing is relevant and `abstain` is set.
 
         A speaker or a date in the query favours messages. `speaker`, `since` and `until` rule the others out.
+        A date without a time is that whole day in `zone`, which by default is the store's.
         """
         from decklog._search.finder import SearchRequest
 
+        days_in = self._core.zone if zone is None else zones.parse_zone(zone)
         request = SearchRequest(
             check_query(query, "query"),
             conversational=True,
             abstain=values.check_flag(abstain, "abstain"),
             speaker=None if speaker is None else values.check_name(speaker, "speaker"),
-            since=None if since is None else values.parse_timestamp(since, "since"),
-            until=None if until is None else values.parse_timestamp(until, "until"),
+            since=None if since is None else zones.first_moment(since, "since", days_in),
+            until=None if until is None else zones.last_moment(until, "until", days_in),
+            zone=days_in,
         )
         count = values.check_count(limit, "limit")
         results = self._core.search.find(CORPUS, self._scope, request)

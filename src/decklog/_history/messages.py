@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Any
 
 from decklog._search import embedding, index
 from decklog._search.embedding import Signature
 from decklog._search.index import Document, Entry
-from decklog._storage import Address, Listing, Row, Select, Transaction, placeholders, scopes, values
+from decklog._storage import Address, Listing, Row, Select, Transaction, placeholders, scopes, values, zones
 from decklog._trail import events
 from decklog.errors import InvalidInput
 
@@ -75,11 +75,11 @@ def _chunks(text: str) -> list[str]:
 CORPUS = index.Corpus("history", _read_documents, _chunks)
 
 
-def parse_messages(conversation: str, messages: Iterable[Mapping[str, Any]]) -> list[NewMessage]:
+def parse_messages(conversation: str, messages: Iterable[Mapping[str, Any]], zone: tzinfo) -> list[NewMessage]:
     values.check_name(conversation, "conversation's name")
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise InvalidInput("`messages` must be a list, such as [{'speaker': 'ana', 'text': 'Hello'}].")
-    return [_parse_message(conversation, message, number) for number, message in enumerate(messages, 1)]
+    return [_parse_message(conversation, message, number, zone) for number, message in enumerate(messages, 1)]
 
 
 def filter_new(tx: Transaction, scope: Address, turns: Sequence[NewMessage]) -> list[NewMessage]:
@@ -180,7 +180,7 @@ def to_conversation(reader: Address, row: Row) -> Conversation:
     return Conversation(name, count, values.to_datetime(first), values.to_datetime(last), owner.agent, owner.subject)
 
 
-def _parse_message(conversation: str, message: object, number: int) -> NewMessage:
+def _parse_message(conversation: str, message: object, number: int, zone: tzinfo) -> NewMessage:
     if not isinstance(message, Mapping) or "speaker" not in message or "text" not in message:
         raise InvalidInput(f"Message {number} must be a mapping with `speaker` and `text`. `id` and `at` are optional.")
     message_id, at = message.get("id"), message.get("at")
@@ -189,7 +189,7 @@ def _parse_message(conversation: str, message: object, number: int) -> NewMessag
         values.new_id() if message_id is None else values.check_name(message_id, f"id of message {number}"),
         values.check_name(message["speaker"], f"speaker of message {number}"),
         _check_text(message["text"], f"text of message {number}"),
-        None if at is None else values.parse_timestamp(at, f"messages[{number - 1}].at"),
+        None if at is None else zones.first_moment(at, f"messages[{number - 1}].at", zone),
     )
 
 

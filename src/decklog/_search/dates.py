@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from decklog._storage import values
@@ -12,6 +12,15 @@ _MONTHS = "january february march april may june july august september october n
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()
 _YEARS_BACK = 10  # A date without a year is tried in this many years.
 _MAX_DATES = 8
+_COUNTS = {"a": 1} | {word: n for n, word in enumerate("one two three four five six seven eight nine ten".split(), 1)}
+# Each of these runs from one hour to another, counted from the start of today. A part of today stands for all of it,
+# since people disagree on where a morning ends.
+_NEAR_HOURS = {
+    **dict.fromkeys(["today", "tonight", "this morning", "this afternoon", "this evening"], (0, 24)),
+    **dict.fromkeys(["yesterday morning", "yesterday afternoon", "yesterday evening", "yesterday"], (-24, 0)),
+    "last night": (-7, 6),
+    "day before yesterday": (-48, -24),
+}
 
 _MONTH = "|".join([*_MONTHS, "sept", *(name[:3] for name in _MONTHS)])
 _DAY = r"\d{1,2}(?=(?:st|nd|rd|th)?\b)"
@@ -22,7 +31,8 @@ _DATE = re.compile(
     rf"(?: (?P<later_day>{_DAY})\w*)?(?:,? ?(?P<year>\d{{4}}))?"
     r"|(?:in|during|of) (?P<whole_year>(?:19|20)\d\d)"
     rf"|(?P<which>last|this|on) (?P<unit>week|month|year|{'|'.join(_WEEKDAYS)})"
-    r"|(?P<days_ago>\d{1,3}) days ago|(?P<near>today|yesterday))(?!\w)",
+    rf"|(?P<count>\d{{1,3}}|{'|'.join(_COUNTS)}) (?P<units_ago>day|week|month|year)s? ago"
+    rf"|(?:earlier )?(?P<near>{'|'.join(_NEAR_HOURS)}))(?!\w)",
     re.IGNORECASE | re.ASCII,
 )
 
@@ -33,17 +43,18 @@ class DateMention(NamedTuple):
     """Each is a half-open range of UTC time."""
 
 
-def find_dates(query: str, now: int) -> list[DateMention]:
-    today = values.to_datetime(now).replace(hour=0, minute=0, second=0, microsecond=0)
+def find_dates(query: str, now: datetime) -> list[DateMention]:
+    """Days are those of the zone that `now` is in. They are counted on the calendar, so one may have 23 hours."""
+    today = datetime(now.year, now.month, now.day)
+
+    def moment(local: datetime) -> int:
+        return values.parse_timestamp(local.replace(tzinfo=now.tzinfo), "date")
+
     found = []
     for match in _DATE.finditer(query):
         parts = {name: text.lower().strip() for name, text in match.groupdict().items() if text}
         with suppress(ValueError, OverflowError):  # An impossible date, such as 31 June, is only text.
-            spans = [
-                (values.parse_timestamp(start, "date"), values.parse_timestamp(end, "date"))
-                for start, end in _spans(parts, today)
-            ]
-            if spans:
+            if spans := [(moment(start), moment(end)) for start, end in _spans(parts, today)]:
                 found.append(DateMention(match[0], spans))
         if len(found) == _MAX_DATES:
             break
@@ -59,8 +70,11 @@ def _spans(parts: dict[str, str], today: datetime) -> Iterator[tuple[datetime, d
         yield from _month_spans(parts, today)
     elif "unit" in parts:
         yield _relative_span(parts["unit"], int(parts["which"] == "last"), today)
+    elif "count" in parts:
+        yield _relative_span(parts["units_ago"], _COUNTS.get(parts["count"]) or int(parts["count"]), today)
     else:
-        yield _day_span(today - timedelta(int(parts.get("days_ago", parts.get("near") == "yesterday"))), 1)
+        first, last = _NEAR_HOURS[parts["near"]]
+        yield today + timedelta(hours=first), today + timedelta(hours=last)
 
 
 def _month_spans(parts: dict[str, str], today: datetime) -> Iterator[tuple[datetime, datetime]]:
@@ -82,13 +96,15 @@ def _relative_span(unit: str, back: int, today: datetime) -> tuple[datetime, dat
     if unit == "month":
         year, month = divmod(today.year * 12 + today.month - 1 - back, 12)
         return _calendar_span(year, month + 1)
+    if unit == "day":
+        return _day_span(today - timedelta(back), 1)
     if unit == "week":
         return _day_span(today - timedelta(today.weekday() + 7 * back), 7)
     return _day_span(today - timedelta((today.weekday() - _WEEKDAYS.index(unit)) % 7 or 7 * back), 1)
 
 
 def _calendar_span(year: int, month: int | None = None, day: int | None = None) -> tuple[datetime, datetime]:
-    start = datetime(year, 1 if month is None else month, 1 if day is None else day, tzinfo=UTC)
+    start = datetime(year, 1 if month is None else month, 1 if day is None else day)
     if day is not None:
         return _day_span(start, 1)
     return start, (start + timedelta(31 if month else 366)).replace(day=1)

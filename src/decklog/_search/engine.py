@@ -1,6 +1,7 @@
 """Gives one store its search, embedding and reindexing, and logs each problem once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import tzinfo
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,10 @@ _MAX_WARNINGS = 1000
 
 
 class SearchEngine:
-    def __init__(self, database: Database, embedder: Embedder | None, corpora: Callable[[], list[Corpus]]) -> None:
+    def __init__(
+        self, database: Database, embedder: Embedder | None, corpora: Callable[[], list[Corpus]], zone: tzinfo
+    ) -> None:
+        self._zone = zone
         self._corpora = corpora
         self.embedder = embedder
         self._database = database
@@ -29,7 +33,7 @@ class SearchEngine:
     def finder(self) -> "Finder":
         from decklog._search.finder import Finder
 
-        return Finder(self._database, self.embedder)
+        return Finder(self._database, self.embedder, self._zone)
 
     def find(self, corpus: Corpus, scope: Address, request: "SearchRequest") -> "Results":
         """Search what the scope can read. Never call it inside a transaction."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from decklog._search.health import Problem
 from decklog._search.index import Corpus
 from decklog._search.ranking import Scored
 from decklog._search.snapshot import Array, Collection, Snapshot
-from decklog._storage import Address, Database
+from decklog._storage import Address, Database, values
 from decklog.errors import StoreUnavailable
 
 _MAX_EMBEDDED_CHARACTERS = 2000  # The rest of a longer query counts by its terms only.
@@ -32,6 +33,8 @@ class SearchRequest:
     speaker: str | None = None
     since: int | None = None
     until: int | None = None
+    zone: tzinfo | None = None
+    """The query's dates are days of this zone, or else of the store's."""
 
 
 class Match(NamedTuple):
@@ -73,7 +76,8 @@ class Results:
 class Finder:
     """The finder is the part of `SearchEngine` that needs NumPy, so it is loaded only by a search."""
 
-    def __init__(self, database: Database, embedder: Embedder | None) -> None:
+    def __init__(self, database: Database, embedder: Embedder | None, zone: tzinfo) -> None:
+        self._zone = zone
         self._database = database
         self._embedder = embedder
         self.cache = Cache()
@@ -83,7 +87,8 @@ class Finder:
         problems = index_problems(corpus, snapshots)
         if not request.text or not _has_candidates(snapshots, request):
             return Results(problems)
-        parsed = query.parse(request.text, {name for each in snapshots.values() for name in each.speakers if name}, now)
+        speakers = {name for each in snapshots.values() for name in each.speakers if name}
+        parsed = query.parse(request.text, speakers, values.to_datetime(now).astimezone(request.zone or self._zone))
         text = (parsed.without_names if request.conversational else request.text)[:_MAX_EMBEDDED_CHARACTERS]
         embedded = None
         if self._embedder is not None:

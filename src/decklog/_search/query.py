@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 
 from decklog._search import analyser, dates, lexicon
@@ -34,7 +35,7 @@ def check_query(query: object, what: str) -> str:
     return "" if isinstance(text, str) and not text.strip() else values.check_text(text, what, limit=MAX_BYTES)
 
 
-def parse(text: str, speakers: Iterable[str], now: int) -> Query:
+def parse(text: str, speakers: Iterable[str], now: datetime) -> Query:
     words = analyser.words(text)
     terms = {term: word for word in dict.fromkeys(words) for term in analyser.terms_of_word(word)}
     first_use = {word: position for position, word in reversed(list(enumerate(words)))}

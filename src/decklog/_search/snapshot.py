@@ -5,6 +5,7 @@ A snapshot never changes, so threads share it, and a newer one reuses its segmen
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from decklog._search.analyser import CODE_BYTES, term_code
 from decklog._search.damage import CheckedEntry
 from decklog._search.index import IndexHeader, Trait
 from decklog._search.lineage import Watermark
+from decklog._search.normalisation import nfkc
 from decklog._storage import Transaction
 
 Array: TypeAlias = NDArray[Any]
@@ -140,6 +142,21 @@ class Snapshot:
     def __len__(self) -> int:
         return len(self.doc)
 
+    def spoken_by(self, speaker: str) -> Array:
+        """Names that differ only in case, spacing or Unicode form are one speaker's."""
+        spoke = np.zeros(len(self), dtype=bool)
+        for number in self._spellings.get(_fold_name(speaker), ()):
+            spoke |= self.speaker == number
+        return spoke
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[int]]:
+        numbers: dict[str, list[int]] = {}
+        for name, number in self.speakers.items():
+            if name is not None:
+                numbers.setdefault(_fold_name(name), []).append(number)
+        return numbers
+
     def is_continued_by(self, tx: Transaction, header: IndexHeader | None) -> bool:
         """Tell whether the stored index differs from this one only by added or replaced entries."""
         return (
@@ -206,7 +223,7 @@ class Collection:
         return {term: _join(positions) for term, *positions in zip(terms, *found, strict=True)}
 
     def spoken_by(self, speaker: str) -> Array:
-        return _join([each.speaker == each.speakers.get(speaker, -1) for each in self.snapshots])
+        return _join([each.spoken_by(speaker) for each in self.snapshots])
 
     def has(self, trait: Trait) -> Array:
         return self.traits & trait.value > 0
@@ -215,6 +232,10 @@ class Collection:
 def term_codes(terms: Sequence[str]) -> Array:
     """Return the number at which each term's postings begin."""
     return _unpack_codes(b"".join(map(term_code, terms)))
+
+
+def _fold_name(name: str) -> str:
+    return " ".join(nfkc(name).casefold().replace("i\u0307", "i").split())  # Folding İ leaves a dot behind.
 
 
 def _join(arrays: Sequence[Array]) -> Array:

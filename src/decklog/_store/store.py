@@ -10,7 +10,7 @@ from decklog._leases import leases
 from decklog._runtime import flows
 from decklog._runtime.holders import Holder
 from decklog._search import model
-from decklog._storage import Address, Listing, Transaction, opening, scopes, values
+from decklog._storage import Address, Listing, Transaction, opening, scopes, values, zones
 from decklog._store.scope import Scope
 from decklog._trail.alerts import Alert
 from decklog._trail.notifier import Notifier
@@ -70,6 +70,7 @@ def open(
     judge: Callable[[str, str], float] | None = None,
     clock: Callable[[], float] | None = None,
     on_alert: Callable[[Alert], object] | None = None,
+    zone: str | None = None,
 ) -> Store:
     """Open the store at a file path or a `postgresql://` URL; else at `$DECKLOG_URL`; else in the user's data folder.
 
@@ -77,6 +78,7 @@ def open(
     vectors, a folder with the default model's files, or `None` for no model; by default, `$DECKLOG_MODEL` decides.
     `judge(a, b)` gives the probability that two texts make the same point. `clock` returns epoch seconds, and replaces
     the database's clock in tests. `on_alert` gets each alert at least once, now for those that no callback has taken.
+    `zone` names the time zone whose days a query and a bare date mean; by default `$DECKLOG_ZONE`, else UTC.
     """
     if on_alert is not None:
         flows.check_callable(on_alert, "`on_alert`")
@@ -86,8 +88,9 @@ def open(
     if not (clock is None or callable(clock)):
         raise InvalidInput("`clock` must be a function that returns seconds since 1970, such as time.time.")
     name = _user_name() if actor is None else values.check_name(actor, "actor")
+    days_in = zones.store_zone(zone)
     opened = opening.connect(url, actor=name, create=create, clock=clock)
-    core = Core(opened, Notifier(opened, on_alert), chosen, judge, _holders_in_use, _corpora)
+    core = Core(opened, Notifier(opened, on_alert), chosen, judge, _holders_in_use, _corpora, days_in)
     core.notifier.deliver_pending()
     return Store(core)
 
