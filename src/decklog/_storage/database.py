@@ -29,6 +29,9 @@ _actor_override: ContextVar[str | None] = ContextVar("acting_as", default=None)
 class Transaction(ABC):
     """Runs SQL that both databases understand, with `?` for each parameter and nowhere else."""
 
+    skip_locked: ClassVar[str] = ""
+    """Ends a query of one table, so that it locks its rows and passes over those that another transaction has."""
+
     def __init__(self, actor: str) -> None:
         self.actor = current_actor(actor)
         self.notices: list[object] = []
@@ -47,6 +50,10 @@ class Transaction(ABC):
 
         Lock before reading whatever a write depends on. SQLite has one writer anyway; PostgreSQL needs this.
         """
+
+    def try_locks(self, names: Sequence[tuple[str, str, str]]) -> list[bool]:
+        """Take each lock that is free, given as the arguments of `lock`, and say which were. This never waits."""
+        return [True] * len(names)
 
     @abstractmethod
     def lock_scope(self, scope_id: str) -> None:
@@ -80,7 +87,7 @@ class Database(ABC):
     """Runs transactions. Each is a function that may be run again, so it must have no other side effects."""
 
     column_types: ClassVar[Mapping[str, str]]
-    """How this database spells the column types that the migrations use."""
+    """How this database spells the column types and functions that the migrations use."""
 
     location: str
     """Names the database in messages, without its password."""

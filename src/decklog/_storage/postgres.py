@@ -6,7 +6,7 @@ import re
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, ClassVar, TypeVar
 
 import platformdirs
@@ -61,6 +61,8 @@ _open_handles: "set[weakref.ref[Postgres]]" = set()
 class PostgresTransaction(Transaction):
     """Holds back statements that return nothing, and sends them with the next one that does, or with the commit."""
 
+    skip_locked = " FOR UPDATE SKIP LOCKED"
+
     def __init__(self, session: Session, mode: Mode, actor: str, fixed_time: int | None, deadline: float) -> None:
         super().__init__(actor)
         self._session = session
@@ -82,6 +84,15 @@ class PostgresTransaction(Transaction):
     def lock(self, scope_id: str, kind: str, name: str = "") -> None:
         self._lock("pg_advisory_xact_lock_shared", scope_id)
         self._lock("pg_advisory_xact_lock", scope_id, kind, name)
+
+    def try_locks(self, names: Sequence[tuple[str, str, str]]) -> list[bool]:
+        tries = ", ".join(["pg_try_advisory_xact_lock_shared(?) AND pg_try_advisory_xact_lock(?)"] * len(names))
+        numbers = [number for name in names for number in (_lock_number(name[0]), _lock_number(*name))]
+        self._prefetched.clear()
+        taken = list(self.all(f"SELECT {tries}", *numbers)[0])
+        for name in compress(names, taken):
+            self._locked |= {("pg_advisory_xact_lock_shared", name[0]), ("pg_advisory_xact_lock", *name)}
+        return taken
 
     def lock_scope(self, scope_id: str) -> None:
         self._lock("pg_advisory_xact_lock", scope_id)
@@ -136,8 +147,7 @@ class PostgresTransaction(Transaction):
     def _lock(self, function: str, *name: str) -> None:
         if (function, *name) not in self._locked:
             self._locked.add((function, *name))
-            number = int.from_bytes(hashlib.sha256("\0".join(name).encode()).digest()[:8]) >> 1
-            self._select(f"{function}({number})".encode())
+            self._select(f"{function}({_lock_number(*name)})".encode())
             self._time = self._fixed_time  # The wait for the lock makes an earlier reading stale.
             self._prefetched.clear()
 
@@ -161,6 +171,7 @@ class Postgres(Database):
         "TEXT": 'TEXT COLLATE "C"',
         "BLOB": "BYTEA",
         "WITHOUT ROWID": "",
+        "INSTR": "STRPOS",
     }
 
     def __init__(self, url: str, actor: str, clock: Clock | None) -> None:
@@ -277,6 +288,10 @@ class Postgres(Database):
         else:
             fix = "Check that this is the primary server, and that this user may create and write tables."
         return StoreUnavailable(f"Cannot use the store at {self.location}: {cause.rstrip('.')}. {fix}")
+
+
+def _lock_number(*name: str) -> int:
+    return int.from_bytes(hashlib.sha256("\0".join(name).encode()).digest()[:8]) >> 1
 
 
 def _read_identity(tx: Transaction) -> tuple[str, ...]:
