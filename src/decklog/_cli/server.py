@@ -11,6 +11,8 @@ import decklog
 from decklog._cli import render
 from decklog._cli.access_tokens import DEFAULT_PORT, sign_in_link
 from decklog._cli.invocation import Invocation, command, label, scope_exists, zone_option
+from decklog._cli.notify import notify_option, parse_endpoints
+from decklog._cli.notify.senders import Senders
 
 if TYPE_CHECKING:
     from decklog._service.toolbox import Policy
@@ -69,6 +71,7 @@ def mcp(call: Invocation, read_only: bool, zone: str | None, **policy_options: A
 @_approval_option
 @_hold_rules_option
 @zone_option
+@notify_option
 def serve(
     call: Invocation,
     host: str,
@@ -76,6 +79,7 @@ def serve(
     allow_host: tuple[str, ...],
     rate: int,
     zone: str | None,
+    notify: tuple[str, ...],
     **policy_options: Any,
 ) -> None:
     """Serve MCP, the REST API and the console over HTTP.
@@ -86,6 +90,7 @@ def serve(
     with _require_server_extra():
         from decklog._server import app, http_server, security
 
+    endpoints = parse_endpoints(notify)
     logging.getLogger("decklog").handlers = [_ServerLogHandler()]
     with http_server.listen(host, port) as listener:
         store = call.open(create=True, zone=zone)
@@ -100,7 +105,8 @@ def serve(
             render.line("That link signs one person in. For another, run: decklog token link", err=True)
         if host not in security.LOOPBACK:
             render.warn("Tokens travel unencrypted. Put a proxy with TLS in front of this server.")
-        server.run([listener])
+        with Senders(store._core, None, endpoints):
+            server.run([listener])
 
 
 class _ServerLogHandler(logging.Handler):
