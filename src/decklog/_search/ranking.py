@@ -1,12 +1,16 @@
 """Scores documents for a query, as a sum of signals that each run from 0 to 1.
 
-Statistics come from the visible scopes only, so no other scope can move a result.
+Between people, a turn is short and draws its sense from the turns around it. With an assistant, the facts are mostly
+in the user's turns, and each reply goes over them again at length. `turns` tells the two apart, conversation by
+conversation. Statistics come from the visible scopes only, so no other scope can move a result.
 """
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
+from decklog._search import analyser, proximity
 from decklog._search.index import Trait
 from decklog._search.query import Query
 from decklog._search.snapshot import Array, Collection
@@ -20,21 +24,40 @@ WEIGHTS = {
     "date": 1.0,
     "speaker": 0.5,
     "conversation": 0.5,
-    "neighbours": 0.3,  # This share of a turn's terms counts for the turns around it.
-    "question": 0.3,  # A question passes this further share to the next turn.
+    "together": 1.0,  # This favours turns that have the query's terms in one place, if a long one is in the running.
+    "chance": 0.03,  # The best cosine of n chunks is high by chance, so it loses this much times the logarithm of n.
     "when": 0.2,  # This favours turns that give a time, if the query asks for one.
+    # Between people:
+    "neighbours": 0.3,  # This share of a turn's terms counts for the turns around it.
+    "question": 0.3,  # A question passes this further share to its answer.
     "length": 0.2,
     "specifics": 0.2,  # This favours turns with a name or a number.
     "listener": 0.2,  # This penalises turns about "you", which mostly react.
     "variety": 0.05,  # This penalises a turn for each better one in its conversation.
+    # With an assistant:
+    "gist": 0.25,  # This much of the weight of words goes to meaning, since the same words come up in every exchange.
+    "exchange": 0.3,  # A prompt and its reply each get this share of the other's score.
+    "reply": 0.3,  # This penalises a reply, unless the query asks what the assistant said.
+    "further replies": 0.2,  # This penalises it again for each better reply.
 }
 
 _BM25_K1 = 1.2
 _BM25_B_TURNS, _BM25_B = 0.4, 0.75  # BM25's b is lower for turns, since a longer one says more.
 _AFTER_DATE_SCORE, _AFTER_DATE_WINDOW = 0.6, 7 * values.DAY  # People tell of an event in the days after it.
 _TOP_TURNS = 50  # This many of the best turns are spread over conversations.
+_PAGE_TERMS = 200  # A turn as long as this is a pasted page, and gets no credit for its length.
+_FURTHER_REPLIES = 4  # The penalty for further replies stops growing here.
+_WEAK_REPLY_SHARE = 0.1  # No penalty leaves a reply less than this share of its score.
+_EVERYDAY_SHARE = 0.25  # An everyday word, such as "say", has this share of its weight as a part of the query.
 _FEW_DOCUMENTS = 10  # So few documents have no typical cosine.
 _MIN_REPORTED_COSINE = 0.25
+_CUE_CHARACTERS = 2000
+# "What did you suggest?" and "your advice" ask for the assistant's words. "Can you list my orders?" does not.
+_ASKS_THE_ASSISTANT = re.compile(
+    r"\b(?:(?:did|have|had|were) you|your|the (?:assistant|ai|bot)"
+    r"|you(?:['’]ve| have| had)? (?:\w+ )?(?:said|told|wrote|gave|sent|made|\w+[^e\W]ed))\b",
+    re.IGNORECASE,
+)
 
 
 class TermScores:
@@ -52,14 +75,19 @@ class TermScores:
         self.postings = {term: positions[ends[n] : ends[n + 1]] for n, term in enumerate(occurrences)}
         """Each term maps to the sorted positions of its documents."""
         idfs = idf(np.diff(ends), size)
-        lengths = collection.length / max(float(collection.length.mean()), 1)
+        everyday = analyser.everyday_terms()
+        self.weights: dict[str, float] = {
+            term: weight * (_EVERYDAY_SHARE if term in everyday else 1)
+            for term, weight in zip(occurrences, idfs.tolist(), strict=True)
+        }
+        """This says how much of the query each term is."""
         if not collection.conversational:
-            shares = _saturate(counts, lengths[positions], _BM25_B)
-            self.score: Array = np.bincount(positions, idfs[terms] * shares, size)
+            lengths = collection.length[positions] / max(float(collection.length.mean()), 1)
+            self.score: Array = np.bincount(positions, idfs[terms] * _saturate(counts, lengths, _BM25_B), size)
             return
         term_ids, position, frequency = _sum_pairs(*_spread(collection, used, positions, counts), size)
-        shares = _saturate(frequency, lengths[position], _BM25_B_TURNS)
-        self.score = np.bincount(position, idfs[term_ids] * shares, size)
+        shares = _saturate(frequency, collection.turns.relative_length[position], _BM25_B_TURNS)
+        self.score = _share_in_exchanges(collection, np.bincount(position, idfs[term_ids] * shares, size))
 
         group_sizes = np.bincount(collection.group, collection.length)
         groups = len(group_sizes)
@@ -67,6 +95,9 @@ class TermScores:
         shares = _saturate(frequency, group_sizes[group] / (group_sizes.mean() or 1), _BM25_B)
         idfs = idf(np.bincount(term_ids), groups)
         self.conversation: Array = np.bincount(group, idfs[term_ids] * shares, groups)
+
+    def terms_in(self, position: int) -> list[str]:
+        return [term for term, postings in self.postings.items() if _contains(postings, position)]
 
 
 @dataclass(frozen=True)
@@ -81,7 +112,7 @@ class Scored:
     date_score: Array
 
     def why(self, position: int) -> tuple[str, ...]:
-        shared = [term for term, postings in self.bm25.postings.items() if _contains(postings, position)]
+        shared = self.bm25.terms_in(position)
         spelled = dict.fromkeys(word[:40] for term, word in self.query.terms.items() if term in shared)
         reasons = [f"words: {', '.join(spelled)}"] if shared else []
         if self.cosine is not None and self.cosine[position] >= _MIN_REPORTED_COSINE:
@@ -103,11 +134,18 @@ def score(collection: Collection, query: Query, cosine: Array | None) -> Scored:
     total = WEIGHTS["words"] * lexical + WEIGHTS["speaker"] * by_speaker + WEIGHTS["date"] * date_score
     if cosine is not None:
         # BM25 stands in for a missing vector, or the document would lose to any that has one.
-        total += WEIGHTS["meaning"] * np.where(np.isnan(cosine), lexical, _scale(_semantic_scores(collection, cosine)))
+        semantic = np.where(np.isnan(cosine), lexical, _scale(_semantic_scores(collection, cosine)))
+        total += WEIGHTS["meaning"] * semantic
+        if collection.conversational:
+            total += WEIGHTS["gist"] * (semantic - lexical) * collection.turns.with_assistant
     if collection.conversational:
         total += WEIGHTS["conversation"] * _scale(bm25.conversation)[collection.group]
+        topic = {term: weight for term, weight in bm25.weights.items() if term in query.topic}
+        total += WEIGHTS["together"] * proximity.together(collection, bm25.postings, topic, bm25.score)
         # In a small scope there are few near ties to break, and the query alone should decide.
         total += _prior(collection, query) * (total > 0) * min(1, len(collection) / (10 * _FEW_DOCUMENTS))
+        if collection.turns.is_reply.any() and not _ASKS_THE_ASSISTANT.search(query.without_names, 0, _CUE_CHARACTERS):
+            _lean_to_the_user(collection, total)
         _diversify(collection, total)
     return Scored(collection, query, total, bm25, cosine, by_speaker, date_score)
 
@@ -129,16 +167,20 @@ def _contains(positions: Array, position: int) -> bool:
     return bool(at < len(positions) and positions[at] == position)
 
 
-def _neighbour_shares(collection: Collection, positions: Array | slice) -> dict[int, Array | float]:
+def _neighbour_shares(collection: Collection, positions: Array | slice) -> dict[int, Array]:
     """Map each offset to the share of a turn that counts for the turn at that offset."""
-    near = WEIGHTS["neighbours"]
-    asks = collection.traits[positions] & Trait.QUESTION.value > 0
-    return {1: near + WEIGHTS["question"] * asks, 2: near, -1: near, -2: near * 2 / 3}
+    between_people = ~collection.turns.with_assistant[positions]
+    near = WEIGHTS["neighbours"] * between_people
+    asks = WEIGHTS["question"] * (between_people & (collection.traits[positions] & Trait.QUESTION.value > 0))
+    answer = collection.turns.to_answer[positions]
+    return {1: near + asks * (answer != 2), 2: near + asks * (answer == 2), -1: near, -2: near * 2 / 3}
 
 
 def _spread(collection: Collection, pairs: Array, positions: Array, amounts: Array) -> tuple[Array, Array]:
     """Add the shares of each (term, position) pair that count for the neighbouring turns."""
     all_pairs, all_amounts, groups = [pairs], [amounts], collection.group[positions]
+    if collection.turns.with_assistant.all():
+        return pairs, amounts
     for step, share in _neighbour_shares(collection, positions).items():
         targets = positions + step
         inside = (targets >= 0) & (targets < len(collection)) & (collection.group.take(targets, mode="clip") == groups)
@@ -154,14 +196,28 @@ def _sum_pairs(pairs: Array, amounts: Array, size: int) -> tuple[Array, Array, A
 
 
 def _semantic_scores(collection: Collection, cosine: Array) -> Array:
-    direct = above_median(cosine).clip(min=0)
+    if not collection.conversational:
+        return above_median(cosine).clip(min=0)
+    chance = WEIGHTS["chance"] * np.log(collection.chunks.clip(min=1), dtype=np.float32)
+    direct = above_median(cosine - chance).clip(min=0)
     total = direct.copy()
-    if collection.conversational:
+    if not collection.turns.with_assistant.all():
         # Neighbours get half the usual share, since they are close in meaning already.
         for step, share in _neighbour_shares(collection, slice(None)).items():
             sources, targets = (slice(-step), slice(step, None)) if step > 0 else (slice(-step, None), slice(step))
             total[targets] += (direct * share / 2)[sources] * (collection.group[sources] == collection.group[targets])
-    return np.asarray(total)
+    return _share_in_exchanges(collection, total)
+
+
+def _share_in_exchanges(collection: Collection, own: Array) -> Array:
+    """A prompt that got several replies shares in the best one only."""
+    if not len(replies := np.flatnonzero(collection.turns.to_prompt)):
+        return own
+    prompts = replies - collection.turns.to_prompt[replies]
+    others = np.zeros_like(own)
+    np.maximum.at(others, prompts, own[replies])
+    others[replies] = own[prompts]
+    return own + WEIGHTS["exchange"] * others
 
 
 def _date_scores(collection: Collection, query: Query) -> Array:
@@ -173,12 +229,27 @@ def _date_scores(collection: Collection, query: Query) -> Array:
 
 
 def _prior(collection: Collection, query: Query) -> Array:
-    longer = np.log((collection.length + 1) / (collection.length.mean() + 1), dtype=np.float32).clip(-2, 1)
-    prior: Array = WEIGHTS["length"] * longer + WEIGHTS["specifics"] * collection.has(Trait.HAS_NAME)
+    turns = collection.turns
+    prior: Array = WEIGHTS["length"] * np.log(turns.relative_length).clip(-2, 1) * (collection.length < _PAGE_TERMS)
+    prior += WEIGHTS["specifics"] * collection.has(Trait.HAS_NAME)
     prior -= WEIGHTS["listener"] * collection.has(Trait.SECOND_PERSON)
+    prior *= ~turns.with_assistant
     if query.asks_when:
         prior += WEIGHTS["when"] * collection.has(Trait.HAS_TIME)
     return prior
+
+
+def _lean_to_the_user(collection: Collection, total: Array) -> None:
+    """The best reply can still come first, but replies do not crowd out the turns that they go over."""
+    replies = np.flatnonzero(collection.turns.is_reply)
+    better = np.full(len(replies), _FURTHER_REPLIES)
+    cutoff = np.partition(total[replies], -min(_FURTHER_REPLIES, len(replies)))[-min(_FURTHER_REPLIES, len(replies))]
+    leading = np.flatnonzero(total[replies] >= cutoff)
+    leading = leading[np.lexsort((-collection.doc[replies[leading]], -total[replies[leading]]))][:_FURTHER_REPLIES]
+    better[leading] = np.arange(len(leading))
+    penalty = WEIGHTS["reply"] + WEIGHTS["further replies"] * better
+    # A reply that matches at all stays above every message that does not.
+    total[replies] = np.maximum(total[replies] - penalty, _WEAK_REPLY_SHARE * total[replies])
 
 
 def _diversify(collection: Collection, total: Array) -> None:
@@ -187,7 +258,7 @@ def _diversify(collection: Collection, total: Array) -> None:
     best = np.flatnonzero(total > cutoff)
     best = best[np.lexsort((-collection.doc[best], -total[best]))]
     groups = collection.group[best]
-    better = np.tril(groups == groups[:, None], -1).sum(axis=1)
+    better = np.tril(groups == groups[:, None], -1).sum(axis=1) * ~collection.turns.with_assistant[best]
     # The penalty is capped, or a long conversation's fiftieth turn would overtake its tenth.
     total[best] -= np.minimum(WEIGHTS["variety"] * better, (total[best] - cutoff) / 2)
 

@@ -16,6 +16,7 @@ from decklog._search.damage import CheckedEntry
 from decklog._search.index import IndexHeader, Trait
 from decklog._search.lineage import Watermark
 from decklog._search.normalisation import nfkc
+from decklog._search.turns import ASSISTANTS, USERS, Turns, read_turns
 from decklog._storage import Transaction
 
 Array: TypeAlias = NDArray[Any]
@@ -38,6 +39,7 @@ _METADATA = np.dtype(
     ]
 )
 _TOMBSTONE_LENGTH = -1
+_LATER_BYTES = 30  # This much is worked out for an entry when a search first needs it.
 _MAX_QUERY_TERMS = 64  # A longer query keeps its rarest terms.
 
 
@@ -48,6 +50,8 @@ class Segment:
     metadata: Array
     postings: Array
     """Each occurrence of a term is one sorted number: the term's code, then the entry's row."""
+    sequence: Array
+    """This has the short codes of each entry's terms, in the order of its text."""
     vectors: Array
     scales: Array
 
@@ -68,19 +72,35 @@ class Segment:
             dtype=_METADATA,
         )
         postings = _unpack_codes(b"".join([row.terms or b"" for row in rows]))
+        sequence = short_codes(postings)
         postings |= np.repeat(np.arange(len(rows), dtype=np.uint64), metadata["length"].clip(min=0))
         postings.sort()
         stored = b"".join([row.vectors or b"" for row in rows])
         vectors = np.frombuffer(stored, dtype=np.int8).reshape(-1, dimensions or 1)
         squares = np.einsum("ij,ij->i", vectors, vectors, dtype=np.int32)
-        return cls(metadata, postings, vectors, (squares.clip(min=1) ** -0.5).astype(np.float32))
+        return cls(metadata, postings, sequence, vectors, (squares.clip(min=1) ** -0.5).astype(np.float32))
 
     def merge(self, later: "Segment") -> "Segment":
         postings = np.concatenate([self.postings, later.postings + np.uint64(len(self.metadata))])
         postings.sort(kind="stable")
         vectors = [segment.vectors for segment in (self, later) if len(segment.vectors)] or [later.vectors]
         metadata, scales = np.concatenate([self.metadata, later.metadata]), np.concatenate([self.scales, later.scales])
-        return Segment(metadata, postings, np.concatenate(vectors), scales)
+        sequence = np.concatenate([self.sequence, later.sequence])
+        return Segment(metadata, postings, sequence, np.concatenate(vectors), scales)
+
+    @cached_property
+    def _ends(self) -> tuple[Array, Array]:
+        return self.metadata["length"].clip(min=0).cumsum(), self.metadata["vectors"].cumsum()
+
+    def sequence_of(self, row: int) -> Array:
+        ends = self._ends[0]
+        return self.sequence[ends[row - 1] if row else 0 : ends[row]]
+
+    def chunk_cosines(self, row: int, queries: Array) -> Array:
+        """Return the best cosine of each of an entry's vectors. The entry must have some."""
+        ends = self._ends[1]
+        own = slice(ends[row - 1] if row else 0, ends[row])
+        return np.asarray((self.vectors[own].astype(np.float32) @ queries.T).max(axis=1) * self.scales[own])
 
     def vector_cosines(self, queries: Array) -> Array:
         """Return a row for each vector, with a column for each query. The segment must have vectors."""
@@ -135,9 +155,11 @@ class Snapshot:
         """This numbers the labels from 0."""
         damaged = column("damaged")
         self.damaged_count = int(np.count_nonzero(damaged[newest]))
-        self.unembedded = np.sort(self.doc[((column("vectors") == 0) & ~damaged)[self._rows]])
+        self.chunks = column("vectors")[self._rows]
+        self.unembedded = np.sort(self.doc[(self.chunks == 0) & ~damaged[self._rows]])
         fields = (value for owner in (self, *segments) for value in vars(owner).values())
         self.bytes = sum(value.nbytes for value in fields if isinstance(value, np.ndarray))
+        self.bytes += _LATER_BYTES * len(docs)
 
     def __len__(self) -> int:
         return len(self.doc)
@@ -148,6 +170,21 @@ class Snapshot:
         for number in self._spellings.get(_fold_name(speaker), ()):
             spoke |= self.speaker == number
         return spoke
+
+    @cached_property
+    def turns(self) -> Turns:
+        """The snapshot must not be empty."""
+        assistants, users = (
+            [number for name in names for number in self._spellings.get(name, ())] for names in (ASSISTANTS, USERS)
+        )
+        return read_turns(self.group, self.speaker, self.length, assistants, users)
+
+    def entries(self, positions: Array) -> list[tuple[Segment, int]]:
+        """Return the segment and row of each position."""
+        rows = self._rows[positions]
+        numbers = self._starts.searchsorted(rows, "right") - 1
+        inside = rows - self._starts[numbers]
+        return [(self.segments[number], row) for number, row in zip(numbers.tolist(), inside.tolist(), strict=True)]
 
     @cached_property
     def _spellings(self) -> dict[str, list[int]]:
@@ -198,8 +235,9 @@ class Collection:
     def __init__(self, snapshots: Sequence[Snapshot], conversational: bool) -> None:
         self.snapshots = snapshots
         self.conversational = conversational
-        self.doc, self.label, self.at, self.length, self.traits = (
-            _join([getattr(each, name) for each in snapshots]) for name in ("doc", "label", "at", "length", "traits")
+        self.doc, self.label, self.at, self.length, self.traits, self.chunks = (
+            _join([getattr(each, name) for each in snapshots])
+            for name in ("doc", "label", "at", "length", "traits", "chunks")
         )
         self._starts = np.cumsum([0, *map(len, snapshots)])
         firsts = np.cumsum([0, *(each.group[-1] + 1 for each in snapshots)])
@@ -225,6 +263,19 @@ class Collection:
     def spoken_by(self, speaker: str) -> Array:
         return _join([each.spoken_by(speaker) for each in self.snapshots])
 
+    @cached_property
+    def turns(self) -> Turns:
+        return Turns(*map(_join, zip(*(each.turns for each in self.snapshots), strict=True)))
+
+    def entries(self, positions: Array) -> list[tuple[Segment, int]]:
+        """Return the segment and row of each position. The positions must be sorted."""
+        cuts = positions.searchsorted(self._starts)
+        return [
+            entry
+            for each, start, first, end in zip(self.snapshots, self._starts, cuts, cuts[1:], strict=False)
+            for entry in each.entries(positions[first:end] - start)
+        ]
+
     def has(self, trait: Trait) -> Array:
         return self.traits & trait.value > 0
 
@@ -232,6 +283,11 @@ class Collection:
 def term_codes(terms: Sequence[str]) -> Array:
     """Return the number at which each term's postings begin."""
     return _unpack_codes(b"".join(map(term_code, terms)))
+
+
+def short_codes(codes: Array) -> Array:
+    """Cut term codes to 16 bits. Among the few terms of a query and of one passage, two hardly ever agree."""
+    return (codes >> _ROW_BITS).astype(np.uint16)
 
 
 def _fold_name(name: str) -> str:
