@@ -6,9 +6,8 @@ import click
 
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command, limit_option, zone_option
+from decklog._history.messages import with_ellipses
 from decklog._storage import zones
-
-_SHOWN_CHARACTERS = 300
 
 
 @command("search")
@@ -26,18 +25,20 @@ _SHOWN_CHARACTERS = 300
     help="Show the nearest messages even if none is relevant.",
 )
 def search(call: Invocation, query: str, zone: str | None, **options: Any) -> None:
-    """Find messages in the history, best match first."""
+    """Find messages in the history, best match first.
+
+    Of a long message it shows the part that matched. --json has the whole text too.
+    """
     store = call.open(zone=zone)
     hits = call.scope(store).history.search(query, **options)
     if call.json:
         render.print_json({"hits": hits, "omitted": hits.omitted})
         return
     for hit in hits:
-        text = " ".join(hit.text.split())
         at = zones.local_time(hit.at, store._core.zone)
         when = at.isoformat(" ", "seconds") if at.utcoffset() else render.timestamp(at)
         render.line(f"{when}  {hit.conversation}  {hit.id}  ({'; '.join(hit.why)})")
-        render.line(f"  {hit.speaker}: {text[:_SHOWN_CHARACTERS]}{'…' * (len(text) > _SHOWN_CHARACTERS)}")
+        render.line(f"  {hit.speaker}: {' '.join(with_ellipses(hit).split())}")
     if not hits:
         render.line("No message matches.", err=True)
 

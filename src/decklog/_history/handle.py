@@ -63,7 +63,11 @@ class History:
         if not (best := list(results.matches(count))):
             return Listing((), len(results))
         stored = self._core.database.read(lambda tx: messages.by_seq(tx, self._scope, [match.doc for match in best]))
-        hits = [Hit(**vars(stored[doc]), score=score, why=why) for doc, score, why in best if doc in stored]
+        hits = [
+            Hit(**vars(message), score=match.score, why=match.why, passage=results.passage(match, message.text))
+            for match in best
+            if (message := stored.get(match.doc)) is not None
+        ]
         return Listing(hits, len(results) - len(best))
 
     def read(

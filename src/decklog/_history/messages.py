@@ -37,6 +37,8 @@ class Hit(Message):
     score: float
     """The score orders the hits of one search, and means nothing beyond it."""
     why: tuple[str, ...]
+    passage: str = ""
+    """This is the part of `text` that matched, word for word: at most 600 characters, and all of a shorter text."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,13 @@ class NewMessage:
 
     def document(self) -> Document:
         return Document(self.text, self.conversation, self.speaker, self.at or 0)
+
+
+def with_ellipses(hit: Hit) -> str:
+    """Return the hit's passage for a person to read, with a mark on each side where the message goes on."""
+    whole = hit.text.strip()
+    passage = hit.passage.strip()
+    return f"{'… ' * (not whole.startswith(passage))}{passage}{' …' * (not whole.endswith(passage))}"
 
 
 def _read_documents(tx: Transaction, scope: Address, condition: str) -> list[tuple[int, Document]]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decklog._search import embedding, health, index, query, ranking, reindexing, relevance
+from decklog._search import embedding, health, index, passages, query, ranking, reindexing, relevance
 from decklog._search.cache import Cache
-from decklog._search.embedding import Embedded, Embedder, ModelFailed
+from decklog._search.embedding import Embedder, ModelFailed, Signature
 from decklog._search.health import Problem
 from decklog._search.index import Corpus
 from decklog._search.ranking import Scored
@@ -41,6 +41,7 @@ class Match(NamedTuple):
     doc: int
     score: float
     why: tuple[str, ...]
+    position: int
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Results:
     problems: list[Problem] = field(default_factory=list)
     _scored: Scored | None = None
     _positions: Array = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    _query: str = ""
+    _vectors: Array | None = None
 
     def __len__(self) -> int:
         return len(self._positions)
@@ -62,7 +65,24 @@ class Results:
         if (scored := self._scored) is not None:
             for position in self._top_positions(count):
                 doc, score = int(scored.collection.doc[position]), float(scored.score[position])
-                yield Match(doc, round(score, 4), scored.why(position))
+                yield Match(doc, round(score, 4), scored.why(position), int(position))
+
+    def passage(self, match: Match, text: str) -> str:
+        """Return the part of a match's text that matched."""
+        if len(text) <= passages.MAX_CHARACTERS:
+            return text
+        scored = self._scored
+        assert scored is not None
+
+        def cosines() -> list[float]:
+            if self._vectors is None or scored.cosine is None or np.isnan(scored.cosine[match.position]):
+                return []
+            ((segment, row),) = scored.collection.entries(np.array([match.position]))
+            return list(segment.chunk_cosines(row, self._vectors).tolist())
+
+        weights = scored.bm25.weights
+        shares = {term: weights[term] / sum(weights.values()) for term in scored.bm25.terms_in(match.position)}
+        return passages.choose(text, passages.Clues(self._query, scored.query.terms, shares, cosines))
 
     def _top_positions(self, count: int) -> Array:
         assert self._scored is not None
@@ -101,13 +121,17 @@ class Finder:
         if not (nonempty := [each for each in snapshots.values() if len(each)]):
             return Results(problems)
         collection = Collection(nonempty, request.conversational)
-        scored = ranking.score(collection, parsed, None if embedded is None else _cosines(nonempty, embedded))
+        vectors = cosines = None
+        if embedded is not None:
+            vectors = embedding.unit_vectors(embedded.vectors[0], len(embedded.signature.vector))
+            cosines = _cosines(nonempty, embedded.signature, vectors)
+        scored = ranking.score(collection, parsed, cosines)
         allowed = _filter_mask(collection, request)
         if not request.conversational:
             allowed &= relevance.filter_memories(scored, for_brief=request.for_brief)
         elif request.abstain:
             allowed = relevance.filter_messages(scored, allowed)
-        return Results(problems, scored, np.flatnonzero(allowed))
+        return Results(problems, scored, np.flatnonzero(allowed), request.text, vectors)
 
     def embed_backlog(
         self, corpus: Corpus, snapshots: dict[Address, Snapshot], problems: list[Problem]
@@ -161,10 +185,8 @@ def _filter_mask(collection: Collection, request: SearchRequest) -> Array:
     return allowed
 
 
-def _cosines(snapshots: Sequence[Snapshot], embedded: Embedded) -> Array:
+def _cosines(snapshots: Sequence[Snapshot], signature: Signature, vectors: Array) -> Array:
     """Cosines are rescaled so that unrelated texts get 0. A document without a usable vector gets NaN."""
-    signature = embedded.signature
-    vectors = embedding.unit_vectors(embedded.vectors[0], len(signature.vector))
     cosines = [
         snapshot.cosines(vectors) if signature.matches(snapshot.header.model) else np.full(len(snapshot), np.nan)
         for snapshot in snapshots

@@ -223,6 +223,22 @@ def test_a_hit_is_read_with_what_was_said_round_it(acme, http):
 
 @on_sqlite
 @pytest.mark.parametrize(
+    ("filler", "said", "query", "marked"),
+    [
+        ("Nothing is new here. ", "The pump leaks. ", "pump", "The <mark>pump</mark> leaks."),
+    ],
+)
+def test_a_hit_in_a_long_message_shows_and_marks_the_match(acme, http, filler, said, query, marked):
+    acme.history.append("call", [{"speaker": "dana", "text": filler * 300 + said + filler * 300}])
+
+    page = http.get(link("search", **ACME, q=query)).text
+
+    assert marked in page
+    assert page.count(filler.strip()) < 100
+
+
+@on_sqlite
+@pytest.mark.parametrize(
     "how",
     [{}, {"key": "k", "about": "dana"}, {"key": "k", "trusted": False}, {"key": "k", "kind": "belief", "source": "bo"}],
 )

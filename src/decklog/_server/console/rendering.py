@@ -10,6 +10,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from decklog._history.messages import with_ellipses
 from decklog._server.console import display
 from decklog._server.security import CONSOLE, COOKIE
 
@@ -49,7 +50,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals.update(link=display.link, style=Markup(_STYLE))
 _FILTERS = display.as_json, display.split_at_matches, display.duration, display.ago, display.pluralize, display.humanize
-_TEMPLATES.filters.update({each.__name__: each for each in _FILTERS})
+_TEMPLATES.filters.update({each.__name__: each for each in (*_FILTERS, with_ellipses)})
 
 
 def page(request: Request, template: str, status: int = 200, /, **shown: Any) -> Response:
