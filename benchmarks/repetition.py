@@ -1,19 +1,23 @@
-"""How well the repetition guard tells a repeat from another point, beside plain cosine, and how fast.
+"""How well the repetition guard tells a repeat from another point, beside plain cosine and plain words, and how fast.
 
-FOLDER holds files of pairs, `*.jsonl`, with `a`, `b`, `same` and optionally `topic`.
+FOLDER holds files of pairs, `*.jsonl`, with `a`, `b`, `same` and optionally `topic`. In a file of `histories/`, a plain
+line is an earlier comment, a line after `=` rewords the one above it, and a line after `+` makes a different point.
+Constants are chosen on the first, third and so on of the pairs and of the histories. The rest are held out.
 
-Run: python -m benchmarks.repetition FOLDER [--offtopic FILE] [--judge] [--only pairs history race scale]
+Run: python -m benchmarks.repetition FOLDER [--half tuning] [--offtopic FILE] [--judge] [--only pairs comments ...]
 """
 
 import argparse
 import json
+import math
 import multiprocessing
 import random
+import re
 import resource
 import statistics
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
@@ -24,6 +28,8 @@ from decklog._repetition import said as entries
 from decklog._search import index, model
 
 LEVELS = {"new": 0, "similar": 1, "repeat": 2}
+HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2), "both": slice(None)}
+HISTORIES = Path(__file__).with_name("histories")
 WORKERS, ROUNDS, ENTRIES = 8, 100, 100_000
 REWORDINGS = [
     "We should add an index on the orders table to speed up this query.",
@@ -48,6 +54,25 @@ def vector(text):
 def embed(texts):
     """The default model, remembered, so that the guard and plain cosine do not both pay for it."""
     return [vector(text) for text in texts]
+
+
+def words(text):
+    return re.findall(r"\w+", text.lower())
+
+
+def overlap(a, b):
+    ours, theirs = set(words(a)), set(words(b))
+    return len(ours & theirs) / len(ours | theirs)
+
+
+def bm25(query, texts, k1=1.2, b=0.75):
+    counts = [Counter(words(text)) for text in texts]
+    lengths, scores = np.array([count.total() for count in counts]), np.zeros(len(texts))
+    for word in set(words(query)):
+        uses = np.array([count[word] for count in counts])
+        rarity = math.log((len(texts) + 1) / (np.count_nonzero(uses) + 0.5))
+        scores += rarity * uses * (k1 + 1) / (uses + k1 * (1 - b + b * lengths / lengths.mean()))
+    return scores
 
 
 def auc(scores, same):
@@ -78,22 +103,57 @@ def pairs(store, sets, offtopic):
         cosines.append((cosine, same))
         blocked = level == 2
         rates = blocked[~same].mean(), blocked[same].mean(), (level[same] > 0).mean()
-        rows.append([name, auc(score, same), auc(cosine, same), *rates])
+        shared = np.array([overlap(pair["a"], pair["b"]) for pair in found])
+        rows.append([name, *(auc(each, same) for each in (score, cosine, shared)), *rates])
     rows.append(["mean", *np.mean([row[1:] for row in rows], axis=0)])
-    table(["Set", "AUC", "AUC of cosine", "Different, blocked", "Repeats, blocked", "Repeats, not new"], rows)
+    header = ["Set", "AUC", "AUC of cosine", "AUC of word overlap"]
+    table([*header, "Different, blocked", "Repeats, blocked", "Repeats, not new"], rows)
 
     def at(threshold):
         return np.mean([[(each[kind] >= threshold).mean() for kind in (~same, same)] for each, same in cosines], 0)
 
     thresholds = np.linspace(0.3, 1.001, 702)
     best = max(thresholds, key=lambda threshold: at(threshold) @ [-1, 1])
-    safe = min(threshold for threshold in thresholds if at(threshold)[0] <= 0.05)
+    safe = min(threshold for threshold in thresholds if at(threshold)[0] <= 0.03)
     table(
         ["Plain cosine", "Threshold", "Different, blocked", "Repeats, blocked"],
-        [["most accurate", best, *at(best)], ["at 5% false blocks", safe, *at(safe)]],
+        [["most accurate", best, *at(best)], ["at 3% false blocks", safe, *at(safe)]],
     )
     if unrelated:
         print(f"\nOff-topic texts that are new: {np.mean(unrelated):.3f} of {len(unrelated)} checks")
+
+
+def read_history(file):
+    """Return the earlier comments, each loose repeat with its original, and the different points."""
+    earlier, repeats, different = [], [], []
+    for line in file.read_text().splitlines():
+        if line.startswith("= "):
+            repeats.append((line[2:], earlier[-1]))
+        elif line.startswith("+ "):
+            different.append(line[2:])
+        elif not line.startswith("#"):
+            earlier.append(line)
+    return earlier, repeats, different
+
+
+def comments(store, files):
+    rows = []
+    for file in files:
+        earlier, repeats, different = read_history(file)
+        said = store.agent("comments").subject(file.stem).said
+        for text in earlier:
+            said.record(text)
+        seen = []
+        for text, original in repeats:
+            verdict = said.check(text)
+            plain = np.array(embed(earlier)) @ vector(text), bm25(text, earlier)
+            in_top_3 = [earlier.index(original) in np.argsort(-scores)[:3] for scores in plain]
+            seen.append([original in [near.text for near in verdict.nearest], *in_top_3, verdict.level != "new"])
+        levels = np.array([LEVELS[said.check(text).level] for text in different])
+        rows.append([file.stem, *np.mean(seen, axis=0), (levels > 0).mean(), (levels == 2).mean()])
+    rows.append(["mean", *np.mean([row[1:] for row in rows], axis=0)])
+    header = ["History", "Original in `nearest`", "In cosine's top 3", "In BM25's top 3", "Loose repeats, flagged"]
+    table([*header, "Different, flagged", "Different, blocked"], rows)
 
 
 def history(store, sets):
@@ -208,17 +268,19 @@ def scale(url, sets):
 
 
 def main():
-    parts = ["pairs", "history", "race", "scale"]
+    parts = ["pairs", "comments", "history", "race", "scale"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--half", choices=HALVES, default="held-out", help="default: %(default)s")
     parser.add_argument("--offtopic", type=Path, help="unrelated texts, one a line")
-    parser.add_argument("--judge", action="store_true", help="use EntailmentJudge for the pairs and the history")
+    parser.add_argument("--judge", action="store_true", help="use EntailmentJudge for the pairs and the histories")
     parser.add_argument("--limit", type=int, help="pairs from each file")
     parser.add_argument("--store", help="an empty store; by default, a temporary SQLite file")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
+    half = HALVES[options.half]
     sets = {
-        file.stem: [json.loads(line) for line in file.read_text().splitlines()][: options.limit]
+        file.stem: [json.loads(line) for line in file.read_text().splitlines()][half][: options.limit]
         for file in sorted(options.folder.glob("*.jsonl"))
     }
     if not sets:
@@ -228,6 +290,8 @@ def main():
         with decklog.open(url, embedder=embed, judge=decklog.EntailmentJudge() if options.judge else None) as store:
             if "pairs" in options.only:
                 pairs(store, sets, options.offtopic.read_text().strip().splitlines() if options.offtopic else [])
+            if "comments" in options.only:
+                comments(store, sorted(HISTORIES.glob("*.txt"))[half])
             if "history" in options.only:
                 history(store, sets)
         if "race" in options.only:
