@@ -11,7 +11,7 @@ from decklog._repetition import judge
 
 POINT = "Retries without jitter cause a thundering herd."
 LOOSELY = "Retries need jitter, or a herd."
-CLOSELY = "Retries without jitter often cause a thundering herd."
+CLOSELY = "If retries are without jitter, they cause a thundering herd."
 
 
 @pytest.fixture
@@ -138,3 +138,19 @@ def test_the_entailment_judge_needs_both_directions_and_reads_the_models_own_lab
     judge = decklog.EntailmentJudge()
     assert judge("Cats purr.", "Hello everyone! Cats purr.") > 0.9
     assert judge("Cats purr", "Cats purr at night") < 0.5
+
+
+def test_the_entailment_judge_sees_a_changed_word_beyond_the_length_that_its_model_reads(monkeypatch):
+    class CrossEncoder:
+        config = SimpleNamespace(label2id={"neutral": 0, "contradiction": 1, "entailment": 2})
+
+        def __init__(self, name, max_length, **options):
+            self.length = max_length
+
+        def predict(self, pairs, **options):
+            return [[-2, -3, 4] if a[: self.length] == b[: self.length] else [0, 4, -5] for a, b in pairs]
+
+    monkeypatch.setitem(sys.modules, "sentence_transformers", SimpleNamespace(CrossEncoder=CrossEncoder))
+    opening = " ".join(f"Batch {number} of the accounts has moved." for number in range(30))
+    for frame, one, other in (("Your refund was {}.", "approved", "declined"), ("The patch is {}.", "old", "new")):
+        assert decklog.EntailmentJudge()(f"{opening} {frame.format(one)}", f"{opening} {frame.format(other)}") < 0.5

@@ -36,6 +36,10 @@ def against(said, earlier, text):
         (f"{HEADER} Great work! {POINT} {FOOTER}", f"{HEADER} Nice job! {POINT} {FOOTER}"),
         ("This function lacks tests.", "This function has no tests."),
         ("Don't store passwords in plain text.", "Avoid storing passwords in plain text."),
+        ("The team moved to Lisbon in 2019 to cut its costs.", "In 2019 the team moved to Lisbon to cut its costs."),
+        ("Ana, Bo and Cy have signed the lease.", "Cy, Ana and Bo have signed the lease."),
+        ("We met in Oslo in 2019 for the audit.", "We met in 2019 in Oslo for the audit."),
+        ("The audit begins on 5 March.", "The audit begins on March 5."),
         ("这个函数存在内存泄漏", "这个函数存在内存泄漏啊。"),
     ],
 )
@@ -52,6 +56,8 @@ def test_the_same_point_is_a_repeat(by_meaning, earlier, text):
         ("This approach is safe", "This approach is unsafe", "contradict"),
         ("Python is faster than Go", "Go is faster than Python", "traded places"),
         ("Copy it from staging to production", "Copy it from production to staging", "traded places"),
+        ("Ana pays Bo and Cy, as agreed", "Cy pays Bo and Ana, as agreed", "traded places"),
+        ("The old job was stopped by Ana when it was slow", "The old job was slowed by Ana when it was halted", ""),
         ("Alice paid Bob", "Alice was paid by Bob", "traded places"),
         ("Invoice 4711 is overdue", "Invoice 4712 is overdue", "numbers differ"),
         ("The balance is 40 dollars", "The balance is -40 dollars", "signs differ"),
@@ -104,12 +110,12 @@ def test_a_passive_with_a_phrase_before_its_agent_is_not_called_a_reversal(by_me
 @pytest.mark.parametrize(
     ("earlier", "text", "level"),
     [
-        ("Caching will reduce the latency of checkout.", "Caching will reduce the latancy of checkout.", "repeat"),
+        ("Caching will reduce the latency of checkout.", "Caching will reduce the latancy of checkout.", "similar"),
         ("यह कोड सुरक्षित है", "यह कोड सुरक्षित नहीं है", "similar"),
         ("هذا الكود آمن جدا للاستخدام", "هذا الكود ليس آمن جدا للاستخدام", "similar"),
     ],
 )
-def test_with_no_model_a_typing_slip_is_a_repeat_and_a_denial_is_not(sqlite_url, earlier, text, level):
+def test_with_no_model_a_typing_slip_and_a_denial_are_similar(sqlite_url, earlier, text, level):
     with decklog.open(sqlite_url, embedder=None) as store:
         assert against(store.agent("agent").said, earlier, text).level == level
 

@@ -29,6 +29,13 @@ _MAX_AGENTS_SHOWN = 10
 _ADVISED_COMMAND = re.compile(r"(?<=: )decklog [a-z]+\b")
 
 reason_option = click.option("--reason", metavar="TEXT", help="Why, for the trail.")
+judge_option = click.option(
+    "--judge",
+    is_flag=True,
+    envvar="DECKLOG_JUDGE",
+    help="Let a local model judge whether close texts make the same point. It needs the extra `judge`. "
+    "DECKLOG_JUDGE=1 does the same.",
+)
 zone_option = click.option(
     "--zone",
     metavar="NAME",
@@ -49,10 +56,11 @@ class Invocation:
     def is_narrowed(self) -> bool:
         return self.agent is not None or self.subject is not None
 
-    def open(self, *, create: bool = False, zone: str | None = None) -> decklog.Store:
+    def open(self, *, create: bool = False, zone: str | None = None, judge: bool = False) -> decklog.Store:
         """Open the store until the command ends. A named store may be mistyped, so only `create` makes it."""
         create = create or (self.store is None and not os.environ.get("DECKLOG_URL"))
-        return click.get_current_context().with_resource(decklog.open(self.store, create=create, zone=zone))
+        store = decklog.open(self.store, create=create, zone=zone, judge=load_judge(judge))
+        return click.get_current_context().with_resource(store)
 
     def scope(self, store: decklog.Store, *, quiet_if_first: bool = False) -> decklog.Scope:
         """Return the named scope, and warn at the end if the command created it, since it may be mistyped.
@@ -144,6 +152,11 @@ def command(
         return built
 
     return decorate
+
+
+def load_judge(wanted: bool) -> Callable[[str, str], float] | None:
+    """The model loads at once, so a missing extra stops a command before it has opened the store."""
+    return decklog.EntailmentJudge() if wanted else None
 
 
 def label(scope: decklog.Scope) -> str:

@@ -7,7 +7,7 @@ import click
 
 import decklog
 from decklog._cli import render
-from decklog._cli.invocation import Invocation, command, label
+from decklog._cli.invocation import Invocation, command, judge_option, label
 
 EXIT_REPEAT = 3  # Code 1 is any error, and 2 is a mistyped option.
 
@@ -18,9 +18,10 @@ EXIT_REPEAT = 3  # Code 1 is any error, and 2 is a mistyped option.
 @click.option("--channel", metavar="NAME", help="Count only what was said there.")
 @click.option("--within", type=float, metavar="SECONDS", help="Count only what was said this recently.")
 @click.option("--reserve", is_flag=True, help="Record it in the same step. Exit 3 if it is a repeat.")
-def check(call: Invocation, text: str, reserve: bool, **options: Any) -> None:
-    """Say whether a point has been made already."""
-    scope = call.scope(call.open(create=reserve))
+@judge_option
+def check(call: Invocation, text: str, reserve: bool, judge: bool, **options: Any) -> None:
+    """Say whether a point has been made already, and show the nearest earlier texts."""
+    scope = call.scope(call.open(create=reserve, judge=judge))
     if not reserve:
         _print_verdict(call, scope.said.check(text, **options))
         return
@@ -43,6 +44,7 @@ def dismiss(call: Invocation, entry_id: str, reason: str) -> None:
 
 def _print_verdict(call: Invocation, verdict: "decklog.Verdict") -> None:
     call.output(verdict, f"{verdict.level} ({verdict.score:.2f}): {verdict.reason}")
-    if verdict.matches and not call.json:
-        rows = [(match.id, f"{match.score:.2f}", match.at, match.channel, match.text) for match in verdict.matches]
+    shown = {match.id: match for match in (*verdict.matches, *verdict.nearest)}.values()
+    if shown and not call.json:
+        rows = [(match.id, f"{match.score:.2f}", match.at, match.channel, match.text) for match in shown]
         render.table(["ID", "SCORE", "SAID", "CHANNEL", "TEXT"], rows)

@@ -10,7 +10,7 @@ import click
 import decklog
 from decklog._cli import render
 from decklog._cli.access_tokens import DEFAULT_PORT, sign_in_link
-from decklog._cli.invocation import Invocation, command, label, scope_exists, zone_option
+from decklog._cli.invocation import Invocation, command, judge_option, label, load_judge, scope_exists, zone_option
 from decklog._cli.notify import notify_option, parse_endpoints
 from decklog._cli.notify.senders import Senders
 
@@ -42,7 +42,8 @@ _hold_rules_option = click.option(
 @_hold_rules_option
 @click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
 @zone_option
-def mcp(call: Invocation, read_only: bool, zone: str | None, **policy_options: Any) -> None:
+@judge_option
+def mcp(call: Invocation, read_only: bool, zone: str | None, judge: bool, **policy_options: Any) -> None:
     """Serve a model's tools over MCP, on standard input and output.
 
     The model cannot leave the scope that --agent and --subject name.
@@ -51,7 +52,7 @@ def mcp(call: Invocation, read_only: bool, zone: str | None, **policy_options: A
     with _require_server_extra():
         from decklog._server import mcp_tools
 
-    with decklog.open(call.store, actor="model", create=not read_only, zone=zone) as store:
+    with decklog.open(call.store, actor="model", create=not read_only, zone=zone, judge=load_judge(judge)) as store:
         scope = call.named_scope(store)
         if not scope_exists(scope):
             render.warn(f"{label(scope)} is a new scope, which holds nothing yet.")
@@ -71,6 +72,7 @@ def mcp(call: Invocation, read_only: bool, zone: str | None, **policy_options: A
 @_approval_option
 @_hold_rules_option
 @zone_option
+@judge_option
 @notify_option
 def serve(
     call: Invocation,
@@ -79,6 +81,7 @@ def serve(
     allow_host: tuple[str, ...],
     rate: int,
     zone: str | None,
+    judge: bool,
     notify: tuple[str, ...],
     **policy_options: Any,
 ) -> None:
@@ -93,7 +96,7 @@ def serve(
     endpoints = parse_endpoints(notify)
     logging.getLogger("decklog").handlers = [_ServerLogHandler()]
     with http_server.listen(host, port) as listener:
-        store = call.open(create=True, zone=zone)
+        store = call.open(create=True, zone=zone, judge=judge)
         server = http_server.create_server(app.create(store, policy=policy, hosts=(host, *allow_host), rate=rate))
         shown = "127.0.0.1" if host == security.ANY_ADDRESS[0] else "::1" if host in security.ANY_ADDRESS else host
         url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from decklog._search import analyser
-from decklog._search.snapshot import Array, Snapshot, term_codes
+from decklog._search.snapshot import Array, Segment, Snapshot, term_codes
 
 _BY_MEANING = 8  # The whole text brings this many candidates, and each sentence half as many.
 _MAX_CANDIDATES = 32
@@ -12,17 +12,23 @@ _NEIGHBOURS = 48
 _MAX_TERMS = 32  # A text's rarest terms find a near-duplicate as well as all would.
 
 
-def by_meaning(snapshot: Snapshot, allowed: Array, queries: Array) -> tuple[list[int], Array]:
+def scan(snapshot: Snapshot, queries: Array) -> list[tuple[Segment, Array]]:
+    """Compute every cosine. This is most of the cost of a check, so `by_meaning` can use it more than once."""
+    return [(segment, segment.vector_cosines(queries)) for segment in snapshot.segments if len(segment.vectors)]
+
+
+def by_meaning(
+    snapshot: Snapshot, allowed: Array, queries: Array, scanned: list[tuple[Segment, Array]]
+) -> tuple[list[int], Array]:
     """Return candidates, and the unit vectors nearest the whole text.
 
     Each query picks its own, so that a footer which every entry has cannot crowd out the rest.
     """
-    segments = [segment for segment in snapshot.segments if len(segment.vectors)]
     all_allowed = allowed.all() and sum(len(segment.metadata) for segment in snapshot.segments) == len(snapshot)
     allowed_docs = None if all_allowed else snapshot.doc[allowed]
     owners, vectors = [np.empty(0, dtype=np.int64)], [np.empty((0, queries.shape[1]), dtype=np.float32)]
-    for segment in segments:
-        docs, cosines = np.repeat(segment.metadata["doc"], segment.metadata["vectors"]), segment.vector_cosines(queries)
+    for segment, cosines in scanned:
+        docs = np.repeat(segment.metadata["doc"], segment.metadata["vectors"])
         rows = np.arange(len(docs)) if allowed_docs is None else np.flatnonzero(np.isin(docs, allowed_docs))
         best = [_top_indices(column[rows], _BY_MEANING if n else _NEIGHBOURS) for n, column in enumerate(cosines.T)]
         rows = rows[np.unique(np.concatenate(best))]
@@ -32,8 +38,9 @@ def by_meaning(snapshot: Snapshot, allowed: Array, queries: Array) -> tuple[list
     cosines = queries @ near.T
     ranked = np.argsort(-cosines, kind="stable")
     closest = ranked[0, :_NEIGHBOURS]
-    picked = np.concatenate([closest[:_BY_MEANING], ranked[1:, : _BY_MEANING // 2].T.ravel()])
     _, first_of_each = np.unique(docs[closest], return_index=True)
+    # An entry has a vector for each sentence, and must not take several of the places.
+    picked = np.concatenate([closest[np.sort(first_of_each)][:_BY_MEANING], ranked[1:, : _BY_MEANING // 2].T.ravel()])
     return list(dict.fromkeys(docs[picked].tolist()))[:_MAX_CANDIDATES], near[closest[first_of_each]]
 
 

@@ -33,6 +33,10 @@ class Text:
             vectors = list(self.vectors) if len(self.vectors) == len(texts) else [self.vectors[0], *vectors[1:]]
         return [Chunk(Wording(text), vector) for text, vector in zip(texts, vectors, strict=True)]
 
+    @cached_property
+    def without_courtesies(self) -> Wording:
+        return Wording(sentences.without_courtesies(self.text))
+
     @property
     def sentences(self) -> list[Chunk]:
         return self.chunks[1:] or self.chunks
@@ -44,6 +48,19 @@ def find_boilerplate(earlier: Sequence[Text]) -> frozenset[tuple[str, ...]]:
 
 
 def compare(new: Text, old: Text, topic: Topic) -> Similarity:
+    """One changed word counts wherever it is: in one sentence of many, or in one that looked like filler."""
+    result = _compare_sentences(new, old, topic)
+    if result.score < REPEAT or new.text == old.text:
+        return result
+    result = similarity.unless_minimal_pair(result, new.chunks[0].wording, old.chunks[0].wording)
+    result = similarity.unless_minimal_pair(result, new.without_courtesies, old.without_courtesies)
+    if result.score < REPEAT or new.without_courtesies.words == old.without_courtesies.words:
+        return result
+    # The word may have made a courtesy of only one of the two: "The patch is great", and "The patch is bad".
+    return similarity.unless_minimal_pair(result, Wording(new.text), Wording(old.text))
+
+
+def _compare_sentences(new: Text, old: Text, topic: Topic) -> Similarity:
     """Sentences that were copied are set aside, since boilerplate is copied, and the rest decides."""
     if _differ_within_template(new, old, topic):
         return Similarity(_BARELY_SIMILAR, "They begin and end alike, but the rest is different.")

@@ -29,8 +29,7 @@ class EntailmentJudge:
             library = importlib.import_module("sentence_transformers")
         except ImportError as error:
             raise InvalidInput(
-                f"EntailmentJudge needs its model's library ({error}). Install decklog with its extra: "
-                "pip install '.[judge]'"
+                f"The judge needs its model's library ({error}). Install decklog with its extra: pip install '.[judge]'"
             ) from None
         pinned = {"revision": _REVISION} if model == REPOSITORY else {}
         try:
@@ -45,7 +44,7 @@ class EntailmentJudge:
         self._mutex = Mutex("the judge's model")  # Its tokenizer cannot be used by two threads at once.
 
     def __call__(self, a: str, b: str) -> float:
-        a, b = (" ".join(sentences.split(text)) for text in (a, b))
+        a, b = sentences.where_they_differ(a, b)  # Amid copied sentences, the model would miss a changed word.
         both_ways = self._mutex.run(lambda: self._model.predict([(a, b), (b, a)], show_progress_bar=False))
         scores = [sum(float(logits[label]) * weight for label, weight in self._weights.items()) for logits in both_ways]
         return 1 / (1 + math.exp((_MIDPOINT - sum(scores) / 2) * _SLOPE))

@@ -4,12 +4,14 @@ Models run outside any transaction. The reservation then takes the scope's lock 
 arrived meanwhile, by the stored vectors. Only the judge can force a retry, and only a few times.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
 from decklog._core import Core
-from decklog._repetition import candidates, comparison, judge, said, similarity, verdicts
+from decklog._repetition import candidates, comparison, judge, nearest, said, similarity, verdicts
 from decklog._repetition.comparison import Text
 from decklog._repetition.said import CORPUS, Draft, SaidEntry, Say
 from decklog._repetition.similarity import Topic
@@ -32,8 +34,20 @@ _NO_MODEL = "There is no embedding model, so only near copies are caught."
 _OTHER_SCRIPT = "The embedding model cannot read this script, so only near copies are caught."
 
 
+_Entries: TypeAlias = dict[int, tuple[SaidEntry, Text]]
+"""Each entry is under its number in the index."""
+
+
 class NotPrepared(Exception):
     """This rolls a reservation's transaction back. Call `prepare`, and try again."""
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """These entries are worth comparing closely."""
+
+    entries: _Entries = field(default_factory=dict)
+    topic: Topic = field(default_factory=Topic)
 
 
 class Guard:
@@ -48,7 +62,7 @@ class Guard:
         # The remaining fields describe the latest round of comparison.
         self._rounds = 0
         self._snapshot: Snapshot | None = None
-        self._topic = Topic()
+        self._counted = self._anywhere = _Candidates()  # The first set the level, and the nearest are of the second.
         self._comparisons: dict[int, Comparison] = {}
 
     @cached_property
@@ -71,16 +85,18 @@ class Guard:
 
     def check(self) -> Flow[Verdict]:
         """Compare the text with all that has been said. Never call it inside a transaction."""
+        self._counted, self._anywhere = self._fetch_candidates()
+        self._comparisons = self._compare(self._counted.entries, self._counted.topic)
         if self._say.key is not None:
-            return self._core.database.read(self._check_key)
-        self._comparisons = self._compare(self._fetch_candidates())
+            same_key = self._core.database.read(self._with_key)
+            return verdicts.by_key(same_key, self._nearest(self._anywhere.entries, {}))
         while (entry := self._next_to_judge(self._comparisons.values())) is not None:
             yield from self._ask_judge(entry)
-        return self._verdict(self._comparisons.values())
+        return self._verdict(self._comparisons, self._anywhere.entries)
 
     def prepare(self) -> Flow[None]:
-        """Do all that `reserve` needs of the models."""
-        if self.draft.say.key is None:
+        """Do all that `reserve` needs of the models. With a key, texts are compared only once it has been refused."""
+        if self.draft.say.key is None or self._rounds:
             yield from self.check()
         self._rounds += 1
 
@@ -91,46 +107,69 @@ class Guard:
         said.lock(tx, self._scope)
         if (stored := said.get(tx, self._scope, self.draft.id)) is not None:
             return stored  # The reply to its commit was lost.
-        verdicts.enforce(self._check_key(tx) if self._say.key is not None else self._recheck(tx), self._say)
+        if self._say.key is None:
+            self._recheck(tx)
+        elif same_key := self._with_key(tx):
+            if self._rounds == 1:
+                raise NotPrepared  # The refusal shows the nearest texts, which have not been looked for.
+            nearby = self._read_entries(tx, list(self._anywhere.entries))
+            verdicts.enforce(verdicts.by_key(same_key, self._nearest(nearby, {})), self._say)
         return said.add(tx, self._scope, self.draft, "reserved", effect)
 
-    def _check_key(self, tx: Transaction) -> Verdict:
-        return verdicts.by_key(said.with_key(tx, self._scope, self._say, verdicts.MATCHES))
+    def _with_key(self, tx: Transaction) -> list[SaidEntry]:
+        return said.with_key(tx, self._scope, self._say, verdicts.MATCHES)
 
-    def _recheck(self, tx: Transaction) -> Verdict:
-        """Under the lock, compare only the entries that have arrived since the last round."""
+    def _recheck(self, tx: Transaction) -> None:
+        """Under the lock, compare only the entries that have arrived since the last round, and refuse a repeat."""
         header = index.read_header(tx, CORPUS, self._scope)
         if self._snapshot is not None and not self._snapshot.is_continued_by(tx, header):
             raise NotPrepared  # The index was erased, rebuilt or restored, so its numbers no longer say what is new.
-        arrived = said.indexed_after(tx, self._scope, 0 if self._snapshot is None else self._snapshot.last_seq)
+        changed = said.indexed_after(tx, self._scope, 0 if self._snapshot is None else self._snapshot.last_seq)
         may_retry = self._rounds < _MAX_ROUNDS
-        if len(arrived) > _MAX_ARRIVALS and may_retry:
+        if len(changed) > _MAX_ARRIVALS and may_retry:
             raise NotPrepared
-        kept = {seq: candidate for seq, candidate in self._comparisons.items() if seq not in arrived}
-        comparisons = (kept | self._compare(self._read_entries(tx, arrived))).values()
-        if may_retry and self._next_to_judge(comparisons) is not None:
+        arrived = self._read_entries(tx, changed)
+        kept = {seq: candidate for seq, candidate in self._comparisons.items() if seq not in changed}
+        comparisons = kept | self._compare(self._only_counted(arrived, tx.now), self._counted.topic)
+        if may_retry and self._next_to_judge(comparisons.values()) is not None:
             raise NotPrepared
-        return self._verdict(comparisons)
+        if self._verdict(comparisons, {}).level != "new":  # Only a refusal needs the nearest texts.
+            nearby = {seq: found for seq, found in self._anywhere.entries.items() if seq not in changed}
+            verdicts.enforce(self._verdict(comparisons, nearby | arrived), self._say)
 
-    def _fetch_candidates(self) -> dict[int, tuple[SaidEntry, Text]]:
-        """This also records the candidates' topic."""
-        vectors = self._text.vectors
+    def _fetch_candidates(self) -> tuple[_Candidates, _Candidates]:
+        """Return the candidates among the entries that count against the text, and those among all entries."""
+        vectors, text = self._text.vectors, self._say.text
         now, self._snapshot = self._load_snapshot()
         floor = self._signature.floor if self._signature else 0.0
         if not (snapshot := self._snapshot):
-            self._topic = Topic(floor)
-            return {}
-        allowed, counts = self._allowed(snapshot, now), candidates.term_counts(snapshot, self._say.text)
-        seqs, centre = candidates.by_words(snapshot, allowed, counts), None
-        if vectors is not None and self._signature is not None and self._signature.matches(snapshot.header.model):
-            nearest, neighbours = candidates.by_meaning(snapshot, allowed, vectors)
-            seqs, centre = seqs + nearest, similarity.topic_centre(vectors[0], neighbours, floor)
-        earlier = self._core.database.read(
-            lambda tx: self._read_entries(tx, seqs + said.exact_duplicates(tx, self._scope, self._say))
-        )
-        boilerplate = comparison.find_boilerplate([text for _, text in earlier.values()])
-        self._topic = Topic(floor, centre, similarity.common_terms(counts, len(snapshot)), boilerplate)
-        return earlier
+            return _Candidates(topic=Topic(floor)), _Candidates(topic=Topic(floor))
+        if self._signature is None or not self._signature.matches(snapshot.header.model):
+            vectors = None
+        scanned = [] if vectors is None else candidates.scan(snapshot, vectors)
+        counts = candidates.term_counts(snapshot, text)
+        common = similarity.common_terms(counts, len(snapshot))
+
+        def among(allowed: Array, channel: str | None) -> _Candidates:
+            seqs, centre = candidates.by_words(snapshot, allowed, counts), None
+            if vectors is not None:
+                closest, neighbours = candidates.by_meaning(snapshot, allowed, vectors, scanned)
+                seqs, centre = seqs + closest, similarity.topic_centre(vectors[0], neighbours, floor)
+            earlier = self._core.database.read(
+                lambda tx: self._read_entries(tx, seqs + said.exact_duplicates(tx, self._scope, text, channel))
+            )
+            boilerplate = comparison.find_boilerplate([old for _, old in earlier.values()])
+            return _Candidates(earlier, Topic(floor, centre, common, boilerplate))
+
+        anywhere = among(np.ones(len(snapshot), dtype=bool), None)
+        if self._say.key is not None:
+            return _Candidates(), anywhere
+        allowed = self._allowed(snapshot, now)
+        narrowed = anywhere if allowed.all() else among(allowed, self._say.channel)
+        return _Candidates(self._only_counted(narrowed.entries, now), narrowed.topic), anywhere
+
+    def _only_counted(self, earlier: _Entries, now: int) -> _Entries:
+        return {seq: found for seq, found in earlier.items() if said.counts_against(found[0], self._say, now)}
 
     def _load_snapshot(self) -> tuple[int, Snapshot | None]:
         finder, scope = self._core.search.finder, self._scope
@@ -158,7 +197,7 @@ class Guard:
             allowed |= np.isin(snapshot.doc, self._core.database.read(lambda tx: said.dismissed_seqs(tx, self._scope)))
         return allowed
 
-    def _read_entries(self, tx: Transaction, seqs: list[int]) -> dict[int, tuple[SaidEntry, Text]]:
+    def _read_entries(self, tx: Transaction, seqs: list[int]) -> _Entries:
         if not seqs:
             return {}
         header = index.read_header(tx, CORPUS, self._scope)
@@ -169,7 +208,6 @@ class Guard:
         return {
             seq: (entry, Text(entry.text, self._vectors(stored.get(seq), header)))
             for seq, entry in said.by_seq(tx, self._scope, seqs).items()
-            if said.counts_against(entry, self._say, tx.now)
         }
 
     def _vectors(self, stored: bytes | None, header: index.IndexHeader | None) -> Array | None:
@@ -181,10 +219,9 @@ class Guard:
     def _text(self) -> Text:
         return Text(self._say.text, self._vectors(self.draft.entry.vectors, None))
 
-    def _compare(self, earlier: dict[int, tuple[SaidEntry, Text]]) -> dict[int, Comparison]:
+    def _compare(self, earlier: _Entries, topic: Topic) -> dict[int, Comparison]:
         return {
-            seq: Comparison(entry, comparison.compare(self._text, old, self._topic))
-            for seq, (entry, old) in earlier.items()
+            seq: Comparison(entry, comparison.compare(self._text, old, topic)) for seq, (entry, old) in earlier.items()
         }
 
     def _next_to_judge(self, comparisons: Collection[Comparison]) -> SaidEntry | None:
@@ -212,5 +249,13 @@ class Guard:
             return candidate
         return Comparison(candidate.entry, similarity.with_judgement(candidate.similarity, probability))
 
-    def _verdict(self, comparisons: Collection[Comparison]) -> Verdict:
-        return verdicts.decide(list(map(self._apply_judge, comparisons)), list(dict.fromkeys(self._degradations)))
+    def _nearest(self, nearby: _Entries, judged: Mapping[int, Comparison]) -> list[Comparison]:
+        topic = self._anywhere.topic
+        unscored = {seq: found for seq, found in nearby.items() if seq not in judged}
+        scored = {**judged, **self._compare(unscored, topic)}
+        return nearest.choose(self._text, [(scored[seq], old) for seq, (_, old) in nearby.items()], topic)
+
+    def _verdict(self, comparisons: Mapping[int, Comparison], nearby: _Entries) -> Verdict:
+        judged = {seq: self._apply_judge(candidate) for seq, candidate in comparisons.items()}
+        degradations = list(dict.fromkeys(self._degradations))
+        return verdicts.decide(list(judged.values()), self._nearest(nearby, judged), degradations)

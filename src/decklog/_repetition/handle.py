@@ -35,6 +35,7 @@ class Said:
         """Tell whether the text is `new`, `similar` to an earlier one, or a `repeat`. It records nothing.
 
         With `key`, only keys are compared. `channel` and `within` narrow what counts, but a dismissal always counts.
+        At every level, `nearest` has the closest earlier texts, whether they count or not.
         """
         return (yield from self._guard(Say(text, key=key, channel=channel, within=within)).check())
 

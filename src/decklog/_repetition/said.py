@@ -122,12 +122,12 @@ def with_key(tx: Transaction, scope: Address, say: Say, limit: int) -> list[Said
     return [*recent.newest(tx, _entry, limit), *dismissals.newest(tx, _entry, limit)][::-1][:limit]
 
 
-def exact_duplicates(tx: Transaction, scope: Address, say: Say) -> list[int]:
+def exact_duplicates(tx: Transaction, scope: Address, text: str, channel: str | None) -> list[int]:
     """Find the newest entry with this very text, so that many near-duplicates cannot hide it."""
     query = "SELECT seq FROM decklog_said WHERE scope = ? AND digest = ? AND freed = 0"
-    channels = [] if say.channel is None else [say.channel]
+    channels = [] if channel is None else [channel]
     query += " AND channel = ?" * len(channels) + " ORDER BY seq DESC LIMIT 1"
-    return [seq for (seq,) in tx.all(query, scope.id, _digest(say.text), *channels)]
+    return [seq for (seq,) in tx.all(query, scope.id, _digest(text), *channels)]
 
 
 def counts_against(entry: SaidEntry, say: Say, now: int) -> bool:

@@ -45,6 +45,28 @@ def chunks(text: str) -> list[str]:
     return found if len(found) == 1 else [" ".join(found), *found]
 
 
+def without_courtesies(text: str) -> str:
+    """This keeps more than `split` does. "The patch is old" has only everyday words, but it is no courtesy."""
+    sentences = _split_raw(text)
+    if len(sentences) > 2 and _SIGNATURE.fullmatch(sentences[-1]):
+        is_signed = _is_sign_off(sentences[-2]) and not count_content_terms(sentences[-2])
+        sentences = sentences[:-2] if is_signed else sentences
+    kept = [rest for rest in map(_without_opening, sentences) if count_content_terms(rest) or not _is_courtesy(rest)]
+    return " ".join(kept).strip() or text
+
+
+def where_they_differ(one: str, other: str) -> tuple[str, str]:
+    """Leave out filler, and the sentences that both texts have, as long as each is left with something of its own."""
+    ours, theirs = split(one), split(other)
+    if ours == theirs:  # What looked like filler is all that tells them apart.
+        ours, theirs = (_split_raw(without_courtesies(text)) for text in (one, other))
+    shared = set(ours) & set(theirs)
+    our_rest, their_rest = ([sentence for sentence in side if sentence not in shared] for side in (ours, theirs))
+    if our_rest and their_rest:
+        return " ".join(our_rest), " ".join(their_rest)
+    return " ".join(our_rest + sorted(shared)), " ".join(their_rest + sorted(shared))  # The model reads only so far.
+
+
 def count_content_terms(text: str) -> int:
     return len(set(analyser.terms(text)) - _courtesy_terms() - _discourse_terms())
 
@@ -92,11 +114,16 @@ def _takes_stance(sentence: str) -> bool:
 
 
 def _without_filler(sentence: str) -> str:
+    rest = _without_opening(sentence)
+    return "" if _is_filler(rest) else rest
+
+
+def _without_opening(sentence: str) -> str:
     if greeting := _GREETING.match(sentence):
         sentence = sentence[greeting.end() :].lstrip(",!:. ")
     if (opening := _CLAUSE_END.search(sentence)) and _is_preamble(sentence[: opening.start()]):
         sentence = sentence[opening.end() :]
-    return "" if _is_filler(sentence) else sentence
+    return sentence
 
 
 def _is_preamble(clause: str) -> bool:

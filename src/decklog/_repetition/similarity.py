@@ -2,7 +2,7 @@
 
 Cosine and term overlap give a closeness, discounted for the topic that nearby texts share. Each sign of a different
 claim then removes a share of what lies above `similar`, so an opposite is never a repeat, and never new either. The
-constants are round numbers that give few false blocks on public pairs (see benchmarks/repetition.py).
+constants give few false blocks on the tuning half of some public pairs (see benchmarks/repetition.py).
 """
 
 import math
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from decklog._repetition import word_order, wording
+from decklog._repetition import minimal_pairs, word_order, wording
 from decklog._repetition.verdicts import REPEAT, SIMILAR, Similarity
 from decklog._repetition.wording import Wording
 from decklog._search.snapshot import Array
@@ -27,13 +27,14 @@ OVERLAP_FLOOR = 0.93  # Closeness is at least this share of the overlap, so seve
 # Each sign multiplies the closeness above `SIMILAR_AT`. At 0.6 or less, nothing is a repeat.
 CONTRADICTION, OTHER_NUMBERS, OTHER_NAMES = 0.5, 0.3, 0.6
 EXTRA_NUMBER, QUESTION = 0.85, 0.8
-MOVE, SHORT_MOVE, SHORT_TERMS = 0.66, 0.85, 8  # In so few words a moved phrase has nothing else to attach to.
+MOVE, SHORT_MOVE, SHORT_TERMS = 0.6, 0.85, 8  # In so few words a moved phrase has nothing else to attach to.
 SWAPS = (1.0, 0.6, 0.45, 0.3)
 
 SCORE_WEIGHT = 5.0  # Beside a judge, the score's whole range is worth these log-odds.
 _LEVEL_LOG_ODDS = (-10, -3.5, 0.85, 6)  # These map to the lowest score, each level, and the highest.
 _MIN_PROBABILITY = 1e-4
 OVERRULE_PROBABILITY = 0.95  # To block despite other numbers or roles, a judge may be wrong once in twenty.
+SYNONYM_PROBABILITY = 0.8  # `EntailmentJudge` gives synonyms more, and an added detail or a foreign word mostly less.
 
 _MIN_TOPIC_TEXTS = 4
 _TOPIC_SMOOTHING = 8  # This many unrelated texts are assumed, so that a short history counts for little.
@@ -70,6 +71,13 @@ class Topic:
             a, b = a - self.centre, b - self.centre
         return float(a @ b) / max(math.sqrt((a @ a) * (b @ b)), 1e-6)
 
+    def cosines(self, ours: Array, theirs: Array) -> Array:
+        """Return the `cosine` of each of our vectors with each of theirs."""
+        if self.centre is not None:
+            ours, theirs = ours - self.centre, theirs - self.centre
+        lengths = np.outer(np.linalg.norm(ours, axis=1), np.linalg.norm(theirs, axis=1))
+        return np.asarray(ours @ theirs.T / lengths.clip(min=1e-6))
+
     def overlap(self, a: Wording, b: Wording) -> float:
         discount = sum(self.common.get(term, 0.0) for term in a.terms & b.terms)
         if not discount:
@@ -78,6 +86,18 @@ class Topic:
 
 
 def compare(new: Chunk, old: Chunk, topic: Topic) -> Similarity:
+    return unless_minimal_pair(_weigh(new, old, topic), new.wording, old.wording)
+
+
+def unless_minimal_pair(result: Similarity, new: Wording, old: Wording) -> Similarity:
+    """Lower a repeat to the top of `similar` if the texts differ by one word. A higher score stays the higher."""
+    if result.score < REPEAT or (change := minimal_pairs.find(new, old)) is None:
+        return result
+    score = REPEAT - 0.01 - (1 - result.score) / 10
+    return Similarity(score, change.describe(), conflicting=True, overruled_at=SYNONYM_PROBABILITY)
+
+
+def _weigh(new: Chunk, old: Chunk, topic: Topic) -> Similarity:
     a, b = new.wording, old.wording
     if (a.words, a.marks, a.signs, a.numbers) == (b.words, b.marks, b.signs, b.numbers):
         return Similarity(1.0, "It has the same words.")
@@ -91,7 +111,8 @@ def compare(new: Chunk, old: Chunk, topic: Topic) -> Similarity:
         return Similarity(score, "It makes the same point in other words.")
     why = " ".join(why for _, why in penalties if why)
     hard_conflict = any(sign in (_NUMBERS_DIFFER, _ROLES_DIFFER) for _, sign in penalties)
-    return Similarity(score, why, conflicting=close >= REPEAT_AT and bool(why), hard_conflict=hard_conflict)
+    overruled_at = OVERRULE_PROBABILITY if hard_conflict else 0.0
+    return Similarity(score, why, conflicting=close >= REPEAT_AT and bool(why), overruled_at=overruled_at)
 
 
 def with_judgement(result: Similarity, probability: float) -> Similarity:
@@ -101,7 +122,7 @@ def with_judgement(result: Similarity, probability: float) -> Similarity:
     score = float(np.interp(log_odds, _LEVEL_LOG_ODDS, (0, SIMILAR, REPEAT, NEAR_DUPLICATE - 0.01)))
     if result.score >= SIMILAR > score:
         score = SIMILAR + score / 100
-    if result.hard_conflict and probability < OVERRULE_PROBABILITY and score >= REPEAT:
+    if probability < result.overruled_at and score >= REPEAT:
         score = REPEAT - (1 - score) / 100
     if score >= REPEAT:
         return Similarity(score, "The judge finds that it makes the same point.")
@@ -125,7 +146,7 @@ def _closeness(new: Chunk, old: Chunk, topic: Topic) -> float:
     shared = wording.overlap(new.wording, old.wording)
     by_words = OVERLAP_FLOOR * shared
     if new.vector is None or old.vector is None:
-        return max(by_words, OVERLAP_FLOOR * wording.differ_by_typo(new.wording, old.wording))
+        return by_words
     close = COSINE_WEIGHT * topic.plain_cosine(new.vector, old.vector) + (1 - COSINE_WEIGHT) * shared
     if topic.centre is not None:
         cosine, shared = topic.cosine(new.vector, old.vector), topic.overlap(new.wording, old.wording)
@@ -146,7 +167,7 @@ def _penalties(a: Wording, b: Wording) -> Iterator[tuple[float, str]]:
         yield OTHER_NUMBERS, _NUMBERS_DIFFER
     elif a.signs != b.signs and a.words == b.words:
         yield OTHER_NUMBERS, "The signs differ, so it may say something else."
-    elif a.numbers != b.numbers:
+    elif a.numbers and b.numbers and a.numbers != b.numbers:
         yield EXTRA_NUMBER, ""
     if wording.names_differ(a, b):
         yield OTHER_NAMES, "The names differ, so it may be about something else."

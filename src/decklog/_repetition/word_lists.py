@@ -33,6 +33,33 @@ UNSPACED_NEGATIONS = ("不", "没", "沒", "未", "无", "無", "ない", "ま�
 IMPLIED_NEGATIONS = r"(?:avoid|lack|prevent)(?:s|ed|ing)?|missing|absent|myth|(?:fail(?:s|ed|ing)?|unable|yet) to"
 """These words deny what follows them, though less surely than "not"."""
 
+PLAIN_DENIALS = frozenset("not no avoid avoids avoiding lack lacks lacking".split())
+"""One of these may stand for another, as in "lacks tests" and "has no tests"."""
+
+PARTICLES = frozenset("啊呀吧呢ねよ")
+"""These only set the tone of a sentence."""
+
+LIGHT = PARTICLES | frozenset(
+    """
+    a an the this that these those it its there which who of and am is are was were be been being has have had having
+    do does did will would so very just really quite actually simply basically also too please s
+    """.split()
+)
+"""These words can be added, dropped or exchanged with no change of the point."""
+
+PLACES = frozenset(("at", "in", "on"))
+"""One of these may stand for another."""
+
+LINKS = PLACES | frozenset(
+    "to by for with as while because then he she they we i you his her their our my your".split()
+)
+"""One of these may be added or dropped, but not exchanged: "paid to" is not "paid by"."""
+
+FOREIGN_ARTICLES = frozenset(
+    "der die das den dem ein eine einen el la los las un una le les une il gli uma os het een ett bir yang".split()
+)
+"""These show that a text without accents is not English."""
+
 OPPOSITES = """
     increase raise rise grow gain more higher up above boost expand / decrease reduce lower fall drop shrink cut less
         fewer down below decline
@@ -104,7 +131,7 @@ NUMBERS = {
 }
 """The word "one" is left out, since it is more often a pronoun."""
 
-CALENDAR = frozenset(
-    "monday tuesday wednesday thursday friday saturday sunday "
-    "january february march april june july august september october november december".split()
-)
+MONTHS = "january february march april june july august september october november december".split()
+"""May is left out, since it is more often a verb."""
+
+CALENDAR = frozenset("monday tuesday wednesday thursday friday saturday sunday".split() + MONTHS)

@@ -9,11 +9,12 @@ from decklog._repetition.wording import Wording
 _MAX_WORDS = 120  # Aligning is quadratic. Longer texts are compared sentence by sentence anyway.
 _PASSIVE_REACH = 5  # A verb and a short phrase fit between "was" and "by".
 _CONJUNCTIONS = (["and"], ["or"], ["nor"])
+_PREPOSITIONS = frozenset("in on at by for with from to into after before during since until between".split())
 
 
 class Reordering(NamedTuple):
     moves: int
-    """This counts moved runs of terms, except an ending put first, and "B and A" for "A and B"."""
+    """This counts moved runs of terms, unless the moves change no roles, as in "B and A" for "A and B"."""
     swaps: int
     """This counts how many of three tests find that terms have swapped roles."""
 
@@ -34,12 +35,70 @@ def compare(a: Wording, b: Wording) -> Reordering:
     other_voice = _is_passive(ours) != _is_passive(theirs)
     if len(runs) <= 1:  # Only the voice can differ, as in "Ana paid Bo" and "Ana was paid by Bo".
         return Reordering(0, 2 * (other_voice and a.terms == b.terms))
+    if _reorders_a_list(a, b, runs) or _exchanges_two_phrases(ours, theirs, runs):
+        return Reordering(0, 0)
     pivots = _pivots(ours, theirs, runs)
     if other_voice or (pivots and all(pivot in _CONJUNCTIONS for pivot in pivots)):
         return Reordering(max(0, _count_moves(runs) - 2) + (len(runs) > 3), 0)
-    slots = _swap_slots(ours, theirs, a.terms)
-    swaps = bool(pivots) + slots + _swap_neighbours(ours, theirs, a.terms)
+    slots = _refilled_slots(ours, theirs, a.terms | b.terms)
+    swaps = bool(pivots) + (2 in slots) + _swap_neighbours(ours, theirs, a.terms)
+    if slots:
+        return Reordering(_count_moves(runs), swaps)
+    if swaps <= 1 and _only_harmless_moves(ours, theirs, runs):
+        return Reordering(0, 0)
     return Reordering(_count_moves(runs) if len(runs) > 2 else 0, swaps)
+
+
+def _reorders_a_list(a: Wording, b: Wording, runs: list[_Run]) -> bool:
+    """An example is "Ana, Bo and Cy" for "Cy, Ana and Bo"."""
+    items = _displaced(runs)
+    ours, theirs = [(run.start, run.end) for run in items], sorted((run.other_start, run.other_end) for run in items)
+    return len(items) > 2 and _is_a_list(a, ours) and _is_a_list(b, theirs)
+
+
+def _is_a_list(text: Wording, items: list[tuple[int, int]]) -> bool:
+    gaps = [(text.sequence[end - 1], text.sequence[end:start]) for (_, end), (start, _) in pairwise(items)]
+    return any(gap for _, gap in gaps) and all(
+        gap in _CONJUNCTIONS if gap else last in text.before_commas for last, gap in gaps
+    )
+
+
+def _exchanges_two_phrases(ours: list[str], theirs: list[str], runs: list[_Run]) -> bool:
+    """An example is "in Oslo in 1932" for "in 1932 in Oslo"."""
+    moved = _displaced(runs)
+    return len(moved) == 2 and all(_keeps_preposition(ours, theirs, run) for run in moved)
+
+
+def _displaced(runs: list[_Run]) -> list[_Run]:
+    """Return the runs from the first that is out of its place to the last."""
+    places = [place for place, run in enumerate(runs) if run.other_rank != place]
+    return runs[places[0] : places[-1] + 1]
+
+
+def _keeps_preposition(ours: list[str], theirs: list[str], run: _Run) -> bool:
+    if not (run.start and run.other_start):
+        return False
+    return ours[run.start - 1] in _PREPOSITIONS and ours[run.start - 1] == theirs[run.other_start - 1]
+
+
+def _only_harmless_moves(ours: list[str], theirs: list[str], runs: list[_Run]) -> bool:
+    """Neighbours may trade places, and one phrase may go anywhere if it takes its preposition along: "in 1972"."""
+    flipped = {
+        min(first, second, key=lambda run: run.end - run.start)
+        for first, second in pairwise(runs)
+        if first.other_rank == second.other_rank + 1
+        and _joins_equals(ours[first.end : second.start], theirs[second.other_end : first.other_start])
+    }
+    phrases = [run for run in runs if _keeps_preposition(ours, theirs, run)]
+    orders = ([run.other_rank for run in runs if run not in flipped and run != phrase] for phrase in (None, *phrases))
+    return any(ranks == sorted(ranks) for ranks in orders)
+
+
+def _joins_equals(ours: list[str], theirs: list[str]) -> bool:
+    """The small words between two runs allow either order in "5 May", "the district of Siwan" and "A and B"."""
+    return sorted([ours, theirs]) in ([[], []], [[], ["of"]], [["of"], ["s"]]) or (
+        ours == theirs and ours in _CONJUNCTIONS
+    )
 
 
 def _count_moves(runs: list[_Run]) -> int:
@@ -107,12 +166,12 @@ def _pivots(ours: list[str], theirs: list[str], runs: list[_Run]) -> list[list[s
     return result
 
 
-def _swap_slots(ours: list[str], theirs: list[str], terms: frozenset[str]) -> bool:
-    """Tell whether a term that moved was replaced by another that moved."""
+def _refilled_slots(ours: list[str], theirs: list[str], terms: frozenset[str]) -> set[int]:
+    """Find where a term that moved took the place of another. Give 2 if that one moved too, else 1."""
     opcodes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
-    changes = [(set(ours[i:j]), set(theirs[k:m])) for kind, i, j, k, m in opcodes if kind != "equal"]
-    moved = terms & set().union(*(removed for removed, _ in changes)) & set().union(*(added for _, added in changes))
-    return any(moved & removed and moved & added for removed, added in changes)
+    changes = [(terms & {*ours[i:j]}, terms & {*theirs[k:m]}) for kind, i, j, k, m in opcodes if kind != "equal"]
+    moved = set().union(*(removed for removed, _ in changes)) & set().union(*(added for _, added in changes))
+    return {bool(moved & removed) + bool(moved & added) for removed, added in changes if removed and added} - {0}
 
 
 def _swap_neighbours(ours: list[str], theirs: list[str], terms: frozenset[str]) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Set
-from difflib import SequenceMatcher
 from functools import cache, cached_property, lru_cache
 from itertools import permutations
 
@@ -10,15 +9,14 @@ from decklog._repetition import word_lists
 from decklog._search import analyser, normalisation
 
 _SAME_CLAUSES = 0.8
-_SAME_WORD = 0.85  # This allows one letter wrong in seven, or missing from four.
 _ARTICLES = frozenset(("a", "an", "the"))
 
 _NOT = re.compile(r"(?i)(?:\bca|\bwo)?n['’]t\b")
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)*")
+_DAY_FIRST = re.compile(rf"(?i)\b(\d\d?) ({'|'.join(word_lists.MONTHS)})\b")
 _DATETIME = re.compile(r"(?i)\b\d{1,4}[-/]\d\d?[-/]\d{1,4}\b|\b\d\d?:\d\d\b|(?:(?<=\d)|(?<=\d ))[ap]m\b")
 _LABEL = re.compile(r"`[^`\n]{1,80}`|\b[\w.+-]{1,64}@[\w-]+|(?<=\w )[A-HJ-Z]\b(?![.'’-]\w)")
 _IMPLIED_NEGATION = re.compile(rf"\b(?:{word_lists.IMPLIED_NEGATIONS})\b")
-_LONG_WORD = re.compile(r"[a-z]{4,30}")
 _SIGN = re.compile(r"[<>!=]=|[<>](?= ?\d)|(?<![\w-])[-−](?=\d)|(?<=\w)(?:\+\+|#)(?!\w)|[$€£¥]")
 _TOKEN = re.compile(r"\w+(?:[./@-]\w+)*")
 _IDENTIFIER = re.compile(r"[^\W\d]{2}[./@][^\W\d]{2}|\w_\w|[a-z][A-Z]")
@@ -28,7 +26,7 @@ _OPENING = re.compile(r"(?:^|[.!?:\n])\W*")
 class Wording:
     def __init__(self, text: str) -> None:
         self.text = normalisation.nfkc(text)
-        spelled = _NUMBER.sub(_plain_number, _NOT.sub(" not", self.text))
+        spelled = _NUMBER.sub(_plain_number, _DAY_FIRST.sub(r"\2 \1", _NOT.sub(" not", self.text)))
         self.words = [word_lists.NUMBERS.get(word, word) for word in analyser.words(spelled)]
         self.sequence = [term for word in self.words if word not in _ARTICLES for term in _terms(word) or (word,)]
         """The sequence has stems and stop words, in order."""
@@ -52,6 +50,11 @@ class Wording:
         """List the first term after each word such as "avoid"."""
         _, *rests = _IMPLIED_NEGATION.split(" ".join(self.words))
         return [next(iter(analyser.terms(rest)), None) for rest in rests]
+
+    @cached_property
+    def before_commas(self) -> frozenset[str]:
+        """These terms may end an item of a list."""
+        return frozenset(term for part in self.text.split(",")[:-1] for term in analyser.terms(part)[-1:])
 
     @cached_property
     def datetimes(self) -> frozenset[str]:
@@ -139,18 +142,6 @@ def have_antonyms(a: Wording, b: Wording) -> bool:
         for words, others in ((ours, theirs), (theirs, ours))
         for word in words
     )
-
-
-def differ_by_typo(a: Wording, b: Wording) -> bool:
-    if len(a.words) != len(b.words):
-        return False
-    changed = [pair for pair in zip(a.words, b.words, strict=True) if pair[0] != pair[1]]
-    if len(changed) != 1:
-        return False
-    ((one, other),) = changed
-    if not (_LONG_WORD.fullmatch(one) and _LONG_WORD.fullmatch(other)):
-        return False
-    return one[:2] == other[:2] and SequenceMatcher(None, one, other).ratio() >= _SAME_WORD
 
 
 def _both_have_extras(ours: Set[str], theirs: Set[str]) -> bool:

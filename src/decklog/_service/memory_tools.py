@@ -5,15 +5,14 @@ from typing import Any
 
 from decklog._memory.memories import STANDING_KINDS, TOPICAL_KINDS, Memory
 from decklog._service.history_tools import history_tools
-from decklog._service.schemas import FLAG, TEXT, described, fields, one_of
-from decklog._service.serialization import serialize
+from decklog._service.repetition_tools import repetition_tools
+from decklog._service.schemas import TEXT, described, fields, one_of
 from decklog._service.toolbox import Tool
 from decklog._store.scope import Scope
 
 SOURCE = "model"
 
-# These limits, in characters, keep a search to a few thousand tokens and a read to tens of thousands.
-_HIT_LENGTH, _READ_LENGTH = 1500, 8000
+_READ_LENGTH = 8000  # A longer memory is cut to this many characters.
 
 
 def memory_tools(*, hold_rules: bool = False) -> list[Tool]:
@@ -53,18 +52,7 @@ def memory_tools(*, hold_rules: bool = False) -> list[Tool]:
             _recall,
         ),
         *history_tools(),
-        Tool(
-            "check_repeat",
-            "Before you post or send something, check whether you have made the point already. `level` is new, "
-            "similar (compare the matches) or repeat (do not say it).",
-            fields(
-                {"text": TEXT},
-                channel=described(TEXT, "Compare only with what was said there."),
-                record=described(FLAG, "True if you are about to say it: it is recorded, unless it is a repeat."),
-            ),
-            _check_repeat,
-            writes="record",
-        ),
+        *repetition_tools(),
     ]
 
 
@@ -92,16 +80,6 @@ def _names_a_rule(scope: Scope, key: str | None) -> bool:
 def _recall(scope: Scope, query: str) -> dict[str, Any]:
     found = scope.memory.recall(query)
     return {"memories": [_format_memory(memory) for memory in found], "omitted": found.omitted}
-
-
-def _check_repeat(scope: Scope, text: str, channel: str | None = None, record: bool = False) -> dict[str, Any]:
-    verdict = scope.said.check(text, channel=channel)
-    matches = [{"at": serialize(match.at), **_truncate(match.text, _HIT_LENGTH)} for match in verdict.matches]
-    answer = {"level": verdict.level, "reason": verdict.reason, "matches": matches, "recorded": False}
-    if record and verdict.level != "repeat":
-        scope.said.reserve(text, channel=channel)
-        answer["recorded"] = True
-    return answer
 
 
 def _format_memory(memory: Memory) -> dict[str, Any]:
