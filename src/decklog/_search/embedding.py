@@ -65,12 +65,18 @@ class Embedder:
             rows = self._call(_UNRELATED_TEXTS)
             first, *others = unit_vectors(b"".join(rows), len(rows[0]))
             floor = sum(float(first @ other) for other in others) / len(others)
-            self._signature = Signature(rows[0], min(floor, 0.9) if floor > 0.2 else 0.0)
+            known = self._function.floor if isinstance(self._function, model.Model) else 0.0
+            self._signature = Signature(rows[0], min(floor, 0.9) if floor > 0.2 else known)
         return self._signature
+
+    @property
+    def is_english_only(self) -> bool:
+        """A function of the user's is trusted with any language."""
+        return isinstance(self._function, model.Model) and not self._function.is_multilingual
 
     def can_search(self, text: str) -> bool:
         """The default model knows only the Latin script, and finds any two texts in another one alike."""
-        return text.isascii() or not isinstance(self._function, model.Model) or _latin_majority(text) >= 0
+        return text.isascii() or not self.is_english_only or _latin_majority(text) >= 0
 
     def can_compare(self, text: str) -> bool:
         """Tell whether the repetition guard can trust this text's vectors. Never call it inside a transaction.
@@ -102,7 +108,7 @@ class Embedder:
         try:
             vectors = np.asarray(list(self._function(list(texts))), dtype=np.float32)
         except Exception as error:
-            raise ModelFailed(values.excerpt(" ".join(str(error).split()) or type(error).__name__, 300)) from error
+            raise ModelFailed(values.excerpt(" ".join(str(error).split()) or type(error).__name__, 400)) from error
         if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size or not np.isfinite(vectors).all():
             raise ModelFailed("it did not return one vector of finite numbers for each text")
         largest = np.abs(vectors).max(axis=1, keepdims=True).clip(min=1e-30)

@@ -44,7 +44,9 @@ def vector_problem(
     corpus: Corpus, scope: Address, header: IndexHeader, signature: Signature, unembedded: int
 ) -> Problem | None:
     if not signature.matches(header.model):
-        return _needs_reindex(corpus, scope, "was built with another embedder, so only words are compared")
+        problem = _needs_reindex(corpus, scope, "was built with another embedder, so only words are compared")
+        choose = "Choose the one that built it, with embedder= or DECKLOG_MODEL, or embed everything with this one."
+        return problem._replace(advice=f"{choose} {problem.advice}")
     if unembedded:
         return _needs_reindex(corpus, scope, "has items that are not embedded yet, and are found by words alone")
     return None

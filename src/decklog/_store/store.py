@@ -75,7 +75,7 @@ def open(
     """Open the store at a file path or a `postgresql://` URL; else at `$DECKLOG_URL`; else in the user's data folder.
 
     `actor` is the name in the trail, by default the user's. `embedder` is a function from a list of texts to their
-    vectors, a folder with the default model's files, or `None` for no model; by default, `$DECKLOG_MODEL` decides.
+    vectors, `"multilingual"`, a model's folder, or `None` for no model; by default, `$DECKLOG_MODEL` decides.
     `judge(a, b)` gives the probability that two texts make the same point. `clock` returns epoch seconds, and replaces
     the database's clock in tests. `on_alert` gets each alert at least once, now for those that no callback has taken.
     `zone` names the time zone whose days a query and a bare date mean; by default `$DECKLOG_ZONE`, else UTC.
