@@ -10,16 +10,16 @@ from typing import Any
 
 from decklog._search import lexicon, normalisation
 
-_REVISION = 1  # Raise it with any change to the terms that a text gives, so that indexes are built again.
+_REVISION = 1  # Raise it with any change to these terms, so that indexes are built again. `forms.py` adds others.
 CODE_BYTES = 6
 _MAX_TERM_LENGTH = 64  # This fits a SHA-256 in hex. Longer words are truncated.
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no space between words, and Hangul none before a particle.
-_UNSPACED = (
+UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
     "\U00020000-\U0003ffff"
 )
-_TOKEN = f"([{_UNSPACED}]+)|([^ {_UNSPACED}]+)"
+_TOKEN = f"([{UNSPACED}]+)|([^ {UNSPACED}]+)"
 _CONTRACTION = r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b"
 
 # Writers often omit these: accents, Hebrew and Arabic vowels, and marks that only affect rendering.
@@ -47,12 +47,17 @@ def words(text: str) -> list[str]:
 
 def terms(text: str) -> list[str]:
     """Return a document's terms. Unspaced scripts give both single characters and bigrams."""
-    return list(_analyse(text, single_characters=True))
+    return [term for word in words(text) for term in document_terms_of_word(word)]
+
+
+def document_terms_of_word(word: str) -> list[str]:
+    """This is a faster `terms` for a single result of `words`."""
+    return terms_of_word(word) if word.isascii() else list(_analyse(word, single_characters=True))
 
 
 def query_terms(text: str) -> list[str]:
     """Return a query's distinct terms. A single character counts only where it stands alone."""
-    return list(dict.fromkeys(_analyse(text, single_characters=False)))
+    return list(dict.fromkeys(_analyse(" ".join(words(text)), single_characters=False)))
 
 
 def terms_of_word(word: str) -> list[str]:
@@ -60,6 +65,11 @@ def terms_of_word(word: str) -> list[str]:
     if word.isascii():
         return [] if word in lexicon.STOP_WORDS else [_stem(word[:_MAX_TERM_LENGTH])]
     return query_terms(word)
+
+
+def split_scripts(word: str) -> list[tuple[str, str]]:
+    """Split a result of `words` into pairs, each with either a run of an unspaced script or a part in another."""
+    return re.findall(_TOKEN, word)
 
 
 @lru_cache(maxsize=65_536)
@@ -73,8 +83,8 @@ def everyday_terms() -> frozenset[str]:
     return frozenset(terms(lexicon.EVERYDAY))
 
 
-def _analyse(text: str, *, single_characters: bool) -> Iterator[str]:
-    for unspaced, word in re.findall(_TOKEN, " ".join(words(text))):
+def _analyse(folded: str, *, single_characters: bool) -> Iterator[str]:
+    for unspaced, word in split_scripts(folded):
         if unspaced:
             yield from (unspaced[start : start + 2] for start in range(len(unspaced) - 1))
             if single_characters or len(unspaced) == 1:

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decklog._search import embedding, health, index, passages, query, ranking, reindexing, relevance
+from decklog._search import coverage, embedding, health, index, passages, query, ranking, reindexing, relevance
 from decklog._search.cache import Cache
 from decklog._search.embedding import Embedder, ModelFailed, Signature
 from decklog._search.health import Problem
 from decklog._search.index import Corpus
 from decklog._search.ranking import Scored
 from decklog._search.snapshot import Array, Collection, Snapshot
+from decklog._search.upgrading import Upgrader
 from decklog._storage import Address, Database, values
 from decklog.errors import StoreUnavailable
 
@@ -101,14 +102,18 @@ class Finder:
         self._database = database
         self._embedder = embedder
         self.cache = Cache()
+        self._upgrader = Upgrader(database, self.cache)
 
     def find(self, corpus: Corpus, scopes: Sequence[Address], request: SearchRequest) -> Results:
         now, snapshots = self.cache.current(self._database, corpus, scopes)
         problems = index_problems(corpus, snapshots)
         if not request.text or not _has_candidates(snapshots, request):
             return Results(problems)
+        snapshots = self._upgrader.advance(corpus, snapshots)
         speakers = {name for each in snapshots.values() for name in each.speakers if name}
-        parsed = query.parse(request.text, speakers, values.to_datetime(now).astimezone(request.zone or self._zone))
+        local_now = values.to_datetime(now).astimezone(request.zone or self._zone)
+        has_old_entries = any(len(each.old_entries) for each in snapshots.values())
+        parsed = query.parse(request.text, speakers, local_now, for_old_entries=has_old_entries)
         text = (parsed.without_names if request.conversational else request.text)[:_MAX_EMBEDDED_CHARACTERS]
         embedded = None
         if self._embedder is not None:
@@ -125,6 +130,8 @@ class Finder:
         if embedded is not None:
             vectors = embedding.unit_vectors(embedded.vectors[0], len(embedded.signature.vector))
             cosines = _cosines(nonempty, embedded.signature, vectors)
+            if self._embedder is not None and self._embedder.is_english_only:
+                cosines = coverage.without_other_languages(cosines, collection, parsed)
         scored = ranking.score(collection, parsed, cosines)
         allowed = _filter_mask(collection, request)
         if not request.conversational:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import IntFlag
 from typing import NamedTuple
 
-from decklog._search import analyser, damage, embedding, lexicon, lineage
+from decklog._search import analyser, damage, embedding, forms, languages, lexicon, lineage
 from decklog._search.damage import CheckedEntry
 from decklog._search.embedding import Signature
 from decklog._storage import Address, Transaction, placeholders, values
@@ -30,6 +30,9 @@ class Trait(IntFlag):
     HAS_TIME = 2
     HAS_NAME = 4
     SECOND_PERSON = 8
+    # An entry with neither of these comes from the first release, and lacks the terms that `forms.py` adds.
+    MAY_BE_ENGLISH = 64
+    MAY_BE_OTHER = 128
 
 
 @dataclass(frozen=True)
@@ -79,15 +82,18 @@ def label_code(label: str) -> int:
 
 def build_entry(document: Document, vectors: bytes | None = None) -> Entry:
     """Analyse a document. This is the slow part of indexing, and needs no transaction."""
-    words = Counter(analyser.words(document.text))
+    in_order = analyser.words(document.text)
+    words, language = Counter(in_order), languages.guess(document.text, in_order)
     detected = {
         Trait.QUESTION: any(mark in document.text for mark in "?？؟"),
         Trait.HAS_TIME: not lexicon.TIME_WORDS.isdisjoint(words),
         Trait.HAS_NAME: _NAME_OR_NUMBER.search(document.text) is not None,
         Trait.SECOND_PERSON: words["you"] + words["your"] > words["i"] + words["my"] + words["me"] + words["we"],
+        Trait.MAY_BE_ENGLISH: language.kind is not languages.Kind.OTHER,
+        Trait.MAY_BE_OTHER: language.kind is not languages.Kind.ENGLISH,
     }
     traits = sum(trait.value for trait, present in detected.items() if present)
-    terms = b"".join(map(analyser.term_code, analyser.terms(document.text)))
+    terms = b"".join(map(analyser.term_code, forms.document_terms(document.text, in_order, language)))
     return Entry(label_code(document.label), document.speaker, document.at, traits, terms, vectors)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from decklog._search import analyser, embedding
+from decklog._search import embedding, forms
 
 MAX_CHARACTERS = 600
 
@@ -70,7 +70,7 @@ def _find_terms(text: str, clues: Clues) -> list[_Occurrence]:
     found: list[_Occurrence] = []
     frequent = []
     for term in clues.shares:
-        for probe in {term[:_PROBE_CHARACTERS], clues.words[term][:_PROBE_CHARACTERS]}:
+        for probe in {term.strip("*")[:_PROBE_CHARACTERS], clues.words[term][:_PROBE_CHARACTERS]}:
             if lowered.count(probe) > _MAX_PROBES:
                 frequent.append((probe, term))
             else:
@@ -83,7 +83,8 @@ def _find_terms(text: str, clues: Clues) -> list[_Occurrence]:
     missed = {term for term in clues.shares if clues.words[term] not in located}
     if sum(clues.shares[term] for term in missed) > _MAY_BE_MISSED * sum(clues.shares.values()):
         for start, end in _blocks(text):
-            found += (_Occurrence(start, end, term) for term in missed.intersection(analyser.terms(text[start:end])))
+            terms = missed.intersection(forms.possible_terms(text[start:end]))
+            found += (_Occurrence(start, end, term) for term in terms)
     return sorted(found)
 
 
@@ -99,7 +100,7 @@ def _probe(text: str, lowered: str, probe: str, term: str, at: int, until: int) 
 
 @lru_cache(maxsize=16_384)
 def _terms_of(word: str) -> tuple[str, ...]:
-    return tuple(analyser.terms(word))
+    return tuple(forms.possible_terms(word))
 
 
 def _blocks(text: str) -> Iterator[tuple[int, int]]:

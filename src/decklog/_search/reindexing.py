@@ -2,16 +2,40 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from decklog._search import analyser, index
 from decklog._search.embedding import Embedder, Signature
-from decklog._search.index import Corpus, Document, IndexHeader
+from decklog._search.index import Corpus, Document, Entry, IndexHeader
 from decklog._storage import Address, Database, Transaction, values
 from decklog._trail import events
 
 BATCH = 256
 _NO_MODEL = b""  # No embedder matches it, so nobody adds vectors while the old ones are being removed.
+_BATCH_CHARACTERS = 1_000_000
 _PAUSE_SECONDS = 0.005  # Writers that poll for the lock get it between batches.
+
+
+class _Analysed(NamedTuple):
+    document: Document
+    entry: Entry
+    chunks: int
+
+
+def analyse_again(database: Database, corpus: Corpus, scope: Address, docs: Sequence[int], wait: float) -> int:
+    """Give these documents today's terms, keep their vectors, and return how many still exist."""
+    condition = f"seq IN ({index.sql_list(docs)})"
+    documents = database.read(lambda tx: corpus.read(tx, scope, condition))
+    analysed = {doc: _analyse(corpus, document) for doc, document in documents}
+
+    def store(tx: Transaction) -> int:
+        index.lock(tx, corpus, scope)
+        header, current = index.read_header(tx, corpus, scope), dict(corpus.read(tx, scope, condition))
+        if header and current:
+            _replace_terms(tx, corpus, scope, header, current, analysed)
+        return len(current)
+
+    return database.write(store, synced=False, repeatable=True, wait=wait)
 
 
 def embed_documents(
@@ -73,38 +97,65 @@ def rebuild(database: Database, corpus: Corpus, scope: Address, signature: Signa
     after = 0
     more = database.write(begin, repeatable=True)
     while more:
-        docs = database.write(lambda tx: _rebuild_batch(tx, corpus, scope, after), synced=False, repeatable=True)  # noqa: B023
-        more, after = len(docs) == BATCH, max(docs, default=0)
+        docs, more = _rebuild_batch(database, corpus, scope, after)
+        after = max(docs, default=after)
         yield len(docs)
         time.sleep(_PAUSE_SECONDS * more)
 
 
-def _rebuild_batch(tx: Transaction, corpus: Corpus, scope: Address, after: int) -> list[int]:
-    index.lock(tx, corpus, scope)
-    if (header := index.read_header(tx, corpus, scope)) is None:
-        return []  # The scope has been erased meanwhile.
-    documents = dict(corpus.read(tx, scope, f"seq > {after} ORDER BY seq LIMIT {BATCH}"))
+def _rebuild_batch(database: Database, corpus: Corpus, scope: Address, after: int) -> tuple[list[int], bool]:
+    """Return the batch, and whether more may follow. The texts are analysed before the lock is taken."""
+    analysed, size = {}, 0
+    for doc, document in database.read(lambda tx: corpus.read(tx, scope, f"seq > {after} ORDER BY seq LIMIT {BATCH}")):
+        analysed[doc] = _analyse(corpus, document)
+        if (size := size + len(document.text)) >= _BATCH_CHARACTERS:
+            break
+    limit = len(analysed) if size >= _BATCH_CHARACTERS else BATCH
+
+    def store(tx: Transaction) -> tuple[list[int], bool]:
+        index.lock(tx, corpus, scope)
+        if (header := index.read_header(tx, corpus, scope)) is None:
+            return [], False  # The scope has been erased meanwhile.
+        documents = dict(corpus.read(tx, scope, f"seq > {after} ORDER BY seq LIMIT {limit}"))
+        more = len(documents) == limit
+        _replace_terms(tx, corpus, scope, header, documents, analysed)
+        _delete_orphans(tx, corpus, scope, after, list(documents), more)
+        if not more:
+            finished = IndexHeader(analyser.version(), header.model or None, values.new_id(), 0)
+            index.save_header(tx, corpus, scope, finished)
+            events.record(tx, scope, "index.rebuilt", corpus.name)
+        return list(documents), more
+
+    return database.write(store, synced=False, repeatable=True)
+
+
+def _analyse(corpus: Corpus, document: Document) -> _Analysed:
+    return _Analysed(document, index.build_entry(document), len(corpus.chunks(document.text)))
+
+
+def _replace_terms(
+    tx: Transaction,
+    corpus: Corpus,
+    scope: Address,
+    header: IndexHeader,
+    documents: dict[int, Document],
+    analysed: dict[int, _Analysed],
+) -> None:
+    """Only a document that has changed since it was `analysed` is analysed under the lock."""
     old_vectors = {entry.doc: entry.vectors for entry in index.read_entries(tx, corpus, scope, header, list(documents))}
-    entries = {
-        doc: index.build_entry(document, _if_complete(old_vectors.get(doc), corpus, document, header))
-        for doc, document in documents.items()
-    }
+    entries = {}
+    for doc, document in documents.items():
+        ready = analysed[doc] if doc in analysed and analysed[doc].document == document else _analyse(corpus, document)
+        # An entry of format 1 has no checksum, so only its text shows that whole vectors were lost or added.
+        vectors = old_vectors.get(doc)
+        is_complete = vectors and len(vectors) == ready.chunks * len(header.model or b"")
+        entries[doc] = ready.entry._replace(vectors=vectors if is_complete else None)
     index.replace(tx, corpus, scope, entries, Signature(header.model, 0) if header.model else None)
-    _delete_orphans(tx, corpus, scope, after, list(documents))
-    if len(documents) < BATCH:
-        index.save_header(tx, corpus, scope, IndexHeader(analyser.version(), header.model or None, values.new_id(), 0))
-        events.record(tx, scope, "index.rebuilt", corpus.name)
-    return list(documents)
 
 
-def _if_complete(vectors: bytes | None, corpus: Corpus, document: Document, header: IndexHeader) -> bytes | None:
-    """An entry of format 1 has no checksum, so only its text shows that whole vectors were lost or added."""
-    return vectors if vectors and len(vectors) == len(corpus.chunks(document.text)) * len(header.model or b"") else None
-
-
-def _delete_orphans(tx: Transaction, corpus: Corpus, scope: Address, after: int, batch: list[int]) -> None:
+def _delete_orphans(tx: Transaction, corpus: Corpus, scope: Address, after: int, batch: list[int], more: bool) -> None:
     """Remove the batch's entries that have content but no document. Only damage leaves any."""
-    end = f"AND doc <= {max(batch)}" if len(batch) == BATCH else ""
+    end = f"AND doc <= {max(batch)}" if more else ""
     query = (
         f"SELECT seq, doc FROM decklog_entries WHERE scope = ? AND corpus = ? AND doc > {after} {end} "
         "AND (terms IS NOT NULL OR vectors IS NOT NULL)"

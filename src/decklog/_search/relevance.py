@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decklog._search import analyser, ranking
+from decklog._search import analyser, coverage, ranking
 from decklog._search.index import Trait
+from decklog._search.languages import Kind
+from decklog._search.query import Query
 from decklog._search.ranking import Scored
 from decklog._search.snapshot import Array
 
@@ -27,8 +29,12 @@ class _Threshold(NamedTuple):
 # The closest unrelated document reaches these for about one query in fifty.
 _WITH_MEANING = _Threshold(0.28, 0.05, 0.5)
 _WORDS_ALONE = _Threshold(0.1, 0.07, 0.35)
+# A question of several words finds a closer text by chance, and shares words with a true answer. So it needs up to
+# this much more, in full from five words on.
+_LONG_QUERY = _Threshold(0, 0.045, 0.11)
 _MEANING_ALONE = _Threshold(0.28, 0.03, 0.4)
 
+_USUAL_WORDS = 6  # A question has about so many words besides its function words.
 _COVERAGE_WEIGHT = 0.5  # This is added to the cosine, so that full coverage matches whatever the model says.
 _MENTION_BONUS = 0.1  # A query that names a speaker or a date of this scope is likelier to be about it.
 _RELATED_COSINE = 0.25  # Below this cosine, a shared word is a coincidence.
@@ -37,19 +43,9 @@ _UNRELATED_COSINE = 0.15  # Below this cosine, even two shared words are a coinc
 _HIGH_COVERAGE = 0.4  # At this coverage a document matches whatever its cosine, as for an id or a name.
 _SEARCH_DISCOUNT = 0.07  # An explicit search lowers the threshold for the closest memory.
 _MEDIAN_MARGIN, _HIGH_COSINE = 0.1, 0.55  # A cosine must exceed the median by the first, or reach the second.
-_EVERYDAY_WEIGHT = 0.25
-_COMMON_SHARE, _COMMON_COUNT = 0.5, 5  # A term is common in a scope once it is in half its documents, and five.
-
-
-class _Overlap(NamedTuple):
-    coverage: Array
-    """This is the IDF-weighted share of the query's topic that a document has."""
-    evidence: Array
-    """This counts shared terms. A common one counts as half, and an everyday word as none."""
-
-    @property
-    def is_enough(self) -> Array:
-        return (self.evidence >= 1) | (self.coverage > 0.999)
+_SYNONYM_COSINE = 0.4  # A text without the query's only word needs this cosine to be about the same thing.
+_RARE_DOCUMENTS = 20  # A number that more documents have singles none of them out.
+_CODE_SHARE = 0.4  # A number that is this much of a query is what the query asks about.
 
 
 def filter_memories(scored: Scored, *, for_brief: bool) -> Array:
@@ -57,7 +53,9 @@ def filter_memories(scored: Scored, *, for_brief: bool) -> Array:
 
     A brief has a higher threshold than a search, since a model takes what it is shown to be important.
     """
-    overlap, cosine = _overlap(scored, set(scored.bm25.postings)), scored.cosine
+    overlap, cosine = coverage.measure(scored, frozenset(scored.bm25.postings)), scored.cosine
+    if not for_brief and (holders := _code_holders(scored, overlap, np.ones_like(scored.by_speaker))) is not None:
+        return holders
     if cosine is None:
         return overlap.is_enough
     by_words = overlap.is_enough & ((overlap.coverage >= _HIGH_COVERAGE) | np.isnan(cosine))
@@ -78,27 +76,48 @@ def filter_messages(scored: Scored, allowed: Array) -> Array:
     mentioned = scored.by_speaker | (scored.date_score > 0)
     if query.topic <= analyser.everyday_terms() and mentioned.any():  # "What did Ana say yesterday?"
         return np.asarray(allowed & (mentioned | (scored.bm25.score > 0)))
-    overlap = _overlap(scored, query.topic or set(query.terms))
+    overlap = coverage.measure(scored, query.topic or frozenset(query.terms))
+    asks = scored.collection.has(Trait.QUESTION)
+    if not mentioned.any() and (holders := _code_holders(scored, overlap, allowed)) is not None:
+        is_bare = any(code.is_whole_query for code in query.codes)
+        return holders if is_bare else np.asarray(allowed & (holders | _follows(scored, holders)))
+    if query.is_one_word and not mentioned.any() and (allowed & overlap.is_enough).any():
+        close = False if cosine is None else cosine >= _SYNONYM_COSINE
+        return np.asarray(allowed & (overlap.is_enough | close | _follows(scored, overlap.is_enough & asks)))
     bonus = _MENTION_BONUS * mentioned.any()
-    matches = ((overlap.evidence > 0) | overlap.is_enough) & (overlap.coverage + bonus >= _WORDS_ALONE.at(size))
-    replies = np.concatenate([[False], scored.collection.has(Trait.QUESTION)[:-1]]) | scored.by_speaker
+    has_word = (overlap.evidence > 0) | overlap.is_enough
+    matches = has_word & (overlap.coverage + bonus >= _min_coverage(query, overlap, size))
+    replies = _follows(scored, asks) | scored.by_speaker
     related = (overlap.coverage > 0) | (replies & (scored.bm25.score > 0))
     if cosine is not None:
-        together = cosine.clip(min=0) + _COVERAGE_WEIGHT * overlap.coverage + bonus >= _WITH_MEANING.at(size)
+        threshold = _WITH_MEANING.at(size) - bonus
+        extra = 0 if bonus else _LONG_QUERY.at(size) * min(max(overlap.words - 2, 0) / 3, 1)
+        together = cosine.clip(min=0) + _COVERAGE_WEIGHT * overlap.coverage >= threshold + extra
+        together |= (cosine >= threshold) & coverage.may_be_translations(scored.collection, query)
         matches = np.where(np.isnan(cosine), matches, together)
         related |= cosine >= _UNRELATED_COSINE
     return np.asarray(allowed & (related | (scored.date_score > 0) | matches) & (matches & allowed).any())
 
 
-def _overlap(scored: Scored, topic: set[str] | frozenset[str]) -> _Overlap:
-    size = len(scored.collection)
-    coverage, evidence, total = np.zeros(size), np.zeros(size), 0.0
-    for term, positions in scored.bm25.postings.items():
-        if term in topic:
-            is_everyday = term in analyser.everyday_terms()
-            is_common = len(positions) >= max(_COMMON_COUNT, _COMMON_SHARE * size)
-            weight = max(float(ranking.idf(len(positions), size)), 1) * (_EVERYDAY_WEIGHT if is_everyday else 1)
-            coverage[positions] += weight
-            evidence[positions] += 0 if is_everyday else 0.5 if is_common else 1
-            total += weight
-    return _Overlap(coverage / (total or 1), evidence)
+def _min_coverage(query: Query, overlap: coverage.Overlap, size: int) -> float:
+    """Outside English no model helps by default. There, chance covers more of a short query than of a long one."""
+    if query.language is not Kind.OTHER:
+        return _WORDS_ALONE.at(size)
+    return _WORDS_ALONE.at(size) * min(max(math.sqrt(_USUAL_WORDS / max(overlap.words, 1)), 0.85), 1.2)
+
+
+def _code_holders(scored: Scored, overlap: coverage.Overlap, allowed: Array) -> Array | None:
+    """If the query asks for a code, return who has it. To a model, any other code would look as good."""
+    codes = [code for code in scored.query.codes if code.is_number or code.is_whole_query]
+    if not codes:
+        return None
+    holders = np.any([coverage.holders(scored, code) for code in codes], axis=0) & allowed
+    if any(code.is_whole_query for code in codes):
+        return holders if holders.any() or codes[0].is_number else None
+    share = sum(overlap.shares.get(term, 0) for term in {term for code in codes for term in code.parts})
+    return holders if share >= _CODE_SHARE and 0 < np.count_nonzero(holders) <= _RARE_DOCUMENTS else None
+
+
+def _follows(scored: Scored, turns: Array) -> Array:
+    group = scored.collection.group
+    return np.concatenate([[False], turns[:-1] & (group[1:] == group[:-1])])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from decklog._search.analyser import CODE_BYTES, term_code
 from decklog._search.damage import CheckedEntry
+from decklog._search.forms import TERMS_PER_WORD
 from decklog._search.index import IndexHeader, Trait
 from decklog._search.lineage import Watermark
 from decklog._search.normalisation import nfkc
@@ -40,7 +41,7 @@ _METADATA = np.dtype(
 )
 _TOMBSTONE_LENGTH = -1
 _LATER_BYTES = 30  # This much is worked out for an entry when a search first needs it.
-_MAX_QUERY_TERMS = 64  # A longer query keeps its rarest terms.
+_MAX_QUERY_TERMS = 128  # A longer query keeps its rarest terms.
 
 
 @dataclass(frozen=True)
@@ -151,12 +152,18 @@ class Snapshot:
 
         self.doc, self.label, self.length = docs[self._rows], labels[self._rows], lengths[self._rows]
         self.at, self.speaker, self.traits = (column(name)[self._rows] for name in ("at", "speaker", "traits"))
+        has_forms = self.traits & Trait.MAY_BE_OTHER.value > 0
+        self.length = np.where(has_forms, -(-self.length // TERMS_PER_WORD), self.length)
+        """This counts terms as English would have them."""
         self.group = np.cumsum(np.concatenate([[False], self.label[1:] != self.label[:-1]]))[: len(live)]
         """This numbers the labels from 0."""
         damaged = column("damaged")
         self.damaged_count = int(np.count_nonzero(damaged[newest]))
         self.chunks = column("vectors")[self._rows]
         self.unembedded = np.sort(self.doc[(self.chunks == 0) & ~damaged[self._rows]])
+        is_old = self.traits & (Trait.MAY_BE_ENGLISH | Trait.MAY_BE_OTHER).value == 0
+        self.old_entries = np.flatnonzero(is_old & ~damaged[self._rows])
+        """The entries at these positions were written by the first release."""
         fields = (value for owner in (self, *segments) for value in vars(owner).values())
         self.bytes = sum(value.nbytes for value in fields if isinstance(value, np.ndarray))
         self.bytes += _LATER_BYTES * len(docs)

@@ -105,11 +105,12 @@ class Database(ABC):
         """Run `work` on one snapshot. It blocks no writer."""
         return self._transact(work, "read", time.monotonic() + locks.LOCK_TIMEOUT)
 
-    def write(self, work: Work[T], *, synced: bool = True, repeatable: bool = False) -> T:
+    def write(self, work: Work[T], *, synced: bool = True, repeatable: bool = False, wait: float | None = None) -> T:
         """Run `work` and commit.
 
         With `synced=False` a power cut may undo the commit, unless a synced one has followed it. `repeatable` says
         that running `work` again after it committed does no harm, so a commit in doubt can be tried again.
+        A write that can be left for later gives the seconds that it may `wait` for locks.
         """
 
         def catch_refusal(tx: Transaction) -> tuple[T | CommitThenRaise, list[object]]:
@@ -128,7 +129,7 @@ class Database(ABC):
                     raise
                 return self._transact(catch_refusal, mode, deadline)
 
-        result, notices = self._as_writer(commit)
+        result, notices = self._as_writer(commit, wait)
         if notices:
             self.on_notices(notices)
         if isinstance(result, CommitThenRaise):
@@ -170,7 +171,7 @@ class Database(ABC):
     def _transact(self, work: Work[T], mode: Mode, deadline: float) -> T:
         """Run one transaction, all of whose waits end by the monotonic `deadline`."""
 
-    def _as_writer(self, write: Callable[[float], T]) -> T:
+    def _as_writer(self, write: Callable[[float], T], wait: float | None = None) -> T:
         """Call `write` with its deadline. Refuse if this thread is already writing, which would deadlock."""
         running = [each for each in this_thread.writes if each[0].is_running]
         if running and self._is_writing():
@@ -181,7 +182,7 @@ class Database(ABC):
         waiter = Waiter()
         this_thread.writes = (*running, (waiter, self.identity))
         try:
-            result = waiter.run(lambda: write(began + locks.LOCK_TIMEOUT))
+            result = waiter.run(lambda: write(began + (wait or locks.LOCK_TIMEOUT)))
             self._last_write_at = time.monotonic()
             return result
         finally:
