@@ -20,12 +20,17 @@ COMMIT = b"COMMIT\0"
 _SOCKET = ".s.PGSQL.5432"
 _ANSWERED = (b"Q", b"S")  # A query, and the Sync that ends a prepared one.
 _READY = b"Z"
+_PROCESS_ID = b"K"
 
 
 class Proxy:
-    """As a context manager, it listens inside the block, on a socket in a folder of its own."""
+    """As a context manager, it listens inside the block, on a socket in a folder of its own.
 
-    def __init__(self, server: PostgresServer) -> None:
+    With `own_greeting` it gives its clients a made-up process id in place of the server's, as a pooler does.
+    """
+
+    def __init__(self, server: PostgresServer, *, own_greeting: bool = False) -> None:
+        self._own_greeting = own_greeting
         self.dropped = 0
         """How many of the drops that `drop` asked for have taken place."""
         self._server = server
@@ -91,7 +96,7 @@ class Proxy:
     def _relay(self, client: socket.socket, server: socket.socket) -> None:
         with client.makefile("rb") as requests, server.makefile("rb") as replies:
             server.sendall(_message(requests, typed=False))
-            _pass_reply(replies, client.sendall)
+            _pass_reply(replies, lambda message: client.sendall(self._greeting(message)))
             moment = None
             while moment is None:
                 request = _message(requests)
@@ -100,6 +105,11 @@ class Proxy:
                     server.sendall(request)
                     if request.startswith(_ANSWERED):
                         _pass_reply(replies, len if moment == "during" else client.sendall)
+
+    def _greeting(self, message: bytes) -> bytes:
+        if self._own_greeting and message.startswith(_PROCESS_ID):
+            return message[:5] + b"\x7f\xff\xff\xff" + message[9:]
+        return message
 
     def _due(self, request: bytes) -> Moment | None:
         with self._guard:

@@ -1,5 +1,6 @@
-"""PostgreSQL: transaction-level advisory locks, and no session state, so that it also works behind a pooler."""
+"""PostgreSQL: transaction-level advisory locks, and no need of session state, so that it also works behind a pooler."""
 
+import functools
 import hashlib
 import os
 import re
@@ -11,15 +12,16 @@ from typing import Any, ClassVar, TypeVar
 
 import platformdirs
 import psycopg
+from psycopg.pq.abc import PGresult
 
 from decklog._storage import postgres_urls
 from decklog._storage.database import Clock, Column, Database, Mode, Row, Transaction, Work
 from decklog._storage.pool import Pool
-from decklog._storage.postgres_session import Session
+from decklog._storage.postgres_prepared import LOST_STATEMENT
+from decklog._storage.postgres_session import Query, Session, Statement
 from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, StoreUnavailable
 
 T = TypeVar("T")
-Query = tuple[str, tuple[Any, ...]]
 
 _MIN_DRIVER_VERSION = (3, 3)  # This version added `Cursor.set_result`.
 _CONNECTIONS = 8
@@ -40,9 +42,9 @@ _BEGIN_WRITE = (
     f"BEGIN ISOLATION LEVEL READ COMMITTED;SET LOCAL idle_in_transaction_session_timeout = {_FROZEN_SECONDS * 1000};"
 )
 _BEGIN = {
-    "read": b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-    "synced": (_BEGIN_WRITE + "SET LOCAL synchronous_commit = on").encode(),
-    "unsynced": (_BEGIN_WRITE + "SET LOCAL synchronous_commit = off").encode(),
+    "read": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+    "synced": _BEGIN_WRITE + "SET LOCAL synchronous_commit = on",
+    "unsynced": _BEGIN_WRITE + "SET LOCAL synchronous_commit = off",
 }
 _IDENTITY = (
     "SELECT oid::text, 'decklog_meta'::regclass::oid::text, extract(epoch FROM pg_postmaster_start_time())::text "
@@ -52,7 +54,7 @@ _SCHEMAS_WITH_A_STORE = (
     "SELECT current_schema(), schemaname FROM pg_tables WHERE tablename = 'decklog_meta' "
     "AND schemaname = ANY (current_schemas(false)) ORDER BY array_position(current_schemas(false), schemaname)"
 )
-_NOW = b"(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 
 
 _open_handles: "set[weakref.ref[Postgres]]" = set()
@@ -63,11 +65,14 @@ class PostgresTransaction(Transaction):
 
     skip_locked = " FOR UPDATE SKIP LOCKED"
 
-    def __init__(self, session: Session, mode: Mode, actor: str, fixed_time: int | None, deadline: float) -> None:
+    def __init__(
+        self, session: Session, mode: Mode, actor: str, fixed_time: int | None, deadline: float, *, prepare: bool
+    ) -> None:
         super().__init__(actor)
         self._session = session
+        self._prepare = prepare
         lock_timeout = round(1000 * max(deadline - time.monotonic(), _MIN_LOCK_WAIT_SECONDS))
-        self._pending = [_BEGIN[mode], b"SET LOCAL lock_timeout = %d" % lock_timeout, *session.settings]
+        self._pending: list[Statement] = [_BEGIN[mode], f"SET LOCAL lock_timeout = {lock_timeout}", *session.settings]
         self._expected: list[Query] = []
         self._prefetched: dict[Query, list[Row]] = {}  # Any write or new lock makes these stale.
         self._locked: set[tuple[str, ...]] = set()
@@ -78,7 +83,7 @@ class PostgresTransaction(Transaction):
     def now(self) -> int:
         if self._time is None:
             self._select(_NOW)
-            self._time = int(self._flush().set_result(-1).fetchall()[0][-1])
+            self._time = int(self._session.rows(self._flush()[-1])[0][-1])
         return self._time
 
     def lock(self, scope_id: str, kind: str, name: str = "") -> None:
@@ -102,7 +107,7 @@ class PostgresTransaction(Transaction):
 
     def execute(self, sql: str, *params: Any) -> None:
         self._prefetched.clear()
-        self._pending.append(self._session.bind(sql, params))
+        self._pending.append((sql, params))
 
     def all(self, sql: str, *params: Any) -> list[Row]:
         if self._prefetched and (sql, params) in self._prefetched:
@@ -112,11 +117,11 @@ class PostgresTransaction(Transaction):
         needs_time = self._time is None
         if needs_time:
             self._select(_NOW)
-        self._pending += [self._session.bind(*query) for query in [(sql, params), *ahead]]
-        cursor = self._flush()
+        self._pending += [(sql, params), *ahead]
+        results = self._flush()
         if needs_time:
-            self._time = cursor.set_result(-2 - len(ahead)).fetchall()[0][-1]
-        rows, *later = [cursor.set_result(index).fetchall() for index in range(-1 - len(ahead), 0)]
+            self._time = self._session.rows(results[-2 - len(ahead)])[0][-1]
+        rows, *later = map(self._session.rows, results[-1 - len(ahead) :])
         self._prefetched = dict(zip(ahead, later, strict=True))
         return rows
 
@@ -124,8 +129,8 @@ class PostgresTransaction(Transaction):
         self._prefetched.clear()
         remaining = iter(rows)
         while batch := list(islice(remaining, _ROWS_PER_INSERT)):
-            tuples = b",".join([b"(%b)" % b",".join(map(self._session.literal, row)) for row in batch])
-            self._pending.append(b"INSERT INTO %b VALUES %b %b" % (into.encode(), tuples, conflict.encode()))
+            tuples = ",".join([f"({','.join(map(self._session.literal, row))})" for row in batch])
+            self._pending.append(f"INSERT INTO {into} VALUES {tuples} {conflict}")
             if len(batch) == _ROWS_PER_INSERT:
                 self._flush()
 
@@ -134,7 +139,7 @@ class PostgresTransaction(Transaction):
         if not self._began:
             self._flush()  # A connection that died while idle shows itself here, where trying again is safe.
         self._session.warnings.clear()
-        self._pending.append(b"COMMIT")
+        self._pending.append("COMMIT")
         try:
             self._flush()
         except psycopg.Error:
@@ -147,20 +152,22 @@ class PostgresTransaction(Transaction):
     def _lock(self, function: str, *name: str) -> None:
         if (function, *name) not in self._locked:
             self._locked.add((function, *name))
-            self._select(f"{function}({_lock_number(*name)})".encode())
+            self._select(f"{function}(?)", _lock_number(*name))
             self._time = self._fixed_time  # The wait for the lock makes an earlier reading stale.
             self._prefetched.clear()
 
-    def _select(self, call: bytes) -> None:
-        if self._pending and self._pending[-1].startswith(b"SELECT pg_advisory"):
-            self._pending[-1] += b", " + call  # The server calls them in order, and plans one statement less.
+    def _select(self, call: str, *params: int) -> None:
+        last = self._pending[-1] if self._pending else ""
+        if isinstance(last, tuple) and last[0].startswith("SELECT pg_advisory"):
+            # The server calls them in order, and runs one statement less.
+            self._pending[-1] = (f"{last[0]}, {call}", last[1] + params)
         else:
-            self._pending.append(b"SELECT " + call)
+            self._pending.append((f"SELECT {call}", params))
 
-    def _flush(self) -> psycopg.Cursor[Row]:
+    def _flush(self) -> list[PGresult]:
         statements, self._pending = self._pending, []
         self._began = True
-        return self._session.send(statements)
+        return self._session.send(statements, prepare=self._prepare)
 
 
 class Postgres(Database):
@@ -184,6 +191,7 @@ class Postgres(Database):
         parsed = self._url = postgres_urls.parse(url)
         self.location = parsed.location
         self.identity = (self.location,)  # This stands in until `identify` is called.
+        self._may_prepare = True
         self._pool = Pool(lambda: Session(parsed.parameters, parsed.schema), _CONNECTIONS, self.location)
         try:
             self.read(self._refuse_unclear_schema)
@@ -257,6 +265,8 @@ class Postgres(Database):
             try:
                 return self._pool.use(lambda session: self._try_once(session, work, mode, deadline), deadline)
             except psycopg.Error as error:
+                if error.sqlstate in LOST_STATEMENT:  # A pooler has passed for the server itself.
+                    self._may_prepare = False
                 # Before the store has opened, a failure is more likely a wrong address than a restart.
                 retry_until = retry_until or min(
                     deadline, time.monotonic() + (_RECONNECT_SECONDS if self.store_id else 0)
@@ -269,7 +279,9 @@ class Postgres(Database):
     def _try_once(self, session: Session, work: Work[T], mode: Mode, deadline: float) -> T:
         writing = _SILENT_WRITE_SECONDS if self.store_id else _SILENT_MIGRATION_SECONDS
         session.deadline, session.grace = deadline, _SILENT_READ_SECONDS if mode == "read" else writing
-        tx = PostgresTransaction(session, mode, self.actor, self._fixed_time(), deadline)
+        # Reads are left out since their best plans depend on their values, and migrations since they change tables.
+        prepare = mode != "read" and bool(self.store_id) and self._may_prepare and session.is_direct()
+        tx = PostgresTransaction(session, mode, self.actor, self._fixed_time(), deadline, prepare=prepare)
         result = work(tx)
         if mode != "read" and (doubt := tx.commit()):
             raise CommitInDoubt(
@@ -290,6 +302,7 @@ class Postgres(Database):
         return StoreUnavailable(f"Cannot use the store at {self.location}: {cause.rstrip('.')}. {fix}")
 
 
+@functools.lru_cache(maxsize=64)
 def _lock_number(*name: str) -> int:
     return int.from_bytes(hashlib.sha256("\0".join(name).encode()).digest()[:8]) >> 1
 
@@ -302,4 +315,4 @@ def _is_transient(error: psycopg.Error) -> bool:
     """A lost connection, a restart or a deadlock rolls the transaction back, so it can be tried again."""
     if error.sqlstate is None:
         return isinstance(error, psycopg.OperationalError)
-    return error.sqlstate.startswith(("08", "40", "57P", "25P03"))
+    return error.sqlstate.startswith(("08", "40", "57P", "25P03", *LOST_STATEMENT))

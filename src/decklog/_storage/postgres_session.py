@@ -3,14 +3,23 @@
 import os
 import time
 from collections.abc import Generator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import psycopg
+from psycopg import generators
 from psycopg.adapt import Transformer
+from psycopg.pq import ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGresult
 
 from decklog._storage.database import Row
+from decklog._storage.postgres_prepared import PreparedStatements
+
+Query: TypeAlias = tuple[str, tuple[Any, ...]]
+Statement: TypeAlias = Query | str
+"""SQL with its parameters, or a text that is sent as it is."""
 
 _ROLLBACK_SECONDS = 2.0  # Closing the connection rolls back too.
+_ROWS, _DONE = int(ExecStatus.TUPLES_OK), int(ExecStatus.COMMAND_OK)
 
 
 class _Connection(psycopg.Connection[Row]):
@@ -41,39 +50,57 @@ class Session:
         """The seconds to wait for a reply after the deadline, or after sending if that is later."""
         self.warnings: list[str] = []
         self.connection.add_notice_handler(self._collect_warning)
-        self._cursor = self.connection.cursor()
-        self._quote = Transformer(self.connection).as_literal
+        self._adapter = Transformer(self.connection)
+        self._prepared = PreparedStatements()
+        self._is_direct: bool | None = None
         self._mid_exchange = False  # An interrupt leaves this set, and the connection is then discarded.
-        self.settings = [] if schema is None else [b"SET LOCAL search_path = %b" % self.literal(schema)]
+        self.settings = [] if schema is None else [f"SET LOCAL search_path = {self.literal(schema)}"]
         """Each transaction begins with these, since a pooler keeps no settings."""
 
-    def bind(self, sql: str, params: Sequence[Any]) -> bytes:
-        """Inline the parameters, quoted by the driver, so that the statement can share a round trip."""
-        return sql.encode().replace(b"%", b"%%").replace(b"?", b"%b") % tuple(map(self.literal, params))
+    def is_direct(self) -> bool:
+        """Whether one server process serves the whole connection. A pooler greets its clients with a made-up id."""
+        if self._is_direct is None:
+            [(serving,)] = self.rows(self.send(["SELECT pg_backend_pid()"])[0])
+            self._is_direct = serving == self.connection.pgconn.backend_pid
+        return self._is_direct
 
-    def literal(self, value: Any) -> bytes:
-        if type(value) is int and value >= 0:
-            return b"%d" % value
-        return b"NULL" if value is None else self._quote(value)
+    def literal(self, value: Any) -> str:
+        """Quote a value. The driver does it, unless there is nothing to escape."""
+        if type(value) is str:
+            if "'" not in value and "\\" not in value and "\0" not in value:
+                return f"'{value}'"
+        elif type(value) is int and value >= 0:
+            return str(value)
+        return "NULL" if value is None else self._adapter.as_literal(value).decode()
 
-    def send(self, statements: list[bytes]) -> psycopg.Cursor[Row]:
+    def send(self, statements: Sequence[Statement], *, prepare: bool = False) -> list[PGresult]:
+        """Run the statements, and return the results of those that give rows."""
         if self._mid_exchange:
             raise psycopg.OperationalError("an exchange with the server was interrupted")
         self.connection.reply_deadline = max(self.deadline, time.monotonic()) + self.grace
         self._mid_exchange = True
         try:
-            self._cursor.execute(b";".join(statements))
+            message = self._prepared.begin_message() if prepare else []
+            message += [each if isinstance(each, str) else self._bind(*each, prepare) for each in statements]
+            results = self._exchange(";".join(message).encode())
         except psycopg.Error:
+            self._prepared.forget()
             self._mid_exchange = False
             raise
         self._mid_exchange = False
-        return self._cursor
+        return results
+
+    def rows(self, result: PGresult) -> list[Row]:
+        if not (count := result.ntuples):
+            return []
+        self._adapter.set_pgresult(result)
+        return self._adapter.load_rows(0, count, tuple)
 
     def reset(self) -> bool:
         if self._mid_exchange:
             return False
         try:
-            if self.connection.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            if self.connection.pgconn.transaction_status != TransactionStatus.IDLE:
                 self._roll_back()
         except psycopg.Error:
             return False
@@ -88,6 +115,24 @@ class Session:
             with open(os.devnull, "r+b") as nowhere:  # Closing sends a message that would end the parent's session.
                 os.dup2(nowhere.fileno(), self.connection.fileno(), inheritable=False)
         self._mid_exchange = True
+
+    def _bind(self, sql: str, params: Sequence[Any], prepare: bool) -> str:
+        """Inline the parameters, so that the statement can share a round trip."""
+        template = self._prepared.template(sql, params) if prepare else None
+        template = template or sql.replace("%", "%%").replace("?", "%s")
+        return template % tuple(map(self.literal, params))
+
+    def _exchange(self, message: bytes) -> list[PGresult]:
+        """This is what the driver's cursor does, without its bookkeeping."""
+        self.connection.pgconn.send_query(message)
+        results: list[PGresult] = self.connection.wait(generators.execute(self.connection.pgconn))
+        with_rows = []
+        for result in results:
+            if (status := result.status) == _ROWS:
+                with_rows.append(result)
+            elif status != _DONE:
+                raise psycopg.errors.error_from_result(result)
+        return with_rows
 
     def _roll_back(self) -> None:
         self.connection.reply_deadline = time.monotonic() + _ROLLBACK_SECONDS

@@ -1,0 +1,81 @@
+"""Prepared statements, which spare PostgreSQL the planning of the same few statements for every effect.
+
+Planning them takes the server longer than running them. They are made with SQL's PREPARE and EXECUTE, so that several
+statements still travel as one message, of which the server runs nothing until it has it all.
+"""
+
+import functools
+import hashlib
+import re
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+LOST_STATEMENT = ("26000", "42P05")
+"""The server's codes for a prepared statement that it lacks, or has already."""
+
+# The server would keep a plan that suits a small table long after the table has grown. Planning this often costs a
+# busy connection about 1% of its time.
+_PLAN_SECONDS = 0.25
+_MOST_STATEMENTS = 100  # Each takes some tens of kilobytes on the server.
+_MOST_PARAMETERS = 40  # A row of the widest table has fewer, and a batch of keys would seldom come twice.
+_EXACT_TYPES = frozenset({int, str, bytes, type(None)})  # A float would be rounded to suit a column of integers.
+_PREPARABLE = re.compile(r"(SELECT|INSERT|UPDATE|DELETE) (?!.*\b(JOIN|GROUP BY|ORDER BY|LIMIT)\b)", re.DOTALL)
+_PLAIN_PARAMETERS = re.compile(r"\w = \?|(VALUES|IN) \(\?(, \?)*\)|_xact_lock(_shared)?\(\?\)")
+_SCOPE_AND_MORE = re.compile(r"\bscope = (\$\d+)(?= AND )")
+
+
+class _Forms(NamedTuple):
+    prepare: str
+    execute: str
+
+
+class PreparedStatements:
+    """What one connection has prepared."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, _Forms] = {}
+        self._is_in_step = True
+        self._plan_again_at = time.monotonic() + _PLAN_SECONDS
+
+    def forget(self) -> None:
+        """Call this when a message has failed, since some of its statements may have been prepared and others not."""
+        self._is_in_step = False
+
+    def begin_message(self) -> list[str]:
+        """The statements that must come before any from `template`."""
+        if not self._is_in_step or len(self._known) >= _MOST_STATEMENTS:
+            self._known, self._is_in_step = {}, True
+            return ["DEALLOCATE ALL"]
+        if (now := time.monotonic()) < self._plan_again_at:
+            return []
+        self._plan_again_at = now + _PLAN_SECONDS
+        return ["DISCARD PLANS"]
+
+    def template(self, sql: str, params: Sequence[Any]) -> str | None:
+        """What to send, with `%s` for each parameter, or `None` if the statement is to be sent as it is."""
+        if not 0 < len(params) <= _MOST_PARAMETERS or not _EXACT_TYPES.issuperset(map(type, params)):
+            return None
+        if (forms := self._known.get(sql)) is not None:
+            return forms.execute
+        if (forms := _forms(sql)) is None:
+            return None
+        self._known[sql] = forms
+        return f"{forms.prepare};{forms.execute}"
+
+
+@functools.lru_cache(maxsize=512)
+def _forms(sql: str) -> _Forms | None:
+    """Only a statement that goes by keys is prepared, since it has one good plan for any values.
+
+    Its name is a hash, so that it cannot mean another statement even on a connection that others have used.
+    """
+    if not _PREPARABLE.match(sql) or "?" in _PLAIN_PARAMETERS.sub("", sql):
+        return None
+    name = "decklog_" + hashlib.sha256(sql.encode()).hexdigest()[:16]
+    first, *rest = sql.replace("%", "%%").split("?")
+    numbered = first + "".join(f"${number}{text}" for number, text in enumerate(rest, 1))
+    # Where the average scope has one row, an index on the scope alone looks as good as one on the whole key, and would
+    # read all of a large scope. Naming the scope twice makes the planner expect two rows.
+    numbered = _SCOPE_AND_MORE.sub(r"scope IN (\1, \1)", numbered)
+    return _Forms(f"PREPARE {name} AS {numbered}", f"EXECUTE {name}({','.join(['%s'] * len(rest))})")
