@@ -19,12 +19,16 @@ from decklog.errors import (
     Looping,
     NeedsReview,
     NotFound,
+    OverLimit,
     Refused,
+    Rejected,
     Repeated,
     StaleState,
     StoreUnavailable,
+    TimedOut,
     Unfinished,
     VersionConflict,
+    Waiting,
 )
 
 if TYPE_CHECKING:
@@ -37,11 +41,13 @@ if TYPE_CHECKING:
     from decklog._effects.records import Effect
     from decklog._history.messages import Conversation, Hit, Message
     from decklog._leases.claims import Claim, ClaimRecord
+    from decklog._limits.handle import Limit
     from decklog._memory.memories import Memory
     from decklog._repetition.entailment import EntailmentJudge
     from decklog._repetition.said import SaidEntry, Say
     from decklog._repetition.verdicts import Match, Verdict
     from decklog._runs.records import RunError, RunRecord
+    from decklog._schedules.records import Schedule
     from decklog._state.readings import Reading
     from decklog._storage.listing import Listing
     from decklog._store.run import Run
@@ -49,6 +55,8 @@ if TYPE_CHECKING:
     from decklog._store.store import Store, open
     from decklog._trail.alerts import Alert
     from decklog._trail.events import Event
+    from decklog._waits.records import Wait
+    from decklog._worker.worker import Worker
 
 __all__ = [
     "Absent",
@@ -76,6 +84,7 @@ __all__ = [
     "Hit",
     "InvalidInput",
     "LeaseLost",
+    "Limit",
     "Listing",
     "Looping",
     "Match",
@@ -83,11 +92,13 @@ __all__ = [
     "Message",
     "NeedsReview",
     "NotFound",
+    "OverLimit",
     "PastBrief",
     "Pending",
     "Probe",
     "Reading",
     "Refused",
+    "Rejected",
     "Repeat",
     "Repeated",
     "Run",
@@ -95,14 +106,19 @@ __all__ = [
     "RunRecord",
     "SaidEntry",
     "Say",
+    "Schedule",
     "Scope",
     "StaleState",
     "Store",
     "StoreUnavailable",
+    "TimedOut",
     "Token",
     "Unfinished",
     "Verdict",
     "VersionConflict",
+    "Wait",
+    "Waiting",
+    "Worker",
     "aio",
     "integrations",
     "open",
@@ -120,11 +136,13 @@ _NAMES_IN = {
     "_effects.records": ["Effect"],
     "_history.messages": ["Conversation", "Hit", "Message"],
     "_leases.claims": ["Claim", "ClaimRecord"],
+    "_limits.handle": ["Limit"],
     "_memory.memories": ["Memory"],
     "_repetition.entailment": ["EntailmentJudge"],
     "_repetition.said": ["SaidEntry", "Say"],
     "_repetition.verdicts": ["Match", "Verdict"],
     "_runs.records": ["RunError", "RunRecord"],
+    "_schedules.records": ["Schedule"],
     "_state.readings": ["Reading"],
     "_storage.listing": ["Listing"],
     "_store.run": ["Run"],
@@ -132,6 +150,8 @@ _NAMES_IN = {
     "_store.store": ["Store", "open"],
     "_trail.alerts": ["Alert"],
     "_trail.events": ["Event"],
+    "_waits.records": ["Wait"],
+    "_worker.worker": ["Worker"],
 }
 _HOME_OF = {name: module for module, names in _NAMES_IN.items() for name in names}
 

@@ -3,6 +3,7 @@
 Making a handle needs no `await`. A function passed in may be async; a plain one runs on a thread.
 """
 
+import asyncio
 import os
 from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar
@@ -10,19 +11,23 @@ from typing import Any, Generic, Self, TypeVar
 from decklog._effects.handle import Effects
 from decklog._history.handle import History
 from decklog._leases import claims
+from decklog._limits.handle import Limits
 from decklog._memory.handle import Memories
 from decklog._repetition.handle import Said
 from decklog._runtime import flows, thread_pools
 from decklog._runtime.async_driver import run_in_thread
+from decklog._schedules.handle import Schedules
 from decklog._search import model
 from decklog._state.handle import State
-from decklog._storage import Listing
+from decklog._storage import Duration, Listing, values
+from decklog._storage.locks import cached_property
 from decklog._store import run, scope, store
 from decklog._store.async_methods import awaited, awaited_as, awaited_keyed_call, awaited_saved_call, block_as, plain_as
 from decklog._trail.alerts import Alert
 from decklog._trail.async_alerts import AlertRelay
+from decklog._worker.worker import DEFAULT_GRACE_SECONDS, BaseWorker
 
-__all__ = ["Run", "Scope", "Store", "open"]
+__all__ = ["Run", "Scope", "Store", "Worker", "open"]
 
 _H = TypeVar("_H")
 
@@ -54,6 +59,13 @@ class Run(_Async[run.Run]):
     def result(self, value: Any) -> None:
         self._handle.result = value
 
+    @cached_property
+    def scope(self) -> "Scope":
+        """The scope that the run is in."""
+        return Scope(self._handle.scope)
+
+    sleep = awaited(run.Run.sleep)
+    wait_for = awaited(run.Run.wait_for)
     effect = awaited_saved_call(run.Run.effect)
     step = awaited_saved_call(run.Run.step)
     query = awaited(run.Run.query)
@@ -72,6 +84,7 @@ class _Runs(_Async[run.Runs]):
     all = awaited(run.Runs.all)
     briefs = awaited(run.Runs.briefs)
     create = awaited(run.Runs.create)
+    signal = awaited(run.Runs.signal)
     next = block_as(run.Runs.next, Run)
     cancel = awaited(run.Runs.cancel)
     reopen = awaited(run.Runs.reopen)
@@ -91,6 +104,21 @@ class _Effects(_Async[Effects]):
     begin = awaited_keyed_call(Effects.begin)
     renew = awaited(Effects.renew, "outcomes")
     finish = awaited(Effects.finish, "outcomes")
+
+
+class _Limits(_Async[Limits]):
+    set = awaited(Limits.set)
+    get = awaited(Limits.get)
+    all = awaited(Limits.all)
+    remove = awaited(Limits.remove)
+
+
+class _Schedules(_Async[Schedules]):
+    get = awaited(Schedules.get)
+    all = awaited(Schedules.all)
+    pause = awaited(Schedules.pause)
+    resume = awaited(Schedules.resume)
+    remove = awaited(Schedules.remove)
 
 
 class _Claims(_Async[claims.Claims]):
@@ -149,6 +177,8 @@ class Scope(_Async[scope.Scope]):
         self.subject_name = handle.subject_name
         self.runs = _Runs(handle.runs)
         self.effects = _Effects(handle.effects)
+        self.limits = _Limits(handle.limits)
+        self.schedules = _Schedules(handle.schedules)
         self.claims = _Claims(handle.claims)
         self.state = _State(handle.state)
         self.memory = _Memories(handle.memory)
@@ -195,6 +225,28 @@ class Store(_Async[store.Store]):
                 await self._relay.drain()
         finally:  # A task that is cancelled closes its store all the same.
             await run_in_thread(close, core=self._handle._core, pool="outcomes")
+
+
+class Worker(BaseWorker):
+    """The async form of `decklog.Worker`. Its async tasks run on the caller's event loop."""
+
+    async def run(self, *, until_idle: bool = False, grace: Duration = DEFAULT_GRACE_SECONDS) -> None:
+        """Work as `decklog.Worker.run` does. Cancelling it is a shutdown too, which gives attempts their `grace`."""
+        seconds = values.parse_duration(grace, "grace", zero=True) / values.SECOND
+        with self._dispatching(until_idle, asyncio.get_running_loop()) as dispatcher:
+
+            def work() -> None:
+                with thread_pools.outside_pool_limit():
+                    dispatcher.run(until_idle=until_idle, grace=seconds)
+
+            working = asyncio.ensure_future(run_in_thread(work))
+            try:
+                await asyncio.shield(working)
+            except asyncio.CancelledError:
+                dispatcher.request_stop()
+                working.cancel()  # It takes effect once the thread has ended.
+                await working
+                raise
 
 
 async def open(

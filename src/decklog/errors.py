@@ -1,6 +1,9 @@
 """Every error that decklog raises. Each has a stable `code`, and a message that says what to do next."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from datetime import datetime
 
 
 class DecklogError(Exception):
@@ -143,6 +146,42 @@ class Denied(DecklogError):
     def __init__(self, message: str, *, reason: str | None = None) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+class Rejected(DecklogError):
+    """The effect raised one of its `final_errors` with these arguments, as `reason` says. It did not happen."""
+
+    code = "rejected"
+
+    def __init__(self, message: str, *, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class OverLimit(DecklogError):
+    """A limit has no room for the effect before `retry_at`. It was not started, and its run waits for room."""
+
+    code = "over_limit"
+
+    def __init__(self, message: str, *, retry_at: "datetime | None" = None) -> None:
+        super().__init__(message)
+        self.retry_at = retry_at
+
+
+class Waiting(DecklogError):
+    """The run waits for a time or a signal, at most `until` then. This attempt starts no new effect."""
+
+    code = "waiting"
+
+    def __init__(self, message: str, *, until: "datetime | None" = None) -> None:
+        super().__init__(message)
+        self.until = until
+
+
+class TimedOut(DecklogError):
+    """The signal that the run waited for did not come by its deadline."""
+
+    code = "timed_out"
 
 
 class Repeated(DecklogError):

@@ -1,4 +1,4 @@
-"""For the tests of your own agent: a throwaway store, a clock that you set, and a crash at any point."""
+"""For the tests of your own agent: a throwaway store, a clock that you set, weeks of a worker, and a crash anywhere."""
 
 import itertools
 import os
@@ -15,8 +15,9 @@ from decklog.errors import InvalidInput
 
 if TYPE_CHECKING:
     from decklog import aio
+    from decklog._worker.worker import Worker
 
-__all__ = ["Clock", "Crash", "Crashed", "crash_at", "crashes", "store"]
+__all__ = ["Clock", "Crash", "Crashed", "crash_at", "crashes", "store", "work_for"]
 
 _S = TypeVar("_S", Store, "aio.Store")
 
@@ -40,6 +41,25 @@ def store(**options: Any) -> Iterator[Store]:
     options.setdefault("embedder", None)
     with _throwaway_path() as path, open_store(path, **options) as opened:
         yield opened
+
+
+def work_for(worker: "Worker", duration: Duration) -> None:
+    """Let this much time pass on the store's `Clock`, and have the worker do each thing at the moment that it is due.
+
+    The clock jumps from one such moment to the next, so a week takes about as long as the work that falls in it.
+    """
+    clock = worker._agent._core.database._clock
+    if not isinstance(clock, Clock):
+        raise InvalidInput(
+            "This worker's store has no clock that can be set. Open it with clock=decklog.testing.Clock()."
+        )
+    end = round(clock.now * values.SECOND) + values.parse_duration(duration, "duration", zero=True)
+    while True:
+        with worker._dispatching(True, None) as dispatcher:
+            dispatcher.run(until_idle=True, grace=0)
+        if round(clock.now * values.SECOND) >= end:
+            return
+        clock.now = min(end, dispatcher.next_wake or end) / values.SECOND
 
 
 class Crashed(BaseException):

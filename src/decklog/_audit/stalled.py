@@ -6,9 +6,10 @@ from dataclasses import replace
 from decklog._audit.findings import MAX_LISTED, Finding, make_finding, scope_command, split_off_fix, truncate
 from decklog._runs import unfinished
 from decklog._runs.unfinished import LastSuccess, OpenEffect, OpenRun
+from decklog._schedules import records as schedules
 from decklog._storage import Address, Transaction, values
 
-_WARNING_ALERTS = ("loop", "arguments_changed", "unwatched_effect")
+_WARNING_ALERTS = ("loop", "arguments_changed", "unwatched_effect", "overdue_run")
 _RUN_FIXES = {
     "queued": "Check that a worker takes this scope's runs",
     "failed": "Mend the cause and enter it again",
@@ -29,10 +30,12 @@ def check_work(tx: Transaction, scope: Address, overdue_after: int | None) -> It
         severity = "warning" if alert.kind in _WARNING_ALERTS else "critical"
         yield make_finding(scope, severity, alert.kind, alert.key, *split_off_fix(alert.message))
     yield from _abandoned_runs(tx, scope, overdue_after)
+    yield from _overdue_schedules(tx, scope, {alert.key for alert in alerts if alert.kind == "failing_schedule"})
 
     # A run is skipped if an alert or the effect that it waits for is reported already.
     reported: dict[str, Collection[str | None]] = {
         "given_up": {alert.key for alert in alerts if alert.kind == "gave_up"},
+        "queued": {alert.key for alert in alerts if alert.kind == "overdue_run"},
         "waiting": {each.stored.run for each in effects if each.state in ("awaiting_approval", "approved", "accepted")},
     }
     for state in unfinished.RUN_STATES:
@@ -133,11 +136,22 @@ def _abandoned_runs(tx: Transaction, scope: Address, overdue_after: int | None) 
     yield from truncate(abandoned(run, "info") for run in overtaken if not run.is_overdue(tx.now, overdue_after))
 
 
+def _overdue_schedules(tx: Transaction, scope: Address, reported: Collection[str]) -> Iterator[Finding]:
+    for row in schedules.list_rows(tx, scope) if scope.subject is None else ():
+        if row.name not in reported and schedules.to_schedule(row, tx.now).overdue:
+            message = f"Schedule {row.name!r} has not made its tick of {values.format_time(row.next_tick)}."
+            fix = f"Start a worker that has this task, or if it is no longer wanted: {row.command('remove')}"
+            yield make_finding(scope, "critical", "overdue_schedule", row.name, message, fix)
+
+
 def _overdue_run(run: OpenRun) -> Finding:
     message = f"Run {run.key!r} has been {run.state.replace('_', ' ')} since {values.format_time(run.since)}."
     if run.error is not None and run.state in unfinished.FAILED_STATES:
         message += f" Its last error: {run.error}."
     resume = _RUN_FIXES.get(run.state, "Enter it again to resume it")
+    if run.state == "waiting" and run.waits:
+        message += f" It waits for {' or '.join(map(str, run.waits))}."
+        resume = "Find out why that has not come"
     fix = f"{resume}, or if it is no longer wanted: {_cancel_command(run)}"
     return make_finding(run.scope, "warning", "overdue_run", run.key, message, fix)
 

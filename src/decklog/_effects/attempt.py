@@ -13,16 +13,26 @@ from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
 from decklog._core import Core
-from decklog._effects import arguments, conditions, recovery, reservations, signatures, transitions
+from decklog._effects import arguments, conditions, ownership, recovery, reservations, signatures, transitions
 from decklog._effects.arguments import Tolerance
 from decklog._effects.conditions import Decision, Proceed, Replay
-from decklog._effects.options import EffectOptions, Intent, LockRun, Options, Pending, Probe, ProbeFinding, Token
-from decklog._effects.records import EffectRow
+from decklog._effects.options import (
+    EffectOptions,
+    ErrorClasses,
+    Intent,
+    LockRun,
+    Options,
+    Pending,
+    Probe,
+    ProbeFinding,
+    Token,
+)
+from decklog._effects.records import EffectRow, OutcomeKind
 from decklog._effects.recovery import ProbeRequest
 from decklog._effects.transitions import Outcome
 from decklog._leases import blocks, claims, leases
 from decklog._leases.leases import LeaseRequest
-from decklog._runtime import exceptions, flows
+from decklog._runtime import exceptions, flows, tracing
 from decklog._runtime.flows import Call, Flow, UnrunResult
 from decklog._runtime.heartbeat import Renewal
 from decklog._storage import Address, Transaction, Work, values
@@ -30,7 +40,6 @@ from decklog.errors import CommitInDoubt, DecklogError, InvalidInput, Refused, S
 
 T = TypeVar("T")
 
-SafeErrors: TypeAlias = tuple[type[BaseException], ...]
 MakeCall: TypeAlias = Callable[[dict[str, Any]], Call]
 """It turns the arguments that are to be sent into a call of the user's function. If it raises, nothing was sent."""
 
@@ -53,7 +62,7 @@ class EffectCaller:
         Derive `key` from the business, as in `refund:4711`. The intent is on disk before the call. An exception in
         `safe_errors` means that nothing happened, and allows another try. After any other, or a crash, the effect is
         unknown: later calls raise `NeedsReview` unless `recover` can settle it. `says` reserves a text with
-        the intent, or raises `Repeated`.
+        the intent, or raises `Repeated`. Under a worker, the effect belongs to the run that is being worked on.
         """
         flows.check_callable(fn, "An effect's `fn`")
         return (yield from self._execute_effect(key, lambda kwargs: Call(fn, kwargs), EffectOptions(**options)))
@@ -61,11 +70,18 @@ class EffectCaller:
     def _execute_effect(
         self, key: str, make_call: MakeCall, options: EffectOptions, tolerance: Tolerance = arguments.EXACT
     ) -> Flow[Any]:
+        if (owner := self._owner(key)) is not None:
+            return owner._execute_effect(key, make_call, options, tolerance)
         ticket, core = self._run_ticket(), self._core
         request = LeaseRequest(core.process_lock.holder(), self._lease, values.new_id())
         intent = make_intent(core, self._address, key, options, request, ticket, self._lock_run, tolerance=tolerance)
-        attempt = _AttemptRunner(core, intent, options.safe_classes)
-        return attempt.guard(attempt.execute(make_call))
+        attempt = _AttemptRunner(core, intent, options.safe_classes, options.final_classes)
+        return tracing.traced(attempt.guard(attempt.execute(make_call)), "effect", self._address, key, intent.args)
+
+    def _owner(self, key: str) -> EffectCaller | None:
+        """The run that must carry out this handle's effects in its place, if there is one."""
+        owner: EffectCaller | None = ownership.worker_run_for(self._core, self._address, f"Effect {key!r}")
+        return owner
 
     def _run_ticket(self) -> str | None:
         return None
@@ -84,6 +100,8 @@ def make_intent(
     tolerance: Tolerance = arguments.EXACT,
 ) -> Intent:
     values.check_name(key, "effect's key")
+    if options.undoes == key:
+        raise InvalidInput(f"Effect {key!r} cannot undo itself. Give the undo a key of its own, such as 'undo:{key}'.")
     if isinstance(options.recover, Probe):
         flows.check_callable(options.recover.fn, "The probe")
         if options.recover.poll is not None:
@@ -102,7 +120,7 @@ def make_intent(
 
 def begin(core: Core, intent: Intent) -> Flow[Proceed | Replay | Pending]:
     """Record the intent for a caller that acts itself, and reports the outcome with its ticket."""
-    attempt = _AttemptRunner(core, intent, ())
+    attempt = _AttemptRunner(core, intent, (), ())
 
     def issue_ticket() -> Flow[Proceed | Replay | Pending]:
         decision = yield from attempt.record_intent()
@@ -130,17 +148,19 @@ class _AttemptRunner:
     record that the effect happened.
     """
 
-    def __init__(self, core: Core, intent: Intent, safe_errors: SafeErrors) -> None:
+    def __init__(self, core: Core, intent: Intent, safe_errors: ErrorClasses, final_errors: ErrorClasses) -> None:
         self.must_store_outcome = False
         """True from the moment that the intent may be stored, until its outcome is stored or left to the heartbeat."""
         self._core = core
         self._intent = intent
         self._safe_errors = safe_errors
+        self._final_errors = final_errors
         self._id = (intent.scope, intent.key, intent.lease_request.nonce)
         self._pid = os.getpid()
         self._call: Call | None = None
         self._renewal: Renewal | None = None
         self._outcome: Outcome | None = None
+        self._stored: EffectRow | StoreUnavailable | None = None
         self._caller_has_returned = False
 
     def guard(self, flow: Flow[Any]) -> Flow[Any]:
@@ -198,6 +218,10 @@ class _AttemptRunner:
             result = yield call
         except BaseException as error:
             self._conclude(error)
+            if isinstance(self._stored, EffectRow) and self._stored.status == "rejected":
+                raise transitions.rejected_error(self._intent.key, self._stored.error) from error
+            if isinstance(self._stored, StoreUnavailable) and self._outcome is not None and self._outcome.final:
+                raise self._stored from error  # Until the rejection is stored, a resumed run could take another branch.
             raise
         return self._returned(result)
 
@@ -259,7 +283,7 @@ class _AttemptRunner:
             return
         if self.must_store_outcome:
             self._outcome = self._outcome or self._outcome_after(error)
-            self._store(self._outcome)
+            self._stored = self._store(self._outcome)
         self._clean_up()
 
     def _outcome_after(self, error: BaseException | None) -> Outcome:
@@ -274,8 +298,9 @@ class _AttemptRunner:
             return Outcome("unknown", error="its caller was interrupted", over=over)
         if _was_never_entered(call, error):
             return Outcome("failed", error=exceptions.describe(error), sent=False)
-        safe = _is_safe(error, self._safe_errors)
-        return Outcome("failed" if safe else "unknown", error=exceptions.describe(error), over=over)
+        final = _is_listed(error, self._final_errors)
+        kind: OutcomeKind = "failed" if final or _is_listed(error, self._safe_errors) else "unknown"
+        return Outcome(kind, error=exceptions.describe(error), over=over, final=final)
 
     def _abandon(self) -> None:
         """The caller was cancelled, which does not prove that the call has ended (rule 2)."""
@@ -337,14 +362,14 @@ class _AttemptRunner:
         return self._core.database.write(work, synced=False, repeatable=True)
 
 
-def _is_safe(error: BaseException, safe_errors: SafeErrors) -> bool:
-    """Whether the function itself raised an error that is listed as safe.
+def _is_listed(error: BaseException, classes: ErrorClasses) -> bool:
+    """Whether the function itself raised an error of these classes.
 
     A result can be refused after the function has acted, so `ValueError` does not cover `InvalidInput`.
     """
     if isinstance(error, InvalidInput):
-        safe_errors = tuple(kind for kind in safe_errors if issubclass(kind, DecklogError))
-    is_listed = isinstance(error, safe_errors) and not isinstance(error, UnrunResult)
+        classes = tuple(kind for kind in classes if issubclass(kind, DecklogError))
+    is_listed = isinstance(error, classes) and not isinstance(error, UnrunResult)
     return is_listed and not exceptions.is_interruption(error)
 
 

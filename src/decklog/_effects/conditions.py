@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from decklog._effects import arguments, records, recovery, transitions
+from decklog._effects import arguments, ordering, records, recovery, transitions
 from decklog._effects.options import Intent, OwningRun, Pending, Probe, ProbeFinding
 from decklog._effects.records import EffectRow
 from decklog._effects.recovery import ProbeRequest
 from decklog._leases import claims, leases
+from decklog._limits import room
 from decklog._state import readings
 from decklog._storage import CommitThenRaise, Transaction, tombstones, values
 from decklog._trail import alerts
-from decklog.errors import ApprovalPending, Busy, DecklogError, Denied, NotFound, Refused
+from decklog.errors import ApprovalPending, Busy, Denied, Refused
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ Decision: TypeAlias = Proceed | Replay | Pending | ProbeRequest
 def decide(tx: Transaction, intent: Intent) -> Decision:
     """Replay a saved result, send the caller to its probe, or start an attempt. Anything else raises."""
     effect, run = _lock(tx, intent)
+    _repeat_refusal(effect, intent, run)
     probe = intent.options.recover if isinstance(intent.options.recover, Probe) else None
     is_in_doubt = effect.status in records.IN_DOUBT
     if not ((probe and is_in_doubt) or effect.status in (*records.UNSENT, "denied")):
@@ -59,6 +61,9 @@ def decide(tx: Transaction, intent: Intent) -> Decision:
         if probe:
             return recovery.probe_request(tx, effect, probe)
         recovery.require_safe_to_resend(tx, effect, intent)
+    if run is not None:
+        run.refuse_if_waiting(effect.key)
+    if is_in_doubt:
         return start_attempt(tx, effect, intent, run)
 
     found = recovery.preflight_finding(tx, effect, intent, probe) if probe and probe.always else None
@@ -75,13 +80,18 @@ def decide(tx: Transaction, intent: Intent) -> Decision:
 
 
 def start_attempt(tx: Transaction, effect: EffectRow, intent: Intent, run: OwningRun | None) -> Proceed:
-    """Check `after`, `requires` and `holds`, and record the attempt."""
-    for key in intent.options.after:
-        if (error := _error_unless_done(tx, intent, key)) is not None:
-            raise error
+    """Check `after`, `undoes`, `requires`, `spends` and `holds`, and record the attempt."""
+    earlier = ordering.lock_earlier(tx, intent) if intent.options.after or intent.options.undoes else []
+    ordering.require_order(tx, intent, earlier)
     if intent.options.requires or intent.options.invalidates or effect.invalidates:
         _check_readings(tx, effect, intent)
+    # `OverLimit` commits the run's wait, so nothing that belongs to the attempt may be written before it.
+    if effect.spending is None:
+        effect.spends = intent.options.amounts
+        effect.spending = room.take(tx, intent.scope, effect.key, effect.spends, run) if effect.spends else None
     _take_claim(tx, effect, intent)
+    if earlier or effect.follows:
+        ordering.record_order(tx, effect, intent, earlier)
 
     resent, recover, request = effect.status == "unknown", intent.options.recover, intent.lease_request
     if recover is None and effect.approval is None:
@@ -130,18 +140,13 @@ def _require_same_arguments(tx: Transaction, effect: EffectRow, intent: Intent) 
 
 def _require_approval(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
     """Return only if these arguments are approved. Otherwise store the request, or repeat the denial."""
-    for key in intent.options.after:  # Unknown keys are refused before asking, and unfinished ones at the start.
-        if isinstance(error := _error_unless_done(tx, intent, key), NotFound):
-            raise error
+    ordering.lock_earlier(tx, intent)  # What could never start is refused before a person is asked.
+    room.require_possible(tx, intent.scope, intent.key, intent.options.amounts)
     if effect.status != records.NEW:
         records.TABLE.save(tx, effect)  # The run owns it even if the call goes no further.
     if effect.is_approved(tx.now) and arguments.same(effect.args, intent.args, intent.tolerance):
         return
-    for denied, reason in effect.denials:
-        if arguments.same(denied, intent.args, intent.tolerance):
-            because = f": {reason}" if reason else ""
-            message = f"Effect {effect.key!r} was denied{because}. Do not try it again with these arguments."
-            raise CommitThenRaise(Denied(message, reason=reason))
+    _repeat_denial(effect, intent)
     if effect.status != "awaiting_approval":
         effect.args, effect.approval, effect.error = intent.args, "required", None
         transitions.change_status(tx, effect, "awaiting_approval")
@@ -154,14 +159,27 @@ def _require_approval(tx: Transaction, effect: EffectRow, intent: Intent) -> Non
     raise CommitThenRaise(pending)
 
 
-def _error_unless_done(tx: Transaction, intent: Intent, key: str) -> DecklogError | None:
-    earlier = records.TABLE.get(tx, intent.scope, key)
-    opening = f"Effect {intent.key!r} must come after {key!r}, which"
-    if earlier is None:
-        return NotFound(f"{opening} does not exist in {intent.scope}. Check the key, or do that one first.")
-    if earlier.status != "done":
-        return Refused(f"{opening} is {earlier.status_at(tx.now)}. Finish that one first.")
-    return None
+def _repeat_refusal(effect: EffectRow, intent: Intent, run: OwningRun | None) -> None:
+    """Answer as before, even if other arguments have gone ahead since, so that a resumed run takes the same branch."""
+    for rejected, error in effect.rejections:
+        has_happened = effect.status == "done" and rejected == effect.args  # A person or a late report says so.
+        if not has_happened and arguments.same(rejected, intent.args, intent.tolerance):
+            raise CommitThenRaise(transitions.rejected_error(effect.key, error))
+    if (
+        effect.denials
+        and run
+        and run.is_under_worker
+        and not arguments.same(effect.args, intent.args, intent.tolerance)
+    ):
+        _repeat_denial(effect, intent)
+
+
+def _repeat_denial(effect: EffectRow, intent: Intent) -> None:
+    for denied, reason in effect.denials:
+        if arguments.same(denied, intent.args, intent.tolerance):
+            because = f": {reason}" if reason else ""
+            message = f"Effect {effect.key!r} was denied{because}. Do not try it again with these arguments."
+            raise CommitThenRaise(Denied(message, reason=reason))
 
 
 def _check_readings(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
@@ -185,6 +203,11 @@ def _take_claim(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
 def _record_forgotten_attempt(
     tx: Transaction, effect: EffectRow, intent: Intent, found: ProbeFinding
 ) -> Replay | Pending:
+    # It has begun whatever the conditions say, so it is counted and put in order without a check.
+    effect.spends, effect.follows = intent.options.amounts, list(intent.options.after)
+    if intent.options.undoes is not None:
+        original = records.lock(tx, intent.scope, intent.options.undoes)
+        ordering.record_order(tx, effect, intent, [] if original.status == records.NEW else [original])
     if found.answer == "pending":
         _take_claim(tx, effect, intent)
     recovery.record_forgotten_attempt(tx, effect, intent, found)

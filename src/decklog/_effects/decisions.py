@@ -66,7 +66,7 @@ def resolve_not_happened(
     effect = records.lock_for_decision(tx, scope, key, version)
     if effect.status == "done" and not effect.vouched:
         raise Refused(f"Effect {key!r} is done, as a call or a probe confirmed. To undo it, use an effect of its own.")
-    if effect.status not in (*records.UNDER_WAY, "done", "failed"):
+    if effect.status not in (*records.UNDER_WAY, "done", "failed", "rejected"):
         raise Refused(f"Effect {key!r} is {effect.status} and has not been sent. Deny it, or cancel its run.")
     still_running = [attempt for attempt in effect.attempts_in_doubt if attempt.over_since(tx.now) is None]
     if still_running and not worker_stopped:  # Rule 3.
@@ -75,7 +75,13 @@ def resolve_not_happened(
             advice="Stop it, check the outside system again, then run",
             command=effect.command("resolve", "--not-happened", "--worker-stopped"),
         )
-    if effect.status != "failed":
+    if effect.status == "rejected":
+        effect.rejections = [rejection for rejection in effect.rejections if rejection[0] != effect.args]
+        transitions.change_status_with_reason(tx, effect, "failed", reason, by="person", lifted=True)
+    elif effect.status == "failed" and effect.rejections:  # These were of earlier arguments.
+        effect.rejections = []
+        transitions.change_status_with_reason(tx, effect, "failed", reason, by="person", lifted=True)
+    elif effect.status != "failed":
         error = f"{tx.actor} said that it did not happen"
         transitions.mark_not_happened(tx, effect, error, reason, by="person", worker_stopped=bool(still_running))
     return records.to_effect(effect, tx.now)

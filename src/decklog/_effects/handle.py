@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
 from decklog._core import Core
-from decklog._effects import attempt, decisions, plans, records, reservations, signatures, transitions
+from decklog._effects import attempt, decisions, ownership, plans, records, reservations, signatures, transitions
 from decklog._effects.conditions import Proceed
 from decklog._effects.options import LockRun, TicketOptions
-from decklog._effects.records import Effect, OutcomeKind
+from decklog._effects.records import Effect
 from decklog._effects.transitions import Outcome
 from decklog._leases import leases
 from decklog._runtime import flows
 from decklog._runtime.flows import Flow
 from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, values
+from decklog._storage.listing import parse_period
 from decklog.errors import InvalidInput, LeaseLost, NotFound
 
 
@@ -48,15 +50,20 @@ class Effects:
         status: str | None = None,
         prefix: str | None = None,
         run: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
         limit: int | None = DEFAULT_LIMIT,
     ) -> Listing[Effect]:
-        """The newest `limit` effects that match, oldest first."""
+        """The newest `limit` effects that match, oldest first. `since` and `until` go by their last change."""
         if status is not None:
             values.check_choice(status, "status", transitions.STATUSES)
         if run is not None:
             values.check_name(run, "run's key")
+        period = parse_period(since, until, self._core.zone)
         return self._core.database.read(
-            lambda tx: records.list_effects(tx, self._scope, run=run, status=status, prefix=prefix, limit=limit)
+            lambda tx: records.list_effects(
+                tx, self._scope, run=run, status=status, prefix=prefix, period=period, limit=limit
+            )
         )
 
     def approve(self, key: str, *, version: int, ttl: Duration | None = None, reason: str | None = None) -> Effect:
@@ -88,7 +95,8 @@ class Effects:
         """Say whether the effect happened, after looking at the outside system.
 
         Version 0 records one that was done by hand under a new key. `happened=False` allows another attempt, so it is
-        refused while a worker might still act, unless `worker_stopped` vouches that it cannot.
+        refused while a worker might still act, unless `worker_stopped` vouches that it cannot. It also lifts a
+        rejection.
         """
         _check_decision(key, values.check_count(version, "version"), reason)
         stopped = values.check_flag(worker_stopped, "worker_stopped")
@@ -112,8 +120,10 @@ class Effects:
         """
         given = TicketOptions(**options)
         request = leases.request_for_ticket(self._core, values.parse_duration(given.lease, "lease"))
+        owner = ownership.worker_run_for(self._core, self._scope, f"Effect {key!r}")
+        run = given.run if owner is None else given.run or owner._run_ticket()
         intent = attempt.make_intent(
-            self._core, self._scope, key, given, request, given.run, self._lock_run, claim_tickets=given.claims
+            self._core, self._scope, key, given, request, run, self._lock_run, claim_tickets=given.claims
         )
         decision = yield from attempt.begin(self._core, intent)
         if isinstance(decision, Proceed):
@@ -129,21 +139,30 @@ class Effects:
             raise LeaseLost(f"This attempt at effect {key!r} is no longer the one under way. Report it with `finish`.")
 
     def finish(
-        self, ticket: str, *, outcome: OutcomeKind = "done", result: Any = None, error: str | None = None
+        self,
+        ticket: str,
+        *,
+        outcome: Literal["done", "failed", "unknown", "accepted", "rejected"] = "done",
+        result: Any = None,
+        error: str | None = None,
     ) -> Effect:
         """Report an attempt that has ended. It is accepted however late, and a repeat changes nothing.
 
         `failed` means that it certainly did not happen; when in doubt, as after a time-out, say `unknown`. With
         `accepted`, `result` is the handle of an operation under way, and the same ticket reports its end.
+        `rejected` is `failed` for good: these arguments are not tried again.
         """
         key, attempt_id = _key_and_attempt(ticket)
-        values.check_choice(outcome, "outcome", ("done", "failed", "unknown", "accepted"))
-        if outcome in ("done", "accepted"):
+        values.check_choice(outcome, "outcome", ("done", "failed", "unknown", "accepted", "rejected"))
+        if outcome == "done" or outcome == "accepted":
             if error is not None:
                 raise InvalidInput("An `error` needs outcome='failed' if nothing happened, or else 'unknown'.")
             reported = Outcome(outcome, values.result_to_json(result, "result"))
         else:
-            reported = Outcome(outcome, error=values.check_reason(error) or f"its caller reported it as {outcome}")
+            why = values.check_reason(error) or f"its caller reported it as {outcome}"
+            reported = (
+                Outcome("failed", error=why, final=True) if outcome == "rejected" else Outcome(outcome, error=why)
+            )
 
         def record(tx: Transaction) -> Effect:
             effect = transitions.record_outcome(tx, self._scope, key, attempt_id, reported)

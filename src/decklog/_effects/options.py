@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 from decklog._effects.arguments import Tolerance
 from decklog._leases import leases
 from decklog._leases.leases import LeaseRequest
+from decklog._limits import ledger
+from decklog._limits.room import SpendingRun
 from decklog._state.readings import Reading
 from decklog._storage import Address, Duration, Transaction, values
 from decklog.errors import InvalidInput
 
 if TYPE_CHECKING:  # An effect that says nothing loads none of the repetition guard.
     from decklog._repetition.said import Say
+
+ErrorClasses: TypeAlias = tuple[type[BaseException], ...]
 
 
 @dataclass(kw_only=True)
@@ -29,6 +33,10 @@ class Options:
     """Whether a person must approve these arguments first."""
     after: Iterable[str] = ()
     """The keys of effects that must be done before this one starts."""
+    undoes: str | None = None
+    """The key of a done effect that this one reverses. From then on, nothing can come `after` that one."""
+    spends: Mapping[str, int] | None = None
+    """The whole units that it takes from each of these limits. Without room, the call raises `OverLimit`."""
     requires: Iterable[Reading] = ()
     """Readings of state that must still hold."""
     invalidates: Iterable[str] = ()
@@ -50,6 +58,9 @@ class Options:
             raise InvalidInput(f"`args` has {name!r}, which is where the token goes. Leave it out of `args`.")
         values.check_flag(self.approval, "approval")
         self.after = values.check_names(self.after, "after")
+        if self.undoes is not None:
+            values.check_name(self.undoes, "key in `undoes`")
+        self.amounts = ledger.check_spends(self.spends)
         self.requires = _readings(self.requires)
         self.invalidates = values.check_names(self.invalidates, "invalidates")
         if self.holds is not None:
@@ -64,13 +75,13 @@ class EffectOptions(Options):
 
     safe_errors: type[BaseException] | Iterable[type[BaseException]] = ()
     """The exceptions which prove that nothing happened, and so allow another attempt."""
+    final_errors: type[BaseException] | Iterable[type[BaseException]] = ()
+    """The exceptions which prove that nothing happened, and that asking again will not help. They raise `Rejected`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = self.safe_errors
-        self.safe_classes = tuple(given) if isinstance(given, Iterable) else (given,)
-        if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in self.safe_classes):
-            raise InvalidInput("`safe_errors` must list exception classes, such as safe_errors=[CardDeclined].")
+        self.safe_classes = _exception_classes(self.safe_errors, "safe_errors", "CardDeclined")
+        self.final_classes = _exception_classes(self.final_errors, "final_errors", "AccountClosed")
 
 
 @dataclass(kw_only=True)
@@ -186,11 +197,15 @@ class ProbeFinding:
     value: str | None = None
 
 
-class OwningRun(Protocol):
+class OwningRun(SpendingRun, Protocol):
     """What an effect needs of the run that calls it. Runs are built on effects, so that is all that effects know."""
 
-    key: str
     reason: str | None
+
+    @property
+    def is_under_worker(self) -> bool: ...
+
+    def refuse_if_waiting(self, effect: str) -> None: ...
 
     def note_wait(self, tx: Transaction, effect: str) -> None: ...
 
@@ -225,6 +240,13 @@ def encode_args(args: object) -> str:
     if not isinstance(args, Mapping) or not all(isinstance(name, str) for name in args):
         raise InvalidInput("`args` must map argument names to values, such as args={'order': 4711}.")
     return values.to_json(dict(args), "value of `args`")
+
+
+def _exception_classes(given: object, option: str, example: str) -> ErrorClasses:
+    classes: tuple[Any, ...] = tuple(given) if isinstance(given, Iterable) else (given,)
+    if classes and not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in classes):
+        raise InvalidInput(f"`{option}` must list exception classes, such as {option}=[{example}].")
+    return classes
 
 
 def _readings(given: object) -> tuple[Reading, ...]:

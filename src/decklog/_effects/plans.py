@@ -19,7 +19,8 @@ def plan(tx: Transaction, scope: Address, run: str, intended: Mapping[str, str],
         same = arguments.same(effect.args, args)
         if effect.status_at(tx.now) not in ("done", "started"):
             effect.run, effect.planned = run, True
-        if effect.status in records.UNSENT and not (effect.status == "planned" and same):
+        is_unchanged = effect.status == "rejected" or (effect.status == "planned" and same)
+        if effect.status in records.UNSENT and not is_unchanged:
             if not same:
                 decisions.void_approval(effect)
             effect.args, effect.reason = args, reason
@@ -32,7 +33,7 @@ def drop(
 ) -> Effect:
     """Give up an effect that has not happened, for a `run`, or for a person who saw its `version`."""
     effect = records.lock_for_decision(tx, scope, key, version)
-    if effect.status == "dropped":
+    if effect.status in ("dropped", "rejected"):
         return records.to_effect(effect, tx.now)
     if effect.status not in _DROPPABLE:
         raise Refused(
@@ -42,6 +43,14 @@ def drop(
     effect.run = run or effect.run
     _drop(tx, effect, reason)
     return records.to_effect(effect, tx.now)
+
+
+def drop_unstarted(tx: Transaction, scope: Address, key: str, reason: str | None, run: str) -> None:
+    """Give up an effect that waited for room. Its intent was refused, so it may have no record yet."""
+    effect = records.lock(tx, scope, key)
+    if effect.status == records.NEW or effect.status in _DROPPABLE:
+        effect.run = run
+        _drop(tx, effect, reason)
 
 
 def drop_all(tx: Transaction, scope: Address, run: str, reason: str | None) -> None:

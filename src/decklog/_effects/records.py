@@ -8,7 +8,8 @@ from typing import Any, Literal, TypeAlias
 from decklog._runtime import holders
 from decklog._runtime.holders import Holder
 from decklog._storage import Address, Listing, Row, Select, Transaction, keep_last, scopes, tombstones, values
-from decklog._storage.rows import FLAG, LIST, OPTIONAL_LIST, ScopedRow, Table
+from decklog._storage.listing import ALWAYS, Period
+from decklog._storage.rows import FLAG, LIST, OPTIONAL_DICT, OPTIONAL_FLAG, OPTIONAL_LIST, ScopedRow, Table
 from decklog.errors import NotFound, VersionConflict
 
 OutcomeKind: TypeAlias = Literal["done", "failed", "unknown", "accepted"]
@@ -16,9 +17,13 @@ OutcomeKind: TypeAlias = Literal["done", "failed", "unknown", "accepted"]
 NEW = "new"  # The status of a key under which nothing is stored.
 APPROVAL_STATUSES = ("awaiting_approval", "approved")
 UNDER_WAY = ("started", "unknown", "accepted")
+BLOCKING = ("awaiting_approval", *UNDER_WAY)
+"""A run that waits on an effect is woken when the effect leaves these statuses."""
 IN_DOUBT = ("unknown", "accepted")
-UNSENT = (NEW, "planned", "dropped", "failed")
+UNSENT = (NEW, "planned", "dropped", "failed", "rejected")
 """In these statuses nothing is in doubt and nothing waits for approval, so a call may bring new arguments."""
+ERASED_UNDO = ""
+"""This stands in `undone_by` for an undo whose key has been erased."""
 
 # An effect can read as the first status while the second is stored, once its holder or its approval has gone.
 _ALSO_STORED_AS = {"unknown": "started", "awaiting_approval": "approved"}
@@ -125,6 +130,8 @@ class Effect:
     updated_at: datetime
     since: datetime | None = None
     """Since when it has waited as it is. Trying an unknown or a failed effect again does not reset this."""
+    undone_by: str | None = None
+    """The key of the latest effect that set out to undo it. That one's status says how far it has got."""
 
 
 @dataclass
@@ -163,6 +170,16 @@ class EffectRow(ScopedRow):
     """The monotonic clock at `token_at`."""
     over_mark: str | None = None
     """The monotonic clock when every attempt in doubt was first known to be over."""
+    awaited: bool = False
+    """Whether a run may wait for it to be decided or settled."""
+    rejections: list[tuple[str, str | None]] = field(default_factory=list)
+    """The arguments that met a final error, each with that error."""
+    undone_by: str | None = None
+    follows: list[str] = field(default_factory=list)
+    """The keys that it was started `after`."""
+    spends: dict[str, int] = field(default_factory=dict)
+    spending: str | None = None
+    """The id under which `spends` is in the ledger, unless it has been given back."""
 
     @property
     def is_expected(self) -> bool:
@@ -184,6 +201,10 @@ class EffectRow(ScopedRow):
     def can_recover(self) -> bool:
         """Whether the last attempt in doubt was started with `recover`."""
         return (self.attempts_in_doubt or self.attempts)[-1].recover is not None
+
+    @property
+    def has_probe(self) -> bool:
+        return any(attempt.recover == "probe" for attempt in self.attempts[-1:])
 
     def add_attempt(
         self, id: str, holder: Holder, duration: int, now: int, recover: str | None, run_ticket: str | None
@@ -231,7 +252,7 @@ class _EffectTable(Table[EffectRow]):
 
     def save(self, tx: Transaction, record: EffectRow) -> None:
         if isinstance(record, _ErasedRow) and record.stored_row is None:
-            if record.status == "done" and record.version == 0:
+            if record.status == "done" and record.version == 0 and not record.undone_by:
                 return  # Replaying an erased effect must not store its key again.
             scopes.register(tx, record.scope)
             tombstones.delete(tx, record.scope, "effect", record.key)
@@ -242,12 +263,17 @@ TABLE = _EffectTable(
     "decklog_effects",
     EffectRow,
     "key status version run created_at updated_at attempts vouched token token_at approval approved_until denials "
-    "holds reason error handle args result sent_at planned invalidates refusals token_mark over_mark",
+    "holds reason error handle args result sent_at planned invalidates refusals token_mark over_mark "
+    "awaited rejections undone_by follows spends spending",
     codecs={
         "attempts": (encode_attempts, decode_attempts),
         "vouched": FLAG,
         "denials": LIST,
-        "planned": (lambda planned: int(planned) or None, bool),
+        "planned": OPTIONAL_FLAG,
+        "awaited": OPTIONAL_FLAG,
+        "rejections": OPTIONAL_LIST,
+        "follows": OPTIONAL_LIST,
+        "spends": OPTIONAL_DICT,
         "invalidates": OPTIONAL_LIST,
     },
 )
@@ -257,7 +283,7 @@ def _without_row(tx: Transaction, scope: Address, key: str) -> EffectRow:
     """A new or erased effect. Its versions count on from any erased ones, so that no old decision applies to it."""
     status, last_version = tombstones.get_effect(tx, scope, key)
     effect = from_tombstone(scope, key, status, tx.now) or EffectRow(scope, key, created_at=tx.now)
-    if status != "done":
+    if effect.status != "done":
         effect.version = last_version or 0
     return effect
 
@@ -267,10 +293,10 @@ def get(tx: Transaction, scope: Address, key: str) -> Effect | None:
     return None if effect is None or isinstance(effect, _ErasedRow) else to_effect(effect, tx.now)
 
 
-def tombstone_status(status: str, approval: str | None) -> str | None:
+def tombstone_status(status: str, approval: str | None, undone_by: str | None) -> str | None:
     """The status that an erased effect leaves in its tombstone, or `None` if it needs no tombstone."""
     if status == "done":
-        return status
+        return status if undone_by is None else "undone"
     return "unknown" if status in UNDER_WAY else "awaiting_approval" if approval else None
 
 
@@ -281,6 +307,8 @@ def from_tombstone(scope: Address, key: str, status: str | None, now: int) -> Ef
     effect = _ErasedRow(scope, key, created_at=now, updated_at=now)
     if status == "awaiting_approval":
         effect.approval = "required"
+    elif status == "undone":
+        effect.status, effect.undone_by = "done", ERASED_UNDO
     else:
         effect.status = status
     if status == "unknown":
@@ -298,12 +326,14 @@ def list_effects(
     run: str | None = None,
     status: str | None = None,
     prefix: str | None = None,
+    period: Period = ALWAYS,
     limit: int | None,
 ) -> Listing[Effect]:
     def from_row(row: Row) -> Effect:
         return to_effect(TABLE.build(scope, row), tx.now)
 
     effects = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).equal("run", run).starting_with("key", prefix)
+    effects.during("updated_at", period)
     if status is None or status == "done":
         return effects.equal("status", status).newest(tx, from_row, limit)
     effects.where("status <> 'done'").among("status", [status, _ALSO_STORED_AS.get(status, status)])
@@ -337,6 +367,7 @@ def to_effect(effect: EffectRow, now: int) -> Effect:
         created_at=values.to_datetime(effect.created_at),
         updated_at=values.to_datetime(effect.updated_at),
         since=values.to_datetime(effect.since),
+        undone_by=effect.undone_by or None,
     )
 
 

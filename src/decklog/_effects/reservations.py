@@ -75,7 +75,8 @@ def updating_reservation(scope: Address, key: str, settle: Work[T]) -> Work[T]:
 
 
 def _update_reservation(tx: Transaction, scope: Address, key: str) -> None:
-    if any((f"effect.{status}", key) in tx.recorded for status in ("done", "failed", "unknown", "accepted")):
+    reached = {kind.removeprefix("effect.") for kind, about in tx.recorded if about == key}
+    if reached & {"done", "failed", "rejected", "unknown", "accepted"}:
         from decklog._repetition import said
 
-        said.update_for_effect(tx, scope, key, failed=("effect.failed", key) in tx.recorded)
+        said.update_for_effect(tx, scope, key, failed=bool(reached & {"failed", "rejected"}))

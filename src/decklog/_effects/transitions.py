@@ -6,28 +6,31 @@ from typing import Any, NoReturn
 from decklog._effects import records
 from decklog._effects.records import Attempt, EffectRow, OutcomeKind
 from decklog._leases import claims
+from decklog._limits import ledger
 from decklog._runtime import exceptions, monotonic
 from decklog._state import readings
 from decklog._storage import Address, CommitThenRaise, Transaction, scopes, values
 from decklog._trail import alerts, changes, events
 from decklog._trail.changes import Change
-from decklog.errors import InvalidInput, NeedsReview
+from decklog._waits import wakeups
+from decklog.errors import InvalidInput, NeedsReview, Rejected
 
 # A probe that is always asked can find, in any status before sending, an attempt that the store has forgotten.
 _FOUND = ("done", "accepted", "unknown")
 
 # Every status, and where an effect can go from it. A person may say that any effect happened, and take that back.
 TRANSITIONS: dict[str, tuple[str, ...]] = {
-    records.NEW: ("planned", "awaiting_approval", "started", *_FOUND),
+    records.NEW: ("planned", "awaiting_approval", "started", "dropped", *_FOUND),
     "planned": ("planned", "awaiting_approval", "started", "dropped", *_FOUND),
     "dropped": ("planned", "awaiting_approval", "started", *_FOUND),
     "awaiting_approval": ("approved", "denied", "dropped", *_FOUND),
     "approved": ("approved", "awaiting_approval", "denied", "started", "dropped", *_FOUND),
     "denied": ("approved", "awaiting_approval", *_FOUND),
-    "started": ("done", "failed", "unknown", "accepted"),
-    "accepted": ("done", "failed", "accepted"),
-    "unknown": ("done", "failed", "unknown", "accepted", "started"),
-    "failed": ("planned", "awaiting_approval", "denied", "started", "dropped", *_FOUND),
+    "started": ("done", "failed", "rejected", "unknown", "accepted"),
+    "accepted": ("done", "failed", "rejected", "accepted"),
+    "unknown": ("done", "failed", "rejected", "unknown", "accepted", "started"),
+    "failed": ("failed", "planned", "awaiting_approval", "denied", "started", "dropped", *_FOUND),
+    "rejected": ("failed", "awaiting_approval", "started", *_FOUND),
     "done": ("done", "failed"),
 }
 STATUSES = tuple(status for status in TRANSITIONS if status != records.NEW)
@@ -44,6 +47,8 @@ class Outcome:
     """This is false if a process that the attempt started may still act."""
     sent: bool = True
     """This is false if the attempt failed before the function was called."""
+    final: bool = False
+    """Whether it failed in such a way that asking again will not help."""
 
 
 def change_status(tx: Transaction, effect: EffectRow, status: str, **detail: Any) -> None:
@@ -54,7 +59,7 @@ def change_status(tx: Transaction, effect: EffectRow, status: str, **detail: Any
 def change_status_with_reason(
     tx: Transaction, effect: EffectRow, status: str, reason: str | None, **detail: Any
 ) -> None:
-    """Change the status for this reason, and bring the effect's claim and invalidated readings into line."""
+    """Change the status for this reason, and bring the effect's readings, spending and claim into line."""
     before = effect.status
     if status not in TRANSITIONS[before]:
         raise AssertionError(f"an effect cannot go from {before} to {status}")
@@ -62,6 +67,8 @@ def change_status_with_reason(
         scopes.register(tx, effect.scope)
     if effect.invalidates and (before in records.UNDER_WAY or status in (*records.UNDER_WAY, "done")):
         readings.invalidate(tx, effect.scope, effect.key, effect.invalidates, starting=status == "started")
+    if effect.spends:
+        _update_spending(tx, effect, is_spent=status in (*records.UNDER_WAY, "done"))
     if effect.holds is not None and status not in records.UNDER_WAY:
         claims.release_for_effect(tx, effect.scope, effect.holds, effect.key)
         effect.holds = None
@@ -98,12 +105,25 @@ def record_change(tx: Transaction, effect: EffectRow, before: str, reason: str |
     changes.record(tx, Change("effect", effect.scope, effect.key, before, after, event, effect.run, reason, detail))
 
 
+def _update_spending(tx: Transaction, effect: EffectRow, *, is_spent: bool) -> None:
+    """Give back what did not happen. What turns out to have happened after all is spent, with room or without."""
+    if is_spent == (effect.spending is not None):
+        return
+    ledger.lock(tx, effect.scope)
+    if effect.spending is not None:
+        ledger.give_back(tx, effect.scope, effect.spending, effect.spends)
+    effect.spending = ledger.spend(tx, effect.scope, effect.spends) if is_spent else None
+
+
 def _store_change(tx: Transaction, effect: EffectRow, before: str, reason: str | None, detail: dict[str, Any]) -> None:
     in_doubt = effect.status in records.IN_DOUBT
     if not in_doubt or any(attempt.over_at is None for attempt in effect.attempts_in_doubt):
         effect.over_mark = None
     elif effect.over_mark is None:
         effect.over_mark = monotonic.mark()
+    if effect.awaited and effect.status not in records.BLOCKING:
+        effect.awaited = False
+        wakeups.wake_waiters(tx, effect.scope, effect.key)
     records.TABLE.save(tx, effect)
     record_change(tx, effect, before, reason, detail)
     if effect.status == "unknown" and not effect.can_recover:
@@ -179,14 +199,23 @@ def _record_other_outcome(tx: Transaction, effect: EffectRow, attempt: Attempt, 
         _record_late_outcome(tx, effect, attempt)
         return
     attempt.cleared = False
-    status = "unknown" if outcome.kind == "failed" and effect.attempts_in_doubt else outcome.kind  # Rule 4.
+    status: str = "unknown" if outcome.kind == "failed" and effect.attempts_in_doubt else outcome.kind  # Rule 4.
     if status == outcome.kind:
         effect.error, effect.handle = outcome.error, outcome.value
         if status == "failed" and outcome.sent:
             count_refusal(effect)
+        if outcome.final:
+            status, effect.rejections = "rejected", [*effect.rejections, (effect.args or "{}", outcome.error)]
     else:
         effect.error = f"an earlier attempt is in doubt, though the last failed with {outcome.error}"
     change_status(tx, effect, status, attempt=attempt.number)
+    if outcome.final and status == "unknown":  # Sending it again cannot settle the doubt, so a person must.
+        alerts.raise_alert(tx, effect.scope, "unknown_effect", effect.key, str(review_error(effect)))
+
+
+def rejected_error(key: str, error: str | None) -> Rejected:
+    message = f"Effect {key!r} was rejected, and did not happen: {error}. Do not try it again with these arguments."
+    return Rejected(message, reason=error or "")
 
 
 def count_refusal(effect: EffectRow) -> None:

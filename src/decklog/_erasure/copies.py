@@ -58,6 +58,7 @@ COPY_COLUMNS = (
     CopyColumn("decklog_effects", "reason"),
     CopyColumn("decklog_effects", "error"),
     CopyColumn("decklog_effects", "denials", "denials <> '[]'", apply=partial(_redact_field, 1)),
+    CopyColumn("decklog_effects", "rejections", apply=partial(_redact_field, 1)),
     CopyColumn("decklog_alerts", "message", apply=_redact_alert),
     CopyColumn("decklog_said", "dismissed"),
     CopyColumn("decklog_briefs", "text"),

@@ -10,7 +10,14 @@ from decklog._erasure import deleting
 from decklog._storage import Address, Transaction, batches, scopes, values
 from decklog._trail import events
 
-_RUN_TABLES = {"decklog_steps": "seq", "decklog_notes": "seq", "decklog_briefs": "seq", "decklog_answers": "digest"}
+_RUN_TABLES = {
+    "decklog_steps": "seq",
+    "decklog_notes": "seq",
+    "decklog_briefs": "seq",
+    "decklog_answers": "digest",
+    "decklog_timers": "seq",
+    "decklog_signals": "seq",
+}
 
 # An outdated keyed value stops earlier summaries from stating it, so it must outlive them.
 _UNNEEDED = "(key IS NULL OR kind = 'summary' OR COALESCE(ended_at, expires_at) < {summaries_since})"

@@ -10,6 +10,7 @@ from functools import partial
 from decklog._core import Core
 from decklog._effects import records as effect_records
 from decklog._erasure import compaction, copies
+from decklog._limits import ledger
 from decklog._storage import Address, Row, Transaction, batches, scopes, tombstones, values
 from decklog._storage.tables import TABLES, ScopedTable
 from decklog._storage.tombstones import Tombstone
@@ -20,7 +21,7 @@ _OPEN_STATUSES = ("planned", *effect_records.APPROVAL_STATUSES, *effect_records.
 _MAX_LISTED = 20
 _BATCH_ROWS = 2 * batches.BATCH_SIZE  # Deleting is cheaper than adding.
 _RETURNED_COLUMNS = {
-    "decklog_effects": "key, status, approval, version",
+    "decklog_effects": "key, status, approval, undone_by, version",
     "decklog_leases": "kind, name, fence",
     "decklog_memories": "id",
 }
@@ -98,7 +99,7 @@ def _erase_batch(
         _refuse_if_open(tx, [scope], "The erasure stopped part of the way, since work went on in the scope.")
     remaining, parent = _BATCH_ROWS, Address(request.root.agent).id
     for table in reversed(TABLES):
-        if table.name == "decklog_erasures" or (table.name == "decklog_remnants" and not request.forget_effects):
+        if table.outlives_erasure or (table.name == "decklog_remnants" and not request.forget_effects):
             continue
         key = "seq" if table in seq_tables else ", ".join(table.key_columns)
         returned = _RETURNED_COLUMNS.get(table.name, "1")
@@ -117,6 +118,7 @@ def _erase_batch(
             tombstones.save(tx, scope_id, _make_tombstones(scope, table, deleted))
         if (remaining := remaining - len(deleted)) == 0:
             return False
+    ledger.request_all_reviews(tx, request.root)  # The first run in one of the agent's queues may be gone.
     tx.execute("DELETE FROM decklog_scopes WHERE scope = ?", scope_id)
     record_erasure(tx, scope_id, parent, None)
     if (scope := scope or (request.root if scope_id == request.root.id else None)) is not None:
@@ -128,7 +130,7 @@ def _make_tombstones(scope: Address, table: ScopedTable, rows: list[Row]) -> dic
     if table.name == "decklog_leases":
         fenced = [(kind, name, fence) for kind, name, fence in rows if kind != "observation"]
         return {tombstones.digest(scope, kind, name): Tombstone(fence=fence) for kind, name, fence in fenced}
-    statuses = {key: effect_records.tombstone_status(status, approval) for key, status, approval, _ in rows}
+    statuses = {key: effect_records.tombstone_status(status, approval, undo) for key, status, approval, undo, _ in rows}
     return {tombstones.digest(scope, "effect", key): Tombstone(status) for key, status in statuses.items() if status}
 
 

@@ -9,12 +9,14 @@ from decklog._effects import decisions, records as effect_records, transitions a
 from decklog._effects.records import Attempt, EffectRow
 from decklog._erasure.scope_erasure import record_erasure
 from decklog._export.reader import ExportedScope, Fields
+from decklog._limits import ledger, room
 from decklog._memory import memories, recall
 from decklog._runs import records as run_records
 from decklog._state import readings
-from decklog._storage import Address, Transaction, placeholders, tombstones
+from decklog._storage import Address, Transaction, placeholders, tombstones, values
 from decklog._storage.tombstones import Tombstone
 from decklog._trail import alerts, events
+from decklog._waits import wakeups
 
 _ALERTING_STATUSES = {
     "unknown_effect": effect_records.UNDER_WAY,
@@ -41,7 +43,9 @@ def _merge_tombstones(tx: Transaction, owner: ExportedScope, rows: list[Fields])
     tombstones.save(tx, owner.id, by_digest)
     if names := tx.one("SELECT agent, subject FROM decklog_scopes WHERE scope = ?", owner.id):
         scope = Address(*names)
-        for (key,) in tx.all("SELECT key FROM decklog_effects WHERE scope = ? AND status <> 'done'", scope.id):
+        has_undone = any(tombstone.status == "undone" for tombstone in by_digest.values())
+        wanted = "undone_by IS NULL" if has_undone else "status <> 'done'"
+        for (key,) in tx.all(f"SELECT key FROM decklog_effects WHERE scope = ? AND {wanted}", scope.id):
             status = by_digest.get(tombstones.digest(scope, "effect", key), Tombstone()).status
             if theirs := effect_records.from_tombstone(scope, key, status, tx.now):
                 _merge_effect(tx, effect_records.lock(tx, scope, key), theirs)
@@ -60,6 +64,8 @@ def _merge_effects(tx: Transaction, owner: ExportedScope, rows: list[Fields]) ->
             theirs = effect_records.TABLE.from_columns(scope, row)
             _merge_effect(tx, effect_records.lock(tx, scope, row["key"]), theirs)
         else:
+            if erased.get(row["key"]) == "undone" and row["undone_by"] is None:
+                row = {**row, "undone_by": effect_records.ERASED_UNDO}
             if row["key"] in erased:
                 tombstones.delete(tx, scope, "effect", row["key"])
             if row["status"] in effect_records.UNDER_WAY and row["invalidates"] is not None:
@@ -71,9 +77,19 @@ def _merge_effects(tx: Transaction, owner: ExportedScope, rows: list[Fields]) ->
 
 
 def _merge_effect(tx: Transaction, ours: EffectRow, theirs: EffectRow) -> None:
-    """Keep an effect done if either side did it, and in doubt if either may have."""
+    """Keep an effect done if either side did it, in doubt if either may have, and undone if either set out to."""
+    ours.undone_by = theirs.undone_by if ours.undone_by is None else ours.undone_by
     if ours.status == "done":
+        effect_records.TABLE.save(tx, ours)
         return
+    ours.follows = sorted({*ours.follows, *theirs.follows})
+    known = {attempt.id for attempt in ours.attempts}
+    new_attempts = [attempt for attempt in theirs.attempts_in_doubt if attempt.id not in known]
+    if ours.spending is None and theirs.spending is not None and (new_attempts or theirs.status == "done"):
+        ours.spends, ours.spending = (
+            theirs.spends,
+            theirs.spending,
+        )  # The file's ledger has it, so it is not spent twice.
     if theirs.status == "done":
         ours.args, ours.result, ours.vouched, ours.error = theirs.args, theirs.result, theirs.vouched, None
         ours.invalidates = _invalidated_by_either(ours, theirs)
@@ -83,8 +99,7 @@ def _merge_effect(tx: Transaction, ours: EffectRow, theirs: EffectRow) -> None:
     ours.denials += [denial for denial in theirs.denials if denial not in ours.denials and not ours.is_approved(tx.now)]
     ours.planned = ours.planned or (theirs.planned and ours.status != "dropped")
     ours.refusals = max(ours.refusals or 0, theirs.refusals or 0) or None
-    known = {attempt.id for attempt in ours.attempts}
-    if new_attempts := [attempt for attempt in theirs.attempts_in_doubt if attempt.id not in known]:
+    if new_attempts:
         _merge_attempts_in_doubt(tx, ours, theirs, new_attempts)
     if ours.status != effect_records.NEW:
         effect_records.TABLE.save(tx, ours)
@@ -124,7 +139,57 @@ def _invalidate_readings(tx: Transaction, effect: EffectRow) -> None:
 def _merge_runs(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
     """A pruned run keeps its final status, so that it does not run again."""
     pruned = _tombstone_statuses(tx, owner.require_address(), "run", [row["key"] for row in rows])
-    return [{**row, "status": pruned[row["key"]]} if row["key"] in pruned else row for row in rows]
+    ended = {"due_at": None, "queue_state": None, "waits": None}
+    return [{**row, "status": pruned[row["key"]], **ended} if row["key"] in pruned else row for row in rows]
+
+
+def _merge_signals(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """A run of the store may be waiting for a signal that only the file has."""
+    for row in rows:
+        run = run_records.TABLE.get(tx, owner.require_address(), row["run"])
+        if run is not None and any(wait[:2] == ("signal", row["name"]) for wait in run.waits):
+            wakeups.wake(tx, run.scope, run.key)
+    return rows
+
+
+def _merge_effect_waiters(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """A run of the file may be waiting on an effect that the store has settled."""
+    scope, kept = owner.require_address(), []
+    for row in rows:
+        effect = effect_records.lock(tx, scope, row["effect"])
+        run = run_records.TABLE.get(tx, scope, row["run"])
+        is_waiting = run is not None and any(wait.name == effect.key for wait in run.waits)
+        if is_waiting and effect.status in effect_records.BLOCKING:
+            effect.awaited = True
+            effect_records.TABLE.save(tx, effect)
+        elif is_waiting:
+            wakeups.wake(tx, scope, row["run"])
+        kept.append(row if is_waiting and effect.awaited else {})
+    return kept
+
+
+def _merge_spending(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """What either side has spent counts. An erased scope names no agent, so every limit's sum is counted afresh."""
+    tx.execute("UPDATE decklog_limits SET spent = NULL")
+    return rows
+
+
+def _merge_limits(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """A limit's sum is counted from the store's ledger, which has been merged by now."""
+    limits = (ledger.TABLE.from_columns(owner.require_address(), row) for row in rows)
+    return [{**row, "spent": ledger.count_sum(tx, limit)} for row, limit in zip(rows, limits, strict=True)]
+
+
+def _merge_limit_waiters(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """Only a run that still waits keeps its place, and the queue that it joins must know of it."""
+    scope, kept = owner.require_address(), []
+    for row in rows:
+        run = run_records.TABLE.get(tx, scope, row["run"])
+        is_open = run is not None and run.status in ("waiting", "in_progress")
+        if is_open and row["queue"] is not None:
+            room.note_imported_waiter(tx, scope, row["queue"], values.from_json(row["spends"]))
+        kept.append(row if is_open else {})
+    return kept
 
 
 def _merge_leases(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
@@ -202,6 +267,11 @@ RULES: dict[str | None, Callable[[Transaction, ExportedScope, list[Fields]], lis
     "remnant": _merge_tombstones,
     "effect": _merge_effects,
     "run": _merge_runs,
+    "signal": _merge_signals,
+    "effect_waiter": _merge_effect_waiters,
+    "spending": _merge_spending,
+    "limit": _merge_limits,
+    "limit_waiter": _merge_limit_waiters,
     "lease": _merge_leases,
     "alert": _merge_alerts,
     "note": _merge_notes,

@@ -10,13 +10,15 @@ from typing import Any, BinaryIO, get_args
 
 from decklog._effects import records as effect_records, transitions as effect_transitions
 from decklog._export.layouts import Layout
+from decklog._limits import ledger
 from decklog._memory import memories
 from decklog._runs import transitions as run_transitions
 from decklog._runtime import holders
 from decklog._runtime.holders import Holder
-from decklog._storage import Address, migrate, tombstones, values
+from decklog._storage import Address, migrate, tombstones, values, zones
 from decklog._storage.database import Column
 from decklog._storage.migrate import FORMAT
+from decklog._waits import records as waits
 from decklog.errors import InvalidInput
 
 MAX_LINE_BYTES = 128 * 1024 * 1024  # This fits several of the largest values, fully escaped.
@@ -24,8 +26,25 @@ MAX_LINE_BYTES = 128 * 1024 * 1024  # This fits several of the largest values, f
 Fields = dict[str, Any]
 
 _FIRST_MOMENT = values.parse_timestamp("0001-01-01", "first moment")
-_TIME_COLUMN = re.compile(r"(^|_)(at|since|until)$")
-_NAME_COLUMNS = frozenset({"id", "key", "run", "name", "conversation", "digest", "slot", "kind", "effect", "chain"})
+_TIME_COLUMN = re.compile(r"(^|_)(at|since|until|tick|from)$")
+_NAME_COLUMNS = frozenset(
+    {
+        "id",
+        "key",
+        "run",
+        "name",
+        "conversation",
+        "digest",
+        "slot",
+        "kind",
+        "effect",
+        "chain",
+        "agent",
+        "task",
+        "account",
+        "queue",
+    }
+)
 _SCOPE_ID, _STORE_ID = re.compile(r"[\w-]{16}", re.ASCII), re.compile(r"[0-9a-f]{24}")
 
 
@@ -92,6 +111,30 @@ def _is_run_error(entry: Any) -> bool:
     return has_valid_time and _all_are(str, error) and _all_are(str | None, step)
 
 
+def _is_wait(wait: Any) -> bool:
+    kind, name, until = wait
+    has_valid_time = until is None or (_all_are(int, until) and _FIRST_MOMENT <= until <= memories.MAX_TIMESTAMP)
+    return kind in get_args(waits.Kind) and _all_are(str, name) and has_valid_time
+
+
+def _is_duration(micros: Any) -> bool:
+    return _all_are(int, micros) and 0 <= micros <= values.MAX_DURATION
+
+
+def _is_amount(amount: int) -> bool:
+    return 0 <= amount <= ledger.MAX_AMOUNT
+
+
+def _is_spends(text: str) -> bool:
+    return bool(ledger.check_spends(json.loads(text)))
+
+
+def _is_cron_line(line: str) -> bool:
+    from decklog._schedules import cron
+
+    return bool(cron.parse(line, "UTC"))
+
+
 def _is_reading_reference(pair: Any) -> bool:
     scope_id, key = pair
     return _all_are(str, scope_id, key) and "\0" not in key and len(key.encode()) <= values.MAX_NAME_BYTES
@@ -110,6 +153,9 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "handle": _json_of(),
         "invalidates": _list_of(_is_reading_reference),
         "refusals": lambda count: count >= 0,
+        "rejections": _list_of(_is_denial),
+        "follows": _list_of(lambda key: _all_are(str, key)),
+        "spends": _is_spends,
     },
     "run": {
         "status": _one_of(*run_transitions.TRANSITIONS),
@@ -118,7 +164,16 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "result": _json_of(),
         "errors": _list_of(_is_run_error),
         "awaits": _list_of(lambda key: _all_are(str, key)),
+        "queue_state": _one_of("resting", "ready", "blocked"),
+        "waits": _list_of(_is_wait),
+        "backoff": lambda text: _list_of(_is_duration)(text) and len(json.loads(text)) == 2,
     },
+    "timer": {"kind": _one_of(*waits.TIMER_KINDS), "outcome": _one_of("met", "timed_out")},
+    "signal": {"value": _json_of()},
+    "limit": {"amount": _is_amount, "per": lambda per: per > 0 and _is_duration(per)},
+    "spending": {"amount": _is_amount},
+    "limit_waiter": {"spends": _is_spends},
+    "schedule": {"cron": _is_cron_line, "zone": lambda zone: zone == "UTC" or zones.parse_zone(zone)},
     "step": {"result": _json_of()},
     "reading": {"value": _json_of()},
     "memory": {"kind": _one_of(*memories.KINDS), "status": _one_of("live", "replaced", "retired")},
@@ -130,7 +185,7 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
     "event": {"detail": _json_of(dict)},
     "lease": {"holder": lambda text: _is_holder(holders.decode(text))},
 }
-_ERASED_SCOPE_RECORDS = ("erasure", "remnant", "event")
+_ERASED_SCOPE_RECORDS = ("erasure", "remnant", "spending", "event")
 
 
 class Reader:
@@ -237,6 +292,8 @@ class Reader:
             raise self._damaged(f"the {record} has an unknown field, {next(iter(fields))!r:.50}")
         if record == "effect" and row["status"] in effect_records.UNDER_WAY and not json.loads(row["attempts"]):
             raise self._damaged(f"the effect is {row['status']}, but has no attempt")
+        if row.get("agent") is not None and row["agent"] != owner.require_address().agent:
+            raise self._damaged(f"the {record} names another agent than its scope does")
         if record == "effect" and row["invalidates"] is not None and owner.address is not None:
             lineage = {scope.id for scope in owner.address.lineage}
             if any(scope_id not in lineage for scope_id, _ in json.loads(row["invalidates"])):

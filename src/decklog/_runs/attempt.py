@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,15 +10,33 @@ from decklog._core import Core
 from decklog._effects import plans, signatures
 from decklog._effects.arguments import EXACT, Tolerance
 from decklog._effects.attempt import EffectCaller, MakeCall
-from decklog._effects.options import EffectOptions, encode_args
+from decklog._effects.options import EffectOptions, Pending, encode_args
+from decklog._limits import room
 from decklog._runs import loop_guard, steps, transitions
-from decklog._runs.records import Failure, HeldRun, RunRow
-from decklog._runtime import exceptions, flows
+from decklog._runs.records import Cause, Failure, HeldRun, RunRow
+from decklog._runtime import exceptions, flows, tracing, worker_context
 from decklog._runtime.flows import Call, Flow
-from decklog._storage import Transaction, values
-from decklog.errors import ApprovalPending, InvalidInput, Refused
+from decklog._storage import Duration, Transaction, values
+from decklog._waits import timers
+from decklog._waits.records import Kind
+from decklog.errors import (
+    ApprovalPending,
+    Busy,
+    Denied,
+    InvalidInput,
+    NeedsReview,
+    OverLimit,
+    Refused,
+    Rejected,
+    StoreUnavailable,
+    TimedOut,
+    Waiting,
+)
 
 T = TypeVar("T")
+
+_WAIT_AFTER: dict[str, Kind] = {ApprovalPending.code: "approval", NeedsReview.code: "review", Busy.code: "retry"}
+_GRAVEST_FIRST: tuple[Cause, ...] = ("final", "error", "retry", "wait")
 
 
 class BaseRun(EffectCaller):
@@ -44,6 +63,7 @@ class BaseRun(EffectCaller):
         self._pid = os.getpid()
         self._ended = False
         self._last_raised: tuple[BaseException, str] | None = None
+        self._blocked: dict[str, Kind] = {}
 
     def __repr__(self) -> str:
         return f"<Run {self.key!r} in {self._address}, attempt {self.attempt}>"
@@ -72,7 +92,10 @@ class BaseRun(EffectCaller):
         digest = values.digest(values.canonical_json(encoded))
         saved = self._as_holder(lambda tx, run: steps.saved_result(tx, run, key, digest), synced=False)
         if saved is None:
-            result = yield from self._tracking_errors(key, _call_to_json(fn, encoded, f"result of step {key!r}"))
+            call = tracing.traced(
+                _call_to_json(fn, encoded, f"result of step {key!r}"), "step", self._address, key, encoded
+            )
+            result = yield from self._tracking_errors(key, call)
             saved = self._as_holder(lambda tx, run: steps.save(tx, run, key, digest, result))
         return values.from_json(saved)
 
@@ -91,6 +114,34 @@ class BaseRun(EffectCaller):
         self._as_holder(count, synced=False, repeatable=False)
         return values.from_json(answer)
 
+    def sleep(self, name: str, duration: Duration | None = None, *, until: datetime | str | None = None) -> None:
+        """Return once the time has passed, and until then raise `Waiting`. The first call of a name fixes the time.
+
+        The run holds no thread or lease meanwhile. When it is resumed, its function starts from the top.
+        """
+        values.check_name(name, "sleep's name")
+        if (duration is None) == (until is None):
+            raise InvalidInput(f"Sleep {name!r} needs either a duration or `until`, as in run.sleep('retry', 3600).")
+        length = 0 if duration is None else values.parse_duration(duration, "duration", zero=True)
+        end = None if until is None else values.parse_zoned_timestamp(until, "until")
+        self._as_holder(
+            lambda tx, run: timers.sleep(tx, run, name, tx.now + length if end is None else end), synced=False
+        )
+
+    def wait_for(self, name: str, *, timeout: Duration | None = None) -> Any:
+        """Return the value of `runs.signal(key, name, value)`, and until it has come raise `Waiting`.
+
+        The first call fixes the deadline. If no signal was stored by then, this and every later call raise `TimedOut`,
+        until the run is reopened.
+        """
+        values.check_name(name, "signal's name")
+        length = None if timeout is None else values.parse_duration(timeout, "timeout", zero=True)
+
+        def wait(tx: Transaction, run: RunRow) -> str:
+            return timers.wait_for(tx, run, name, None if length is None else tx.now + length)
+
+        return values.from_json(self._as_holder(wait, synced=False))
+
     def plan(self, effects: Mapping[str, Mapping[str, Any] | None], *, reason: str | None = None) -> None:
         """Record intended effects, as keys with their `args`. The run cannot succeed until each is done or dropped."""
         if not isinstance(effects, Mapping):
@@ -100,10 +151,19 @@ class BaseRun(EffectCaller):
         self._as_holder(lambda tx, run: plans.plan(tx, run.scope, run.key, intended, why or run.reason))
 
     def drop(self, key: str, reason: str) -> None:
-        """Take back an effect that is planned or failed, or withdraw its request for approval."""
+        """Take back an effect that is planned or failed, or that waits for approval or for room under a limit."""
         values.check_name(key, "effect's key")
         values.check_reason(reason)
-        self._as_holder(lambda tx, run: plans.drop(tx, run.scope, key, reason, run=run.key))
+
+        def drop(tx: Transaction, run: RunRow) -> None:
+            tx.lock(run.scope.id, "effect", key)  # An effect is always locked before the limits.
+            if room.leave_queue(tx, run.scope, run.key, key):
+                run.remove_wait(tx, "limit", key)
+                plans.drop_unstarted(tx, run.scope, key, reason, run.key)
+            else:
+                plans.drop(tx, run.scope, key, reason, run=run.key)
+
+        self._as_holder(drop)
 
     def pause(self, reason: str | None = None) -> None:
         """Leave the run `waiting` when its block ends, with its notes intact. A signal's handler may call it."""
@@ -134,7 +194,20 @@ class BaseRun(EffectCaller):
     def _execute_effect(
         self, key: str, make_call: MakeCall, options: EffectOptions, tolerance: Tolerance = EXACT
     ) -> Flow[Any]:
-        return self._tracking_errors(key, super()._execute_effect(key, make_call, options, tolerance))
+        self._blocked.pop(key, None)
+        try:
+            result = yield from self._tracking_errors(key, super()._execute_effect(key, make_call, options, tolerance))
+        except (ApprovalPending, NeedsReview, Busy) as error:
+            self._blocked[key] = _WAIT_AFTER[error.code]
+            raise
+        if isinstance(result, Pending):
+            self._blocked[key] = "operation"
+        return result
+
+    def _owner(self, key: str) -> None:
+        """A run owns its effects. One that a task has entered by itself may act only while the task's attempt may."""
+        if (outer := worker_context.current_run.get()) not in (None, self):
+            outer._as_holder(lambda tx, run: run.refuse_if_waiting(key), synced=False)
 
     def _tracking_errors(self, key: str, flow: Flow[T]) -> Flow[T]:
         """Remember where an error came from, in case it ends the run."""
@@ -148,7 +221,7 @@ class BaseRun(EffectCaller):
     def _failure(self, error: BaseException) -> Failure:
         raised, self._last_raised = self._last_raised, None
         step = raised[1] if raised is not None and exceptions.is_cause_of(raised[0], error) else None
-        return Failure(exceptions.describe(error), step, is_wait=isinstance(error, ApprovalPending))
+        return Failure(exceptions.describe(error), step, _cause_of(error))
 
     def _check_held(self, tx: Transaction) -> None:
         transitions.check_held(tx, self._address, self.ticket)
@@ -167,6 +240,17 @@ class BaseRun(EffectCaller):
         if self._pid != os.getpid():
             raise Refused(f"Run {self.key!r} does not carry across a fork. Enter a run of its own in each process.")
         return self.ticket
+
+
+def _cause_of(error: BaseException) -> Cause:
+    if isinstance(error, BaseExceptionGroup):
+        causes = {_cause_of(each) for each in error.exceptions}
+        return next(cause for cause in _GRAVEST_FIRST if cause in causes)
+    if isinstance(error, Waiting | ApprovalPending | OverLimit):
+        return "wait"
+    if isinstance(error, Rejected | Denied | TimedOut):
+        return "final"
+    return "retry" if isinstance(error, Busy | StoreUnavailable) else "error"
 
 
 def _call_to_json(fn: Callable[..., Any], args: str, what: str) -> Flow[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from decklog._core import Core
@@ -11,10 +12,12 @@ from decklog._leases.blocks import Block, HeldLease
 from decklog._leases.leases import LeaseRequest
 from decklog._runs import queue, records, summary, transitions
 from decklog._runs.attempt import BaseRun
+from decklog._runs.endings import Blocked
 from decklog._runs.records import Failure, HeldRun, RunRecord
 from decklog._runtime import flows
 from decklog._runtime.flows import Flow
 from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, values
+from decklog._storage.listing import parse_period
 from decklog.errors import InvalidInput, NotFound, Refused
 
 R = TypeVar("R", bound=BaseRun)
@@ -35,21 +38,43 @@ class BaseRuns(Generic[R]):
         return self._core.database.read(lambda tx: records.get(tx, self._scope, key))
 
     def all(
-        self, *, status: str | None = None, prefix: str | None = None, limit: int | None = DEFAULT_LIMIT
+        self,
+        *,
+        status: str | None = None,
+        prefix: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        limit: int | None = DEFAULT_LIMIT,
     ) -> Listing[RunRecord]:
-        """The newest `limit` runs that match, oldest first."""
+        """The newest `limit` runs that match, oldest first. `since` and `until` go by when they last began or ended."""
         if status is not None:
             values.check_choice(status, "status", transitions.STATUSES)
+        period = parse_period(since, until, self._core.zone)
         return self._core.database.read(
-            lambda tx: records.list_runs(tx, self._scope, status=status, prefix=prefix, limit=limit)
+            lambda tx: records.list_runs(tx, self._scope, status=status, prefix=prefix, period=period, limit=limit)
         )
 
-    def create(self, key: str, input: Any = None, *, reason: str | None = None) -> RunRecord:
-        """Queue work for `next`. Creating the same run again changes nothing."""
+    def create(
+        self, key: str, input: Any = None, *, not_before: datetime | str | None = None, reason: str | None = None
+    ) -> RunRecord:
+        """Queue work for a worker or for `next`, from `not_before` on. Creating the same run again changes nothing."""
         values.check_name(key, "run's key")
         given, why = None if input is None else values.to_json(input, "run's input"), values.check_reason(reason)
+        start = None if not_before is None else values.parse_zoned_timestamp(not_before, "not_before")
         return self._core.database.write(
-            lambda tx: transitions.create(tx, self._scope, key, given, why), repeatable=True
+            lambda tx: transitions.create(tx, self._scope, key, given, why, not_before=start), repeatable=True
+        )
+
+    def signal(self, key: str, name: str, value: Any = None) -> bool:
+        """Give a run the value that `run.wait_for(name)` returns, even before it asks. Return whether it was kept.
+
+        The first signal of a name wins. A repeat, or one for a run that has ended, changes nothing.
+        """
+        values.check_name(key, "run's key")
+        values.check_name(name, "signal's name")
+        encoded = values.result_to_json(value, "signal's value")
+        return self._core.database.write(
+            lambda tx: transitions.signal(tx, self._scope, key, name, encoded), repeatable=True
         )
 
     def next(
@@ -63,16 +88,18 @@ class BaseRuns(Generic[R]):
         """A block that enters the oldest run that can be entered, or raises `NotFound`.
 
         A run that has failed `max_attempts` times is given up, with an alert. `retry_after` is the rest before a
-        failed or paused run is taken again: by default none for a failed one, and a minute for a paused one.
+        failed or paused run is taken again: by default none for a failed one, and a minute for a paused one. A run
+        that waits for a time, a signal or room under a limit is passed over until that has come.
         `NotFound` means only that the queue is empty: one that escapes the block comes out as `Refused`.
         """
         rest = None if retry_after is None else values.parse_duration(retry_after, "retry_after", zero=True)
         criteria = queue.QueueFilter(prefix, values.check_count(max_attempts, "max_attempts", least=1), rest)
 
         def take(request: LeaseRequest) -> Flow[HeldRun]:
-            return flows.retry_while_busy(
-                lambda: self._core.database.write(lambda tx: queue.take_next(tx, self._scope, criteria, request)), 0
-            )
+            yield from ()
+            while True:
+                if held := self._core.database.write(lambda tx: queue.take_next(tx, self._scope, criteria, request)):
+                    return held
 
         return self._block(take, lease, queued=True)
 
@@ -115,13 +142,13 @@ class BaseRuns(Generic[R]):
         why = values.check_reason(error)
         return self._finish(ticket, result, None if why is None else Failure(why))
 
-    def _finish(self, ticket: str, result: Any, failure: Failure | None) -> RunRecord:
+    def _finish(self, ticket: str, result: Any, failure: Failure | None, blocked: Blocked | None = None) -> RunRecord:
         from decklog._memory import notes
 
         encoded = values.result_to_json(result, "run's result")
 
         def end(tx: Transaction) -> RunRecord:
-            run, succeeded = transitions.finish(tx, self._scope, ticket, encoded, failure)
+            run, succeeded = transitions.finish(tx, self._scope, ticket, encoded, failure, blocked or {})
             if succeeded:
                 notes.promote(tx, self._scope, run.key, summary.describe(tx, run))
             return records.to_record(tx, run)
@@ -169,10 +196,10 @@ class BaseRuns(Generic[R]):
     def _end(self, run: BaseRun, error: BaseException | None) -> None:
         run._ended = True
         if error is not None:
-            self._finish(run.ticket, None, run._failure(error))
+            self._finish(run.ticket, None, run._failure(error), run._blocked)
             return
         try:
-            self._finish(run.ticket, run.result, None)
+            self._finish(run.ticket, run.result, None, run._blocked)
         except InvalidInput as refusal:  # The result was changed in place into something that is not JSON.
             self._end(run, refusal)
             raise

@@ -2,17 +2,24 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from decklog._effects import records as effect_records
 from decklog._effects.records import EffectRow
 from decklog._leases import leases
 from decklog._leases.leases import Lease
 from decklog._storage import Address, Listing, Row, Select, Transaction, keep_last, tombstones, values
+from decklog._storage.listing import ALWAYS, Period
 from decklog._storage.rows import DICT, FLAG, OPTIONAL_LIST, ScopedRow, Table
-from decklog.errors import NotFound
+from decklog._waits.records import TIMER_KINDS, WAITS_CODEC, StoredWait, Wait, to_wait
+from decklog.errors import NotFound, Waiting
 
 IS_OPEN = "status <> 'success' AND status <> 'cancelled'"
+LAST_CHANGE = "COALESCE(finished_at, started_at, created_at)"
+
+Cause: TypeAlias = Literal["error", "wait", "final", "retry", "shutdown"]
+"""Why an attempt stopped. A "wait" may have been met already. The last three matter only under a worker: no attempt
+can mend what is "final", and a "retry" is for something that was busy or out of reach."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,10 @@ class RunRecord:
     finished_at: datetime | None
     errors: tuple[RunError, ...] = ()
     """The errors of its first failed attempt and the latest 19, oldest first. They stay after it has succeeded."""
+    waits: tuple[Wait, ...] = ()
+    """What its latest attempt waits for. The first that is met wakes it."""
+    due_at: datetime | None = None
+    """From when a worker will enter it. It is `None` while only an event can wake it, and once it is over."""
 
 
 @dataclass
@@ -72,6 +83,43 @@ class RunRow(ScopedRow):
     """The effects that its latest attempt may have to wait for. Another run that calls one becomes its owner."""
     errors: list[tuple[int, int, str, str | None]] = field(default_factory=list)
     """The attempt, the time, the error and the step of each `RunError`."""
+    agent: str | None = None
+    task: str | None = None
+    """This and `agent` are set only for a run that `create` or a tick made. A worker takes no other."""
+    tick: int | None = None
+    due_at: int | None = None
+    queue_state: str | None = None
+    """Where a worker finds it: "resting" until it is due, then "ready", or "blocked" behind another tick."""
+    waits: list[StoredWait] = field(default_factory=list)
+    backoff: list[int] = field(default_factory=list)
+    """The shortest and the longest rest after a failure, if a worker made its latest attempt."""
+    progress: int | None = None
+    """How many steps, effects and waits it had behind it at its last failure."""
+    retried_since: int | None = None
+    """Since when its attempts have ended only because something was busy or out of reach."""
+
+    @property
+    def is_under_worker(self) -> bool:
+        return bool(self.backoff)
+
+    @property
+    def is_given_up(self) -> bool:
+        return self.max_attempts is not None and self.failures >= self.max_attempts
+
+    def add_wait(self, tx: Transaction, wait: StoredWait) -> None:
+        self.waits = [*(other for other in self.waits if other[:2] != wait[:2]), wait]
+        TABLE.save(tx, self)
+
+    def remove_wait(self, tx: Transaction, kind: str, name: str) -> None:
+        self.waits = [wait for wait in self.waits if wait[:2] != (kind, name)]
+        TABLE.save(tx, self)
+
+    def refuse_if_waiting(self, effect: str) -> None:
+        """A framework may have swallowed `Waiting`, and the code that follows a wait must not act before it is met."""
+        for wait in self.waits:
+            if wait.kind in TIMER_KINDS:
+                message = f"Effect {effect!r} was not started, since run {self.key!r} waits for {to_wait(wait)}."
+                raise Waiting(f"{message} End this attempt.", until=values.to_datetime(wait.until))
 
     def note_progress(self, tx: Transaction) -> None:
         if self.repeats:
@@ -91,8 +139,7 @@ class Failure:
     error: str
     step: str | None = None
     """The key of the step, query or effect that raised it, if one did."""
-    is_wait: bool = False
-    """Whether it only stopped for an approval, which a quick person may have given already."""
+    cause: Cause = "error"
 
 
 @dataclass(frozen=True)
@@ -108,9 +155,21 @@ TABLE = Table(
     "decklog_runs",
     RunRow,
     "key created_at status input result error reason attempts failures max_attempts paused interrupted repeats "
-    "started_at finished_at awaits errors",
-    codecs={"paused": FLAG, "interrupted": FLAG, "repeats": DICT, "awaits": OPTIONAL_LIST, "errors": OPTIONAL_LIST},
+    "started_at finished_at awaits errors agent task tick due_at queue_state waits backoff progress retried_since",
+    codecs={
+        "paused": FLAG,
+        "interrupted": FLAG,
+        "repeats": DICT,
+        "awaits": OPTIONAL_LIST,
+        "errors": OPTIONAL_LIST,
+        "waits": WAITS_CODEC,
+        "backoff": OPTIONAL_LIST,
+    },
 )
+
+
+def task_of(key: str) -> str:
+    return key.partition(":")[0]
 
 
 def get(tx: Transaction, scope: Address, key: str) -> RunRecord | None:
@@ -119,12 +178,19 @@ def get(tx: Transaction, scope: Address, key: str) -> RunRecord | None:
 
 
 def list_runs(
-    tx: Transaction, scope: Address, *, status: str | None = None, prefix: str | None = None, limit: int | None
+    tx: Transaction,
+    scope: Address,
+    *,
+    status: str | None = None,
+    prefix: str | None = None,
+    period: Period = ALWAYS,
+    limit: int | None,
 ) -> Listing[RunRecord]:
     def from_row(row: Row) -> RunRecord:
         return to_record(tx, TABLE.build(scope, row))
 
     runs = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).starting_with("key", prefix)
+    runs.during(LAST_CHANGE, period)
     if status not in ("in_progress", "failed", "failed_with_side_effects"):
         return runs.equal("status", status).newest(tx, from_row, limit)
     runs.where(IS_OPEN).among("status", ["in_progress", "failed"])
@@ -154,6 +220,8 @@ def to_record(tx: Transaction, run: RunRow) -> RunRecord:
         started_at=values.to_datetime(run.started_at),
         finished_at=values.to_datetime(run.finished_at),
         errors=tuple(RunError(attempt, values.to_datetime(at), text, step) for attempt, at, text, step in run.errors),
+        waits=() if run.status == "in_progress" else tuple(map(to_wait, run.waits)),
+        due_at=values.to_datetime(run.due_at) if run.task is not None or run.waits else None,
     )
 
 

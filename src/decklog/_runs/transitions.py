@@ -1,16 +1,19 @@
 """Where a run can go from each status: how it is created, entered, ended and stopped."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from decklog._effects import plans, records as effect_records, transitions as effect_transitions
-from decklog._effects.records import EffectRow
 from decklog._leases import leases
 from decklog._leases.leases import Lease, LeaseRequest
-from decklog._runs import records
+from decklog._limits import room
+from decklog._runs import due, endings, records
+from decklog._runs.endings import Blocked, Ending
 from decklog._runs.records import Failure, HeldRun, RunRecord, RunRow
 from decklog._storage import Address, CommitThenRaise, Transaction, scopes, tombstones, values
 from decklog._trail import alerts, changes, events
 from decklog._trail.changes import Change
+from decklog._waits import timers, wakeups
 from decklog.errors import AlreadyDone, Busy, Cancelled, LeaseLost, Refused, Unfinished
 
 # Every stored status, and where a run can go from it.
@@ -26,23 +29,37 @@ TRANSITIONS: dict[str, tuple[str, ...]] = {
 # The extra status is never stored. A failed run reads so for as long as one of its effects needs a person.
 STATUSES = (*TRANSITIONS, "failed_with_side_effects")
 
-_KEEPS_WAITING = (*effect_records.APPROVAL_STATUSES, "accepted")
-_UNFINISHED = ("planned", "started", "unknown")
-_KEYS_NAMED = 10
+_EVENTS_OF_ENDINGS = {"success": "run.succeeded", "waiting": "run.waiting", "failed": "run.failed"}
 _ERRORS_KEPT = 20
 
 
-def create(tx: Transaction, scope: Address, key: str, given: str | None, reason: str | None) -> RunRecord:
+def create(
+    tx: Transaction,
+    scope: Address,
+    key: str,
+    given: str | None,
+    reason: str | None,
+    *,
+    not_before: int | None = None,
+    tick: int | None = None,
+) -> RunRecord:
     run, lease = records.lock_with_tombstone(tx, scope, key)
     if run is not None and run.stored_row is None:
         return records.to_record(tx, run)  # It was pruned, and its input with it.
     if run is None:
         if lease.fence:
             leases.TABLE.save(tx, lease)
-        run = RunRow(scope, key, tx.now, input=given, reason=reason)
+        run = RunRow(
+            scope, key, tx.now, input=given, reason=reason, agent=scope.agent, task=records.task_of(key), tick=tick
+        )
+        due.set_time(tx, run, max(tx.now, not_before or 0))
         scopes.register(tx, scope)
         _change_status(tx, run, "pending", "run.created", reason)
-    elif given is not None and values.canonical_json(run.input or "null") != values.canonical_json(given):
+    elif (
+        given is not None
+        and tick is None
+        and values.canonical_json(run.input or "null") != values.canonical_json(given)
+    ):
         raise Refused(f"Run {key!r} already exists, with other input. Give different work its own key.")
     return records.to_record(tx, run)
 
@@ -61,14 +78,21 @@ def enter(
         fail_if_abandoned(tx, run, lease)
         if run.status == "failed" and not allow_unknown:
             _refuse_if_review_is_needed(tx, run)
+        if run.tick is not None:
+            _refuse_if_another_tick_is_held(tx, run)
     run.reason = reason or run.reason
     return start_attempt(tx, run, lease, request)
 
 
-def start_attempt(tx: Transaction, run: RunRow, lease: Lease, request: LeaseRequest) -> HeldRun:
+def start_attempt(
+    tx: Transaction, run: RunRow, lease: Lease, request: LeaseRequest, *, backoff: Sequence[int] = ()
+) -> HeldRun:
+    """Only a worker passes `backoff`, and its rules then decide how the attempt ends."""
     leases.grant(tx, lease, request)
     run.attempts, run.paused, run.started_at, run.finished_at = run.attempts + 1, False, tx.now, None
-    run.awaits = []
+    run.awaits, run.backoff = [], list(backoff)
+    due.forget_waits(tx, run)
+    due.set_time(tx, run, None)
     _change_status(tx, run, "in_progress", "run.started", run.reason, attempt=run.attempts, fence=lease.fence)
     return HeldRun(run, lease, request.ticket(run.key))
 
@@ -100,16 +124,44 @@ def pause(tx: Transaction, scope: Address, ticket: str, reason: str | None) -> N
     events.record(tx, scope, "run.paused", run.key, run=run.key, reason=reason)
 
 
-def finish(tx: Transaction, scope: Address, ticket: str, result: str, failure: Failure | None) -> tuple[RunRow, bool]:
+def finish(
+    tx: Transaction, scope: Address, ticket: str, result: str, failure: Failure | None, blocked: Blocked
+) -> tuple[RunRow, bool]:
     """End the attempt as the stored state says, and return the run and whether this call made it a success."""
     run, lease = _lock_for_holder(tx, scope, ticket)
     succeeded = False
     if lease.holder is not None:
         leases.release(tx, lease)
-        succeeded = _end_attempt(tx, run, result, failure)
-    if run.status == "failed" and failure is None:
+        _end_attempt(tx, run, result, failure, blocked)
+        succeeded = run.status == "success"
+    if run.status == "failed" and failure is None and not run.is_under_worker:
         raise CommitThenRaise(Unfinished(f"Run {run.key!r} has failed: {run.error}"))
     return run, succeeded
+
+
+def time_out(tx: Transaction, scope: Address, ticket: str, error: str) -> None:
+    """End an attempt whose function is still running, as a failure."""
+    run, lease = records.lock(tx, scope, leases.name_in_ticket(ticket))
+    if run is not None and lease.is_held_with(ticket):
+        _fail_without_holder(tx, run, lease, "run.failed", error, run.reason)
+
+
+def hand_back(tx: Transaction, scope: Address, ticket: str) -> None:
+    """End an attempt whose worker is shutting down before its function has returned. That is no failure."""
+    run, lease = records.lock(tx, scope, leases.name_in_ticket(ticket))
+    if run is not None and lease.is_held_with(ticket):
+        _oust(tx, run, lease)
+        _end_attempt(tx, run, "null", Failure("its worker shut down before it had ended", cause="shutdown"), {})
+
+
+def signal(tx: Transaction, scope: Address, key: str, name: str, value: str) -> bool:
+    """Keep a signal for the run, and wake it if it waits for that. An attempt that is under way looks when it ends."""
+    run, _ = records.lock_existing(tx, scope, key)
+    if run.status in ("success", "cancelled") or not timers.store_signal(tx, scope, key, name, value):
+        return False
+    if run.status == "waiting" and any(wait[:2] == ("signal", name) for wait in run.waits):
+        wakeups.wake(tx, scope, key)
+    return True
 
 
 def cancel(tx: Transaction, scope: Address, key: str, reason: str | None) -> RunRecord:
@@ -120,13 +172,21 @@ def cancel(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
         fail_if_abandoned(tx, run, lease)  # This is the last chance to notice an effect that lost its worker.
         leases.revoke(tx, lease)
         plans.drop_all(tx, scope, key, reason)
+        due.forget_waits(tx, run)
+        room.keep_places(tx, scope, key, ())
+        due.set_time(tx, run, None)
+        if run.tick is not None:
+            due.unblock_ticks(tx, run)
         run.finished_at = tx.now
         _change_status(tx, run, "cancelled", "run.cancelled", reason)
     return records.to_record(tx, run)
 
 
 def reopen(tx: Transaction, scope: Address, key: str, reason: str | None) -> RunRecord:
-    """Let a run be entered again, with no failures counted. Its steps and effects stay as they are."""
+    """Let a run be entered again, with no failures counted. Its steps and effects stay as they are.
+
+    A wait for a signal that has timed out begins again.
+    """
     run, lease = records.lock_existing(tx, scope, key)
     if lease.is_live(tx.now):
         raise _busy_error(run, lease)
@@ -136,6 +196,9 @@ def reopen(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
     fail_if_abandoned(tx, run, lease)
     leases.revoke(tx, lease)
     run.failures, run.repeats, run.result, run.finished_at = 0, {}, None, None
+    timers.restart_expired(tx, scope, key)
+    due.forget_waits(tx, run)
+    due.set_time(tx, run, max(tx.now, run.due_at or 0) if run.status == "pending" else tx.now)
     _change_status(tx, run, "failed" if run.status == "failed" else "pending", "run.reopened", reason)
     return records.to_record(tx, run)
 
@@ -148,66 +211,75 @@ def release(tx: Transaction, scope: Address, key: str, reason: str | None) -> Ru
     return records.to_record(tx, run)
 
 
-def give_up(tx: Transaction, run: RunRow) -> None:
-    message = (
-        f"Run {run.key!r} was given up after {run.failures} failed attempts"
-        f"{f', the last with: {run.error}' if run.error else ''}. Mend the cause, then cancel it or run: "
-        f"{scopes.command_line(run.scope, 'reopen', run.key)}"
-    )
+def give_up(tx: Transaction, run: RunRow, failure: Failure | None = None) -> None:
+    if failure is not None and failure.cause == "final":
+        why = f"at once, since another attempt would end the same way: {failure.error.rstrip('.')}"
+    else:
+        why = f"after {run.failures} failed attempts{f', the last with: {run.error}' if run.error else ''}"
+    reopen = scopes.command_line(run.scope, "reopen", run.key)
+    message = f"Run {run.key!r} was given up {why}. Mend the cause, then cancel it or run: {reopen}"
     alerts.raise_alert(tx, run.scope, "gave_up", run.key, message)
 
 
-def _end_attempt(tx: Transaction, run: RunRow, result: str, failure: Failure | None) -> bool:
-    """Decide from the run's effects whether it waits, fails or succeeds, and return whether it succeeded."""
-    open_effects = records.open_effects(tx, run)
-    unfinished = [effect for effect in open_effects if _is_unfinished(effect)]
-    awaited = [effect for effect in open_effects if effect.status in _KEEPS_WAITING]
-    run.interrupted, run.error, run.finished_at = False, failure.error if failure else None, tx.now
-    run.awaits = [effect.key for effect in awaited]
-    if run.paused or awaited:
-        # If every approval is granted, the failure counts, or `runs.next` would retry the run for ever.
-        is_free_to_go = not run.paused and all(effect.status == "approved" for effect in awaited)
-        if failure is not None and not failure.is_wait and is_free_to_go:
-            _count_failure(tx, run, failure)
-        _change_status(tx, run, "waiting", "run.waiting", run.reason)
-    elif failure is not None or unfinished:
-        _fail(tx, run, "run.failed", failure or Failure(_unfinished_message(unfinished, tx.now)), run.reason)
-    else:
+def _end_attempt(tx: Transaction, run: RunRow, result: str, failure: Failure | None, blocked: Blocked) -> None:
+    has_called_wait = bool(run.waits)
+    ending = endings.decide(tx, run, failure, blocked)
+    is_plain_wait = failure is not None and failure.cause == "wait" and (has_called_wait or run.is_under_worker)
+    run.error = failure.error if failure and not (is_plain_wait and ending.status == "waiting") else None
+    run.interrupted, run.finished_at = False, tx.now
+    if ending.status == "success":
         run.result, run.repeats = result, {}
         tx.execute("DELETE FROM decklog_answers WHERE scope = ? AND run = ?", run.scope.id, run.key)
-        _change_status(tx, run, "success", "run.succeeded", run.reason)
-    return run.status == "success"
+    _leave(tx, run, ending, _EVENTS_OF_ENDINGS[ending.status], run.reason)
 
 
-def _is_unfinished(effect: EffectRow) -> bool:
-    return effect.status in _UNFINISHED or (effect.status == "failed" and effect.is_expected)
-
-
-def _fail_without_holder(
-    tx: Transaction, run: RunRow, lease: Lease, event: str, error: str, reason: str | None
-) -> None:
+def _oust(tx: Transaction, run: RunRow, lease: Lease) -> None:
+    """Take the run from a holder that cannot be asked to stop. What it has under way becomes unknown."""
     for found in effect_records.open_in_run(tx, run.scope, run.key):
         if found.status == "started":
             effect = effect_records.lock(tx, run.scope, found.key)
             if effect.status == "started" and effect.attempts[-1].run_ticket == lease.ticket:
                 effect_transitions.mark_holder_lost(tx, effect)
     leases.revoke(tx, lease)
-    run.interrupted, run.finished_at = True, tx.now
-    _fail(tx, run, event, Failure(error), reason)
+    run.interrupted, run.finished_at, run.retried_since = True, tx.now, None
 
 
-def _fail(tx: Transaction, run: RunRow, event: str, failure: Failure, reason: str | None) -> None:
-    run.error = failure.error
-    _count_failure(tx, run, failure)
-    _change_status(tx, run, "failed", event, reason, attempt=run.attempts)
+def _fail_without_holder(
+    tx: Transaction, run: RunRow, lease: Lease, event: str, error: str, reason: str | None
+) -> None:
+    _oust(tx, run, lease)
+    _leave(tx, run, Ending("failed", Failure(error), endings.review_waits(tx, run)), event, reason)
+
+
+def _leave(tx: Transaction, run: RunRow, ending: Ending, event: str, reason: str | None) -> None:
+    """Store how an attempt has ended, and when the next one is due."""
+    waits, due_at = ending.waits, ending.due_at
+    if ending.failure is not None:
+        _count_failure(tx, run, ending.failure)
+        # A crash is seldom the run's fault, so it goes on at once. If it crashes again, it rests like any failure.
+        is_first_crash = event == "run.interrupted" and run.failures == 1
+        due_at = tx.now + (0 if is_first_crash else due.rest_after_failure(run))
+    if ending.failure is not None and run.is_given_up:
+        waits, due_at = (), None
+    elif ending.status == "failed" and waits and records.effects_needing_review(tx, run):
+        due_at = None
+    due.park(tx, run, waits, due_at)
+    if run.tick is not None:
+        due.unblock_ticks(tx, run)
+    detail = {"attempt": run.attempts} if ending.status == "failed" else {}
+    _change_status(tx, run, ending.status, event, reason, **detail)
 
 
 def _count_failure(tx: Transaction, run: RunRow, failure: Failure) -> None:
-    run.failures += 1
+    if run.is_under_worker:
+        due.reset_failures_after_progress(tx, run)
+    run.error, run.failures = failure.error, run.failures + 1
     run.errors = [*run.errors, (run.attempts, tx.now, failure.error, failure.step)]
     del run.errors[1 : -_ERRORS_KEPT + 1]  # The first error is often the cause of the rest.
-    if run.max_attempts is not None and run.failures >= run.max_attempts:
-        give_up(tx, run)
+    if run.is_under_worker and failure.cause == "final":
+        run.max_attempts = run.failures
+    if run.is_given_up:
+        give_up(tx, run, failure if run.is_under_worker else None)
 
 
 def _change_status(tx: Transaction, run: RunRow, status: str, event: str, reason: str | None, **detail: Any) -> None:
@@ -259,6 +331,17 @@ def _refuse_if_review_is_needed(tx: Transaction, run: RunRow) -> None:
         raise CommitThenRaise(effect_transitions.review_error(unknown[0], opening=opening, check=advice))
 
 
+def _refuse_if_another_tick_is_held(tx: Transaction, run: RunRow) -> None:
+    tx.lock(*due.ticks_lock(run))
+    if (other := due.other_tick_held(tx, run)) is not None:
+        raise Busy(
+            f"Run {run.key!r} cannot be entered while {other!r}, another tick of its schedule, has a holder.",
+            holder=str(leases.read(tx, run.scope, "run", other).holder),
+            advice="Wait, or if that has hung, run",
+            command=scopes.command_line(run.scope, "release", other),
+        )
+
+
 def _busy_error(run: RunRow, lease: Lease) -> Busy:
     return Busy(
         f"Run {run.key!r} is held by {lease.holder}.",
@@ -274,9 +357,3 @@ def _cancelled_error(run: RunRow) -> Cancelled:
         advice="To allow it again, a person can run",
         command=scopes.command_line(run.scope, "reopen", run.key),
     )
-
-
-def _unfinished_message(open_effects: list[EffectRow], now: int) -> str:
-    named = ", ".join(f"{effect.key!r} ({effect.status_at(now)})" for effect in open_effects[:_KEYS_NAMED])
-    more = f" and {len(open_effects) - _KEYS_NAMED} more" if len(open_effects) > _KEYS_NAMED else ""
-    return f"it left {named}{more} unfinished. Carry out, drop or resolve each, then enter the run again"

@@ -15,11 +15,12 @@ from decklog._runs.records import RunRow
 from decklog._storage import Address, Listing, Row, Transaction, placeholders, scopes, values
 from decklog._trail import alerts
 from decklog._trail.alerts import Alert
+from decklog._waits.records import WAITS_CODEC, Wait, to_wait
 
 Remedy: TypeAlias = tuple[str, ...]
 """The verb of a command about the work's key, and then its flags."""
 
-OPEN_EFFECTS = "status <> 'done' AND status NOT IN ('dropped', 'denied')"
+OPEN_EFFECTS = "status <> 'done' AND status NOT IN ('dropped', 'denied', 'rejected')"
 
 _RESOLVE: tuple[Remedy, ...] = (("resolve", "--happened"), ("resolve", "--not-happened"))
 _TWO_DAYS = 2 * values.DAY  # By then even a daily job has had a turn to carry an effect forward.
@@ -33,10 +34,10 @@ class StateRule:
     """How long work may stay so before it is overdue, by default. With `None`, age is no fault."""
 
 
-# A run that rests on purpose needs a state with no overdue_after here, and a branch in `_RUN_STATE`.
 RUN_STATES = {
     "running": StateRule(),
     "queued": StateRule((("cancel",),), _THREE_DAYS),
+    "sleeping": StateRule((("cancel",),)),
     "paused": StateRule((("cancel",),), _THREE_DAYS),
     "waiting": StateRule((("cancel",),), _THREE_DAYS),
     "failed": StateRule((("cancel",),), _THREE_DAYS),
@@ -54,6 +55,7 @@ EFFECT_STATES = {
 }
 ALERT_REMEDIES: dict[str, tuple[Remedy, ...]] = {
     "loop": (("cancel",),),
+    "overdue_run": (("cancel",),),
     "gave_up": RUN_STATES["given_up"].remedies,
     "arguments_changed": (("deny",),),
     "duplicate_effect": _RESOLVE[:1],
@@ -62,12 +64,19 @@ ALERT_REMEDIES: dict[str, tuple[Remedy, ...]] = {
 }
 FAILED_STATES = ("failed", "interrupted", "given_up")
 
-# A run that is stored as in progress is `interrupted` too if its lease is dead, which SQL cannot tell.
+# A run that is stored as in progress is `interrupted` too if its lease is dead, which SQL cannot tell. One that waits
+# for a time which it has set itself is `sleeping`, which is no fault however long it lasts, and then `queued`.
+_WAITS_ON_PURPOSE = "status = 'waiting' AND waits IS NOT NULL AND awaits IS NULL AND retried_since IS NULL"
 _RUN_STATE = (
-    "CASE WHEN status = 'in_progress' THEN 'running' WHEN status = 'pending' THEN 'queued' "
-    "WHEN failures >= max_attempts THEN 'given_up' WHEN status = 'waiting' AND paused = 1 THEN 'paused' "
+    "CASE WHEN status = 'in_progress' THEN 'running' WHEN queue_state = 'resting' AND status = 'pending' "
+    "AND due_at > {now} THEN 'sleeping' WHEN status = 'pending' THEN 'queued' "
+    "WHEN failures >= max_attempts THEN 'given_up' "
+    f"WHEN {_WAITS_ON_PURPOSE} AND due_at > {{now}} THEN 'sleeping' "
+    f"WHEN {_WAITS_ON_PURPOSE} AND due_at <= {{now}} THEN 'queued' "
+    "WHEN status = 'waiting' AND paused = 1 THEN 'paused' "
     "WHEN status = 'waiting' THEN 'waiting' WHEN interrupted = 1 THEN 'interrupted' ELSE 'failed' END"
 )
+_DUE_AT = "CASE WHEN task IS NOT NULL OR waits IS NOT NULL THEN due_at END"
 # SQLite uses the index of these events only if its condition is repeated word for word.
 _ITS_EVENTS = (
     "FROM decklog_events e WHERE e.scope = r.scope AND e.run = r.key "
@@ -80,7 +89,8 @@ _FIRST_FAILURE = (
 )
 # Failing again does not make a run young, or one that is tried every hour would never be overdue. Reopening does.
 _RUN_SINCE = (
-    "COALESCE(CASE WHEN status = 'in_progress' THEN started_at "
+    "COALESCE(CASE WHEN status = 'in_progress' THEN started_at WHEN status = 'waiting' AND retried_since IS NOT NULL "
+    f"THEN retried_since WHEN due_at <= {{now}} AND (status = 'pending' OR {_WAITS_ON_PURPOSE}) THEN due_at "
     f"WHEN status = 'failed' AND failures > 1 THEN {_FIRST_FAILURE} END, finished_at, {_FRESH_START}, created_at)"
 )
 
@@ -97,6 +107,9 @@ class OpenRun:
     since: int
     started_at: int | None
     error: str | None
+    waits: tuple[Wait, ...]
+    due_at: int | None
+    """From when a worker will enter it, if one will."""
     holder: str | None = None
     last_seen_alive: int | None = None
     """When a holder that has vanished was last known to be alive."""
@@ -136,7 +149,7 @@ class OpenEffect:
     @property
     def lacks_probe(self) -> bool:
         """Whether it was accepted, and has no probe to find out how it ends."""
-        return self.state == "accepted" and not any(each.recover == "probe" for each in self.stored.attempts[-1:])
+        return self.state == "accepted" and not self.stored.has_probe
 
     @property
     def remedies(self) -> tuple[Remedy, ...]:
@@ -255,15 +268,21 @@ def _has_waited_too_long(state: StateRule, waited: int, age: int | None) -> bool
 def _runs_where(
     tx: Transaction, scope: Address, condition: str, params: Collection[object], limit: int | None
 ) -> Listing[OpenRun]:
-    body = f"FROM decklog_runs r WHERE scope = ? AND {records.IS_OPEN} AND {condition}"
-    columns = f"key, seq, {_RUN_STATE}, status, {_RUN_SINCE}, started_at, error"
+    body = f"FROM decklog_runs r WHERE scope = ? AND {records.IS_OPEN} AND {condition}".format(now=tx.now)
+    columns = f"key, seq, {_RUN_STATE}, status, {_RUN_SINCE}, started_at, error, waits, {_DUE_AT}".format(now=tx.now)
     # The first are chosen by a subquery, so that the trail is read for them alone.
     chosen = body
     if limit is not None:
         chosen = f"FROM decklog_runs r WHERE seq IN (SELECT seq {body} ORDER BY seq LIMIT {limit:d})"
     rows: list[Row] = sorted(tx.all(f"SELECT {columns} {chosen}", scope.id, *params), key=lambda row: row[1])
     total = tx.value(f"SELECT COUNT(*) {body}", scope.id, *params) if len(rows) == limit else len(rows)
-    return Listing((OpenRun(scope, *row) for row in rows), total - len(rows))
+    return Listing((_to_open_run(scope, row) for row in rows), total - len(rows))
+
+
+def _to_open_run(scope: Address, row: Row) -> OpenRun:
+    key, seq, state, status, since, started_at, error, encoded_waits, due_at = row
+    waits = () if status == "in_progress" else tuple(map(to_wait, WAITS_CODEC[1](encoded_waits)))
+    return OpenRun(scope, key, seq, state, status, since, started_at, error, waits, due_at)
 
 
 def _held_runs(tx: Transaction, scope: Address) -> list[OpenRun]:

@@ -105,6 +105,10 @@ def check_callable(fn: object, what: str) -> None:
         raise InvalidInput(f"{what} is an async function, which this API cannot await. Use decklog.aio.")
 
 
+def is_async(fn: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
+
+
 def refuse_unrun_result(result: Any) -> Any:
     """Refuse the result of a function that only wrapped a coroutine or a generator, and so has not done its work."""
     if inspect.iscoroutine(result) or inspect.isgenerator(result):

@@ -30,6 +30,7 @@ class Renewal:
 class Heartbeat:
     def __init__(self) -> None:
         self._closed = False
+        self._is_failing = False
         self.reset_in_child()
         forking.reset_after_fork(self)
 
@@ -73,9 +74,11 @@ class Heartbeat:
         try:
             if not renewal.renew():
                 self.stop(renewal)
+            self._is_failing = False
         except Exception as error:
-            if not self._closed:
+            if not (self._closed or self._is_failing):
                 _log.warn("A background write failed, and will be tried again: %s", error)
+            self._is_failing = True
 
     def _next_due(self) -> Renewal | None:
         idle_deadline, alarm = time.monotonic() + _IDLE_SECONDS, math.inf

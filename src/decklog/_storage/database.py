@@ -228,6 +228,8 @@ class _ThreadState(threading.local):
     """The thread's latest writes, each with the identity of its store."""
     queued_at: float | None = None
     """When the thread's job was queued in a thread pool. Its first write counts that wait."""
+    on_outage: Callable[[BaseException], object] | None = None
+    """This is told when a transaction of the thread cannot reach the server, even if a later try of it succeeds."""
 
     def __init__(self) -> None:
         self.deferred: list[tuple[Database, Work[object]]] = []

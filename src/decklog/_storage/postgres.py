@@ -15,7 +15,7 @@ import psycopg
 from psycopg.pq.abc import PGresult
 
 from decklog._storage import postgres_urls
-from decklog._storage.database import Clock, Column, Database, Mode, Row, Transaction, Work
+from decklog._storage.database import Clock, Column, Database, Mode, Row, Transaction, Work, this_thread
 from decklog._storage.pool import Pool
 from decklog._storage.postgres_prepared import LOST_STATEMENT
 from decklog._storage.postgres_session import Query, Session, Statement
@@ -273,6 +273,8 @@ class Postgres(Database):
                 )
                 if not _is_transient(error) or time.monotonic() >= retry_until:
                     raise self._translate_error(error) from error
+                if pause and error.sqlstate in (None, "57P03") and this_thread.on_outage is not None:
+                    this_thread.on_outage(self._translate_error(error))
             time.sleep(pause)
             pause = min(2 * pause + 0.02, 0.5)
 

@@ -35,6 +35,8 @@ OPTIONAL_LIST: Codec = (
     lambda items: json.dumps(items, ensure_ascii=False) if items else None,
     lambda encoded: json.loads(encoded) if encoded else [],
 )
+OPTIONAL_DICT: Codec = (OPTIONAL_LIST[0], lambda encoded: json.loads(encoded) if encoded else {})
+OPTIONAL_FLAG: Codec = (lambda flag: int(flag) or None, bool)
 
 
 class Table(Generic[S]):

@@ -14,6 +14,7 @@ class ScopedTable:
     """The search index that its rows are in."""
     interleaved: bool = False
     """Whether the order of its rows matters across scopes too."""
+    outlives_erasure: bool = False
 
     @property
     def key_columns(self) -> list[str]:
@@ -22,10 +23,16 @@ class ScopedTable:
 
 # A restore goes down this list and an erasure up it, so a row comes after what it needs, even if either is cut short.
 TABLES = (
-    ScopedTable("decklog_erasures", "erasure", "parent"),
+    ScopedTable("decklog_erasures", "erasure", "parent", outlives_erasure=True),
     ScopedTable("decklog_remnants", "remnant", "digest"),
+    ScopedTable("decklog_spending", "spending", "id account", outlives_erasure=True),
+    ScopedTable("decklog_limits", "limit", "name"),
     ScopedTable("decklog_effects", "effect", "key"),
     ScopedTable("decklog_runs", "run", "key"),
+    ScopedTable("decklog_timers", "timer", "run kind name"),
+    ScopedTable("decklog_signals", "signal", "run name"),
+    ScopedTable("decklog_effect_waiters", "effect_waiter", "effect run"),
+    ScopedTable("decklog_limit_waiters", "limit_waiter", "run effect"),
     ScopedTable("decklog_steps", "step", "run key"),
     ScopedTable("decklog_answers", "answer", "run digest"),
     ScopedTable("decklog_notes", "note", "run slot kind keep at text"),
@@ -43,6 +50,7 @@ TABLES = (
     ScopedTable("decklog_indexes", None, "corpus"),
     ScopedTable("decklog_entries", None),
     ScopedTable("decklog_leases", "lease", "kind name"),
+    ScopedTable("decklog_schedules", "schedule", "name"),
     ScopedTable("decklog_tokens", None),  # Importing a file must not let anyone in.
 )
 

@@ -8,7 +8,7 @@ from decklog._storage.batches import placeholders
 from decklog._storage.database import Transaction
 from decklog._storage.scopes import Address
 
-STATUS_PRECEDENCE = (None, "awaiting_approval", "unknown", "done", "cancelled", "success")
+STATUS_PRECEDENCE = (None, "awaiting_approval", "unknown", "done", "undone", "cancelled", "success")
 """When two tombstones of one key meet, the later status here wins. The last two are a run's."""
 
 _SELECT = "SELECT status, fence FROM decklog_remnants WHERE scope = ? AND digest = ?"

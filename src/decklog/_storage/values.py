@@ -105,6 +105,18 @@ def parse_timestamp(value: object, what: str) -> int:
     )
 
 
+def parse_zoned_timestamp(value: object, what: str) -> int:
+    """Convert a time at which something is to happen. It must name its zone, since a guess could be hours off."""
+    micros = parse_timestamp(value, what)
+    given = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
+    if isinstance(given, datetime) and given.utcoffset() is None:
+        raise InvalidInput(
+            f"`{what}` is {excerpt(str(value))}, which has no time zone. Pass a datetime with a `tzinfo`, or text that "
+            "ends in Z or an offset, such as 2026-03-01T09:30:00+01:00."
+        )
+    return micros
+
+
 @overload
 def to_datetime(micros: int) -> datetime: ...
 @overload

@@ -7,14 +7,25 @@ from typing import TYPE_CHECKING
 from decklog._runs.attempt import BaseRun
 from decklog._runs.handle import BaseRuns
 from decklog._storage import Listing, values
+from decklog._storage.locks import cached_property
 
 if TYPE_CHECKING:  # The brief is loaded on first use, so that a job which only acts does not pay for it.
     from decklog._brief.brief import Brief
     from decklog._brief.past_briefs import PastBrief
+    from decklog._store.scope import Scope
 
 
 class Run(BaseRun):
     """One attempt at a run. It works until its block ends, and only in the process that entered it."""
+
+    _is_under_worker = False
+
+    @cached_property
+    def scope(self) -> "Scope":
+        """The scope that the run is in. Under a worker, its effects belong to this run, from any thread."""
+        from decklog._store.scope import Scope
+
+        return Scope(self._core, self._address, self if self._is_under_worker else None)
 
     def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = ()) -> "Brief":
         """What the agent should know for `task`, within `budget` tokens, and what is wrong with that picture.

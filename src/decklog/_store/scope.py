@@ -23,15 +23,18 @@ from decklog.errors import InvalidInput
 if TYPE_CHECKING:  # Memory and briefs are loaded on first use, so that a job which only acts does not pay for them.
     from decklog._brief.brief import Brief
     from decklog._history.handle import History
+    from decklog._limits.handle import Limits
     from decklog._memory.handle import Memories
     from decklog._memory.memories import Selector
     from decklog._repetition.handle import Said
+    from decklog._schedules.handle import Schedules
 
 
 class Scope(EffectCaller):
     """An agent, or one subject of it. Making the handle stores nothing."""
 
-    def __init__(self, core: Core, address: Address) -> None:
+    def __init__(self, core: Core, address: Address, worker_run: Run | None = None) -> None:
+        self._worker_run = worker_run
         self._core = core
         self._address = address
         self._lock_run = run_transitions.lock_held
@@ -42,6 +45,18 @@ class Scope(EffectCaller):
 
     def __repr__(self) -> str:
         return f"<Scope {str(self._address)!r}>"
+
+    @cached_property
+    def limits(self) -> "Limits":
+        from decklog._limits.handle import Limits
+
+        return Limits(self._core, self._address)
+
+    @cached_property
+    def schedules(self) -> "Schedules":
+        from decklog._schedules.handle import Schedules
+
+        return Schedules(self._core, self._address)
 
     @cached_property
     def memory(self) -> "Memories":
@@ -130,6 +145,9 @@ class Scope(EffectCaller):
         from decklog._erasure import scope_erasure
 
         scope_erasure.erase_scope(self._core, self._address, forget_effects=forget_effects, force=force, reason=reason)
+
+    def _owner(self, key: str) -> EffectCaller | None:
+        return self._worker_run or super()._owner(key)
 
     def _erase_memory(self, selector: "Selector", reason: str | None) -> int:
         from decklog._erasure import item_erasure

@@ -7,13 +7,21 @@ from typing import Literal, TypeAlias
 from decklog._storage import Address, Listing, Row, Select, Transaction, placeholders, values
 
 Kind: TypeAlias = Literal[
-    "unknown_effect", "unwatched_effect", "duplicate_effect", "approval", "arguments_changed", "loop", "gave_up"
+    "unknown_effect",
+    "unwatched_effect",
+    "duplicate_effect",
+    "approval",
+    "arguments_changed",
+    "loop",
+    "gave_up",
+    "overdue_run",
+    "failing_schedule",
 ]
 
 STATUS_KINDS: tuple[Kind, ...] = ("unknown_effect", "unwatched_effect", "approval", "arguments_changed")
 """These alerts are settled as soon as their effect's status changes."""
 EFFECT_KINDS: tuple[Kind, ...] = (*STATUS_KINDS, "duplicate_effect")
-RUN_KINDS: tuple[Kind, ...] = ("loop", "gave_up")
+RUN_KINDS: tuple[Kind, ...] = ("loop", "gave_up", "overdue_run")
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Alert:
     subject: str | None
     kind: str
     key: str
-    """The key of the effect, or for `loop` and `gave_up` of the run."""
+    """The key of the effect, or of the run for `loop`, `gave_up` and `overdue_run`, or a schedule's name."""
     message: str
     at: datetime
 

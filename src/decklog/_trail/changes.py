@@ -37,4 +37,4 @@ def _alerts_ended_by(change: Change) -> tuple[alerts.Kind, ...]:
         return alerts.STATUS_KINDS if change.before in _ALERTING_STATUSES and change.after != change.before else ()
     if change.event in ("run.succeeded", "run.cancelled", "run.reopened"):
         return alerts.RUN_KINDS
-    return ("gave_up",) if change.event == "run.started" and change.before != "pending" else ()
+    return ("gave_up", "overdue_run") if change.event == "run.started" else ()

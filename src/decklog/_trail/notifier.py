@@ -5,7 +5,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 
 from decklog import _log
-from decklog._runtime import flows
+from decklog._runtime import flows, worker_context
 from decklog._storage import Database
 from decklog._trail import alerts
 from decklog._trail.alerts import Alert, AlertNotice
@@ -45,7 +45,8 @@ class Notifier:
                 self._send(alert, self._on_alert)
 
     def _send(self, alert: Alert, on_alert: Callable[[Alert], object]) -> None:
-        token = _in_callback.set(True)
+        # The callback is no part of a task that happened to raise the alert, so it may act in any scope.
+        token, in_task = _in_callback.set(True), worker_context.current_run.set(None)
         try:
             result = flows.refuse_unrun_result(on_alert(alert))
         except BaseException as error:
@@ -55,6 +56,7 @@ class Notifier:
             return
         finally:
             _in_callback.reset(token)
+            worker_context.current_run.reset(in_task)
         if hasattr(result, "add_done_callback"):  # An async callback gives a future, which ends on delivery.
             result.add_done_callback(lambda ended: self._record_delivery(alert, ended.exception()))
         else:

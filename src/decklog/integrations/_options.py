@@ -7,13 +7,15 @@ from typing import Any
 
 from decklog._effects.options import EffectOptions, Token
 from decklog._repetition.said import Say
+from decklog._runtime import flows
 from decklog._service.key_templates import KeyTemplate
 from decklog.errors import InvalidInput
 from decklog.integrations._signatures import Parameters
 
 _OPTION_NAMES = [field.name for field in dataclasses.fields(EffectOptions) if field.name != "args"]
 # These are checked at each call. `EffectOptions` checks every other option when the tool is defined.
-_CHECKED_AT_CALL = ("holds", "says", "requires", "reason", "safe_errors")
+_CHECKED_AT_CALL = ("holds", "says", "requires", "reason", "safe_errors", "undoes")
+_MAY_BE_FUNCTIONS = ("approval", "spends")
 
 
 class OptionTemplates:
@@ -23,15 +25,22 @@ class OptionTemplates:
                 raise InvalidInput(f"`once` has no option `{name}`. Use only: {', '.join(_OPTION_NAMES)}.")
         options: dict[str, Any] = {name: tuple(v) if isinstance(v, Iterator) else v for name, v in given.items()}
         self._options = options
-        checked = EffectOptions(**{name: options[name] for name in options if name not in _CHECKED_AT_CALL})
+        self._functions = {name: options[name] for name in _MAY_BE_FUNCTIONS if callable(options.get(name))}
+        for name, function in self._functions.items():
+            if flows.is_async(function):
+                raise InvalidInput(f"The function for `{name}` must be a plain one, which decides from the arguments.")
+        later = (*_CHECKED_AT_CALL, *self._functions)
+        checked = EffectOptions(**{name: options[name] for name in options if name not in later})
         self.token = checked.recover.name if isinstance(checked.recover, Token) else None
         self.may_vary = checked.may_vary
         self.key = KeyTemplate(key)
         self._after = [KeyTemplate(text) for text in checked.after]
         self._invalidates = [KeyTemplate(text) for text in checked.invalidates]
-        self._holds = None if options.get("holds") is None else KeyTemplate(options["holds"])
+        self._single_keys = {
+            name: KeyTemplate(options[name]) for name in ("holds", "undoes") if options.get(name) is not None
+        }
         self._says = _parse_says(options.get("says"))
-        keys = filter(None, [self.key, self._holds, *self._after, *self._invalidates])
+        keys = [self.key, *self._single_keys.values(), *self._after, *self._invalidates]
         self._paths = {repr(template.text): template.paths for template in keys}
         self._paths |= {repr(text): _template_paths(text) for text in self._say_templates().values()}
         self.used_arguments = tuple(path[0] for paths in self._paths.values() for path in paths)
@@ -45,15 +54,16 @@ class OptionTemplates:
                         f"{', '.join(parameters.names) or 'it has none'}."
                     )
 
-    def fill(self, arguments: Mapping[str, Any]) -> EffectOptions:
+    def fill(self, arguments: Mapping[str, Any], given: Mapping[str, Any]) -> EffectOptions:
+        """`arguments` are as JSON has them, and `given` as the tool itself will get them."""
         options: dict[str, Any] = {
             **self._options,
             "may_vary": (*self.may_vary, *self.key.whole),
             "after": [template.fill(arguments) for template in self._after],
             "invalidates": [template.fill(arguments) for template in self._invalidates],
         }
-        if self._holds is not None:
-            options["holds"] = self._holds.fill(arguments)
+        options |= {name: template.fill(arguments) for name, template in self._single_keys.items()}
+        options |= {name: function(dict(given)) for name, function in self._functions.items()}
         if self._says is not None:
             texts: dict[str, Any] = {name: text.format_map(arguments) for name, text in self._say_templates().items()}
             options["says"] = dataclasses.replace(self._says, **texts)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -16,10 +16,10 @@ from decklog._runtime.flows import Flow
 from decklog._storage import values
 from decklog._store.run import Run
 from decklog._store.scope import Scope
-from decklog.errors import DecklogError, InvalidInput
+from decklog.errors import DecklogError, InvalidInput, Refused
 from decklog.integrations import _models
 from decklog.integrations._options import OptionTemplates
-from decklog.integrations._scopes import AnyScope, current_run, to_sync_scope
+from decklog.integrations._scopes import AnyScope, current_run, scope_finder
 from decklog.integrations._signatures import F, Parameters, is_json
 
 _query: Callable[..., Flow[Any]] = inspect.unwrap(Run.query)
@@ -50,15 +50,17 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
     """Make a function an effect, whose key is the template `key`, such as `refund:{order}`, over its arguments.
 
     A call belongs to the run of this scope that it is made in, if any, and returns the result as JSON has it. The
-    options are those of `effect`; `after`, `invalidates`, `holds` and `says` are templates too.
+    options are those of `effect`; `after`, `undoes`, `invalidates`, `holds` and `says` are templates too. `approval`
+    and `spends` may be functions of the arguments, which they get by name as one mapping. With a worker in place of
+    the scope, a call acts in the scope of the current run.
     """
-    sync_scope, options = to_sync_scope(scope), OptionTemplates(key, effect_options)
+    find_scope, options = scope_finder(scope), OptionTemplates(key, effect_options)
 
     def decorate(fn: F) -> F:
         parameters = Parameters(fn, token=options.token, always_stored=options.used_arguments)
         options.check(parameters)
 
-        def flow(given: dict[str, Any]) -> Flow[Any]:
+        def flow(sync_scope: Scope, given: dict[str, Any]) -> Flow[Any]:
             to_store = parameters.to_store(given)
             arguments = {name: values.to_plain_data(value, f"argument `{name}`") for name, value in to_store.items()}
             for name in options.may_vary:
@@ -85,9 +87,9 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
                 record.effect = (sync_scope, effect_key)
             run_or_scope = current_run(sync_scope) or sync_scope
             tolerance = parameters.tolerance(to_store, arguments, options.key.whole)
-            return run_or_scope._execute_effect(effect_key, make_call, options.fill(arguments), tolerance)
+            return run_or_scope._execute_effect(effect_key, make_call, options.fill(arguments, given), tolerance)
 
-        return _wrap(sync_scope, fn, parameters, flow)
+        return _wrap(find_scope, fn, parameters, flow)
 
     return decorate
 
@@ -98,19 +100,19 @@ def read_only(scope: AnyScope, *, poll: bool = False) -> Callable[[F], F]:
     The fourth equal answer to the same arguments, with no progress between, raises `Looping`, unless `poll` says that
     waiting is intended. The function is called every time, and its answer comes back untouched.
     """
-    sync_scope = to_sync_scope(scope)
+    find_scope = scope_finder(scope)
     values.check_flag(poll, "poll")
 
     def decorate(fn: F) -> F:
         parameters = Parameters(fn)
 
-        def flow(given: dict[str, Any]) -> Flow[Any]:
+        def flow(sync_scope: Scope, given: dict[str, Any]) -> Flow[Any]:
             arguments = {name: _comparable(value) for name, value in parameters.to_store(given).items()}
             call = parameters.call(given)
             tool_call = functools.partial(call.fn, *call.args, **call.kwargs)
-            return call_under_loop_guard(sync_scope, parameters.tool, arguments, tool_call, poll, _is_async(fn))
+            return call_under_loop_guard(sync_scope, parameters.tool, arguments, tool_call, poll, flows.is_async(fn))
 
-        return _wrap(sync_scope, fn, parameters, flow)
+        return _wrap(find_scope, fn, parameters, flow)
 
     return decorate
 
@@ -138,23 +140,30 @@ def call_under_loop_guard(
     return answers[0]
 
 
-def _wrap(scope: Scope, fn: F, parameters: Parameters, flow: Callable[[dict[str, Any]], Flow[Any]]) -> F:
+def _wrap(
+    find_scope: Callable[[], Scope], fn: F, parameters: Parameters, flow: Callable[[Scope, dict[str, Any]], Flow[Any]]
+) -> F:
+    def core_if_found() -> object:
+        with suppress(Refused):  # The flow raises it again, where a framework's adapter gets to see it.
+            return find_scope()._core
+        return None
+
     def recorded_flow(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
         record = _current_record.get() or ToolCallRecord()
         try:
-            result = yield from flow(parameters.bind(args, kwargs))
+            result = yield from flow(find_scope(), parameters.bind(args, kwargs))
         except DecklogError as error:
             record.outcome = error
             raise
         record.outcome = result if isinstance(result, Pending) else None
         return result
 
-    if not _is_async(fn):
+    if not flows.is_async(fn):
         return parameters.wraps(fn, lambda *args, **kwargs: flows.drive(recorded_flow(args, kwargs)))
     from decklog._runtime import async_driver
 
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return await async_driver.drive(recorded_flow(args, kwargs), core=scope._core)
+        return await async_driver.drive(recorded_flow(args, kwargs), core=core_if_found())
 
     return parameters.wraps(fn, wrapper)
 
@@ -173,7 +182,3 @@ def _comparable(value: Any) -> Any:
         return values.to_plain_data(value, "value")
     shown = values.safe_text(value, ascii)
     return f"{values.excerpt(shown)} #{values.digest(shown)}"
-
-
-def _is_async(fn: Callable[..., Any]) -> bool:
-    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)

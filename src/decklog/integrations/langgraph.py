@@ -28,7 +28,7 @@ from decklog._storage import values
 from decklog.errors import ApprovalPending, DecklogError
 from decklog.integrations import _memory
 from decklog.integrations._replies import call_tool, explain_to_model
-from decklog.integrations._scopes import AnyScope, brief_for, current_run, to_sync_scope
+from decklog.integrations._scopes import AnyScope, brief_for, current_run, scope_finder
 from decklog.integrations._tools import ToolCallRecord, record_tool_call
 
 __all__ = ["briefed", "memory_tools", "tool_node"]
@@ -79,19 +79,19 @@ def briefed(scope: AnyScope, model: Runnable[Any, Any], *, budget: int = 2000) -
 
     Bind tools first. The conversation is named by the `thread_id`. The brief never enters the graph's state.
     """
-    sync_scope = to_sync_scope(scope)
+    find_scope = scope_finder(scope)
     values.check_count(budget, "budget", least=1)
 
     def record(config: RunnableConfig, messages: Sequence[BaseMessage], start: int) -> None:
         thread = config.get("configurable", {}).get("thread_id")
         if thread is None:
-            thread = run.key if (run := current_run(sync_scope)) else "default"
+            thread = run.key if (run := current_run(find_scope())) else "default"
         chat_messages = (
             ChatMessage(message.id or records.content_id(index, message.text), speaker, str(message.text))
             for index, message in enumerate(messages, start)
             if (speaker := _speaker(message))
         )
-        conversations.record_chat(sync_scope, thread, chat_messages)
+        conversations.record_chat(find_scope(), thread, chat_messages)
 
     def prepare(given: Any, config: RunnableConfig) -> list[BaseMessage]:
         messages = _messages(given)
@@ -99,7 +99,7 @@ def briefed(scope: AnyScope, model: Runnable[Any, Any], *, budget: int = 2000) -
         start = max((index + 1 for index, each in enumerate(messages) if isinstance(each, AIMessage)), default=0)
         record(config, messages[start:], start)
         task = next((str(each.text) for each in reversed(messages) if isinstance(each, HumanMessage)), "")
-        return _add_brief(messages, brief_for(sync_scope, task, budget))
+        return _add_brief(messages, brief_for(find_scope(), task, budget))
 
     def invoke(given: Any, config: RunnableConfig, **options: Any) -> Any:
         reply = model.invoke(messages := prepare(given, config), config, **options)

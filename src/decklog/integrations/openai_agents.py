@@ -23,7 +23,7 @@ from decklog._storage import values
 from decklog.errors import DecklogError
 from decklog.integrations import _memory
 from decklog.integrations._replies import acall_tool, explain_to_model, reject_pending
-from decklog.integrations._scopes import AnyScope, brief_for, to_sync_scope
+from decklog.integrations._scopes import AnyScope, brief_for, scope_finder
 
 __all__ = ["Session", "function_tool", "instructions", "memory_tools"]
 
@@ -32,9 +32,13 @@ class Session:
     """A session in the scope. What the user and the model say is also in history, under `session_id`."""
 
     def __init__(self, scope: AnyScope, session_id: str, *, session_settings: SessionSettings | None = None) -> None:
-        self._items = SessionItems(to_sync_scope(scope), session_id)
-        self.session_id = session_id
+        self._find_scope = scope_finder(scope)
+        self._conversation = self.session_id = values.check_name(session_id, "session's id")
         self.session_settings = session_settings
+
+    @property
+    def _items(self) -> SessionItems:
+        return SessionItems(self._find_scope(), self._conversation)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         if limit is None and self.session_settings is not None:
@@ -80,7 +84,7 @@ def instructions(
     scope: AnyScope, own: str | Callable[[RunContextWrapper[Any], Agent[Any]], Any] = "", *, budget: int = 2000
 ) -> Callable[[RunContextWrapper[Any], Agent[Any]], Awaitable[str]]:
     """For `Agent(instructions=)`: your `own`, and then the brief for the user's last message, afresh at each turn."""
-    sync_scope = to_sync_scope(scope)
+    find_scope = scope_finder(scope)
     values.check_count(budget, "budget", least=1)
 
     async def with_brief(context: RunContextWrapper[Any], agent: Agent[Any]) -> str:
@@ -89,7 +93,7 @@ def instructions(
             opening = await opening
         messages = filter(None, map(_chat_message, reversed(context.turn_input)))
         task = next((message.text for message in messages if message.speaker == "user"), "")
-        return "\n\n".join(filter(None, [opening, await asyncio.to_thread(brief_for, sync_scope, task, budget)]))
+        return "\n\n".join(filter(None, [opening, await asyncio.to_thread(brief_for, find_scope(), task, budget)]))
 
     return with_brief
 

@@ -27,7 +27,7 @@ from decklog._storage import values
 from decklog.errors import DecklogError
 from decklog.integrations._memory import MemoryTool, memory_tools
 from decklog.integrations._replies import explain_to_model, reject_pending
-from decklog.integrations._scopes import AnyScope, brief_for, to_sync_scope
+from decklog.integrations._scopes import AnyScope, brief_for, scope_finder
 
 __all__ = ["Decklog"]
 
@@ -44,7 +44,7 @@ class Decklog(AbstractCapability[Any]):
     hold_rules: bool = False
 
     def __post_init__(self) -> None:
-        to_sync_scope(self.scope)
+        scope_finder(self.scope)
         values.check_count(self.budget, "budget", least=1)
 
     @classmethod
@@ -55,7 +55,7 @@ class Decklog(AbstractCapability[Any]):
         async def brief(ctx: RunContext[Any]) -> str:
             earlier = (prompt.text for message in reversed(ctx.messages) for prompt in _prompts([message]))
             task = _text(ctx.prompt or "") or next(earlier, "")
-            return await asyncio.to_thread(brief_for, to_sync_scope(self.scope), task, self.budget)
+            return await asyncio.to_thread(brief_for, scope_finder(self.scope)(), task, self.budget)
 
         return brief
 
@@ -96,7 +96,9 @@ class Decklog(AbstractCapability[Any]):
 
     async def _record(self, ctx: RunContext[Any], messages: list[ChatMessage]) -> None:
         if messages:
-            await asyncio.to_thread(conversations.record_chat, to_sync_scope(self.scope), ctx.conversation_id, messages)
+            await asyncio.to_thread(
+                conversations.record_chat, scope_finder(self.scope)(), ctx.conversation_id, messages
+            )
 
 
 def _as_tool(tool: MemoryTool) -> Tool[Any]:

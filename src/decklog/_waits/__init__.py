@@ -1,0 +1,1 @@
+"""What a run can wait for, and how it is woken."""
