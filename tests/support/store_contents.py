@@ -39,6 +39,27 @@ def populate(scope, word, folder):
         run.pause()
 
 
+def populate_waiting(agent, word):
+    """Put `word` into every kind of row that a worker leaves, in the agent's scope and in that of the subject `word`."""
+    scope, worker = agent.subject(word), decklog.Worker(agent)
+    scope.limits.set(word, 10, per=3600)
+    worker.task(f"daily {word}", cron="0 9 1 1 *")(repr)
+
+    @worker.task(word)
+    def wait_for_everything(run):
+        run.effect(f"spend:{word}", dict, spends={word: 10})
+        with contextlib.suppress(decklog.OverLimit):
+            run.effect(f"spend more:{word}", dict, spends={word: 1})
+        with contextlib.suppress(decklog.ApprovalPending):
+            run.effect(f"ask:{word}", dict, approval=True)
+        run.wait_for(word)
+        run.sleep(word, 3600)
+
+    scope.runs.create(f"{word}:1")
+    scope.runs.signal(f"{word}:1", word, word)
+    worker.run(until_idle=True)
+
+
 def leave_unknown(scope, key, **options):
     def time_out(**args):
         raise TimeoutError
@@ -112,9 +133,9 @@ def orphans(url):
         "indexes": keys("indexes", "scope", "corpus") == keys("entries", "scope", "corpus"),
         "conversations": keys("conversations", "scope", "id") == keys("messages", "scope", "conversation"),
     }
-    for part in ("steps", "notes", "briefs", "answers"):
+    for part in ("steps", "notes", "briefs", "answers", "timers", "signals", "effect_waiters", "limit_waiters"):
         holds[f"{part} of runs"] = keys(part, "scope", "run") <= keys("runs", "scope", "key")
     for table in (name.removeprefix("decklog_") for name in stored if name != "decklog_meta"):
-        owners = named | erased if table in ("erasures", "remnants", "events") else named
+        owners = named | erased if table in ("erasures", "remnants", "spending", "events") else named
         holds[f"scope of {table}"] = keys(table, "scope") <= owners
     return [name for name, valid in holds.items() if not valid]
