@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _TEXTS_PER_CALL = 64
 _CHUNK_BYTES = 480  # This fits the model's window in any script, and is too short to dilute a fact.
+_SENTENCE = re.compile(r"(?:[^.!?。！？\n]++|[.!?](?!\s))*+.?", re.DOTALL)
 _END_OF_LATIN = "\u0250"
 _SAME_MODEL_COSINE = 0.95  # One quantised model agrees with itself to 0.98, and different models hardly at all.
 _UNRELATED_TEXTS = [
@@ -118,11 +119,17 @@ class Embedder:
 def chunks(text: str) -> list[str]:
     """Group whole sentences into chunks that fit the model, so that any part of a long text can match."""
     found = [""]
-    for sentence in re.split(r"(?<=[.!?])(?=\s)|(?<=[。！？\n])", text):
-        size = _CHUNK_BYTES if sentence.isascii() else _CHUNK_BYTES * len(sentence) // len(sentence.encode())
-        for part in re.findall(rf"(?s).{{1,{size}}}(?:\s|\Z)|.{{{size}}}", sentence):
-            if len((found[-1] + part).encode()) > _CHUNK_BYTES:
+    used = 0
+    for sentence in _SENTENCE.findall(text):
+        parts = [sentence]
+        if (length := len(sentence.encode())) > _CHUNK_BYTES:
+            size = _CHUNK_BYTES * len(sentence) // length
+            parts = re.findall(rf"(?s).{{1,{size}}}(?:\s|\Z)|.{{{size}}}", sentence)
+        for part in parts:
+            length = len(part.encode())
+            if (used := used + length) > _CHUNK_BYTES:
                 found.append("")
+                used = length
             found[-1] += part
     return [chunk.strip() for chunk in found if chunk.strip()] or [text]
 

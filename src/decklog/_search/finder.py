@@ -43,6 +43,7 @@ class Match(NamedTuple):
     score: float
     why: tuple[str, ...]
     position: int
+    terms: list[str]
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,10 @@ class Results:
 
     def matches(self, count: int) -> Iterator[Match]:
         if (scored := self._scored) is not None:
-            for position in self._top_positions(count):
+            positions = self._top_positions(count)
+            for position, terms in zip(positions.tolist(), scored.bm25.terms_in(positions), strict=True):
                 doc, score = int(scored.collection.doc[position]), float(scored.score[position])
-                yield Match(doc, round(score, 4), scored.why(position), int(position))
+                yield Match(doc, round(score, 4), scored.why(position, terms), position, terms)
 
     def passage(self, match: Match, text: str) -> str:
         """Return the part of a match's text that matched."""
@@ -82,7 +84,8 @@ class Results:
             return list(segment.chunk_cosines(row, self._vectors).tolist())
 
         weights = scored.bm25.weights
-        shares = {term: weights[term] / sum(weights.values()) for term in scored.bm25.terms_in(match.position)}
+        whole = sum(weights.values())
+        shares = {term: weights[term] / whole for term in match.terms}
         return passages.choose(text, passages.Clues(self._query, scored.query.terms, shares, cosines))
 
     def _top_positions(self, count: int) -> Array:

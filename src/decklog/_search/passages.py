@@ -2,27 +2,32 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from decklog._search import embedding, forms
+from decklog._search import analyser, embedding, forms
 
 MAX_CHARACTERS = 600
 
 _WORDS_SUFFICE = 0.5  # With this share of the query's terms in one place, meaning is not asked.
 _WORDS_BESIDE_MEANING = 0.5  # Otherwise a chunk's share of the terms is added to its cosine with this weight.
-_PROBE_CHARACTERS = 4  # A word nearly always begins as its stem does, for this long.
+_SURE_CHARACTERS = 4  # So few letters may be part of any word, which is then analysed. More are taken on trust.
 _MAX_PROBES, _MAX_PLACES = 1000, 20  # These bound the work in a very long message.
+_TELLING_SHARE = 0.2  # A term with less than this share of the rarest one's weight is too common to look for.
 _MAY_BE_MISSED = 0.25  # Probes may miss this share of a message's terms, such as "paid" for "pay".
 _WORD_REACH = 40  # A word is read this far to either side of a probe.
 _BLOCK, _BLOCK_OVERLAP = 100, 40  # Text is analysed in blocks of these characters, if they miss more.
 _MIN_QUOTE = 20  # A shorter query is a keyword, which may also stand inside a longer word.
-_SPREAD_PENALTY = 0.1
+_SPREAD_PENALTY = 0.3  # Terms at the two ends of a passage count for this much less than terms side by side.
 
-_SENTENCE_END = re.compile(r"\n\s*|(?<!\b\d)[.!?…؟।۔][\"'”’»)*_]*\s+|[。！？][」』”）]*\s*")
+_SENTENCE_END = (
+    re.compile(  # A full stop after a lone digit numbers an item of a list. Leading with one class is faster.
+        r"[\n。！？.!?…؟।۔](?:(?<=\n)\s*|(?<=[。！？])[」』”）]*\s*|(?<!\b\d\.)[\"'”’»)*_]*\s+)"
+    )
+)
 _CLAUSE_END = re.compile(r"\s+|[，、；：]")
+_UNSPACED = re.compile(f"[{analyser.UNSPACED}]")
 _QUOTED = re.compile(r"[\"“„«「](.+)[\"”“»」]", re.DOTALL)
 
 
@@ -65,22 +70,24 @@ def _quotation(text: str, query: str) -> tuple[int, int] | None:
 
 
 def _find_terms(text: str, clues: Clues) -> list[_Occurrence]:
-    """Analysing a whole message would take longer than the search did, so that is the last resort."""
-    lowered = text.replace("İ", "i").lower()  # Only that letter gets longer in lower case.
+    """Look for the letters of each term. Analysing the whole text is slower than a search, so it comes last."""
+    folded = _fold(text)
+    least = _TELLING_SHARE * max(clues.shares.values(), default=0)
+    telling = [term for term, share in clues.shares.items() if share >= least]
     found: list[_Occurrence] = []
     frequent = []
-    for term in clues.shares:
-        for probe in {term.strip("*")[:_PROBE_CHARACTERS], clues.words[term][:_PROBE_CHARACTERS]}:
-            if lowered.count(probe) > _MAX_PROBES:
+    for term in telling:
+        for probe in _probes(term, clues.words[term]):
+            if len(text) > _MAX_PROBES * len(probe) and folded.count(probe) > _MAX_PROBES:
                 frequent.append((probe, term))
             else:
-                found += _probe(text, lowered, probe, term, 0, len(text))
+                found += _look_for(text, folded, probe, term, 0, len(text))
     if frequent:  # These hardly say where to look, so they are looked for only beside the others.
-        for place in [each.start for each in found[:_MAX_PLACES]] or [lowered.find(frequent[0][0])]:
+        for place in [each.start for each in found[:_MAX_PLACES]] or [folded.find(frequent[0][0])]:
             near = max(place - MAX_CHARACTERS, 0), place + MAX_CHARACTERS
-            found += (each for probe, term in frequent for each in _probe(text, lowered, probe, term, *near))
+            found += (each for probe, term in frequent for each in _look_for(text, folded, probe, term, *near))
     located = {clues.words[each.term] for each in found}
-    missed = {term for term in clues.shares if clues.words[term] not in located}
+    missed = {term for term in telling if clues.words[term] not in located}
     if sum(clues.shares[term] for term in missed) > _MAY_BE_MISSED * sum(clues.shares.values()):
         for start, end in _blocks(text):
             terms = missed.intersection(forms.possible_terms(text[start:end]))
@@ -88,19 +95,47 @@ def _find_terms(text: str, clues: Clues) -> list[_Occurrence]:
     return sorted(found)
 
 
-def _probe(text: str, lowered: str, probe: str, term: str, at: int, until: int) -> Iterator[_Occurrence]:
-    while (at := lowered.find(probe, at, until)) >= 0:
-        first, last = max(at - _WORD_REACH, 0), min(at + _WORD_REACH, len(text))
-        start, end = max(text.rfind(" ", first, at) + 1, first), text.find(" ", at, last)
-        is_whole = probe == term and not term.isascii()  # Unspaced scripts have no word to check.
-        if is_whole or term in _terms_of(text[start : last if end < 0 else end]):
+def _probes(term: str, word: str) -> list[str]:
+    """A stem may end in a letter that its words lack, as "famili" does, or differ from them, as "pay" from "paid"."""
+    letters = _fold(term.strip("*"))
+    if letters != term or not term.isascii() or not term.isalpha():
+        return [letters]
+    stem = letters[:-1] if len(letters) > _SURE_CHARACTERS and letters[-1] in "ie" else letters
+    return [stem] if word.startswith(stem) else [stem, word]
+
+
+def _look_for(text: str, folded: str, probe: str, term: str, at: int, until: int) -> Iterator[_Occurrence]:
+    """Unspaced scripts have no word to check, and neither has the beginning or the end of a word."""
+    is_sure = len(probe) > _SURE_CHARACTERS or "*" in term or " " in term or _UNSPACED.match(term)
+    while (at := folded.find(probe, at, until)) >= 0:
+        if is_sure or term in _terms_of(_word_at(text, at)):
             yield _Occurrence(at, at + len(probe), term)
-        at += 1
+        at += len(probe)
+
+
+def _word_at(text: str, at: int) -> str:
+    first, last = max(at - _WORD_REACH, 0), at + _WORD_REACH
+    end = text.find(" ", at, last)
+    return text[max(text.rfind(" ", first, at) + 1, first) : last if end < 0 else end]
+
+
+def _fold(text: str) -> str:
+    """Drop case and accents as the analyser does, wherever that leaves each character in its place."""
+    if text.isascii():
+        return text.lower()
+    folded = text.replace("İ", "i").lower()  # Only that letter gets longer in lower case.
+    changes = {letter: plain for letter in set(folded) if (plain := _plain_letter(letter)) != letter}
+    return folded.translate(str.maketrans(changes)) if changes else folded
+
+
+@lru_cache(maxsize=16_384)
+def _plain_letter(letter: str) -> str:
+    return plain if len(plain := "".join(analyser.words(letter))) == 1 else letter
 
 
 @lru_cache(maxsize=16_384)
 def _terms_of(word: str) -> tuple[str, ...]:
-    return tuple(forms.possible_terms(word))
+    return (*forms.possible_terms(word), *re.findall(r"\w+", word.lower()))  # Some words keep their accents.
 
 
 def _blocks(text: str) -> Iterator[tuple[int, int]]:
@@ -114,7 +149,7 @@ def _blocks(text: str) -> Iterator[tuple[int, int]]:
 def _densest(occurrences: Sequence[_Occurrence], shares: Mapping[str, float]) -> tuple[float, int, int]:
     """Return the greatest share of the query that fits in a passage, and the shortest span that has it."""
     best, span = 0.0, (0, 0)
-    inside: Counter[str] = Counter()
+    inside = dict.fromkeys(shares, 0)
     share, first, end = 0.0, 0, 0
     for each in occurrences:
         inside[each.term] += 1
@@ -124,7 +159,7 @@ def _densest(occurrences: Sequence[_Occurrence], shares: Mapping[str, float]) ->
             inside[oldest.term] -= 1
             share -= shares[oldest.term] * (inside[oldest.term] == 0)
             first += 1
-        # Terms that are far apart count for a little less, so that a stray one does not pull the passage away.
+        # A stray term must not pull the passage away from the sentence that has the others.
         if (rank := round(share * (1 - _SPREAD_PENALTY * (end - oldest.start) / MAX_CHARACTERS), 6)) > best:
             best, span = rank, (oldest.start, end)
     return best, *span

@@ -12,11 +12,14 @@ from decklog._search.snapshot import Array, Collection, short_codes, term_codes
 _MIN_SHARE = 0.5  # A smaller share of the query counts for nothing.
 _STEEPNESS = 3  # The score is this power of the rest, so that only nearly all of the query counts for much.
 _LONG_TERMS = 60  # BM25 is fair to messages that are no longer than this.
+_ONE_PLACE_TERMS = 12  # A message that is no longer than this is all one place.
 _SLACK_TERMS = 8  # A place is this many terms longer than the query.
 _MAX_MEASURED = 64  # Of the messages that have enough of the query anywhere, this many are looked into.
 
 
-def together(collection: Collection, postings: Mapping[str, Array], weights: Mapping[str, float], rank: Array) -> Array:
+def together(
+    collection: Collection, postings: Mapping[str, Array], weights: Mapping[str, float], rank: Array, is_english: bool
+) -> Array:
     """Score each message by the greatest share of the terms' weight that it has in one place. `rank` breaks ties.
 
     All scores are 0 unless a long message has enough of the terms somewhere.
@@ -31,9 +34,9 @@ def together(collection: Collection, postings: Mapping[str, Array], weights: Map
     scores = np.zeros(len(collection))
     if not (collection.length[enough] > _LONG_TERMS).any():
         return scores
-    # In unspaced scripts, a message holds about two terms for each of a query's.
-    width = len(weights) * (1 if "".join(weights).isascii() else 2) + _SLACK_TERMS
-    if len(weights) > 1 and len(wider := enough[collection.length[enough] > width]):
+    if len(weights) > 1 and len(wider := enough[collection.length[enough] > _ONE_PLACE_TERMS]):
+        # In other languages a message also has terms for its function words, which a query drops.
+        width = len(weights) * (1 if is_english else 2) + _SLACK_TERMS
         measured = np.sort(wider[np.lexsort((-rank[wider], -share[wider].round(6)))[:_MAX_MEASURED]])
         sequences = [segment.sequence_of(row) for segment, row in collection.entries(measured)]
         share[wider] = 0

@@ -7,11 +7,13 @@ conversation. Statistics come from the visible scopes only, so no other scope ca
 
 import re
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from decklog._search import analyser, proximity
 from decklog._search.index import Trait
+from decklog._search.languages import Kind
 from decklog._search.query import Query
 from decklog._search.snapshot import Array, Collection
 from decklog._storage import values
@@ -70,6 +72,7 @@ class TermScores:
         size = len(collection)
         pairs = [positions + np.int64(n * size) for n, positions in enumerate(occurrences.values())]
         used, counts = np.unique(np.concatenate([np.empty(0, dtype=np.int64), *pairs]), return_counts=True)
+        self._pairs = used
         terms, positions = np.divmod(used, size)
         ends = terms.searchsorted(np.arange(len(occurrences) + 1)).tolist()
         self.postings = {term: positions[ends[n] : ends[n + 1]] for n, term in enumerate(occurrences)}
@@ -96,8 +99,13 @@ class TermScores:
         idfs = idf(np.bincount(term_ids), groups)
         self.conversation: Array = np.bincount(group, idfs[term_ids] * shares, groups)
 
-    def terms_in(self, position: int) -> list[str]:
-        return [term for term, postings in self.postings.items() if _contains(postings, position)]
+    def terms_in(self, positions: Array) -> list[list[str]]:
+        """Return the terms that each of these documents has."""
+        if not len(self._pairs):
+            return [[] for _ in positions]
+        pairs = positions[:, None] + np.arange(len(self.postings)) * len(self.score)
+        present = self._pairs.take(self._pairs.searchsorted(pairs), mode="clip") == pairs
+        return [list(compress(self.postings, row)) for row in present.tolist()]
 
 
 @dataclass(frozen=True)
@@ -111,8 +119,8 @@ class Scored:
     by_speaker: Array
     date_score: Array
 
-    def why(self, position: int) -> tuple[str, ...]:
-        shared = self.bm25.terms_in(position)
+    def why(self, position: int, shared: list[str]) -> tuple[str, ...]:
+        """`shared` are the query's terms that the document has."""
         spelled = dict.fromkeys(word[:40] for term, word in self.query.terms.items() if term in shared)
         reasons = [f"words: {', '.join(spelled)}"] if shared else []
         if self.cosine is not None and self.cosine[position] >= _MIN_REPORTED_COSINE:
@@ -140,8 +148,9 @@ def score(collection: Collection, query: Query, cosine: Array | None) -> Scored:
             total += WEIGHTS["gist"] * (semantic - lexical) * collection.turns.with_assistant
     if collection.conversational:
         total += WEIGHTS["conversation"] * _scale(bm25.conversation)[collection.group]
+        is_english = query.language is not Kind.OTHER
         topic = {term: weight for term, weight in bm25.weights.items() if term in query.topic}
-        total += WEIGHTS["together"] * proximity.together(collection, bm25.postings, topic, bm25.score)
+        total += WEIGHTS["together"] * proximity.together(collection, bm25.postings, topic, bm25.score, is_english)
         # In a small scope there are few near ties to break, and the query alone should decide.
         total += _prior(collection, query) * (total > 0) * min(1, len(collection) / (10 * _FEW_DOCUMENTS))
         if collection.turns.is_reply.any() and not _ASKS_THE_ASSISTANT.search(query.without_names, 0, _CUE_CHARACTERS):
@@ -160,11 +169,6 @@ def above_median(cosine: Array) -> Array:
     known = np.sort(cosine[~unknown])  # At the usual sizes, np.median takes several times as long.
     median = (known[len(known) // 2] + known[(len(known) - 1) // 2]) / 2 if len(known) > _FEW_DOCUMENTS else 0
     return np.where(unknown, 0, cosine - median)
-
-
-def _contains(positions: Array, position: int) -> bool:
-    at = positions.searchsorted(position)
-    return bool(at < len(positions) and positions[at] == position)
 
 
 def _neighbour_shares(collection: Collection, positions: Array | slice) -> dict[int, Array]:

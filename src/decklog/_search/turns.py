@@ -73,4 +73,5 @@ def _find_replies(
     multiple[others == 0] = 1
     named = np.isin(who, list(assistants)) & ((typical >= _NAMED_LENGTH) | (multiple >= _NAMED_MULTIPLE))
     unnamed = ~np.isin(who, list(users)) & (typical >= _UNNAMED_LENGTH) & (multiple >= _UNNAMED_MULTIPLE)
+    unnamed &= count > 1  # One long message is as likely to be a letter.
     return np.asarray((named | unnamed)[pair])

@@ -226,6 +226,7 @@ def test_a_hit_is_read_with_what_was_said_round_it(acme, http):
     ("filler", "said", "query", "marked"),
     [
         ("Nothing is new here. ", "The pump leaks. ", "pump", "The <mark>pump</mark> leaks."),
+        ("今天天气很好。", "我吃花生酱会过敏。", "花生酱", "我吃<mark>花生酱</mark>会过敏。"),
     ],
 )
 def test_a_hit_in_a_long_message_shows_and_marks_the_match(acme, http, filler, said, query, marked):
