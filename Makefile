@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest lint chaos mutate reference constraints
+.PHONY: demo test test-oldest lint chaos mutate engines reference constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/decklog demo
@@ -39,6 +39,14 @@ chaos: $(VENV)/.installed-dev
 
 mutate: $(VENV)/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m chaos.mutate
+
+# An effect inside DBOS and inside Temporal, whose `temporal` command must be on the PATH.
+ENGINES := .venv-engines
+engines: $(VENV)/.installed-dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(ENGINES)
+	$(BIN)/uv pip install --quiet --python $(ENGINES) --constraint constraints.txt \
+		--requirement examples/engines/requirements.txt --editable .
+	$(ENGINES)/bin/python examples/engines/kill_and_resume.py
 
 reference: $(VENV)/.installed-dev
 	$(BIN)/python tests/cli/test_cli_reference.py
