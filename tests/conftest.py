@@ -90,6 +90,16 @@ def timed(url, clock):
 
 
 @pytest.fixture
+def desk(timed):
+    return timed.agent("desk")
+
+
+@pytest.fixture
+def worker(desk):
+    return decklog.Worker(desk)
+
+
+@pytest.fixture
 def die_in_run(children, url):
     """Kills a real worker inside a run of triage/acme, once it has carried out a statement."""
 

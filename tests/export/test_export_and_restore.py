@@ -11,7 +11,7 @@ import decklog
 from decklog._export import exporter
 from decklog._storage import batches
 from decklog._storage.tables import TABLES
-from support.store_contents import exported, leave_unknown, never, orphans, populate, restore, tables
+from support.store_contents import exported, leave_unknown, never, orphans, populate, populate_waiting, restore, tables
 from support.workers import ask_approval
 
 
@@ -28,6 +28,7 @@ def acme(store):
 def fill(store, folder):
     populate(acme(store), "zanzibar", folder)
     populate(store.agent("triage"), "quixote", folder)
+    populate_waiting(store.agent("triage"), "acme")
     leave_unknown(acme(store), "refund")
     store.agent("triage").subject("gone").effect("pay", dict)
     store.agent("triage").subject("gone").erase()

@@ -40,7 +40,7 @@ def populate(scope, word, folder):
 
 
 def populate_waiting(agent, word):
-    """Put `word` into every kind of row that a worker leaves, in the agent's scope and in that of the subject `word`."""
+    """Put `word` into every kind of row that a worker leaves, for the agent and for its subject `word`."""
     scope, worker = agent.subject(word), decklog.Worker(agent)
     scope.limits.set(word, 10, per=3600)
     worker.task(f"daily {word}", cron="0 9 1 1 *")(repr)

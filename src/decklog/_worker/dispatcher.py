@@ -123,12 +123,12 @@ class Dispatcher:
                 if until_idle and time.monotonic() - (self._outage_since or 0) > _LONGEST_OUTAGE_UNTIL_IDLE:
                     raise
                 pause = _OUTAGE_POLL_SECONDS
-            self._refuse_if_stuck()
             self._receive(pause)
 
     def _step(self) -> bool:
         """Do what is due, and return whether nothing was due and nothing is under way."""
         self._end_timed_out()
+        self._refuse_if_stuck()
         is_idle = False
         if not self._are_schedules_stored:
             from decklog._worker import ticker
