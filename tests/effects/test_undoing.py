@@ -105,9 +105,9 @@ def test_nothing_can_follow_it_even_after_erasure(scope, erased, tmp_path):
         scope.erase()
 
     with testing.store() as copy:
-        copy.agent("agent").effect("charge", lambda: None)
+        copy.agent(scope.agent_name).effect("charge", lambda: None)
         restore(copy, exported(decklog.Store(scope._core)), tmp_path)
-        for each in (scope, copy.agent("agent")):
+        for each in (scope, copy.agent(scope.agent_name)):
             assert_nothing_can_follow(each)
             assert each.effect("charge", never) is None
             with pytest.raises(decklog.Refused):

@@ -203,15 +203,15 @@ def test_an_effect_starts_exactly_when_a_plain_sum_says_that_it_fits(steps):
     with testing.store(clock=clock) as store:
         desk = store.agent("desk")
         desk.limits.set("refunds", 100, per=50)
-        for number, (kind, *given) in enumerate(steps):
+        for number, (kind, *details) in enumerate(steps):
             if kind == "move the clock":
-                clock.now += given[0]
+                clock.now += details[0]
             elif kind == "set":
-                owner, amount, per = given
+                owner, amount, per = details
                 (desk.subject(owner) if owner else desk).limits.set("refunds", amount, per=per)
                 limits[owner] = (amount, per)
             else:
-                subject, cents, fails = given
+                subject, cents, fails = details
                 with contextlib.suppress(ConnectionError, decklog.OverLimit):
                     fn = raises(ConnectionError) if fails else dict
                     spend(desk.subject(subject), str(number), cents, fn, safe_errors=[ConnectionError])

@@ -21,7 +21,9 @@ def worker(desk, clock, paid):
 
     @worker.task("pay", max_attempts=1)
     def pay(run):
-        run.effect(run.key, lambda: paid.append((run.key[4:], (clock.now - began) / HOUR)), spends={"refunds": run.input})
+        run.effect(
+            run.key, lambda: paid.append((run.key[4:], (clock.now - began) / HOUR)), spends={"refunds": run.input}
+        )
 
     return worker
 

@@ -38,7 +38,10 @@ def test_each_tick_makes_one_run_in_each_subject_named_for_its_time_in_utc(desk,
         assert made == [(f"triage:2026-12-{day}T08:00Z", f"2026-12-{day}T08:00Z") for day in (28, 29)]
     assert keys(desk) == []
     schedule = desk.schedules.get("triage")
-    assert (schedule.last_tick.timestamp(), schedule.next_tick.timestamp()) == (at("2026-12-29T08:00Z"), at("2026-12-30T08:00Z"))
+    assert (schedule.last_tick.timestamp(), schedule.next_tick.timestamp()) == (
+        at("2026-12-29T08:00Z"),
+        at("2026-12-30T08:00Z"),
+    )
 
 
 def test_only_the_latest_missed_tick_is_made_up_and_the_trail_counts_the_rest(desk, worker, clock):
@@ -104,7 +107,9 @@ def test_racing_workers_make_one_run_for_a_tick(url, desk, clock):
     def work():
         with decklog.open(url, clock=clock) as store:
             worker = decklog.Worker(store.agent("desk"))
-            worker.task("triage", cron="0 * * * *", subjects=subjects)(lambda run: entered.append(run.scope.subject_name))
+            worker.task("triage", cron="0 * * * *", subjects=subjects)(
+                lambda run: entered.append(run.scope.subject_name)
+            )
             drain(worker)
 
     work()
@@ -146,7 +151,9 @@ def test_a_function_that_lists_subjects_is_retried_and_reported_while_it_fails(d
     async def async_customers():
         return customers()
 
-    worker.task("triage", cron="0 * * * *", subjects=async_customers if is_async else customers, backoff=(60, 600))(repr)
+    worker.task("triage", cron="0 * * * *", subjects=async_customers if is_async else customers, backoff=(60, 600))(
+        repr
+    )
     drain(worker)
     clock.advance(HOUR)
     drain(worker)
