@@ -131,3 +131,10 @@ def test_only_an_effect_that_is_done_can_be_undone(scope):
         with pytest.raises(error, match=words):
             scope.effect("refund", never, undoes=undoes)
     assert scope.events() == before
+
+
+def test_a_resumed_runs_brief_says_that_an_effect_was_undone(scope):
+    with scope.run("order") as run:
+        run.effect("charge", never)
+        run.effect("refund", dict, undoes="charge")
+        assert '"refund" has set out to undo it' in run.brief("Ship the order").text

@@ -7,7 +7,7 @@ from decklog._service.access_tokens import AccessTokens
 from decklog._service.conversations import SessionItems
 from release.kept import RELEASED, put
 from release.make_stores import WRITTEN_AT, fill, vowels
-from support.store_contents import populate_waiting, never, tables
+from support.store_contents import never, populate_waiting, tables
 
 
 @pytest.fixture(params=RELEASED, ids="format {}".format)

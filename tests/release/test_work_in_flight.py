@@ -176,3 +176,15 @@ def test_an_export_by_an_old_worker_that_outlived_the_upgrade_imports_whole(upgr
 def test_only_an_old_export_may_lack_the_new_columns(url, tmp_path):
     with opened(url) as store, pytest.raises(decklog.InvalidInput, match=r"damaged at line \d+: the \w+ lacks"):
         restore(store, EXPORT.read_bytes().replace(b'{"decklog":1,', b'{"decklog":2,'), tmp_path)
+
+
+def test_a_worker_takes_the_runs_that_were_created_and_no_others(store):
+    acme, worker = customer(store), decklog.Worker(store.agent(customer(store).agent_name))
+    before = {run.key: run.attempts for run in acme.runs.all()}
+    for name in {key.partition(":")[0] for key in before}:
+        worker.task(name)(lambda run: run.input)
+
+    worker.run(until_idle=True)
+
+    assert [run.key for run in acme.runs.all() if run.attempts != before[run.key]] == ["queued"]
+    assert acme.runs.get("queued").result == {"ticket": 7}

@@ -28,7 +28,7 @@ class RunProgress:
         self._open = keep_last(
             sorted(effect_records.open_in_run(tx, run.scope, run.key), key=_creation_order), _MAX_ITEMS
         )
-        done = Select(f"key, substr(result, 1, {_MAX_VALUE_LENGTH + 1})", effect_records.TABLE.name)
+        done = Select(f"key, substr(result, 1, {_MAX_VALUE_LENGTH + 1}), undone_by", effect_records.TABLE.name)
         done.where("status = 'done'").equal("scope", run.scope.id).equal("run", run.key)
         self._done = done.newest(tx, tuple, _MAX_ITEMS)
         self.unlisted = sum(each.omitted for each in (self.notes, self._steps, self._open, self._done))
@@ -48,7 +48,7 @@ class RunProgress:
                 (f"step {quote(step.key)} gave {quote_json(step.opening, _MAX_VALUE_LENGTH)}", None)
                 for step in self._steps
             ],
-            [(f"effect {quote(key)} is done{_describe_result(result)}", None) for key, result in self._done],
+            [(_describe_done(*effect), None) for effect in self._done],
             [(self._describe_effect(effect), None) for effect in self._open],
             [(self._describe_note(note, needs), note.key if note.key in needs else None) for note in self.notes],
         ]
@@ -73,7 +73,7 @@ class RunProgress:
         text = f"effect {quote(effect.key)} is {effect.status_at(self._tx.now)}"
         if effect.args not in (None, "{}"):
             text += f", with arguments {quote_json(str(effect.args), _MAX_VALUE_LENGTH)}"
-        if effect.error is not None and effect.status in ("failed", "denied"):
+        if effect.error is not None and effect.status in ("failed", "denied", "rejected"):
             text += f", because {quote(effect.error, _MAX_VALUE_LENGTH)}"
         return text
 
@@ -103,7 +103,7 @@ def other_work_lines(
             texts[-1] += f", and {more} earlier ones like it are not listed"
         yield from (Line(Section.OTHERS, Rank.CONTEXT, text) for text in texts[-_MAX_OTHERS:])
 
-    idle = unfinished.open_runs(tx, scope, ["queued", "paused", "waiting"], limit=_MAX_OTHERS)
+    idle = unfinished.open_runs(tx, scope, ["queued", "paused", "waiting", "sleeping"], limit=_MAX_OTHERS)
     texts = [
         f"run {quote(run.key)} is {run.state}, since {format_age(run.since, tx.now)}"
         for run in idle
@@ -118,5 +118,7 @@ def _creation_order(effect: EffectRow) -> tuple[int, str]:
     return effect.created_at, effect.key
 
 
-def _describe_result(result: str | None) -> str:
-    return "" if result in (None, "null") else f", and gave {quote_json(str(result), _MAX_VALUE_LENGTH)}"
+def _describe_done(key: str, result: str | None, undone_by: str | None) -> str:
+    gave = "" if result in (None, "null") else f", and gave {quote_json(str(result), _MAX_VALUE_LENGTH)}"
+    undo = f", but {quote(undone_by)} has set out to undo it" if undone_by else ""
+    return f"effect {quote(key)} is done{gave}{undo}"

@@ -86,10 +86,8 @@ def _merge_effect(tx: Transaction, ours: EffectRow, theirs: EffectRow) -> None:
     known = {attempt.id for attempt in ours.attempts}
     new_attempts = [attempt for attempt in theirs.attempts_in_doubt if attempt.id not in known]
     if ours.spending is None and theirs.spending is not None and (new_attempts or theirs.status == "done"):
-        ours.spends, ours.spending = (
-            theirs.spends,
-            theirs.spending,
-        )  # The file's ledger has it, so it is not spent twice.
+        # The file's ledger has this spending, so it must not be entered again.
+        ours.spends, ours.spending = theirs.spends, theirs.spending
     if theirs.status == "done":
         ours.args, ours.result, ours.vouched, ours.error = theirs.args, theirs.result, theirs.vouched, None
         ours.invalidates = _invalidated_by_either(ours, theirs)

@@ -93,6 +93,19 @@ def take(
     return Taken(started, candidates[-1].scope_id, len(candidates) < count)
 
 
+def unknown_to_workers(tx: Transaction) -> list[tuple[str, str]]:
+    """The scope's id and the key of each run that a process of format 1 has created since the upgrade."""
+    return tx.all("SELECT scope, key FROM decklog_runs WHERE task IS NULL AND attempts = 0 AND status = 'pending'")
+
+
+def adopt(tx: Transaction, scope: Address, key: str) -> None:
+    run, _ = records.lock(tx, scope, key)
+    if run is not None and run.task is None and run.status == "pending":
+        run.agent, run.task = scope.agent, records.task_of(key)
+        due.set_time(tx, run, run.created_at)
+        records.TABLE.save(tx, run)
+
+
 def oldest_of_other_tasks(
     tx: Transaction, agent: Address, tasks: Collection[str], limit: int
 ) -> list[tuple[Address, str, int]]:

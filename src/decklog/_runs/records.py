@@ -220,7 +220,7 @@ def to_record(tx: Transaction, run: RunRow) -> RunRecord:
         started_at=values.to_datetime(run.started_at),
         finished_at=values.to_datetime(run.finished_at),
         errors=tuple(RunError(attempt, values.to_datetime(at), text, step) for attempt, at, text, step in run.errors),
-        waits=() if run.status == "in_progress" else tuple(map(to_wait, run.waits)),
+        waits=() if run.status == "in_progress" else tuple(to_wait(wait, tx.now) for wait in run.waits),
         due_at=values.to_datetime(run.due_at) if run.task is not None or run.waits else None,
     )
 

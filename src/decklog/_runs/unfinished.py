@@ -276,12 +276,12 @@ def _runs_where(
         chosen = f"FROM decklog_runs r WHERE seq IN (SELECT seq {body} ORDER BY seq LIMIT {limit:d})"
     rows: list[Row] = sorted(tx.all(f"SELECT {columns} {chosen}", scope.id, *params), key=lambda row: row[1])
     total = tx.value(f"SELECT COUNT(*) {body}", scope.id, *params) if len(rows) == limit else len(rows)
-    return Listing((_to_open_run(scope, row) for row in rows), total - len(rows))
+    return Listing((_to_open_run(scope, row, tx.now) for row in rows), total - len(rows))
 
 
-def _to_open_run(scope: Address, row: Row) -> OpenRun:
+def _to_open_run(scope: Address, row: Row, now: int) -> OpenRun:
     key, seq, state, status, since, started_at, error, encoded_waits, due_at = row
-    waits = () if status == "in_progress" else tuple(map(to_wait, WAITS_CODEC[1](encoded_waits)))
+    waits = () if status == "in_progress" else tuple(to_wait(wait, now) for wait in WAITS_CODEC[1](encoded_waits))
     return OpenRun(scope, key, seq, state, status, since, started_at, error, waits, due_at)
 
 

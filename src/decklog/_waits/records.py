@@ -61,5 +61,7 @@ class WaitingRun(Protocol):
 WAITS_CODEC: Codec = (OPTIONAL_LIST[0], lambda text: [StoredWait(*each) for each in json.loads(text)] if text else [])
 
 
-def to_wait(wait: StoredWait) -> Wait:
-    return Wait(wait.kind, wait.name, values.to_datetime(wait.until))
+def to_wait(wait: StoredWait, now: int = 0) -> Wait:
+    """The time of room was an estimate, which says nothing once others have had their turn at that time."""
+    is_outdated = wait.kind == "limit" and (wait.until or 0) < now
+    return Wait(wait.kind, wait.name, None if is_outdated else values.to_datetime(wait.until))

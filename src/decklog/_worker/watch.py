@@ -36,6 +36,10 @@ class Watch:
         if time.monotonic() >= self._runs_at:
             for scope, key in self._database.read(partial(_abandoned_runs, self._agent, own_tickets)):
                 self._database.write(partial(_fail_run, scope, key), repeatable=True)
+            for scope, key in self._database.read(
+                lambda tx: _in_agent(tx, self._agent, dispatch.unknown_to_workers(tx))
+            ):
+                self._database.write(partial(dispatch.adopt, scope=scope, key=key), synced=False, repeatable=True)
             self._runs_at = time.monotonic() + _HOLDERS_SECONDS
         if (began := time.monotonic()) >= self._effects_at:
             lost = self._database.read(partial(_abandoned_effects, self._agent, own_tickets))

@@ -29,6 +29,8 @@ WHERE task IS NOT NULL AND status IN ('pending', 'waiting', 'failed') AND (max_a
 CREATE INDEX decklog_runs_resting ON decklog_runs (agent, due_at) WHERE queue_state = 'resting';
 CREATE INDEX decklog_runs_ready ON decklog_runs (agent, task, scope, due_at, seq) WHERE queue_state = 'ready';
 CREATE INDEX decklog_runs_blocked ON decklog_runs (scope, task) WHERE queue_state = 'blocked';
+-- The runs that a process of format 1, which is still running, has created since.
+CREATE INDEX decklog_runs_to_adopt ON decklog_runs (scope) WHERE task IS NULL AND attempts = 0 AND status = 'pending';
 
 -- The time that a run's `sleep` or `wait_for` fixed at its first call. `outcome` is 'met' or 'timed_out'.
 CREATE TABLE decklog_timers (
