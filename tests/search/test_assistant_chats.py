@@ -95,6 +95,14 @@ def test_a_short_answer_is_found_through_its_question_beside_a_chat_with_an_assi
     assert "The one in Malmö." in ids(history.search("Which warehouse ships to Oslo?", abstain=False, limit=2))
 
 
+def test_a_short_answer_is_found_through_the_assistants_question(history):
+    history.append("chat", chat())
+    talk = [("user", "Help me"), ("assistant", f"{reply(1)} Which warehouse ships to Oslo?"), ("user", "Malmö.")]
+    history.append("call", [{"speaker": who, "text": text} for who, text in talk])
+
+    assert "Malmö." in [hit.text for hit in history.search("Which warehouse ships to Oslo?", limit=3)]
+
+
 def test_a_long_message_does_not_win_by_its_many_chunks(sqlite_url):
     def embed(texts):
         """Every chunk is as close to the query as chance has it, and the short message is a little closer than most."""

@@ -38,7 +38,7 @@ WEIGHTS = {
     "variety": 0.05,  # This penalises a turn for each better one in its conversation.
     # With an assistant:
     "gist": 0.25,  # This much of the weight of words goes to meaning, since the same words come up in every exchange.
-    "exchange": 0.3,  # A prompt and its reply each get this share of the other's score.
+    "exchange": 0.3,  # A prompt and its reply each get this share of the other's score, as does a short answer.
     "reply": 0.3,  # This penalises a reply, unless the query asks what the assistant said.
     "further replies": 0.2,  # This penalises it again for each better reply.
 }
@@ -88,7 +88,9 @@ class TermScores:
             lengths = collection.length[positions] / max(float(collection.length.mean()), 1)
             self.score: Array = np.bincount(positions, idfs[terms] * _saturate(counts, lengths, _BM25_B), size)
             return
-        term_ids, position, frequency = _sum_pairs(*_spread(collection, used, positions, counts), size)
+        term_ids, position, frequency = terms, positions, counts
+        if collection.has_people:
+            term_ids, position, frequency = _sum_pairs(*_spread(collection, used, positions, counts), size)
         shares = _saturate(frequency, collection.turns.relative_length[position], _BM25_B_TURNS)
         self.score = _share_in_exchanges(collection, np.bincount(position, idfs[term_ids] * shares, size))
 
@@ -144,7 +146,7 @@ def score(collection: Collection, query: Query, cosine: Array | None) -> Scored:
         # BM25 stands in for a missing vector, or the document would lose to any that has one.
         semantic = np.where(np.isnan(cosine), lexical, _scale(_semantic_scores(collection, cosine)))
         total += WEIGHTS["meaning"] * semantic
-        if collection.conversational:
+        if collection.conversational and collection.has_assistant:
             total += WEIGHTS["gist"] * (semantic - lexical) * collection.turns.with_assistant
     if collection.conversational:
         total += WEIGHTS["conversation"] * _scale(bm25.conversation)[collection.group]
@@ -153,9 +155,10 @@ def score(collection: Collection, query: Query, cosine: Array | None) -> Scored:
         total += WEIGHTS["together"] * proximity.together(collection, bm25.postings, topic, bm25.score, is_english)
         # In a small scope there are few near ties to break, and the query alone should decide.
         total += _prior(collection, query) * (total > 0) * min(1, len(collection) / (10 * _FEW_DOCUMENTS))
-        if collection.turns.is_reply.any() and not _ASKS_THE_ASSISTANT.search(query.without_names, 0, _CUE_CHARACTERS):
+        if collection.has_assistant and not _ASKS_THE_ASSISTANT.search(query.without_names, 0, _CUE_CHARACTERS):
             _lean_to_the_user(collection, total)
-        _diversify(collection, total)
+        if collection.has_people:
+            _diversify(collection, total)
     return Scored(collection, query, total, bm25, cosine, by_speaker, date_score)
 
 
@@ -183,8 +186,6 @@ def _neighbour_shares(collection: Collection, positions: Array | slice) -> dict[
 def _spread(collection: Collection, pairs: Array, positions: Array, amounts: Array) -> tuple[Array, Array]:
     """Add the shares of each (term, position) pair that count for the neighbouring turns."""
     all_pairs, all_amounts, groups = [pairs], [amounts], collection.group[positions]
-    if collection.turns.with_assistant.all():
-        return pairs, amounts
     for step, share in _neighbour_shares(collection, positions).items():
         targets = positions + step
         inside = (targets >= 0) & (targets < len(collection)) & (collection.group.take(targets, mode="clip") == groups)
@@ -195,8 +196,12 @@ def _spread(collection: Collection, pairs: Array, positions: Array, amounts: Arr
 
 def _sum_pairs(pairs: Array, amounts: Array, size: int) -> tuple[Array, Array, Array]:
     """Return the term, position and total of each distinct pair, which is `term * size + position`."""
-    distinct, slots = np.unique(pairs, return_inverse=True)
-    return distinct // size, distinct % size, np.bincount(slots, amounts)
+    order = np.argsort(pairs, kind="stable")  # The pairs come in sorted runs, which np.unique would not exploit.
+    pairs = pairs[order]
+    begins = np.ones(len(pairs), dtype=bool)
+    begins[1:] = pairs[1:] != pairs[:-1]
+    terms, positions = np.divmod(pairs[begins], size)
+    return terms, positions, np.bincount(begins.cumsum() - 1, amounts[order])
 
 
 def _semantic_scores(collection: Collection, cosine: Array) -> Array:
@@ -205,7 +210,7 @@ def _semantic_scores(collection: Collection, cosine: Array) -> Array:
     chance = WEIGHTS["chance"] * np.log(collection.chunks.clip(min=1), dtype=np.float32)
     direct = above_median(cosine - chance).clip(min=0)
     total = direct.copy()
-    if not collection.turns.with_assistant.all():
+    if collection.has_people:
         # Neighbours get half the usual share, since they are close in meaning already.
         for step, share in _neighbour_shares(collection, slice(None)).items():
             sources, targets = (slice(-step), slice(step, None)) if step > 0 else (slice(-step, None), slice(step))
@@ -215,10 +220,12 @@ def _semantic_scores(collection: Collection, cosine: Array) -> Array:
 
 def _share_in_exchanges(collection: Collection, own: Array) -> Array:
     """A prompt that got several replies shares in the best one only."""
-    if not len(replies := np.flatnonzero(collection.turns.to_prompt)):
+    if not collection.has_assistant:
         return own
+    replies = np.flatnonzero(collection.turns.to_prompt)
     prompts = replies - collection.turns.to_prompt[replies]
     others = np.zeros_like(own)
+    others[1:] = own[:-1] * collection.turns.answers_reply[1:]
     np.maximum.at(others, prompts, own[replies])
     others[replies] = own[prompts]
     return own + WEIGHTS["exchange"] * others
@@ -234,10 +241,12 @@ def _date_scores(collection: Collection, query: Query) -> Array:
 
 def _prior(collection: Collection, query: Query) -> Array:
     turns = collection.turns
-    prior: Array = WEIGHTS["length"] * np.log(turns.relative_length).clip(-2, 1) * (collection.length < _PAGE_TERMS)
-    prior += WEIGHTS["specifics"] * collection.has(Trait.HAS_NAME)
-    prior -= WEIGHTS["listener"] * collection.has(Trait.SECOND_PERSON)
-    prior *= ~turns.with_assistant
+    prior = np.zeros(len(collection))
+    if collection.has_people:
+        prior += WEIGHTS["length"] * np.log(turns.relative_length).clip(-2, 1) * (collection.length < _PAGE_TERMS)
+        prior += WEIGHTS["specifics"] * collection.has(Trait.HAS_NAME)
+        prior -= WEIGHTS["listener"] * collection.has(Trait.SECOND_PERSON)
+        prior *= ~turns.with_assistant
     if query.asks_when:
         prior += WEIGHTS["when"] * collection.has(Trait.HAS_TIME)
     return prior
@@ -246,14 +255,13 @@ def _prior(collection: Collection, query: Query) -> Array:
 def _lean_to_the_user(collection: Collection, total: Array) -> None:
     """The best reply can still come first, but replies do not crowd out the turns that they go over."""
     replies = np.flatnonzero(collection.turns.is_reply)
-    better = np.full(len(replies), _FURTHER_REPLIES)
-    cutoff = np.partition(total[replies], -min(_FURTHER_REPLIES, len(replies)))[-min(_FURTHER_REPLIES, len(replies))]
-    leading = np.flatnonzero(total[replies] >= cutoff)
-    leading = leading[np.lexsort((-collection.doc[replies[leading]], -total[replies[leading]]))][:_FURTHER_REPLIES]
-    better[leading] = np.arange(len(leading))
+    scores, count = total[replies], min(_FURTHER_REPLIES, len(replies))
+    leading = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    better = np.full(len(replies), count)
+    better[leading[np.lexsort((-collection.doc[replies[leading]], -scores[leading]))][:count]] = np.arange(count)
     penalty = WEIGHTS["reply"] + WEIGHTS["further replies"] * better
     # A reply that matches at all stays above every message that does not.
-    total[replies] = np.maximum(total[replies] - penalty, _WEAK_REPLY_SHARE * total[replies])
+    total[replies] = np.maximum(scores - penalty, _WEAK_REPLY_SHARE * scores)
 
 
 def _diversify(collection: Collection, total: Array) -> None:

@@ -40,7 +40,7 @@ _METADATA = np.dtype(
     ]
 )
 _TOMBSTONE_LENGTH = -1
-_LATER_BYTES = 30  # This much is worked out for an entry when a search first needs it.
+_LATER_BYTES = 31  # This much is worked out for an entry when a search first needs it.
 _MAX_QUERY_TERMS = 128  # A longer query keeps its rarest terms.
 
 
@@ -184,7 +184,8 @@ class Snapshot:
         assistants, users = (
             [number for name in names for number in self._spellings.get(name, ())] for names in (ASSISTANTS, USERS)
         )
-        return read_turns(self.group, self.speaker, self.length, assistants, users)
+        asks = self.traits & Trait.QUESTION.value > 0
+        return read_turns(self.group, self.speaker, self.length, asks, assistants, users)
 
     def entries(self, positions: Array) -> list[tuple[Segment, int]]:
         """Return the segment and row of each position."""
@@ -273,6 +274,15 @@ class Collection:
     @cached_property
     def turns(self) -> Turns:
         return Turns(*map(_join, zip(*(each.turns for each in self.snapshots), strict=True)))
+
+    @cached_property
+    def has_assistant(self) -> bool:
+        return bool(self.turns.with_assistant.any())
+
+    @cached_property
+    def has_people(self) -> bool:
+        """Tell whether any conversation is between people."""
+        return not self.turns.with_assistant.all()
 
     def entries(self, positions: Array) -> list[tuple[Segment, int]]:
         """Return the segment and row of each position. The positions must be sorted."""

@@ -13,6 +13,7 @@ USERS = frozenset("user human customer".split())
 # one of these to count as one: a typical length, or a multiple of the other speakers' length. Any other needs both.
 _NAMED_LENGTH, _NAMED_MULTIPLE = 30, 1.5
 _UNNAMED_LENGTH, _UNNAMED_MULTIPLE = 60, 3
+_SHORT_ANSWER_TERMS = 6
 
 
 class Turns(NamedTuple):
@@ -26,6 +27,8 @@ class Turns(NamedTuple):
     """A reply's prompt lies this many positions before it."""
     to_answer: NDArray[Any]
     """The next message of another speaker lies this many positions after it."""
+    answers_reply: NDArray[Any]
+    """It follows a reply that asks a question, and is too short to be understood without it."""
     relative_length: NDArray[Any]
     """This is its length over the mean: of all replies if it is one, and else of all other messages."""
 
@@ -34,6 +37,7 @@ def read_turns(
     group: NDArray[Any],
     speaker: NDArray[Any],
     length: NDArray[Any],
+    asks: NDArray[Any],
     assistants: Collection[int],
     users: Collection[int],
 ) -> Turns:
@@ -51,6 +55,7 @@ def read_turns(
         np.bincount(group, is_reply)[group] > 0,
         (positions - prompt) * ~is_reply[prompt],
         ((answer - positions) * ~begins[answer]).astype(np.int32),
+        np.roll(is_reply & asks, 1) & ~begins & ~is_reply & (length <= _SHORT_ANSWER_TERMS),
         ((length + 1) / mean_length[side]).astype(np.float32),
     )
 
