@@ -1,7 +1,8 @@
 """How well the repetition guard tells a repeat from another point, beside plain cosine and plain words, and how fast.
 
 FOLDER holds files of pairs, `*.jsonl`, with `a`, `b`, `same` and optionally `topic`. In a file of `histories/`, a plain
-line is an earlier comment, a line after `=` rewords the one above it, and a line after `+` makes a different point.
+line is an earlier comment. A line after `~` rewords the one above it freely, and one after `=` also avoids its words.
+A line after `+` makes a different point.
 Constants are chosen on the first, third and so on of the pairs and of the histories. The rest are held out.
 
 Run: python -m benchmarks.repetition FOLDER [--half tuning] [--offtopic FILE] [--judge] [--only pairs comments ...]
@@ -30,6 +31,7 @@ from decklog._search import index, model
 LEVELS = {"new": 0, "similar": 1, "repeat": 2}
 HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2), "both": slice(None)}
 HISTORIES = Path(__file__).with_name("histories")
+LOOSENESS = {"~": "freely reworded", "=": "avoiding the words"}
 WORKERS, ROUNDS, ENTRIES = 8, 100, 100_000
 REWORDINGS = [
     "We should add an index on the orders table to speed up this query.",
@@ -124,11 +126,11 @@ def pairs(store, sets, offtopic):
 
 
 def read_history(file):
-    """Return the earlier comments, each loose repeat with its original, and the different points."""
+    """Return the earlier comments, each loose repeat with its mark and original, and the different points."""
     earlier, repeats, different = [], [], []
     for line in file.read_text().splitlines():
-        if line.startswith("= "):
-            repeats.append((line[2:], earlier[-1]))
+        if line.startswith(("~ ", "= ")):
+            repeats.append((line[0], line[2:], earlier[-1]))
         elif line.startswith("+ "):
             different.append(line[2:])
         elif not line.startswith("#"):
@@ -137,23 +139,26 @@ def read_history(file):
 
 
 def comments(store, files):
-    rows = []
+    found, levels = defaultdict(list), []
     for file in files:
         earlier, repeats, different = read_history(file)
         said = store.agent("comments").subject(file.stem).said
         for text in earlier:
             said.record(text)
-        seen = []
-        for text, original in repeats:
+        for mark, text, original in repeats:
             verdict = said.check(text)
             plain = np.array(embed(earlier)) @ vector(text), bm25(text, earlier)
             in_top_3 = [earlier.index(original) in np.argsort(-scores)[:3] for scores in plain]
-            seen.append([original in [near.text for near in verdict.nearest], *in_top_3, verdict.level != "new"])
-        levels = np.array([LEVELS[said.check(text).level] for text in different])
-        rows.append([file.stem, *np.mean(seen, axis=0), (levels > 0).mean(), (levels == 2).mean()])
-    rows.append(["mean", *np.mean([row[1:] for row in rows], axis=0)])
-    header = ["History", "Original in `nearest`", "In cosine's top 3", "In BM25's top 3", "Loose repeats, flagged"]
-    table([*header, "Different, flagged", "Different, blocked"], rows)
+            seen = [original in [near.text for near in verdict.nearest], *in_top_3, verdict.level != "new"]
+            found[LOOSENESS[mark]].append(seen)
+            found["all"].append(seen)
+        levels += [said.check(text).level for text in different]
+    table(
+        ["Loose repeats", "Original in `nearest`", "In cosine's top 3", "In BM25's top 3", "Flagged"],
+        [[f"{name} ({len(found[name])})", *np.mean(found[name], axis=0)] for name in (*LOOSENESS.values(), "all")],
+    )
+    counts = Counter(levels)
+    print(f"\nOf {len(levels)} different points, {counts['similar']} are similar and {counts['repeat']} are blocked")
 
 
 def history(store, sets):

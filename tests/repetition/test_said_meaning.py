@@ -58,6 +58,11 @@ def test_the_same_point_is_a_repeat(by_meaning, earlier, text):
         ("Copy it from staging to production", "Copy it from production to staging", "traded places"),
         ("Ana pays Bo and Cy, as agreed", "Cy pays Bo and Ana, as agreed", "traded places"),
         ("The old job was stopped by Ana when it was slow", "The old job was slowed by Ana when it was halted", ""),
+        (
+            "The long film was shot by Ana and cut by Bo in May",
+            "The long film was shot by Bo and edited by Ana in May",
+            "",
+        ),
         ("Alice paid Bob", "Alice was paid by Bob", "traded places"),
         ("Invoice 4711 is overdue", "Invoice 4712 is overdue", "numbers differ"),
         ("The balance is 40 dollars", "The balance is -40 dollars", "signs differ"),

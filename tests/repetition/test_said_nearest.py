@@ -43,10 +43,10 @@ def test_each_level_has_the_three_nearest_texts_with_the_closest_first(scope):
 def test_a_loose_repeat_has_its_original_among_the_nearest_of_forty_comments_on_one_topic(by_meaning):
     lines = HISTORY.read_text().splitlines()
     for line in lines:
-        if line[0] not in "#=+":
+        if line[0] not in "#~=+":
             by_meaning.record(line)
 
-    found = [lines[at - 1] in texts(by_meaning.check(line[2:])) for at, line in enumerate(lines) if line[0] == "="]
+    found = [lines[at - 1] in texts(by_meaning.check(line[2:])) for at, line in enumerate(lines) if line[0] in "~="]
     assert sum(found) >= 0.9 * len(found) > 0
     assert {by_meaning.check(line[2:]).level for line in lines if line[0] == "+"} == {"new"}
 

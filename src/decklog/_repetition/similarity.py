@@ -104,7 +104,7 @@ def _weigh(new: Chunk, old: Chunk, topic: Topic) -> Similarity:
     if (close := _closeness(new, old, topic)) < SIMILAR_AT:
         return Similarity(_score(close))
     penalties = list(_penalties(a, b))
-    if not penalties and a.terms and a.terms == b.terms and wording.same_relations(a, b):
+    if not penalties and a.terms and wording.same_terms_in_order(a, b) and wording.same_relations(a, b):
         return Similarity(NEAR_DUPLICATE, "It has almost the same words.")
     score = _score(SIMILAR_AT + (close - SIMILAR_AT) * math.prod(factor for factor, _ in penalties))
     if score >= REPEAT:

@@ -44,7 +44,7 @@ def compare(a: Wording, b: Wording) -> Reordering:
     swaps = bool(pivots) + (2 in slots) + _swap_neighbours(ours, theirs, a.terms)
     if slots:
         return Reordering(_count_moves(runs), swaps)
-    if swaps <= 1 and _only_harmless_moves(ours, theirs, runs):
+    if swaps <= 1 and _only_harmless_moves(ours, theirs, runs, a.before_commas | b.before_commas):
         return Reordering(0, 0)
     return Reordering(_count_moves(runs) if len(runs) > 2 else 0, swaps)
 
@@ -66,7 +66,10 @@ def _is_a_list(text: Wording, items: list[tuple[int, int]]) -> bool:
 def _exchanges_two_phrases(ours: list[str], theirs: list[str], runs: list[_Run]) -> bool:
     """An example is "in Oslo in 1932" for "in 1932 in Oslo"."""
     moved = _displaced(runs)
-    return len(moved) == 2 and all(_keeps_preposition(ours, theirs, run) for run in moved)
+    if len(moved) != 2 or not all(_keeps_preposition(ours, theirs, run) for run in moved):
+        return False
+    first, second = moved
+    return second.start - first.end == first.other_start - second.other_end == 1
 
 
 def _displaced(runs: list[_Run]) -> list[_Run]:
@@ -81,15 +84,18 @@ def _keeps_preposition(ours: list[str], theirs: list[str], run: _Run) -> bool:
     return ours[run.start - 1] in _PREPOSITIONS and ours[run.start - 1] == theirs[run.other_start - 1]
 
 
-def _only_harmless_moves(ours: list[str], theirs: list[str], runs: list[_Run]) -> bool:
-    """Neighbours may trade places, and one phrase may go anywhere if it takes its preposition along: "in 1972"."""
+def _only_harmless_moves(ours: list[str], theirs: list[str], runs: list[_Run], before_commas: frozenset[str]) -> bool:
+    """Neighbours that no comma parts may trade places, and one phrase may go anywhere with its preposition."""
     flipped = {
         min(first, second, key=lambda run: run.end - run.start)
         for first, second in pairwise(runs)
         if first.other_rank == second.other_rank + 1
         and _joins_equals(ours[first.end : second.start], theirs[second.other_end : first.other_start])
+        and (ours[first.end - 1] not in before_commas or ours[second.end - 1] in before_commas)
     }
-    phrases = [run for run in runs if _keeps_preposition(ours, theirs, run)]
+    phrases = [run for run in _displaced(runs) if _keeps_preposition(ours, theirs, run)]
+    if len({ours[run.start - 1] for run in phrases}) < len(phrases):  # "By Ana" and "by Bo" may have traded verbs.
+        phrases = []
     orders = ([run.other_rank for run in runs if run not in flipped and run != phrase] for phrase in (None, *phrases))
     return any(ranks == sorted(ranks) for ranks in orders)
 

@@ -124,6 +124,11 @@ def negation_differs(a: Wording, b: Wording) -> bool:
     return ours != theirs if overlap(a, b) >= _SAME_CLAUSES else bool(ours) != bool(theirs)
 
 
+def same_terms_in_order(a: Wording, b: Wording) -> bool:
+    ours, theirs = ([term for term in side.sequence if term in side.terms] for side in (a, b))
+    return ours == theirs
+
+
 def same_relations(a: Wording, b: Wording) -> bool:
     """Some small words can turn a claim, such as "to" and "from", or "all" and "some"."""
     return word_lists.RELATIONS.isdisjoint(set(a.words) ^ set(b.words))
