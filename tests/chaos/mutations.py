@@ -60,7 +60,7 @@ _UNSEEN_ARGUMENT = (
 )
 _FALSE_SUCCESS = (
     "A run succeeds though a planned or approved effect failed",
-    "_runs/transitions.py",
+    "_runs/endings.py",
     "effect.is_expected",
     "False",
 )
