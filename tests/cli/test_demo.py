@@ -1,4 +1,9 @@
 import os
+import re
+
+import pytest
+
+import decklog
 
 
 def test_the_demo_pays_once_and_corrects_one_customer(cli, url):
@@ -10,6 +15,10 @@ def test_the_demo_pays_once_and_corrects_one_customer(cli, url):
         {"acme": {"A-1": "general"}, "globex": {"G-1": "general"}},
         {"acme": {"A-2": "priority"}, "globex": {"G-2": "general"}},
     ]
+    with decklog.open(url, embedder=None) as store:
+        acme = store.agent("triage").subject("acme")
+        assert acme.runs.get("tickets:2026-03-02").attempts == 2
+        assert list(acme.alerts()) == []
     assert "needs an empty store" in cli("demo", "--store", url).stderr
 
 
@@ -20,3 +29,8 @@ def test_the_demo_tells_its_story_and_leaves_nothing_behind(cli, monkeypatch):
     assert "died of SIGKILL" in ended.stdout
     assert "0 paid twice" in ended.stdout
     assert os.listdir(cli.folder) == []
+    workers = re.findall(r"process (\d+) starts", ended.stdout)
+    assert len(set(workers)) == 2
+    for pid in workers:
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(pid), 0)

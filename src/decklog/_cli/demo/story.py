@@ -5,6 +5,9 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -20,11 +23,15 @@ _CUSTOMERS = ("acme", "globex")
 _REFUND = "refund:4711"
 _RULE = "Billing tickets go to the general queue"
 _CORRECTION = "Billing tickets go to the priority queue"
+_PATIENCE_SECONDS = 90  # Longer than a lease, for a machine on which a dead holder is not noticed at once.
+_POLL_SECONDS = 0.05
+
+_Process = subprocess.Popen[bytes]
 
 
 @command("demo", scoped=False)
 def demo(call: Invocation) -> None:
-    """Watch an agent survive a crash and keep two customers apart.
+    """Watch a worker die after a refund, and another finish the job.
 
     It uses a throwaway store. To look around afterwards, name an empty one with --store.
     """
@@ -48,38 +55,46 @@ class _Story:
 
     def play(self) -> dict[str, Any]:
         rule = self._triage.memory.remember(_RULE, kind="rule", key="billing-route")
-        self._heading("One agent triages tickets for two customers, acme and globex.")
+        self._heading("One agent serves two customers, acme and globex. It pays a ticket's refund, then routes it.")
         self._print("rule", f"{rule.text} (for both)")
-        return {"crash": self._crash(), "restart": self._restart(), "queues": self._correct(), "ledger": self._audit()}
+        with self._worker() as first:
+            crash = self._crash(first)
+        requests_before = len(self._bank.requests)
+        with self._worker() as second:
+            restart = self._restart(second, requests_before)
+            queues = self._correct(second)
+            second.terminate()
+            _expect_exit(second, 0)
+        return {"crash": crash, "restart": restart, "queues": queues, "ledger": self._audit()}
 
-    def _crash(self) -> dict[str, Any]:
-        self._heading("1. Monday. acme's worker is killed after the bank pays, before it hears back.")
-        worker = self._start_worker("acme", MONDAY)
+    def _crash(self, worker: _Process) -> dict[str, Any]:
+        self._heading("1. Monday. A worker is killed after the bank pays, before it hears back.")
+        self._print("worker", f"process {worker.pid} starts")
         self._bank.instead_of_next_receipt = worker.kill
+        self._create_run("acme", MONDAY)
         _expect_exit(worker, -signal.SIGKILL)
-        self._print("worker", f"process {worker.pid} died of {signal.Signals(-worker.returncode).name}")
         self._print_ledger()
+        self._print("worker", f"process {worker.pid} died of {signal.Signals(-worker.returncode).name}")
         return self._print_refund_state()
 
-    def _restart(self) -> dict[str, Any]:
-        self._heading("2. The worker starts again. It asks the bank instead of paying again.")
-        before = len(self._bank.requests)
-        _expect_exit(self._start_worker("acme", MONDAY), 0)
-        requests = self._bank.requests[before:]
+    def _restart(self, worker: _Process, requests_before: int) -> dict[str, Any]:
+        self._heading("2. A second worker finds the run by itself. It asks the bank instead of paying again.")
+        self._print("worker", f"process {worker.pid} starts")
+        run = self._await_run(worker, "acme", MONDAY)
+        requests = self._bank.requests[requests_before:]
         self._print("bank", f"received {', '.join(requests)}")
-        return {"requests": requests, **self._print_refund_state()}
+        state = self._print_refund_state()
+        self._print_queues("acme", run)
+        return {"requests": requests, **state}
 
-    def _correct(self) -> dict[str, Any]:
+    def _correct(self, worker: _Process) -> dict[str, Any]:
         self._heading("3. globex has its Monday too. Then an operator corrects the agent, for acme only.")
-        _expect_exit(self._start_worker("globex", MONDAY), 0)
-        monday = self._print_queues(MONDAY)
+        monday = {"acme": self._await_run(worker, "acme", MONDAY).result, "globex": self._day(worker, "globex", MONDAY)}
         correction = self._acme.memory.remember(_CORRECTION, kind="correction", key="billing-route", locked=True)
         self._print("fix", f"{correction.text} (for acme)")
 
-        self._heading("4. Tuesday. New processes, which know only what their briefs tell them.")
-        for worker in [self._start_worker(customer, TUESDAY) for customer in _CUSTOMERS]:
-            _expect_exit(worker, 0)
-        return {MONDAY: monday, TUESDAY: self._print_queues(TUESDAY)}
+        self._heading("4. Tuesday. Each run knows only what its own customer's brief tells it.")
+        return {MONDAY: monday, TUESDAY: {customer: self._day(worker, customer, TUESDAY) for customer in _CUSTOMERS}}
 
     def _audit(self) -> list[dict[str, Any]]:
         self._heading("5. The bank's own ledger.")
@@ -88,10 +103,33 @@ class _Story:
         self._print("total", f"{len(ledger)} refunds for {len(orders)} orders: {len(ledger) - len(orders)} paid twice")
         return ledger
 
-    def _start_worker(self, customer: str, day: str) -> subprocess.Popen[bytes]:
-        argv = [sys.executable, "-P", "-m", agent.__name__, str(self._bank.port), customer, day]
+    @contextmanager
+    def _worker(self) -> Iterator[_Process]:
+        argv = [sys.executable, "-P", "-m", agent.__name__, str(self._bank.port)]
         environment = {**os.environ, "DECKLOG_URL": self._url}
-        return subprocess.Popen(argv, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        with subprocess.Popen(argv, env=environment, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def _day(self, worker: _Process, customer: str, day: str) -> Any:
+        self._create_run(customer, day)
+        run = self._await_run(worker, customer, day)
+        self._print_queues(customer, run)
+        return run.result
+
+    def _create_run(self, customer: str, day: str) -> None:
+        self._triage.subject(customer).runs.create(agent.run_key(day), input=day)
+
+    def _await_run(self, worker: _Process, customer: str, day: str) -> decklog.RunRecord:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while worker.poll() is None and time.monotonic() < deadline:
+            run = self._triage.subject(customer).runs.get(agent.run_key(day))
+            if run is not None and run.status == "success":
+                return run
+            time.sleep(_POLL_SECONDS)
+        raise _failure(worker, f"did not finish the tickets of {customer} for {day}")
 
     def _print_ledger(self) -> list[dict[str, Any]]:
         ledger: list[dict[str, Any]] = agent.ask_bank(self._bank.port, "/refunds")
@@ -100,22 +138,17 @@ class _Story:
         return ledger
 
     def _print_refund_state(self) -> dict[str, str]:
-        run, effect = self._acme.runs.get(MONDAY), self._acme.effects.get(_REFUND)
+        run, effect = self._acme.runs.get(agent.run_key(MONDAY)), self._acme.effects.get(_REFUND)
         assert run is not None
         assert effect is not None
         receipt = f" (receipt {effect.result['receipt']})" if effect.result else ""
-        self._print("store", f"{effect.key} is {effect.status}{receipt}; run {run.key}: {run.status}")
+        self._print("store", f"{effect.key} is {effect.status}{receipt}")
+        self._print("store", f"run {run.key}, attempt {run.attempts}: {run.status}")
         return {"run": run.status, "effect": effect.status}
 
-    def _print_queues(self, day: str) -> dict[str, Any]:
-        queues = {}
-        for customer in _CUSTOMERS:
-            run = self._triage.subject(customer).runs.get(day)
-            assert run is not None
-            queues[customer] = run.result
-            for ticket, queue in run.result.items():
-                self._print("store", f"{customer}: billing ticket {ticket} went to the {queue} queue")
-        return queues
+    def _print_queues(self, customer: str, run: decklog.RunRecord) -> None:
+        for ticket, queue in run.result.items():
+            self._print("store", f"{customer}: billing ticket {ticket} went to the {queue} queue")
 
     def _heading(self, text: str) -> None:
         if not self._quiet:
@@ -126,7 +159,16 @@ class _Story:
             render.line(f"   {source:<7} {text}")
 
 
-def _expect_exit(worker: subprocess.Popen[bytes], code: int) -> None:
+def _expect_exit(worker: _Process, code: int) -> None:
+    try:
+        ended_with = worker.wait(_PATIENCE_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise _failure(worker, "did not end") from None
+    if ended_with != code:
+        raise _failure(worker, f"ended with code {ended_with}")
+
+
+def _failure(worker: _Process, what: str) -> click.ClickException:
+    worker.kill()
     _, errors = worker.communicate()
-    if worker.returncode != code:
-        raise click.ClickException(f"A worker ended with code {worker.returncode}.\n{errors.decode(errors='replace')}")
+    return click.ClickException(f"The demo's worker {what}.\n{errors.decode(errors='replace')}")
