@@ -1,8 +1,8 @@
-"""A fleet of workers that drains a list of tasks, and gives up on one that keeps failing.
+"""A fleet of workers that drains a queue of runs, and gives up on one that keeps failing.
 
     python examples/fleet.py FILE... --out FOLDER [--workers 4]
 
-Each task counts the words of one text file, and appends the count to FOLDER/counts.jsonl, once. Kill it at any moment
+Each run counts the words of one text file, and appends the count to FOLDER/counts.jsonl, once. Kill it at any moment
 and start it again. A file that is not UTF-8 fails three times, and is then left for `decklog status` to show.
 """
 
@@ -20,7 +20,9 @@ def count_words(path: str) -> int:
     return len(Path(path).read_text(encoding="utf-8").split())
 
 
-def handle(run: decklog.Run, report: Path) -> None:
+def count(run: decklog.Run) -> None:
+    report = Path(run.scope.subject_name)  # Each report is a subject, with runs and keys of its own.
+
     def append(path: str, words: int) -> None:
         with report.open("a") as lines:
             lines.write(json.dumps({"path": path, "words": words}) + "\n")
@@ -34,17 +36,11 @@ def handle(run: decklog.Run, report: Path) -> None:
     run.effect(f"report:{run.input}", append, args={"path": run.input, "words": words}, recover=probe)
 
 
-def work(report: Path) -> None:
+def work() -> None:
     with decklog.open() as store:
-        tasks = store.agent(AGENT).subject(str(report))
-        while True:
-            try:
-                with tasks.runs.next(max_attempts=3) as run:
-                    handle(run, report)
-            except decklog.NotFound:
-                return
-            except (OSError, UnicodeError):
-                continue  # The run has recorded the error, and is taken again until its attempts are used up.
+        worker = decklog.Worker(store.agent(AGENT))
+        worker.task("count", max_attempts=3, backoff=(0, 0))(count)  # A local file gains nothing from a rest.
+        worker.run(until_idle=True)
 
 
 def main() -> None:
@@ -58,15 +54,15 @@ def main() -> None:
     report.touch()
 
     with decklog.open() as store:
-        tasks = store.agent(AGENT).subject(str(report))
+        queue = store.agent(AGENT).subject(str(report))
         for path in map(Path.resolve, options.files):
-            tasks.runs.create(f"count:{path}", input=str(path))
-        workers = [multiprocessing.Process(target=work, args=(report,)) for _ in range(options.workers)]
+            queue.runs.create(f"count:{path}", input=str(path))
+        workers = [multiprocessing.Process(target=work) for _ in range(options.workers)]
         for worker in workers:
             worker.start()
         for worker in workers:
             worker.join()
-        for run in tasks.runs.all(limit=None):
+        for run in queue.runs.all(limit=None):
             print(f"{run.status:8} {run.input!r} {run.error or ''}".rstrip())
 
 
