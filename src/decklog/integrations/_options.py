@@ -2,7 +2,7 @@
 
 import dataclasses
 import string
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from decklog._effects.options import EffectOptions, Token
@@ -63,7 +63,7 @@ class OptionTemplates:
             "invalidates": [template.fill(arguments) for template in self._invalidates],
         }
         options |= {name: template.fill(arguments) for name, template in self._single_keys.items()}
-        options |= {name: function(dict(given)) for name, function in self._functions.items()}
+        options |= {name: _ask(name, function, given) for name, function in self._functions.items()}
         if self._says is not None:
             texts: dict[str, Any] = {name: text.format_map(arguments) for name, text in self._say_templates().items()}
             options["says"] = dataclasses.replace(self._says, **texts)
@@ -71,6 +71,14 @@ class OptionTemplates:
 
     def _say_templates(self) -> dict[str, str]:
         return {name: text for name in ("text", "channel", "key") if (text := getattr(self._says, name, None))}
+
+
+def _ask(option: str, function: Callable[[dict[str, Any]], Any], given: Mapping[str, Any]) -> Any:
+    """`None` is refused, since a forgotten `return` would otherwise take a call past its limits."""
+    if (answer := function(dict(given))) is None:
+        wanted = "True or False" if option == "approval" else "the amounts, or {} to spend nothing"
+        raise InvalidInput(f"The function for `{option}` returned None, so the tool was not called. Return {wanted}.")
+    return answer
 
 
 def _parse_says(says: object) -> Say | None:
