@@ -6,7 +6,6 @@ import numpy as np
 
 from decklog._search import analyser, forms, ranking
 from decklog._search.affixes import LOOSE
-from decklog._search.index import Trait
 from decklog._search.languages import Kind
 from decklog._search.query import Code, Query
 from decklog._search.ranking import Scored
@@ -74,15 +73,9 @@ def without_other_languages(cosine: Array, collection: Collection, query: Query)
     return None if unreadable.all() else np.where(unreadable, np.nan, cosine)
 
 
-def may_be_translations(collection: Collection, query: Query) -> Array:
-    """These documents may answer the query in another language, and so without any of its words."""
-    return np.asarray(~collection.has(Trait.MAY_BE_ENGLISH) | (query.language is Kind.OTHER))
-
-
 def _in_other_language(collection: Collection, query: Query) -> Array:
     """A document that shows no language is taken to be in the query's, or else in that of most of the others."""
-    may_be_english, may_be_other = collection.has(Trait.MAY_BE_ENGLISH), collection.has(Trait.MAY_BE_OTHER)
-    english, other = may_be_english & ~may_be_other, may_be_other & ~may_be_english
+    english, other = collection.in_language(Kind.ENGLISH), collection.in_language(Kind.OTHER)
     if query.language is Kind.OTHER or np.count_nonzero(other) > np.count_nonzero(english):
         return np.asarray(~english)
     return np.asarray(other)

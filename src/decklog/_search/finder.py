@@ -130,12 +130,13 @@ class Finder:
             return Results(problems)
         collection = Collection(nonempty, request.conversational)
         vectors = cosines = None
+        is_multilingual = self._embedder is not None and not self._embedder.is_english_only
         if embedded is not None:
             vectors = embedding.unit_vectors(embedded.vectors[0], len(embedded.signature.vector))
             cosines = _cosines(nonempty, embedded.signature, vectors)
-            if self._embedder is not None and self._embedder.is_english_only:
+            if not is_multilingual:
                 cosines = coverage.without_other_languages(cosines, collection, parsed)
-        scored = ranking.score(collection, parsed, cosines)
+        scored = ranking.score(collection, parsed, cosines, is_multilingual=is_multilingual)
         allowed = _filter_mask(collection, request)
         if not request.conversational:
             allowed &= relevance.filter_memories(scored, for_brief=request.for_brief)

@@ -20,7 +20,7 @@ TERMS_PER_WORD = 4
 
 _ALPHABETIC = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer spell with letters.
 _LETTERS_IN_TERM = 3  # Nearly every pair of letters is in any long text.
-_LETTER_SIZE, _CHARACTER_SIZE = 0.25, 0.5  # A word has about four such letters, or two Chinese characters.
+_LETTER_SIZE, _CHARACTER_SIZE = 0.25, 0.5  # A word has about four such letters, or two characters or syllables.
 _MAX_SYLLABLE, _SYLLABLE_WORTH = 6, 0.4  # A Vietnamese syllable with the right accents is worth this much.
 _MAX_RUN = 256  # The rest of a longer run of a query is searched for by its plain terms.
 
@@ -168,7 +168,7 @@ def _vietnamese_units(normal: str) -> Iterator[Unit]:
             terms[syllable] = 1 if is_whole else _SYLLABLE_WORTH
         terms |= {" ".join(pair): LOOSE for pair in pairwise(plain[max(at - 1, 0) : at + 2])}
         if terms:
-            yield Unit(word, terms, is_function_word=is_function[at])
+            yield Unit(word, terms, 1 if is_whole else _CHARACTER_SIZE, is_function[at])
 
 
 def _stands_alone(is_function: list[bool], at: int) -> bool:

@@ -162,7 +162,7 @@ SPACED = {
         nerededir neden niçin niye nasıl kaç kaçtır kadar hangi hangisi hangisidir mı mu mıdır mudur ben sen o biz siz
         onlar benim bana beni senin onun ona onu bizim bu şu bunu bunun bir her ve veya ya ama ki da de eğer değil var
         yok için ile gibi göre sonra önce tarafından olan olarak olur oldu olduğu olmuştur idi eder etti edilir edilen
-        etmiştir edilmiştir ın un nın nun ta te dan den yı yu ye
+        etmiştir edilmiştir zaman ın un nın nun ta te dan den yı yu ye
     """,
     "Ukrainian": """
         що чого чим хто кого кому де куди коли чому як скільки який яка яке які якого якому яку чи я ти він вона воно ми

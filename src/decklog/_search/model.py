@@ -43,7 +43,7 @@ _MULTILINGUAL = _Source(
     "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     ("config.json", "model.safetensors", _TOKENIZER),
 )
-_MULTILINGUAL_FLOOR = 0.12  # With this, its closest unrelated texts score as those of the default model do.
+_MULTILINGUAL_FLOOR = 0.05  # With this, its closest unrelated English texts score as those of the default model do.
 
 
 class Model:

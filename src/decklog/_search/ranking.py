@@ -28,6 +28,7 @@ WEIGHTS = {
     "conversation": 0.5,
     "together": 1.0,  # This favours turns that have the query's terms in one place, if a long one is in the running.
     "chance": 0.03,  # The best cosine of n chunks is high by chance, so it loses this much times the logarithm of n.
+    "translation": 3.0,  # Meaning counts this much more in a scope whose language is not the query's.
     "when": 0.2,  # This favours turns that give a time, if the query asks for one.
     # Between people:
     "neighbours": 0.3,  # This share of a turn's terms counts for the turns around it.
@@ -136,7 +137,7 @@ class Scored:
         return tuple(reasons) or ("weak match",)
 
 
-def score(collection: Collection, query: Query, cosine: Array | None) -> Scored:
+def score(collection: Collection, query: Query, cosine: Array | None, *, is_multilingual: bool = False) -> Scored:
     bm25 = TermScores(collection, query)
     by_speaker = collection.spoken_by(query.speakers[0]) if query.speakers else np.zeros(len(collection), dtype=bool)
     date_score = _date_scores(collection, query)
@@ -146,6 +147,8 @@ def score(collection: Collection, query: Query, cosine: Array | None) -> Scored:
         # BM25 stands in for a missing vector, or the document would lose to any that has one.
         semantic = np.where(np.isnan(cosine), lexical, _scale(_semantic_scores(collection, cosine)))
         total += WEIGHTS["meaning"] * semantic
+        if is_multilingual and (across := collection.across_languages(query.language).mean()):
+            total += WEIGHTS["translation"] * across**2 * _scale(above_median(cosine).clip(min=0))
         if collection.conversational and collection.has_assistant:
             total += WEIGHTS["gist"] * (semantic - lexical) * collection.turns.with_assistant
     if collection.conversational:

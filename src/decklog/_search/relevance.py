@@ -34,6 +34,8 @@ _WORDS_ALONE = _Threshold(0.1, 0.07, 0.35)
 _LONG_QUERY = _Threshold(0, 0.045, 0.11)
 _MEANING_ALONE = _Threshold(0.28, 0.03, 0.4)
 
+_MANY_WORDS = 2  # A memory that shares so many words with a long task matches, however little of it that is.
+_MEMORY_SHARE = 0.75  # A memory is short, so it needs only this share of the coverage that a message does.
 _USUAL_WORDS = 6  # A question has about so many words besides its function words.
 _COVERAGE_WEIGHT = 0.5  # This is added to the cosine, so that full coverage matches whatever the model says.
 _MENTION_BONUS = 0.1  # A query that names a speaker or a date of this scope is likelier to be about it.
@@ -43,6 +45,7 @@ _UNRELATED_COSINE = 0.15  # Below this cosine, even two shared words are a coinc
 _HIGH_COVERAGE = 0.4  # At this coverage a document matches whatever its cosine, as for an id or a name.
 _SEARCH_DISCOUNT = 0.07  # An explicit search lowers the threshold for the closest memory.
 _MEDIAN_MARGIN, _HIGH_COSINE = 0.1, 0.55  # A cosine must exceed the median by the first, or reach the second.
+_FOREIGN_MARGIN = 0.06  # Unrelated texts are this much closer to a multilingual model if neither is English.
 _SYNONYM_COSINE = 0.4  # A text without the query's only word needs this cosine to be about the same thing.
 _RARE_DOCUMENTS = 20  # A number that more documents have singles none of them out.
 _CODE_SHARE = 0.4  # A number that is this much of a query is what the query asks about.
@@ -54,18 +57,24 @@ def filter_memories(scored: Scored, *, for_brief: bool) -> Array:
     A brief has a higher threshold than a search, since a model takes what it is shown to be important.
     """
     overlap, cosine = coverage.measure(scored, frozenset(scored.bm25.postings)), scored.cosine
+    is_foreign = _both_foreign(scored)
     if not for_brief and (holders := _code_holders(scored, overlap, np.ones_like(scored.by_speaker))) is not None:
         return holders
+    words_alone = overlap.is_enough
+    if scored.query.language is Kind.OTHER:  # Its loose forms and short words are shared by chance too often.
+        covers = overlap.coverage >= _MEMORY_SHARE * _min_coverage(scored.query, overlap, len(scored.collection))
+        words_alone &= covers | (overlap.evidence >= _MANY_WORDS)
     if cosine is None:
-        return overlap.is_enough
-    by_words = overlap.is_enough & ((overlap.coverage >= _HIGH_COVERAGE) | np.isnan(cosine))
+        return words_alone
+    by_words = words_alone & ((overlap.coverage >= _HIGH_COVERAGE) | np.isnan(cosine))
+    by_words |= words_alone & is_foreign & (cosine >= _UNRELATED_COSINE)
     by_words |= (overlap.evidence >= 2) & (cosine >= _UNRELATED_COSINE)
     min_cosine = _ONE_WORD_COSINE if for_brief else _RELATED_COSINE
     stands_out = (ranking.above_median(cosine) >= _MEDIAN_MARGIN) | (cosine >= _HIGH_COSINE)
     closest = cosine == np.nan_to_num(cosine).max()
     threshold = np.maximum(
         min_cosine * (overlap.coverage > 0),
-        _MEANING_ALONE.at(len(cosine)) - _SEARCH_DISCOUNT * (closest & (not for_brief)),
+        _MEANING_ALONE.at(len(cosine)) - _SEARCH_DISCOUNT * (closest & (not for_brief)) + _FOREIGN_MARGIN * is_foreign,
     )
     return np.asarray(by_words | (overlap.is_enough & (cosine >= min_cosine)) | (stands_out & (cosine >= threshold)))
 
@@ -92,11 +101,19 @@ def filter_messages(scored: Scored, allowed: Array) -> Array:
     if cosine is not None:
         threshold = _WITH_MEANING.at(size) - bonus
         extra = 0 if bonus else _LONG_QUERY.at(size) * min(max(overlap.words - 2, 0) / 3, 1)
-        together = cosine.clip(min=0) + _COVERAGE_WEIGHT * overlap.coverage >= threshold + extra
-        together |= (cosine >= threshold) & coverage.may_be_translations(scored.collection, query)
+        is_foreign = _both_foreign(scored)
+        closeness = cosine.clip(min=0) - _FOREIGN_MARGIN * is_foreign
+        together = closeness + _COVERAGE_WEIGHT * overlap.coverage >= threshold + extra
+        # A translation shares no words with the query. Two foreign texts may or may not be in one language.
+        may_be_translation = is_foreign | scored.collection.across_languages(query.language)
+        together |= may_be_translation & (closeness >= threshold + extra / 2)
         matches = np.where(np.isnan(cosine), matches, together)
         related |= cosine >= _UNRELATED_COSINE
     return np.asarray(allowed & (related | (scored.date_score > 0) | matches) & (matches & allowed).any())
+
+
+def _both_foreign(scored: Scored) -> Array:
+    return ~scored.collection.in_language(Kind.ENGLISH) & (scored.query.language is Kind.OTHER)
 
 
 def _min_coverage(query: Query, overlap: coverage.Overlap, size: int) -> float:

@@ -15,6 +15,7 @@ from decklog._search.analyser import CODE_BYTES, term_code
 from decklog._search.damage import CheckedEntry
 from decklog._search.forms import TERMS_PER_WORD
 from decklog._search.index import IndexHeader, Trait
+from decklog._search.languages import Kind
 from decklog._search.lineage import Watermark
 from decklog._search.normalisation import nfkc
 from decklog._search.turns import ASSISTANTS, USERS, Turns, read_turns
@@ -292,6 +293,15 @@ class Collection:
             for each, start, first, end in zip(self.snapshots, self._starts, cuts, cuts[1:], strict=False)
             for entry in each.entries(positions[first:end] - start)
         ]
+
+    def in_language(self, kind: Kind) -> Array:
+        """Tell which documents are evidently of this kind."""
+        may_be_english, may_be_other = self.has(Trait.MAY_BE_ENGLISH), self.has(Trait.MAY_BE_OTHER)
+        return np.asarray((may_be_english == (kind is not Kind.OTHER)) & (may_be_other == (kind is not Kind.ENGLISH)))
+
+    def across_languages(self, query: Kind) -> Array:
+        """Tell which documents are English while the query is not, or the other way round."""
+        return self.in_language(Kind.ENGLISH if query is Kind.OTHER else Kind.OTHER) & (query is not Kind.UNSURE)
 
     def has(self, trait: Trait) -> Array:
         return self.traits & trait.value > 0
