@@ -69,16 +69,14 @@ def ours(store: decklog.Store, **options: Any) -> Search:
 
 def plain_cosine(files: Files, embed: Embed) -> Search:
     """Each message has one vector, of as much as the model's window holds."""
-    vectors = {name: np.array(embed([each["text"] for each in file["messages"]])) for name, file in files.items()}
+    vectors = {name: np.array(embed(_with_speakers(file))) for name, file in files.items()}
     units = {name: each / np.linalg.norm(each, axis=1, keepdims=True) for name, each in vectors.items()}
     return lambda name, query: _best(files[name], units[name] @ embed([query])[0])
 
 
 def plain_bm25(files: Files) -> Search:
     """It has the usual constants, and decklog's stems and stop words."""
-    counts = {
-        name: [Counter(analyser.terms(each["text"])) for each in file["messages"]] for name, file in files.items()
-    }
+    counts = {name: [Counter(analyser.terms(text)) for text in _with_speakers(file)] for name, file in files.items()}
     lengths = {name: np.array([each.total() for each in messages]) for name, messages in counts.items()}
 
     def search(name: str, query: str) -> list[str]:
@@ -92,6 +90,11 @@ def plain_bm25(files: Files) -> Search:
         return _best(files[name], scores)
 
     return search
+
+
+def _with_speakers(file: dict) -> list[str]:
+    """Questions name people, so the plain methods would be at a loss without the speaker's name."""
+    return [f"{each['speaker']}: {each['text']}" for each in file["messages"]]
 
 
 def _best(file: dict, scores: Any) -> list[str]:
