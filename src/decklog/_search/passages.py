@@ -10,7 +10,7 @@ from decklog._search import analyser, embedding, forms
 
 MAX_CHARACTERS = 600
 
-_WORDS_SUFFICE = 0.5  # With this share of the query's terms in one place, meaning is not asked.
+_WORDS_SUFFICE = 0.3  # With this share of the query's terms in one place, meaning is not asked.
 _WORDS_BESIDE_MEANING = 0.5  # Otherwise a chunk's share of the terms is added to its cosine with this weight.
 _SURE_CHARACTERS = 4  # So few letters may be part of any word, which is then analysed. More are taken on trust.
 _MAX_PROBES, _MAX_PLACES = 1000, 20  # These bound the work in a very long message.
