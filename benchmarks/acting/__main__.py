@@ -7,11 +7,12 @@ import sqlite3
 import time
 from contextlib import ExitStack, nullcontext
 
-from benchmarks.acting import measures, stores
+from benchmarks.acting import measures, stores, worker
 from benchmarks.acting.contestant import NAMES, Contestant
 
-TIMED = {"speed": measures.speed, "syncs": measures.syncs, "restart": measures.restart}
-PARTS = [*TIMED, "faults", "growth"]
+TIMED = {"speed": measures.speed, "queues": measures.queues, "syncs": measures.syncs, "restart": measures.restart}
+ALONE = {"waking": worker.waking, "sleepers": worker.sleepers}
+PARTS = [*TIMED, *ALONE, "faults", "growth"]
 
 
 def main() -> None:
@@ -27,6 +28,9 @@ def main() -> None:
         for part, measure in TIMED.items():
             if part in parts:
                 measure(contestants, made)
+        for part, measure_alone in ALONE.items():
+            if part in parts:
+                measure_alone(made)
         with measures.growth(made) if "growth" in parts else nullcontext():
             if "faults" in parts:  # Nothing in them is timed, so they can share the machine with the ageing.
                 measures.faults(contestants, made)

@@ -53,8 +53,8 @@ class Jobs:
     def hire(self, store: str, workers: int) -> None:
         self._crew = Crew(self._engine, store, workers)
 
-    def work(self, effects_each: int) -> Shift:
-        return self._crew.work(effects_each)
+    def work(self, effects_each: int, how: str = "run") -> Shift:
+        return self._crew.work(effects_each, how)
 
     def dismiss(self) -> None:
         self._crew.dismiss()

@@ -47,10 +47,11 @@ class Crew:
             self._pipes.append(ours)
             self._processes.append(process)
 
-    def work(self, effects_each: int) -> Shift:
+    def work(self, effects_each: int, how: str = "run") -> Shift:
+        """`how` names the engine's method: "run" for effects in one run, or "drain" for a queued run each."""
         began = time.perf_counter()
         for pipe in self._pipes:
-            pipe.send(effects_each)
+            pipe.send((effects_each, how))
         calls, cpu, peaks = zip(*[pipe.recv() for pipe in self._pipes], strict=True)
         seconds = time.perf_counter() - began
         if set(calls) != {effects_each}:
@@ -74,9 +75,9 @@ def _serve(engine: type[Engine], store: str, name: str, orders: Connection) -> N
     worker = engine(store, name, Agent([(f"payee-{number}", number) for number in range(LONGEST_RUN)], pay))
     orders.send("ready")
     while True:
-        wanted = orders.recv()
+        wanted, how = orders.recv()
         calls, cpu = 0, time.process_time()
         for made in range(0, wanted, LONGEST_RUN):
             runs += 1
-            worker.run(f"{name}-run-{runs}", min(LONGEST_RUN, wanted - made))
+            getattr(worker, how)(f"{name}-run-{runs}", min(LONGEST_RUN, wanted - made))
         orders.send((calls, time.process_time() - cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))

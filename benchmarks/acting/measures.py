@@ -16,6 +16,7 @@ from benchmarks.acting.stores import DATABASES, Stores
 
 ROUNDS = 9
 EFFECTS_EACH = {1: 100, 8: 25}  # By the number of workers. This is also the length of a run.
+QUEUED_RUNS = 200
 WARM_UP = 10
 SLOW_SYNC_MS = 5
 SYNCED_EFFECTS = 1000
@@ -32,6 +33,15 @@ def speed(contestants: Sequence[Contestant], stores: Stores) -> None:
             _compare(f"Effects a second, {database}, {workers} at work", shifts, lambda shift: shift.rate, ".0f")
             if workers == 1:
                 _compare(f"Client CPU per effect, {database}, ms", shifts, lambda shift: shift.cpu_ms, ".2f")
+
+
+def queues(contestants: Sequence[Contestant], stores: Stores) -> None:
+    queueing = [each for each in contestants if each.name != "LangGraph"]  # It has no queue.
+    for database in DATABASES:
+        with _crews(queueing, stores, database, 1, "drain"):
+            shifts = _take_turns(queueing, QUEUED_RUNS, ROUNDS, "drain")
+        _compare(f"Runs of one effect, queued and drained, a second, {database}", shifts, lambda each: each.rate, ".0f")
+        _compare(f"Client CPU per run, {database}, ms", shifts, lambda shift: shift.cpu_ms, ".2f")
 
 
 def syncs(contestants: Sequence[Contestant], stores: Stores) -> None:
@@ -105,17 +115,19 @@ def growth(stores: Stores) -> Iterator[None]:
                 old, young = _take_turns([veteran, novice], YOUNG // 20, 20)
             print(
                 f"decklog after {OLD:,} effects against its first {YOUNG:,}, {database}:\n"
-                f"    time {_ratio(old, young, lambda shift: shift.ms)}, "
-                f"CPU {_ratio(old, young, lambda shift: shift.cpu_ms)}, "
+                f"    time {ratio(old, young, lambda shift: shift.ms)}, "
+                f"CPU {ratio(old, young, lambda shift: shift.cpu_ms)}, "
                 f"peak memory {old[-1].peak_memory / young[-1].peak_memory:.2f}"
             )
 
 
 @contextmanager
-def _crews(contestants: Sequence[Contestant], stores: Stores, database: str, workers: int) -> Iterator[None]:
+def _crews(
+    contestants: Sequence[Contestant], stores: Stores, database: str, workers: int, how: str = "run"
+) -> Iterator[None]:
     for contestant in contestants:
         contestant.ask("hire", stores.new(database), workers)
-        contestant.ask("work", WARM_UP)
+        contestant.ask("work", WARM_UP, how)
     stores.settle()
     yield
     for contestant in contestants:
@@ -133,20 +145,20 @@ def _syncs_so_far(stores: Stores, name: str) -> int:
     return len(re.findall(r"sync\(", Path(stores.folder, name).read_text()))
 
 
-def _take_turns(contestants: Sequence[Contestant], effects: int, rounds: int) -> list[list[Shift]]:
+def _take_turns(contestants: Sequence[Contestant], effects: int, rounds: int, how: str = "run") -> list[list[Shift]]:
     shifts: dict[Contestant, list[Shift]] = {contestant: [] for contestant in contestants}
     for number in range(rounds):
         first = number % len(contestants)
         for contestant in [*contestants[first:], *contestants[:first]]:
-            shifts[contestant].append(contestant.ask("work", effects))
+            shifts[contestant].append(contestant.ask("work", effects, how))
     return list(shifts.values())
 
 
-def _ratio(ours: Sequence, theirs: Sequence, figure: Callable[..., float]) -> str:
+def ratio(ours: Sequence, theirs: Sequence, figure: Callable[..., float]) -> str:
     ratios = [figure(one) / figure(other) for one, other in zip(ours, theirs, strict=True)]
     return f"{median(ratios):.3g} ({min(ratios):.3g} to {max(ratios):.3g})"
 
 
 def _compare(title: str, results: Sequence[Sequence], figure: Callable[..., float], style: str) -> None:
-    medians = [f"{name} {median(map(figure, rounds)):{style}}" for name, rounds in zip(NAMES, results, strict=True)]
-    print(f"{title}:\n    {', '.join(medians)}; decklog / DBOS {_ratio(results[0], results[1], figure)}")
+    medians = [f"{name} {median(map(figure, rounds)):{style}}" for name, rounds in zip(NAMES, results, strict=False)]
+    print(f"{title}:\n    {', '.join(medians)}; decklog / DBOS {ratio(results[0], results[1], figure)}")

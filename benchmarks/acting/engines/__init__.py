@@ -24,5 +24,10 @@ class Engine(Protocol):
         """Start or resume the run that makes the first so many payments of the plan."""
 
 
+class QueueingEngine(Engine, Protocol):
+    def drain(self, key: str, runs: int) -> None:
+        """Queue a run for each of the first so many payments of the plan, and return once all have ended."""
+
+
 def is_postgres(store: str) -> bool:
     return store.startswith("postgresql://")

@@ -1,6 +1,7 @@
 """DBOS: a workflow, with a step for each payment."""
 
 import sqlite3
+import time
 from contextlib import closing
 
 import psycopg  # noqa: F401
@@ -8,6 +9,8 @@ import sqlalchemy.dialects.postgresql.psycopg
 import sqlalchemy.dialects.sqlite  # noqa: F401
 from benchmarks.acting.engines import Agent, is_postgres
 from dbos import DBOS, SetWorkflowID
+
+POLL_SECONDS = 0.05  # Its default is a second.
 
 
 class Engine:
@@ -38,9 +41,22 @@ class Engine:
                 agent.before_payment(payee)
                 pay(payee, amount)
 
-        self._pay_all = pay_all
+        @DBOS.workflow()
+        def pay_one(payee: str, amount: int) -> None:
+            pay(payee, amount)
+
+        self._agent, self._pay_all, self._pay_one, self._queue = agent, pay_all, pay_one, None
         DBOS.launch()
 
     def run(self, key: str, payments: int) -> None:
         with SetWorkflowID(key):
             self._pay_all(payments)
+
+    def drain(self, key: str, runs: int) -> None:
+        # The queue has no limit on concurrency, which would hold it to so many runs for each poll.
+        self._queue = self._queue or DBOS.register_queue("payments", polling_interval_sec=POLL_SECONDS)
+        for payee, amount in self._agent.plan[:runs]:
+            with SetWorkflowID(f"{key}:{payee}"):
+                self._queue.enqueue(self._pay_one, payee, amount)
+        while DBOS.list_queued_workflows(limit=1, load_input=False):
+            time.sleep(POLL_SECONDS / 5)
