@@ -15,12 +15,14 @@ from support import served
 # Written out here, so that a change to the product's own table does not pass unseen.
 V1_PATHS = {
     "read": """brief memory memory/recall memory/versions history/search history/read history/conversations said
-        said/check state state/get runs runs/get effects effects/get claims alerts events openapi.json""",
+        said/check state state/get runs runs/get effects effects/get claims alerts events openapi.json
+        limits limits/get schedules schedules/get""",
+    "signal": "runs/signal",
     "agent": """memory/remember history/append said/reserve said/record said/release state/set runs/create runs/begin
         runs/renew runs/brief runs/note runs/summarize runs/plan runs/drop runs/pause runs/finish effects/begin
-        effects/renew effects/finish claims/begin claims/renew claims/finish""",
+        effects/renew effects/finish claims/begin claims/renew claims/finish runs/sleep runs/wait_for""",
     "operator": """effects/approve effects/deny effects/drop effects/resolve runs/cancel runs/reopen runs/release
-        claims/release
+        claims/release limits/set limits/remove schedules/pause schedules/resume schedules/remove
         memory/accept memory/correct memory/retire memory/erase history/erase said/dismiss scope/erase""",
 }
 RULES = {
@@ -59,6 +61,7 @@ class Acme:
         self.said = scope.said.record(f"The vault is in {PRIVATE}")
         scope.state.set("k", PRIVATE)
         scope.runs.create("k", PRIVATE)
+        scope.limits.set("k", 5, per=60)
         with pytest.raises(decklog.ApprovalPending):
             scope.effects.begin("k", args={"to": PRIVATE}, approval=True)
         self.tickets = {
@@ -76,6 +79,8 @@ class Acme:
             "version": 1,
             "happened": True,
             "value": 1,
+            "amount": 1,
+            "per": 1,
             "effects": {},
             "messages": [],
         }
@@ -94,7 +99,7 @@ class Acme:
         needed = operation.arguments.schema.get(
             "required", ["key"] if operation.name in ("memory.retire", "memory.erase") else []
         )
-        arguments = {name: given[name] for name in needed}
+        arguments = {name: given[name] for name in needed} | ({"duration": 0} if path.endswith("sleep") else {})
         if method == "GET":
             return http.get(path, params={**query, **arguments})
         return http.post(path, params=query, json=arguments)
@@ -135,7 +140,11 @@ def test_only_the_health_check_answers_without_a_live_token(store, server, acme,
 
 @pytest.mark.parametrize(
     ("role", "allowed", "url"),
-    [("read", {"read"}, "sqlite"), ("agent", {"read", "agent"}, "postgres")],
+    [
+        ("read", {"read"}, "sqlite"),
+        ("signal", {"signal"}, "sqlite"),
+        ("agent", {"read", "signal", "agent"}, "postgres"),
+    ],
     indirect=["url"],
 )
 def test_a_role_opens_its_own_routes_and_no_others(role, allowed, store, server, acme, connect):
@@ -143,7 +152,7 @@ def test_a_role_opens_its_own_routes_and_no_others(role, allowed, store, server,
     before = acme.trail()
 
     for method, path in routes(store):
-        if rule_of(path) not in ("anyone", "link") and path != "/mcp":
+        if rule_of(path) not in ("anyone", "link") and (path != "/mcp" or role == "signal"):
             answer = acme.request(http, method, path)
             expected = (200, 404, 409) if rule_of(path) in allowed else (403,)
             assert answer.status_code in expected, (method, path, answer.text)
@@ -156,7 +165,7 @@ def test_an_operator_is_let_through_on_each_of_the_operators_routes(store, serve
 
     for path in V1_PATHS["operator"].split():
         answer = acme.request(http, "POST", f"/v1/{path}", subject="acme")
-        assert answer.status_code in (200, 409), (path, answer.text)
+        assert answer.status_code in ((404,) if path.startswith("schedules") else (200, 409)), (path, answer.text)
     assert "ann" in {event.actor for event in acme.trail()}
 
 

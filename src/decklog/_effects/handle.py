@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any, Literal
 
 from decklog._core import Core
@@ -14,8 +13,8 @@ from decklog._effects.transitions import Outcome
 from decklog._leases import leases
 from decklog._runtime import flows
 from decklog._runtime.flows import Flow
+from decklog._search.periods import When, parse_extent
 from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, values
-from decklog._storage.listing import parse_period
 from decklog.errors import InvalidInput, LeaseLost, NotFound
 
 
@@ -50,21 +49,25 @@ class Effects:
         status: str | None = None,
         prefix: str | None = None,
         run: str | None = None,
-        since: datetime | str | None = None,
-        until: datetime | str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        all_subjects: bool = False,
         limit: int | None = DEFAULT_LIMIT,
     ) -> Listing[Effect]:
-        """The newest `limit` effects that match, oldest first. `since` and `until` go by their last change."""
+        """The newest `limit` effects that match, oldest first. With `all_subjects`, an agent's subjects count too.
+
+        `since` and `until` go by `updated_at`. Each is a time, or a whole day such as "2026-03-01" or "yesterday".
+        """
         if status is not None:
             values.check_choice(status, "status", transitions.STATUSES)
         if run is not None:
             values.check_name(run, "run's key")
-        period = parse_period(since, until, self._core.zone)
-        return self._core.database.read(
-            lambda tx: records.list_effects(
-                tx, self._scope, run=run, status=status, prefix=prefix, period=period, limit=limit
-            )
-        )
+
+        def read(tx: Transaction) -> Listing[Effect]:
+            extent = parse_extent(self._scope, all_subjects, since, until, tx.now, self._core.zone)
+            return records.list_effects(tx, extent, run=run, status=status, prefix=prefix, limit=limit)
+
+        return self._core.database.read(read)
 
     def approve(self, key: str, *, version: int, ttl: Duration | None = None, reason: str | None = None) -> Effect:
         """Allow the effect with the arguments that it has at `version`, until it is done or `ttl` has passed."""

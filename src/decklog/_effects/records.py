@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeAlias
 
 from decklog._runtime import holders
 from decklog._runtime.holders import Holder
-from decklog._storage import Address, Listing, Row, Select, Transaction, keep_last, scopes, tombstones, values
-from decklog._storage.listing import ALWAYS, Period
+from decklog._storage import Address, Listing, Row, Transaction, keep_last, scopes, tombstones, values
+from decklog._storage.extent import Extent
 from decklog._storage.rows import FLAG, LIST, OPTIONAL_DICT, OPTIONAL_FLAG, OPTIONAL_LIST, ScopedRow, Table
 from decklog.errors import NotFound, VersionConflict
 
@@ -132,6 +132,8 @@ class Effect:
     """Since when it has waited as it is. Trying an unknown or a failed effect again does not reset this."""
     undone_by: str | None = None
     """The key of the latest effect that set out to undo it. That one's status says how far it has got."""
+    subject: str | None = None
+    """The subject whose effect it is, or `None` in the agent-wide scope."""
 
 
 @dataclass
@@ -321,22 +323,22 @@ def from_tombstone(scope: Address, key: str, status: str | None, now: int) -> Ef
 
 def list_effects(
     tx: Transaction,
-    scope: Address,
+    extent: Extent,
     *,
     run: str | None = None,
     status: str | None = None,
     prefix: str | None = None,
-    period: Period = ALWAYS,
     limit: int | None,
 ) -> Listing[Effect]:
     def from_row(row: Row) -> Effect:
-        return to_effect(TABLE.build(scope, row), tx.now)
+        return to_effect(TABLE.build(extent.address(row[0]), row[1:]), tx.now)
 
-    effects = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).equal("run", run).starting_with("key", prefix)
-    effects.during("updated_at", period)
+    effects = extent.select(TABLE.columns, TABLE.name, "updated_at").equal("run", run).starting_with("key", prefix)
     if status is None or status == "done":
         return effects.equal("status", status).newest(tx, from_row, limit)
     effects.where("status <> 'done'").among("status", [status, _ALSO_STORED_AS.get(status, status)])
+    if status not in (*_ALSO_STORED_AS, *_ALSO_STORED_AS.values()):
+        return effects.newest(tx, from_row, limit)
     return keep_last([effect for effect in effects.newest(tx, from_row, None) if effect.status == status], limit)
 
 
@@ -368,6 +370,7 @@ def to_effect(effect: EffectRow, now: int) -> Effect:
         updated_at=values.to_datetime(effect.updated_at),
         since=values.to_datetime(effect.since),
         undone_by=effect.undone_by or None,
+        subject=effect.scope.subject,
     )
 
 

@@ -16,8 +16,8 @@ from decklog._runs.endings import Blocked
 from decklog._runs.records import Failure, HeldRun, RunRecord
 from decklog._runtime import flows
 from decklog._runtime.flows import Flow
+from decklog._search.periods import When, parse_extent
 from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, values
-from decklog._storage.listing import parse_period
 from decklog.errors import InvalidInput, NotFound, Refused
 
 R = TypeVar("R", bound=BaseRun)
@@ -42,17 +42,24 @@ class BaseRuns(Generic[R]):
         *,
         status: str | None = None,
         prefix: str | None = None,
-        since: datetime | str | None = None,
-        until: datetime | str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        all_subjects: bool = False,
         limit: int | None = DEFAULT_LIMIT,
     ) -> Listing[RunRecord]:
-        """The newest `limit` runs that match, oldest first. `since` and `until` go by when they last began or ended."""
+        """The newest `limit` runs that match, oldest first. With `all_subjects`, an agent's subjects count too.
+
+        `since` and `until` go by when a run was last created, entered or left. Each is a time, or a whole day such as
+        "2026-03-01" or "yesterday".
+        """
         if status is not None:
             values.check_choice(status, "status", transitions.STATUSES)
-        period = parse_period(since, until, self._core.zone)
-        return self._core.database.read(
-            lambda tx: records.list_runs(tx, self._scope, status=status, prefix=prefix, period=period, limit=limit)
-        )
+
+        def read(tx: Transaction) -> Listing[RunRecord]:
+            extent = parse_extent(self._scope, all_subjects, since, until, tx.now, self._core.zone)
+            return records.list_runs(tx, extent, status=status, prefix=prefix, limit=limit)
+
+        return self._core.database.read(read)
 
     def create(
         self, key: str, input: Any = None, *, not_before: datetime | str | None = None, reason: str | None = None

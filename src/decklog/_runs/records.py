@@ -8,8 +8,8 @@ from decklog._effects import records as effect_records
 from decklog._effects.records import EffectRow
 from decklog._leases import leases
 from decklog._leases.leases import Lease
-from decklog._storage import Address, Listing, Row, Select, Transaction, keep_last, tombstones, values
-from decklog._storage.listing import ALWAYS, Period
+from decklog._storage import Address, Listing, Row, Transaction, keep_last, tombstones, values
+from decklog._storage.extent import Extent
 from decklog._storage.rows import DICT, FLAG, OPTIONAL_LIST, ScopedRow, Table
 from decklog._waits.records import TIMER_KINDS, WAITS_CODEC, StoredWait, Wait, to_wait
 from decklog.errors import NotFound, Waiting
@@ -57,6 +57,8 @@ class RunRecord:
     """What its latest attempt waits for. The first that is met wakes it."""
     due_at: datetime | None = None
     """From when a worker will enter it. It is `None` while only an event can wake it, and once it is over."""
+    subject: str | None = None
+    """The subject whose run it is, or `None` in the agent-wide scope."""
 
 
 @dataclass
@@ -178,19 +180,12 @@ def get(tx: Transaction, scope: Address, key: str) -> RunRecord | None:
 
 
 def list_runs(
-    tx: Transaction,
-    scope: Address,
-    *,
-    status: str | None = None,
-    prefix: str | None = None,
-    period: Period = ALWAYS,
-    limit: int | None,
+    tx: Transaction, extent: Extent, *, status: str | None = None, prefix: str | None = None, limit: int | None
 ) -> Listing[RunRecord]:
     def from_row(row: Row) -> RunRecord:
-        return to_record(tx, TABLE.build(scope, row))
+        return to_record(tx, TABLE.build(extent.address(row[0]), row[1:]))
 
-    runs = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).starting_with("key", prefix)
-    runs.during(LAST_CHANGE, period)
+    runs = extent.select(TABLE.columns, TABLE.name, LAST_CHANGE).starting_with("key", prefix)
     if status not in ("in_progress", "failed", "failed_with_side_effects"):
         return runs.equal("status", status).newest(tx, from_row, limit)
     runs.where(IS_OPEN).among("status", ["in_progress", "failed"])
@@ -222,6 +217,7 @@ def to_record(tx: Transaction, run: RunRow) -> RunRecord:
         errors=tuple(RunError(attempt, values.to_datetime(at), text, step) for attempt, at, text, step in run.errors),
         waits=() if run.status == "in_progress" else tuple(to_wait(wait, tx.now) for wait in run.waits),
         due_at=values.to_datetime(run.due_at) if run.task is not None or run.waits else None,
+        subject=run.scope.subject,
     )
 
 

@@ -67,6 +67,7 @@ FAILED_STATES = ("failed", "interrupted", "given_up")
 # A run that is stored as in progress is `interrupted` too if its lease is dead, which SQL cannot tell. One that waits
 # for a time which it has set itself is `sleeping`, which is no fault however long it lasts, and then `queued`.
 _WAITS_ON_PURPOSE = "status = 'waiting' AND waits IS NOT NULL AND awaits IS NULL AND retried_since IS NULL"
+_BY_CHOICE = f"status = 'pending' OR {_WAITS_ON_PURPOSE} AND failures < COALESCE(max_attempts, failures + 1)"
 _RUN_STATE = (
     "CASE WHEN status = 'in_progress' THEN 'running' WHEN queue_state = 'resting' AND status = 'pending' "
     "AND due_at > {now} THEN 'sleeping' WHEN status = 'pending' THEN 'queued' "
@@ -171,11 +172,22 @@ class LastSuccess:
 
 
 def open_runs(
-    tx: Transaction, scope: Address, states: Collection[str], *, limit: int | None = None, before: int | None = None
+    tx: Transaction,
+    scope: Address,
+    states: Collection[str],
+    *,
+    limit: int | None = None,
+    before: int | None = None,
+    by_choice: bool | None = None,
 ) -> Listing[OpenRun]:
-    """The first `limit` runs that are in these states, and have been since `before` if that is given."""
+    """The first `limit` runs that are in these states, and have been since `before` if that is given.
+
+    `by_choice` keeps only, or leaves out, those that wait for nothing but a time, a signal or room under a limit.
+    """
     stored = [state for state in states if state != "running"]
     condition = f"{_RUN_STATE} IN ({placeholders(stored)})"
+    if by_choice is not None:  # This is the cheaper test, so it comes first.
+        condition = f"{'' if by_choice else 'NOT '}({_BY_CHOICE}) AND {condition}"
     if before is not None:
         condition += f" AND created_at <= {before:d} AND {_RUN_SINCE} <= {before:d}"
     found = _runs_where(tx, scope, condition, stored, limit) if stored else Listing[OpenRun]()
@@ -293,13 +305,13 @@ def _held_runs(tx: Transaction, scope: Address) -> list[OpenRun]:
         if lease.is_live(tx.now):
             found.append(replace(run, holder=str(lease.holder)))
         else:
-            seen, error = _last_seen_alive(lease), records.vanished_message(lease)
+            seen, error = last_seen_alive(lease), records.vanished_message(lease)
             since = max(run.since, min(seen, tx.now))
             found.append(replace(run, state="interrupted", since=since, error=error, last_seen_alive=seen))
     return found
 
 
-def _last_seen_alive(lease: leases.Lease) -> int:
+def last_seen_alive(lease: leases.Lease) -> int:
     """A death on this host shows at once, some time after the last renewal. Any other loss shows at the expiry."""
     died_here = lease.holder is not None and lease.holder.is_dead_with_commands()
     return (lease.expires_at or 0) - lease.duration * died_here

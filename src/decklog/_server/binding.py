@@ -13,21 +13,25 @@ from decklog import Brief, Gap, Run, Scope
 from decklog._effects.handle import Effects
 from decklog._history.handle import History
 from decklog._leases.claims import Claims
+from decklog._limits.handle import Limits
 from decklog._memory.handle import Memories
 from decklog._repetition.handle import Said
+from decklog._schedules.handle import Schedules
+from decklog._search.periods import When
 from decklog._server import validation
 from decklog._state.handle import State
 from decklog._storage import Duration
 from decklog._store.run import Runs
 from decklog.errors import NotFound
 
-_NAMED_BY_CLASS = Scope, Run, Runs, Effects, Claims, State, History, Said
+_NAMED_BY_CLASS = Scope, Run, Runs, Effects, Claims, State, History, Said, Limits, Schedules
 _HANDLES: dict[str, type] = {"memory": Memories, **{cls.__name__.lower(): cls for cls in _NAMED_BY_CLASS}}
 _JSON_TYPES: dict[Any, Any] = {
     **{hint: hint for hint in (str, bool, Any)},
     int: validation.Count,
     Duration: validation.Seconds,
     datetime | str: validation.Time,
+    When: validation.When,
     Iterable[str]: validation.list_of(str),
 }
 
@@ -51,6 +55,16 @@ class Briefing:
 @dataclass(frozen=True)
 class Count:
     count: int
+
+
+@dataclass(frozen=True)
+class Signalled:
+    stored: bool
+
+
+@dataclass(frozen=True)
+class Received:
+    value: Any
 
 
 class Operation:
@@ -100,7 +114,7 @@ class Operation:
             hint = get_args(hint)[-1]
         if isinstance(hint, TypeVar):  # `Runs` is generic in the class of a run.
             return HeldRun
-        return {int: Count, Brief: Briefing}.get(hint, hint)
+        return {int: Count, bool: Signalled, Any: Received, Brief: Briefing}.get(hint, hint)
 
     def perform(self, scope: Scope, given: object) -> Any:
         """Validate the arguments, call the method, and return a value of the type in `returns`."""
@@ -110,6 +124,8 @@ class Operation:
         else:
             handle = scope if self._handle == "scope" else getattr(scope, self._handle)
         match result := getattr(handle, self._method_name)(**arguments):
+            case _ if self.returns in (Signalled, Received):
+                return self.returns(result)
             case Run():
                 return HeldRun(result.key, result.input, result.attempt, result.fence, result.ticket)
             case Brief():

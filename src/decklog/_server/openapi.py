@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from decklog._server import rest, validation
 from decklog._server.binding import Operation
 from decklog._server.operations import OPERATIONS
+from decklog._service.access_tokens import ROLES
 from decklog._service.schemas import TEXT, Schema
 from decklog._storage import Listing
 
@@ -69,7 +70,7 @@ def _describe(operation: Operation, response: Schema) -> dict[str, Any]:
         "operationId": operation.name.replace(".", "_"),
         "tags": [operation.name.partition(".")[0]],
         "summary": operation.summary,
-        "description": f"Needs at least the role `{operation.role}`.",
+        "description": f"Needs the role {' or '.join(role for role in ROLES if operation.role in ROLES[role])}.",
         "parameters": parameters,
         "responses": {
             "200": {"description": "Done.", **_content(response)},

@@ -8,7 +8,7 @@ from decklog._effects import transitions as effect_transitions
 from decklog._memory import memories, notes
 from decklog._runs import transitions as run_transitions
 from decklog._server.binding import Operation, not_found
-from decklog._server.validation import Count, Limit, Seconds, Time, list_of, object_of, one_of
+from decklog._server.validation import Amounts, Count, Limit, Seconds, Time, list_of, object_of, one_of
 from decklog.errors import InvalidInput
 
 _KIND = one_of(memories.KINDS)
@@ -56,8 +56,14 @@ OPERATIONS = {operation.name: operation for operation in [
     Operation("effects.get", "read", "One effect"),
     Operation("effects.all", "read", "The effects", status=one_of(effect_transitions.STATUSES)),
     Operation("claims.all", "read", "The claims that are held"),
+    Operation("limits.get", "read", "One limit, with the room that it has left"),
+    Operation("limits.all", "read", "The limits that apply"),
+    Operation("schedules.get", "read", "One schedule"),
+    Operation("schedules.all", "read", "The schedules"),
     Operation("alerts.all", "read", "The alerts that are not settled", method="scope.alerts"),
     Operation("events.all", "read", "The trail", method="scope.events"),
+
+    Operation("runs.signal", "signal", "Give a run what it waits for. A repeat changes nothing"),
 
     Operation("memory.remember", "agent", "Store a memory, replacing the one with the same key",
         hide="locked", kind=_KIND),
@@ -79,10 +85,14 @@ OPERATIONS = {operation.name: operation for operation in [
     Operation("runs.drop", "agent", "Take back an effect that is planned or failed, or its request for approval",
         method="run.drop"),
     Operation("runs.pause", "agent", "Leave the run waiting when it is finished", method="run.pause"),
+    Operation("runs.sleep", "agent", "Go on once the time has passed. On the error `waiting`, finish the run",
+        method="run.sleep"),
+    Operation("runs.wait_for", "agent", "Get a signal's value. On the error `waiting`, finish the run",
+        method="run.wait_for"),
     Operation("runs.finish", "agent", "End the attempt at a run"),
     Operation("effects.begin", "agent", "Record the intent. If `go` is true, act once with `args`, then finish",
         first="key args may_vary approval after requires",
-        convert=_effect_options, requires=_READINGS, recover=_RECOVERY, says=str),
+        convert=_effect_options, requires=_READINGS, recover=_RECOVERY, says=str, spends=Amounts),
     Operation("effects.renew", "agent", "Say that an attempt is still under way"),
     Operation("effects.finish", "agent", "Report how an attempt ended. It may be late, and may be repeated"),
     Operation("claims.begin", "agent", "Take a claim, and get its ticket", hide="wait"),
@@ -98,6 +108,11 @@ OPERATIONS = {operation.name: operation for operation in [
     Operation("runs.reopen", "operator", "Let a run that was finished, cancelled or given up be entered again"),
     Operation("runs.release", "operator", "Oust the holder of a run"),
     Operation("claims.release", "operator", "Free a claim, whoever holds it"),
+    Operation("limits.set", "operator", "Allow effects to spend `amount` whole units in any span of `per`"),
+    Operation("limits.remove", "operator", "Remove the scope's own limit"),
+    Operation("schedules.pause", "operator", "Make no more ticks, even after a restart"),
+    Operation("schedules.resume", "operator", "Go on with the next tick to come"),
+    Operation("schedules.remove", "operator", "Forget the schedule of a task that is gone"),
     Operation("memory.accept", "operator", "Vouch for an untrusted memory"),
     Operation("memory.correct", "operator", "Store a locked memory, which no agent can replace",
         method="memory.remember", hide="ttl trusted locked at", convert=_locked_correction, kind=_KIND),

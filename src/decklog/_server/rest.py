@@ -82,6 +82,8 @@ def _endpoint(service: Service, operation: Operation) -> Callable[[Request], Awa
 
 
 def _parse_parameter(text: str, kind: str) -> object:
+    if kind == "boolean":
+        return {"true": True, "false": False}.get(text.lower(), text)
     return int(text) if kind == "integer" and text.isdecimal() and len(text) < 20 else text
 
 

@@ -24,6 +24,7 @@ HEALTH = "/health"
 CONSOLE = "/console"
 SIGN_IN = f"{CONSOLE}/sign-in"
 """This path takes a one-time code instead of a token."""
+SIGNAL = "/v1/runs/signal"
 COOKIE = "decklog_session"
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -91,8 +92,7 @@ class SecurityMiddleware:
                 body = b""
             else:
                 caller = request.state.caller = await self._authenticate(request)
-                if _in_console(request):
-                    caller.require_role("operator")
+                caller.require_role(_least_role(request))
                 stack.enter_context(self._throttle.admit(caller.name))
                 body = await limits.read_body(request)
             await self._app(request.scope, _replay(body, request.receive), send)
@@ -140,6 +140,11 @@ def _check_origin(request: Request) -> None:
     origin = request.headers.get("origin")
     if origin is not None and origin.lower().partition("://")[2] != request.headers["host"].lower():
         raise _cross_site()
+
+
+def _least_role(request: Request) -> str:
+    """A route may ask for more. A webhook's token is kept from all other routes here, so that none can forget to."""
+    return "operator" if _in_console(request) else "signal" if request.scope["path"] == SIGNAL else "read"
 
 
 def _in_console(request: Request) -> bool:

@@ -17,6 +17,11 @@ _NOT_NEGATIVE = Field(json_schema_extra={"minimum": 0})
 Count = Annotated[int, _NOT_NEGATIVE, BeforeValidator(schemas.int_if_whole)]
 Limit = Annotated[int, _NOT_NEGATIVE, Field(le=10 * DEFAULT_LIMIT), BeforeValidator(schemas.int_if_whole)]
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+Amounts = Annotated[
+    dict[Any, Annotated[Any, BeforeValidator(schemas.int_if_whole)]],
+    Field(json_schema_extra={"additionalProperties": {"type": "integer", "minimum": 0}}),
+]
+When = Annotated[str, Field(description="A time, or a whole day in the server's zone, as in 2026-03-01 or yesterday.")]
 # An integer is not made a float, so that an error quotes it as it was sent.
 Seconds = Annotated[
     float,

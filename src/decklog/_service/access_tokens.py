@@ -15,8 +15,13 @@ from decklog.errors import InvalidInput, NotFound, Refused
 Kind: TypeAlias = Literal["bearer", "link", "session"]
 """A link grants no access itself. It is exchanged once for a console session."""
 
-ROLES = ("read", "agent", "operator")
-"""Each role includes the ones before it."""
+ROLES = {
+    "read": {"read"},
+    "signal": {"signal"},
+    "agent": {"read", "signal", "agent"},
+    "operator": {"read", "signal", "agent", "operator"},
+}
+"""The roles that each one includes. `signal` is for a webhook, whose secret another company keeps."""
 
 LINK_SECONDS = 15 * 60  # A link is printed and ends up in logs, so it expires soon.
 SESSION_SECONDS = 12 * 3600  # A session lasts one on-call shift.

@@ -22,7 +22,7 @@ class Caller:
     subject: str | None = None
 
     def has_role(self, role: str) -> bool:
-        return ROLES.index(self.role) >= ROLES.index(role)
+        return role in ROLES[self.role]
 
     def require_role(self, role: str) -> None:
         if not self.has_role(role):

@@ -13,6 +13,13 @@ _NEXT_STEP = {
     "arguments.",
     "needs_review": "Do not try it again, by this or any other route. Tell the user that a person must check it.",
     "denied": "Tell the user, and do not look for another way to do it.",
+    "rejected": "Do not send it again with these arguments. Tell the user, or do what the task says for that case.",
+    "over_limit": "Do not act, and do not split it up or look for a way round the limit. Tell the user that it waits "
+    "for room, and call again with the same arguments after that time.",
+    "waiting": "Take no further action in this run, and do not report the job as done. End your turn: the run goes on "
+    "once the wait is over.",
+    "timed_out": "Do not wait for it again, and do not assume that it happened. Tell the user, or do what the task "
+    "says for that case.",
     "busy": "Do not do this work yourself. Go on to something else, or try later.",
     "already_done": "Do not do it again.",
     "cancelled": "Stop work on it.",

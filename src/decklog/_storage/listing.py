@@ -1,10 +1,9 @@
 """Filtered queries, and lists that say how much their limit left out."""
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import tzinfo
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from decklog._storage import values, zones
+from decklog._storage import values
 from decklog._storage.batches import placeholders
 from decklog._storage.database import Row, Transaction
 
@@ -20,22 +19,6 @@ class Listing(list[T]):
     def __init__(self, items: Iterable[T] = (), omitted: int = 0) -> None:
         super().__init__(items)
         self.omitted = omitted
-
-
-class Period(NamedTuple):
-    """A span of time that includes both its ends, either of which may be open."""
-
-    since: int | None = None
-    until: int | None = None
-
-
-ALWAYS = Period()
-
-
-def parse_period(since: object, until: object, zone: tzinfo) -> Period:
-    """A bare date stands for that whole day in the zone."""
-    first = None if since is None else zones.first_moment(since, "since", zone)
-    return Period(first, None if until is None else zones.last_moment(until, "until", zone))
 
 
 def keep_last(items: Sequence[T], limit: int | None) -> Listing[T]:
@@ -63,12 +46,6 @@ class Select:
 
     def among(self, column: str, allowed: Sequence[str]) -> "Select":
         return self.where(f"{column} IN ({placeholders(allowed)})", *allowed)
-
-    def during(self, column: str, period: Period) -> "Select":
-        for comparison, end in zip((">=", "<="), period, strict=True):
-            if end is not None:
-                self.where(f"{column} {comparison} ?", end)
-        return self
 
     def starting_with(self, column: str, prefix: str | None) -> "Select":
         """Keep rows that start with `prefix`, which unlike in LIKE has no special characters."""

@@ -12,8 +12,9 @@ from decklog._leases import leases
 from decklog._leases.blocks import Block
 from decklog._leases.claims import Claim, Claims
 from decklog._runs import transitions as run_transitions
+from decklog._search.periods import When, parse_extent
 from decklog._state.handle import State
-from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, keep_last, scopes, values
+from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, keep_last, scopes, values
 from decklog._store.run import Run, Runs
 from decklog._trail import alerts, events
 from decklog._trail.alerts import Alert
@@ -125,13 +126,28 @@ class Scope(EffectCaller):
         return brief.make(self._core, self._address, task, budget=budget, needs=needs, run=run)[0]
 
     def events(
-        self, *, run: str | None = None, key: str | None = None, limit: int | None = DEFAULT_LIMIT
+        self,
+        *,
+        run: str | None = None,
+        key: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        all_subjects: bool = False,
+        limit: int | None = DEFAULT_LIMIT,
     ) -> Listing[Event]:
-        """The trail: the newest `limit` changes in this scope, oldest first."""
+        """The trail: the newest `limit` changes in this scope, oldest first. `all_subjects` adds an agent's subjects.
+
+        `since` and `until` are each a time, or a whole day such as "2026-03-01" or "yesterday".
+        """
         for given in (run, key):
             if given is not None:
                 values.check_name(given, "key")
-        return self._core.database.read(lambda tx: events.list_events(tx, self._address, run=run, key=key, limit=limit))
+
+        def read(tx: Transaction) -> Listing[Event]:
+            extent = parse_extent(self._address, all_subjects, since, until, tx.now, self._core.zone)
+            return events.list_events(tx, extent, run=run, key=key, limit=limit)
+
+        return self._core.database.read(read)
 
     def alerts(self, *, limit: int | None = DEFAULT_LIMIT) -> Listing[Alert]:
         """The alerts of this scope that are not settled yet."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from decklog._storage import Address, Listing, Row, Select, Transaction, values
+from decklog._storage import Address, Listing, Row, Transaction, values
+from decklog._storage.extent import Extent
 
 EVENT_COLUMNS = "at, actor, kind, key, run, reason, detail"
 
@@ -24,6 +25,8 @@ class Event:
     reason: str | None
     detail: dict[str, Any]
     """Numbers, keys and fixed words, such as the attempt."""
+    subject: str | None = None
+    """The subject in whose scope it happened, or `None` in the agent-wide scope."""
 
 
 def record(
@@ -44,12 +47,12 @@ def record(
 
 
 def list_events(
-    tx: Transaction, scope: Address, *, run: str | None, key: str | None, limit: int | None
+    tx: Transaction, extent: Extent, *, run: str | None, key: str | None, limit: int | None
 ) -> Listing[Event]:
-    events = Select(EVENT_COLUMNS, "decklog_events")
-    return events.equal("scope", scope.id).equal("run", run).equal("key", key).newest(tx, to_event, limit)
+    events = extent.select(EVENT_COLUMNS, "decklog_events", "at").equal("run", run).equal("key", key)
+    return events.newest(tx, lambda row: to_event(extent.address(row[0]), row[1:]), limit)
 
 
-def to_event(row: Row) -> Event:
+def to_event(scope: Address, row: Row) -> Event:
     at, actor, kind, key, run, reason, detail = row
-    return Event(values.to_datetime(at), actor, kind, key, run, reason, values.from_json(detail) or {})
+    return Event(values.to_datetime(at), actor, kind, key, run, reason, values.from_json(detail) or {}, scope.subject)

@@ -17,7 +17,7 @@ _ENDINGS = {
     "run.released": "lost",
 }
 _OPEN_STATES = ("planned", "awaiting_approval", "approved", "started", "accepted", "unknown")
-_BY_OTHERS = ("effect.approved", "effect.denied", "effect.acknowledged")
+_BY_OTHERS = ("effect.approved", "effect.denied", "effect.acknowledged", "signal.received")
 _MARGIN_PERCENT = 1.5  # This keeps the marks at both ends whole.
 
 

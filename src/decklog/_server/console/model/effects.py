@@ -7,6 +7,7 @@ from decklog._effects import records as effect_records
 from decklog._effects.records import Effect
 from decklog._server.console.model.viewer import Viewer
 from decklog._storage import Address, Listing, Transaction, values
+from decklog._storage.extent import Extent
 from decklog._trail import events
 from decklog._trail.events import Event
 from decklog.errors import NotFound, VersionConflict
@@ -39,7 +40,7 @@ def get(tx: Transaction, scope: Address, key: str) -> LoadedEffect | None:
 
 def with_trail(tx: Transaction, viewer: Viewer, key: str) -> tuple[LoadedEffect, Listing[Event]]:
     loaded = _existing(tx, viewer, key)
-    trail = events.list_events(tx, loaded.scope, run=None, key=key, limit=_EVENTS_SHOWN)
+    trail = events.list_events(tx, Extent(loaded.scope), run=None, key=key, limit=_EVENTS_SHOWN)
     # A run or a step may have the same key.
     return loaded, Listing((event for event in trail if event.kind.startswith("effect.")), trail.omitted)
 

@@ -97,8 +97,10 @@ def _alerts(tx: Transaction, viewer: Viewer, open_effects: dict[Row, OpenEffect]
 
 
 def _load_alert(tx: Transaction, scope: Address, alert: Alert) -> OpenAlert:
-    loaded = None if alert.kind in alerts.RUN_KINDS else effects.get(tx, scope, alert.key)
-    return OpenAlert(scope, alert.kind, alert.key, split_off_fix(alert.message)[0], alert.at, loaded)
+    loaded = effects.get(tx, scope, alert.key) if alert.kind in alerts.EFFECT_KINDS else None
+    # A schedule has no buttons, so its alert keeps the command.
+    problem = alert.message if alert.kind == "failing_schedule" else split_off_fix(alert.message)[0]
+    return OpenAlert(scope, alert.kind, alert.key, problem, alert.at, loaded)
 
 
 def _due_for_review(tx: Transaction, viewer: Viewer) -> list[Row]:

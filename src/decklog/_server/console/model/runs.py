@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from decklog._brief import past_briefs
 from decklog._brief.past_briefs import PastBrief
@@ -47,7 +48,7 @@ def list_runs(
         return scope, run_records.to_record(tx, run_records.TABLE.build(scope, row[2:]))
 
     is_open = status not in (None, "success", "cancelled")
-    columns = f"seq, agent, subject, {omit_columns(run_records.TABLE.columns, ('input', 'result'))}"
+    columns = f"seq, s.agent, subject, {omit_columns(run_records.TABLE.columns, ('input', 'result'))}"
     found = viewer.select_in_view(columns, run_records.TABLE.name, per_scope=is_open).starting_with("key", prefix)
     if is_open:
         found.where(run_records.IS_OPEN)
@@ -69,7 +70,7 @@ def load_detail(tx: Transaction, viewer: Viewer, key: str, start: int) -> RunDet
 
     if (run := run_records.get(tx, scope, key)) is None:
         raise NotFound(f"There is no run {key!r} in {scope}. It may have been erased or pruned.")
-    page = newest_page(tx, trail(), start, EVENTS_SHOWN).map(to_event)
+    page = newest_page(tx, trail(), start, EVENTS_SHOWN).map(partial(to_event, scope))
     page.items.reverse()
     earlier = (
         newest_page(tx, trail().among("kind", _HOLDER_CHANGES), page.next_start, 1).items if page.next_start else []
@@ -77,7 +78,7 @@ def load_detail(tx: Transaction, viewer: Viewer, key: str, start: int) -> RunDet
     return RunDetail(
         run=run,
         events=page,
-        previous_holder_change=next(map(to_event, earlier), None),
+        previous_holder_change=to_event(scope, earlier[0]) if earlier else None,
         is_latest=not start,
         effect_statuses=_statuses(tx, scope, _keys(page.items, "effect.")),
         step_results=_result_previews(tx, scope, key, _keys(page.items, "step.")),
@@ -88,7 +89,7 @@ def load_detail(tx: Transaction, viewer: Viewer, key: str, start: int) -> RunDet
 
 def _held_runs_sql(tx: Transaction, viewer: Viewer) -> str:
     """Return the `seq` of each run with a live holder, as SQL. The 0 matches nothing."""
-    found = viewer.select_in_view("seq, agent, subject, key", run_records.TABLE.name)
+    found = viewer.select_in_view("seq, s.agent, subject, key", run_records.TABLE.name)
     found.where(run_records.IS_OPEN).equal("status", "in_progress")
     live = [
         seq
@@ -104,7 +105,7 @@ def _keys(events: list[Event], family: str) -> list[str]:
 
 def _statuses(tx: Transaction, scope: Address, keys: list[str]) -> dict[str, str]:
     table = effect_records.TABLE
-    found = Select(omit_columns(table.columns, effects.LARGE_COLUMNS), table.name).equal("scope", scope.id)
+    found = Select(omit_columns(table.columns, effects.LARGE_COLUMNS), f"{table.name} t").equal("scope", scope.id)
     stored = found.among("key", keys).newest(tx, lambda row: table.build(scope, row), None)
     return {effect.key: effect.status_at(tx.now) for effect in stored}
 

@@ -40,8 +40,8 @@ def newest_page(tx: Transaction, found: Select, start: int, size: int = PAGE_SIZ
 
 
 def omit_columns(columns: str, large: Iterable[str]) -> str:
-    """Select NULL for large columns, which a list does not show."""
-    return ", ".join("NULL" if name in large else name for name in columns.split(", "))
+    """Select NULL for large columns, which a list does not show. The table must go by the name `t`."""
+    return ", ".join("NULL" if name in large else f"t.{name}" for name in columns.split(", "))
 
 
 class Viewer:
@@ -79,9 +79,9 @@ class Viewer:
         return sorted((Address(*row) for row in rows), key=lambda scope: (scope.agent, scope.subject or ""))
 
     def select_in_view(self, columns: str, table: str, *, per_scope: bool = True) -> Select:
-        """Select a table's rows in every scope in view, with `agent` and `subject` as extra columns.
+        """Select a table's rows in every scope in view, with `s.agent` and `subject` as extra columns.
 
         `per_scope` makes SQLite loop over the scopes, and so use the index of open rows.
         """
         found = Select(columns, f"decklog_scopes s {'CROSS JOIN' if per_scope else ','} {table} t")
-        return found.where("t.scope = s.scope").equal("agent", self.agent).equal("subject", self.subject)
+        return found.where("t.scope = s.scope").equal("s.agent", self.agent).equal("subject", self.subject)
