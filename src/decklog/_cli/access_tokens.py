@@ -22,7 +22,7 @@ _OPTIONS_BY_ACTION = {
 @command("token", agent_help="The agent that it is bound to.")
 @click.argument("action", type=click.Choice(list(_OPTIONS_BY_ACTION)))
 @click.argument("name", required=False)
-@click.option("--role", type=click.Choice(ROLES), help="With create: what it may do.  [default: agent]")
+@click.option("--role", type=click.Choice(list(ROLES)), help="With create: what it may do.  [default: agent]")
 @click.option("--all-agents", is_flag=True, help="With create: for the whole store. Not for the role agent.")
 @click.option("--ttl", type=float, metavar="SECONDS", help="With create: it expires after this long.")
 @click.option("--url", metavar="URL", help=f"With link: the server.  [default: http://127.0.0.1:{DEFAULT_PORT}]")

@@ -1,17 +1,37 @@
-"""The commands by which a person decides about an effect."""
+"""The commands that list effects, and by which a person decides about one."""
 
-import json
 from typing import Any
 
 import click
 
 import decklog
-from decklog._cli import render
-from decklog._cli.invocation import Invocation, command, label, reason_option
+from decklog._cli import lists, render
+from decklog._cli.invocation import Invocation, command, label, parse_json, reason_option
+from decklog._storage import values
+
+_ARGUMENT_CHARACTERS = 500  # The table cuts arguments here. JSON has them whole.
 
 _version_option = click.option(
     "--version", type=int, metavar="N", help="Refuse if the effect has changed since this version."
 )
+
+
+@command("effects")
+@click.option("--status", metavar="STATUS", help="Only effects with this status, such as done.")
+@click.option("--prefix", metavar="TEXT", help="Only effects whose key starts with this.")
+@click.option("--run", metavar="KEY", help="Only the effects of this run.")
+@lists.extent_options("Only effects last changed")
+def effects(call: Invocation, zone: str | None, **filters: Any) -> None:
+    """List effects with their arguments, oldest first."""
+
+    def row(effect: decklog.Effect) -> tuple[object, ...]:
+        status = effect.status if effect.undone_by is None else f"{effect.status} (undo: {effect.undone_by})"
+        args = values.excerpt(render.json_text(effect.args), _ARGUMENT_CHARACTERS) if effect.args else None
+        return effect.key, status, effect.updated_at, effect.run, args
+
+    listed = lists.ScopeList(call, "effects", zone, filters["all_subjects"])
+    found = listed.scope.effects.all(**filters)
+    listed.print(found, ["EFFECT", "STATUS", "CHANGED", "RUN", "ARGUMENTS"], map(row, found))
 
 
 @command("approve")
@@ -74,19 +94,12 @@ def resolve(
     """
     if happened == not_happened:
         raise decklog.InvalidInput("Say what you found: pass either --happened or --not-happened.")
-    value = _parse_result(result)
+    value = parse_json(result, "--result")
     scope = call.scope_for_decision(call.open())
     version = _expected_version(scope, key, version)
     effect = scope.effects.resolve(key, happened=happened, version=version, result=value, **options)
     consequence = "it will not run again in that scope" if happened else "the next call will try it again"
     call.output(effect, f"Effect {key!r} in {label(scope)} is {effect.status}: {consequence}.")
-
-
-def _parse_result(text: str | None) -> object:
-    try:
-        return None if text is None else json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise decklog.InvalidInput(f"""--result is not JSON ({error}). Write text as '"text"'.""") from None
 
 
 def _expected_version(scope: decklog.Scope, key: str, given: int | None) -> int:

@@ -1,6 +1,7 @@
 """What every command shares: the common options, opening the store and scope, and reporting errors."""
 
 import functools
+import json
 import logging
 import os
 import re
@@ -159,6 +160,13 @@ def load_judge(wanted: bool) -> Callable[[str, str], float] | None:
     return decklog.EntailmentJudge() if wanted else None
 
 
+def parse_json(text: str | None, option: str) -> object:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise decklog.InvalidInput(f"""{option} is not JSON ({error}). Write text as '"text"'.""") from None
+
+
 def label(scope: decklog.Scope) -> str:
     return str(scope._address)
 
@@ -199,6 +207,18 @@ class _StderrHandler(logging.Handler):
     def _print(self, message: str) -> None:
         self._last_message = message
         render.paragraph(f"decklog: {message}", err=True)
+
+
+class TimedLogHandler(logging.Handler):
+    """A server or a worker keeps running after an error, so each line has its time and any traceback."""
+
+    def __init__(self, level: int) -> None:
+        super().__init__(level)
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # The work goes on when whoever read its log has gone.
+            (render.paragraph if record.exc_info else render.line)(self.format(record), err=True)
 
 
 def without_password(url: str) -> str:

@@ -5,10 +5,13 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import click
+
+from decklog._storage import zones
+from decklog._waits.records import Wait
 
 # Control characters, line separators, the marks that reorder text on screen, and surrogates, which cannot be printed.
 _UNSAFE_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -32,20 +35,12 @@ def paragraph(text: str, *, err: bool = False) -> None:
         line(part, err=err)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], zone: tzinfo = UTC) -> None:
     """Print aligned columns. Nothing is cut or wrapped, so keys can be copied and searched for."""
-    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    cells = [list(header), *([_cell(value, zone) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def listing(name: str, scope: str, header: Sequence[str], rows: Sequence[Sequence[object]], omitted: int) -> None:
-    if rows:
-        table(header, rows)
-    elif not omitted:
-        line(f"No {name} found in {scope}. Choose a scope with --agent and --subject.", err=True)
-    note_omitted(omitted)
 
 
 def note_omitted(omitted: int) -> None:
@@ -66,8 +61,16 @@ def json_text(stored: object) -> str:
     return json.dumps(stored, ensure_ascii=False)
 
 
-def timestamp(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M:%S}Z"
+def timestamp(moment: datetime, zone: tzinfo = UTC) -> str:
+    local = zones.local_time(moment, zone)
+    return local.isoformat(" ", "seconds") if local.utcoffset() else f"{local:%Y-%m-%d %H:%M:%S}Z"
+
+
+def waits(awaited: Sequence[Wait], due_at: datetime | None, zone: tzinfo = UTC) -> str | None:
+    """What a run waits for and until when, to follow the words "waits for"."""
+    if not awaited:
+        return None if due_at is None else f"a worker, from {timestamp(due_at, zone)}"
+    return ", or ".join(f"{wait}, until {timestamp(wait.until, zone)}" if wait.until else str(wait) for wait in awaited)
 
 
 def shell_quote(word: str) -> str:
@@ -79,9 +82,9 @@ def shell_quote(word: str) -> str:
     return f"$'{''.join(spelled)}'"
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, zone: tzinfo) -> str:
     if isinstance(value, datetime):
-        return timestamp(value)
+        return timestamp(value, zone)
     return "-" if value is None else escape(str(value))
 
 

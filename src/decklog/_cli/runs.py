@@ -4,24 +4,73 @@ from typing import Any
 
 import click
 
-from decklog._cli import render
-from decklog._cli.invocation import Invocation, command, label, limit_option, reason_option
+from decklog._cli import lists, render
+from decklog._cli.invocation import Invocation, command, label, parse_json, reason_option
+from decklog._runs.records import RunRecord
+from decklog._search import periods
+from decklog._storage import values
 
 
 @command("runs")
 @click.option("--status", metavar="STATUS", help="Only runs with this status, such as failed.")
 @click.option("--prefix", metavar="TEXT", help="Only runs whose key starts with this.")
-@limit_option(50, "Show the newest N.")
-def runs(call: Invocation, **filters: Any) -> None:
-    """List the runs of a scope, oldest first."""
-    scope = call.scope(call.open())
-    found = scope.runs.all(**filters)
-    if call.json:
-        render.print_json({"runs": found, "omitted": found.omitted})
-        return
-    rows = [(run.key, run.status, run.attempts, run.started_at, run.holder or run.error) for run in found]
-    header = ["RUN", "STATUS", "ATTEMPTS", "STARTED", "HOLDER OR ERROR"]
-    render.listing("runs", label(scope), header, rows, found.omitted)
+@lists.extent_options("Only runs last changed")
+def runs(call: Invocation, zone: str | None, **filters: Any) -> None:
+    """List runs with what each waits for, oldest first."""
+    listed = lists.ScopeList(call, "runs", zone, filters["all_subjects"])
+    found = listed.scope.runs.all(**filters)
+
+    def row(run: RunRecord) -> tuple[object, ...]:
+        awaited = render.waits(run.waits, run.due_at, listed.zone)
+        return run.key, run.status, run.attempts, run.started_at, run.holder or run.error, awaited
+
+    listed.print(found, ["RUN", "STATUS", "ATTEMPTS", "STARTED", "HOLDER OR ERROR", "WAITS FOR"], map(row, found))
+
+
+@command("create")
+@click.argument("key")
+@click.option("--input", metavar="JSON", help="What its task gets as `run.input`.")
+@click.option(
+    "--not-before", metavar="TIME", help="A time with its zone, as in 2026-03-01T09:30Z, or a delay such as 2h."
+)
+@reason_option
+def create(call: Invocation, key: str, input: str | None, not_before: str | None, reason: str | None) -> None:
+    """Queue a run for a worker.
+
+    KEY up to its first colon names the task. Creating the same run again changes nothing.
+    """
+    value = parse_json(input, "--input")
+    delay = None if not_before is None else periods.duration_in(not_before)
+    start = (
+        None if not_before is None or delay is not None else values.parse_zoned_timestamp(not_before, "--not-before")
+    )
+    scope = call.scope_for_decision(call.open(create=True))
+    if delay is not None:
+        start = scope._core.database.read(lambda tx: tx.now) + values.parse_duration(delay, "--not-before", zero=True)
+    run = scope.runs.create(key, value, not_before=values.to_datetime(start), reason=reason)
+    if run.status == "pending":
+        due = f", and is due at {render.timestamp(run.due_at)}" if run.due_at and run.due_at > run.created_at else ""
+        call.output(run, f"Run {key!r} in {label(scope)} is queued{due}.")
+    else:
+        call.output(run, f"Run {key!r} in {label(scope)} was there already, with the status {run.status}.")
+
+
+@command("signal")
+@click.argument("key", metavar="RUN")
+@click.argument("name")
+@click.option("--value", metavar="JSON", help="What `run.wait_for` returns.")
+def signal(call: Invocation, key: str, name: str, value: str | None) -> None:
+    """Tell a run that something has happened.
+
+    A signal that comes early is kept. A repeat, or one for a run that has ended, changes nothing and is no error.
+    """
+    given = parse_json(value, "--value")
+    scope = call.scope_for_decision(call.open())
+    stored = scope.runs.signal(key, name, given)
+    outcome = (
+        f"has been sent signal {name!r}" if stored else f"has had signal {name!r} or has ended, so nothing changed"
+    )
+    call.output({"key": key, "name": name, "stored": stored}, f"Run {key!r} in {label(scope)} {outcome}.")
 
 
 @command("cancel")

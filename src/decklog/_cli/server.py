@@ -10,7 +10,16 @@ import click
 import decklog
 from decklog._cli import render
 from decklog._cli.access_tokens import DEFAULT_PORT, sign_in_link
-from decklog._cli.invocation import Invocation, command, judge_option, label, load_judge, scope_exists, zone_option
+from decklog._cli.invocation import (
+    Invocation,
+    TimedLogHandler,
+    command,
+    judge_option,
+    label,
+    load_judge,
+    scope_exists,
+    zone_option,
+)
 from decklog._cli.notify import notify_option, parse_endpoints
 from decklog._cli.notify.senders import Senders
 
@@ -94,7 +103,7 @@ def serve(
         from decklog._server import app, http_server, security
 
     endpoints = parse_endpoints(notify)
-    logging.getLogger("decklog").handlers = [_ServerLogHandler()]
+    logging.getLogger("decklog").handlers = [TimedLogHandler(logging.WARNING)]
     with http_server.listen(host, port) as listener:
         store = call.open(create=True, zone=zone, judge=judge)
         server = http_server.create_server(app.create(store, policy=policy, hosts=(host, *allow_host), rate=rate))
@@ -110,17 +119,6 @@ def serve(
             render.warn("Tokens travel unencrypted. Put a proxy with TLS in front of this server.")
         with Senders(store._core, None, endpoints):
             server.run([listener])
-
-
-class _ServerLogHandler(logging.Handler):
-    """A server keeps running after an error, so each line has its time and any traceback."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-
-    def emit(self, record: logging.LogRecord) -> None:
-        (render.paragraph if record.exc_info else render.line)(self.format(record), err=True)
 
 
 def _policy(effects: tuple[str, ...], with_approval: tuple[str, ...], hold_rules: bool) -> "Policy":

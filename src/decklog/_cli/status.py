@@ -13,7 +13,8 @@ from decklog._leases import claims
 from decklog._runs import unfinished
 from decklog._runs.unfinished import OpenEffect, OpenRun, Remedy
 from decklog._storage import Address, Transaction, scopes, values
-from decklog._trail.alerts import Alert
+from decklog._trail.alerts import RUN_KINDS, Alert
+from decklog._waits.records import Wait
 
 _DEFAULT_LIMIT = 20
 _FAILED_RUNS_PER_SCOPE = 10  # A job that fails every hour must not bury the rest.
@@ -25,6 +26,7 @@ _HEADINGS = {
     "failed_effects": "Failed effects",
     "planned": "Planned or approved effects",
     "queued": "Queued runs",
+    "waiting": "Runs that wait for a time, a signal or room",
 }
 _LIST_BY_EFFECT_STATE = {
     "unknown": "needs_person",
@@ -42,7 +44,7 @@ _LIST_BY_EFFECT_STATE = {
     "--limit",
     type=click.IntRange(0, 10**9),
     metavar="N",
-    help="The most to show of queued runs, of failed and of planned effects, and of each scope's failed runs.",
+    help="The most to show of queued runs, waiting runs, failed effects, planned effects and each scope's failed runs.",
 )
 def status(call: Invocation, limit: int | None) -> None:
     """Show what waits for a person, and all other work that is not over.
@@ -55,7 +57,11 @@ def status(call: Invocation, limit: int | None) -> None:
         render.warn("No scope matches. Check --agent and --subject.")
     report = _Report(call, limit)
     for scope in selected:
-        report.add(database.read(partial(_ScopeSnapshot, scope=scope, queued=report.room("queued"))))
+        report.add(
+            database.read(
+                partial(_ScopeSnapshot, scope=scope, queued=report.room("queued"), waiting=report.room("waiting"))
+            )
+        )
     if call.json:
         render.print_json({**report.lists, "omitted": sum(report.omitted.values()), "omitted_from": report.omitted})
         return
@@ -82,6 +88,8 @@ class Item:
     commands: tuple[str, ...] = ()
     state: str | None = None
     """A run's finer status, from `unfinished.RUN_STATES`."""
+    waits: tuple[Wait, ...] = ()
+    due_at: datetime | None = None
 
 
 @dataclass
@@ -100,8 +108,9 @@ class _Report:
                 self.lists[name].append(self._effect_item(effect))
         self.lists["needs_person"] += (self._alert_item(alert, by_key.get(alert.key)) for alert in found.alerts)
         self.lists["running"] += (*map(self._run_item, found.alive), *found.claims)
-        self.lists["queued"] += map(self._run_item, found.queued)
-        self.omitted["queued"] += found.queued.omitted
+        for name, runs in (("queued", found.queued), ("waiting", found.waiting)):
+            self.lists[name] += map(self._run_item, runs)
+            self.omitted[name] += runs.omitted
 
         in_doubt = {
             each.stored.run for each in found.effects if each.state == "unknown" and not each.stored.can_recover
@@ -131,7 +140,7 @@ class _Report:
 
     def _alert_item(self, alert: Alert, effect: OpenEffect | None) -> Item:
         remedies = unfinished.ALERT_REMEDIES.get(alert.kind, ())
-        if alert.kind not in ("loop", "gave_up"):  # With no open effect, only the message has the right command.
+        if alert.kind not in RUN_KINDS:  # With no open effect, only the message has the right command.
             remedies = () if effect is None else effect.with_version(remedies)
         commands = self._commands(Address(alert.agent, alert.subject), alert.key, remedies)
         detail = self.call.with_store(alert.message)
@@ -140,7 +149,8 @@ class _Report:
     def _run_item(self, run: OpenRun, status: str | None = None) -> Item:
         what = (run.scope.agent, run.scope.subject, "run", run.key, status or run.status, values.to_datetime(run.since))
         commands = self._commands(run.scope, run.key, run.remedies)
-        return Item(*what, run.holder or run.error, commands=commands, state=run.state)
+        detail, due_at = run.holder or run.error, values.to_datetime(run.due_at)
+        return Item(*what, detail, commands=commands, state=run.state, waits=run.waits, due_at=due_at)
 
     def _commands(self, scope: Address, key: str, remedies: Iterable[Remedy]) -> tuple[str, ...]:
         return tuple(self.call.command_line(scope, verb, key, *flags) for verb, *flags in remedies)
@@ -149,12 +159,13 @@ class _Report:
 class _ScopeSnapshot:
     """A scope's unfinished work, read in one transaction."""
 
-    def __init__(self, tx: Transaction, scope: Address, queued: int) -> None:
+    def __init__(self, tx: Transaction, scope: Address, queued: int, waiting: int) -> None:
         self.effects = unfinished.open_effects(tx, scope)
         self.alerts = unfinished.extra_alerts(tx, scope, self.effects)
         self.claims = [_claim_item(scope, claim) for claim in claims.list_claims(tx, scope)]
         self.queued = unfinished.open_runs(tx, scope, ["queued"], limit=queued)
-        started = unfinished.open_runs(tx, scope, unfinished.RUN_STATES.keys() - {"queued"})
+        self.waiting = unfinished.open_runs(tx, scope, ["sleeping", "waiting", "paused"], limit=waiting, by_choice=True)
+        started = unfinished.open_runs(tx, scope, unfinished.RUN_STATES.keys() - {"queued"}, by_choice=False)
         self.broken = [run for run in started if run.state in unfinished.FAILED_STATES and run.status != "waiting"]
         self.alive = [run for run in started if run.state not in unfinished.FAILED_STATES or run.status == "waiting"]
 
@@ -183,6 +194,8 @@ def _print_list(heading: str, items: Sequence[Item], omitted: int) -> None:
         render.line(f"  {Address(item.agent, item.subject)}  {item.kind} {item.key}  {state}{since}")
         if item.detail:
             render.line(f"    {item.detail}")
+        if item.state != "queued" and (awaited := render.waits(item.waits, item.due_at)):
+            render.line(f"    It waits for {awaited}.")
         if (lead_in := _commands_heading(item)) is not None:
             if item.args:
                 render.line(f"    Arguments: {render.json_text(item.args)}")

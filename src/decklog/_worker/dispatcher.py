@@ -91,6 +91,10 @@ class Dispatcher:
         self._are_schedules_stored = all(task.cron is None for task in tasks.values())
         self._outage_since: float | None = None
 
+    @property
+    def is_stopping(self) -> bool:
+        return self._stop_requests > 0
+
     def request_stop(self) -> None:
         """A signal's handler may call this. A second request ends the wait for running attempts."""
         self._events.put("stop")

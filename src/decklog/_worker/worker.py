@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from decklog._leases import leases
@@ -24,6 +25,9 @@ F = TypeVar("F", bound=Callable[[Any], Any])
 
 DEFAULT_GRACE_SECONDS = 25  # Kubernetes kills a process 30 seconds after it has asked it to stop.
 _MAX_CONCURRENCY = 1000
+
+is_being_loaded: ContextVar[bool] = ContextVar("is_being_loaded", default=False)
+"""`decklog work` sets this while it imports a module, whose own call of `run` would ignore the command's options."""
 
 _on_main_thread: list[Dispatcher] = []
 _earlier_handlers: dict[int, Any] = {}
@@ -52,6 +56,7 @@ class BaseWorker:
         self._retries: dict[str, Retry] = {}
         self._dispatchers: set[Dispatcher] = set()
         self._is_stop_pending = False
+        self._was_stopped = False
 
     def __repr__(self) -> str:
         return f"<Worker of {self._agent.agent_name!r}: {', '.join(self._tasks) or 'no tasks'}>"
@@ -104,6 +109,8 @@ class BaseWorker:
     @contextmanager
     def _dispatching(self, until_idle: bool, loop: "asyncio.AbstractEventLoop | None") -> Iterator[Dispatcher]:
         values.check_flag(until_idle, "until_idle")
+        if is_being_loaded.get():
+            raise InvalidInput('It runs the worker as it is loaded. Put that call under `if __name__ == "__main__":`.')
         if not self._tasks:
             raise InvalidInput('This worker has no tasks. Add one with @worker.task("name") before it runs.')
         for retry in self._retries.values():
@@ -124,7 +131,7 @@ class BaseWorker:
             with _stopping_on_signals(dispatcher):
                 yield dispatcher
         finally:
-            self._is_stop_pending = False
+            self._is_stop_pending, self._was_stopped = False, dispatcher.is_stopping
             self._dispatchers.discard(dispatcher)
 
 

@@ -1,0 +1,1 @@
+"""`decklog work`, which imports a program's worker and runs it."""
