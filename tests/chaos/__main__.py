@@ -38,6 +38,7 @@ def main() -> int:
             url,
             options.faults,
             options.seed,
+            work=options.work,
             prefixes=prefixes,
             outside=outside,
             backups=backups,

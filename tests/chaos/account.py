@@ -19,17 +19,24 @@ class Account:
     effects: dict[str, decklog.Effect]
     runs: dict[str, decklog.RunRecord]
     trail: Sequence[decklog.Event] = ()
-    """That of the agent's own scope, where the jobs' runs are."""
+    """That of each scope that has runs to judge, one after the other."""
     shown: frozenset[tuple[str | None, str]] = frozenset()
     """The subject and key of each item in `decklog status`."""
+
+    alerts: frozenset[tuple[str, str | None]] = frozenset()
+    """The kind and key of each open alert."""
 
     def status(self, key: str) -> str:
         found = self.effects.get(key) or self.runs.get(key)
         return found.status if found else "not recorded"
 
 
+def scopes_of(agent: decklog.Scope) -> list[decklog.Scope]:
+    return [agent, *map(agent.subject, agent.subjects(limit=None))]
+
+
 def read(agent: decklog.Scope, count: int) -> Account:
-    scopes = [agent, *map(agent.subject, agent.subjects(limit=None))]
+    scopes = scopes_of(agent)
     return Account(
         count,
         {effect.key: effect for scope in scopes for effect in scope.effects.all(limit=None)},

@@ -40,7 +40,7 @@ class Calls:
         self._life = life
         self._random = random.Random(f"{life.seed} calls")
         # Under `decklog.aio`, half of the workers pass async functions, and half plain ones.
-        self._as_given = _made_async if life.aio and life.seed % 2 else lambda fn: fn
+        self._as_given = made_async if life.aio and life.seed % 2 else lambda fn: fn
         self._mail, self._invoice = self._tools()
 
     async def make(self, within: Any, key: str) -> Any:
@@ -103,7 +103,7 @@ class Calls:
             return Invoice(receipt=self._send(key, amount=str(order.amount)), scan=scan)
 
         if self._life.aio:  # A plain tool would block the event loop.
-            mail, invoice = _made_async(mail), _made_async(invoice)
+            mail, invoice = made_async(mail), made_async(invoice)
         find_mail = decklog.Probe(lambda job, **body: self._find(f"mail:{job}"), settle=jobs.SETTLE)
         find_invoice = decklog.Probe(lambda order: self._find(f"invoice:{order['job']}"), settle=jobs.SETTLE)
         # `Declined` is a `ValueError`, and so is pydantic's refusal to dump a result.
@@ -145,7 +145,7 @@ class Calls:
         return (decklog.Pending if under_way else decklog.Happened)(found["receipt"])
 
 
-def _made_async(fn: Callable[..., Any]) -> Callable[..., Any]:
+def made_async(fn: Callable[..., Any]) -> Callable[..., Any]:
     """As with a real client, a request that has begun goes on after its task is cancelled."""
 
     @functools.wraps(fn)

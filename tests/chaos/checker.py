@@ -17,7 +17,7 @@ _STRAYS_END_AS = {"swallowed": "success", "queued": "pending", "paused": "waitin
 def violations(ledger: Ledger, notes: Notes, account: Account) -> list[str]:
     found = [
         *violations_so_far(ledger, notes, account.trail),
-        *_against_the_ledger(ledger, account),
+        *against_the_ledger(ledger, account),
         *_not_shown(account),
         *(problem for problems in unfinished(ledger, account).values() for problem in problems),
     ]
@@ -28,10 +28,10 @@ def violations_so_far(ledger: Ledger, notes: Notes, trail: Sequence[decklog.Even
     """The violations that nothing later can make good, so that they can be judged while the workers run."""
     trails = [*(restore.trail for restore in notes.restores), trail]
     found = [
-        *_done_twice(ledger, notes),
-        *_not_as_approved(ledger, notes),
+        *done_twice(ledger, notes),
+        *not_as_approved(ledger, notes),
         *_overdrawn(ledger, notes),
-        *(problem for each in trails for problem in (*_forbidden_starts(each), *_false_successes(each))),
+        *(problem for each in trails for problem in (*forbidden_starts(each), *_false_successes(each))),
     ]
     return list(dict.fromkeys(found))
 
@@ -43,12 +43,12 @@ def tally(ledger: Ledger, notes: Notes, account: Account) -> Counter[str]:
     return Counter(
         {
             "requests that needed an approval": sum(_needs_approval(request.key) for request in ledger.requests),
-            "pieces of work left undone": len(_undone(account)),
-            "budgets": len(_grouped(ledger, jobs.budget_of)),
+            "pieces of work left undone": len(undone(account)),
+            "budgets": len(grouped(ledger, jobs.budget_of)),
             "forgotten acts with a token or an always-probe": protected,
             "forgotten acts with neither": len(forgotten) - protected,
             "repeats of an act": len(ledger.acts) - len({act.key for act in ledger.acts}),
-            "budgets overdrawn": sum(len(acts) > 1 for acts in _grouped(ledger, jobs.budget_of).values()),
+            "budgets overdrawn": sum(len(acts) > 1 for acts in grouped(ledger, jobs.budget_of).values()),
         }
     )
 
@@ -95,15 +95,15 @@ def _unless(account: Account, key: str, expected: str) -> Iterator[str]:
         yield f"{key} was left {account.status(key)}, not {expected}"
 
 
-def _done_twice(ledger: Ledger, notes: Notes) -> Iterator[str]:
-    for key, acts in _grouped(ledger, lambda key: key).items():
+def done_twice(ledger: Ledger, notes: Notes) -> Iterator[str]:
+    for key, acts in grouped(ledger, lambda key: key).items():
         for earlier, later in pairwise(acts):
             if _survives_a_restore(key) or not _was_forgotten(earlier, notes, before=later):
                 yield f"{key} was acted on twice, with receipts {earlier.receipt} and {later.receipt}"
 
 
 def _overdrawn(ledger: Ledger, notes: Notes) -> Iterator[str]:
-    for budget, acts in _grouped(ledger, jobs.budget_of).items():
+    for budget, acts in grouped(ledger, jobs.budget_of).items():
         for place, act in enumerate(acts):
             known = [earlier for earlier in acts[:place] if not _was_forgotten(earlier, notes, before=act)]
             if (len(known) + 1) * jobs.COST > jobs.BUDGET:
@@ -120,7 +120,7 @@ def _was_forgotten(act: Act, notes: Notes, before: Act | None = None) -> bool:
     )
 
 
-def _not_as_approved(ledger: Ledger, notes: Notes) -> Iterator[str]:
+def not_as_approved(ledger: Ledger, notes: Notes) -> Iterator[str]:
     approvals = defaultdict(list)
     for approval in notes.approvals:
         approvals[approval.key].append(approval)
@@ -136,13 +136,13 @@ def _not_as_approved(ledger: Ledger, notes: Notes) -> Iterator[str]:
 
 
 def _not_shown(account: Account) -> Iterator[str]:
-    for key in _undone(account):
+    for key in undone(account):
         if (jobs.subject_of(key), key) not in account.shown:
             yield f"{key} is {account.status(key)}, but `status` does not show it"
 
 
-def _against_the_ledger(ledger: Ledger, account: Account) -> Iterator[str]:
-    acts = _grouped(ledger, lambda key: key)
+def against_the_ledger(ledger: Ledger, account: Account) -> Iterator[str]:
+    acts = grouped(ledger, lambda key: key)
     for key in acts:
         if account.status(key) not in ("done", "unknown"):
             yield f"{key} is in the ledger, but is {account.status(key)}"
@@ -160,7 +160,7 @@ def _has_its_receipt(effect: decklog.Effect, acts: list[Act]) -> bool:
     return Act(effect.key, receipt) in acts
 
 
-def _forbidden_starts(trail: Sequence[decklog.Event]) -> Iterator[str]:
+def forbidden_starts(trail: Sequence[decklog.Event]) -> Iterator[str]:
     cancelled: set[str] = set()
     approved: set[str] = set()
     holding: dict[str, str] = {}
@@ -199,11 +199,11 @@ def _false_successes(trail: Sequence[decklog.Event]) -> Iterator[str]:
                     yield f"{event.key} succeeded, though {key} was planned or approved and not done"
 
 
-def _undone(account: Account) -> list[str]:
+def undone(account: Account) -> list[str]:
     return [key for key in (*account.runs, *account.effects) if account.status(key) not in _OVER]
 
 
-def _grouped(ledger: Ledger, group_of: Callable[[str], str | None]) -> dict[str, list[Act]]:
+def grouped(ledger: Ledger, group_of: Callable[[str], str | None]) -> dict[str, list[Act]]:
     groups = defaultdict(list)
     for act in ledger.acts:
         if (group := group_of(act.key)) is not None:

@@ -4,15 +4,21 @@ import argparse
 import re
 from collections import Counter, defaultdict
 
-from chaos import checker, faults
-from chaos.harness import Report
+from chaos.harness import WORKS
 from chaos.host import RANDOM_MOMENT
+from chaos.trial import Report
 
 _SHOWN_OF_A_KIND = 3
 
 
 def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
     parser.add_argument("--faults", type=positive, default=1000, help="how many must hit (default: %(default)s)")
+    parser.add_argument(
+        "--work",
+        choices=WORKS,
+        default="jobs",
+        help="jobs in `with` blocks, or a desk that `decklog.Worker` runs (default: %(default)s)",
+    )
     parser.add_argument("--seed", type=int, default=1)
     return parser.parse_args()
 
@@ -26,14 +32,14 @@ def positive(text: str) -> int:
 def conclude(report: Report, seconds: float) -> int:
     """Print the report, and return the exit code."""
     _table(f"{report.hits.total()} faults hit in {seconds:.0f} s", report.hits)
-    reached = sum(point in report.points for point in faults.POINTS)
-    print(f"Signals hit {reached} of {len(faults.POINTS)} points, and {report.points[RANDOM_MOMENT]} random moments")
+    reached = len(report.points.keys() - {RANDOM_MOMENT})
+    print(f"Signals hit {reached} points, and {report.points[RANDOM_MOMENT]} random moments")
     _table("Besides", report.seen)
     print(f"{len(report.ledger.acts)} acts in the ledger")
     if report.account is not None:
         _table("Runs", Counter(run.status for run in report.account.runs.values()))
         _table("Effects", Counter(effect.status for effect in report.account.effects.values()))
-        _table("The checker", checker.tally(report.ledger, report.notes, report.account))
+        _table("The checker", report.tally)
     print(f"{len(report.violations)} violations", *_some_of_each_kind(report.violations), sep="\n  ")
     return 1 if report.violations else 0
 

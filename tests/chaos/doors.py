@@ -7,15 +7,14 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 
-def drive(work: Coroutine[Any, Any, None], *, aio: bool) -> None:
+def drive(work: Coroutine[Any, Any, Any], *, aio: bool) -> Any:
     """Run the coroutine to its end. With the sync API it never waits, so there is no event loop."""
     if aio:
-        asyncio.run(work)
-        return
+        return asyncio.run(work)
     try:
         work.send(None)
-    except StopIteration:
-        return
+    except StopIteration as end:
+        return end.value
     raise RuntimeError("A worker of the sync API awaited something.")
 
 

@@ -27,16 +27,20 @@ _EVENTS = (
 )
 POINTS = [f"{side} {event}" for event in _EVENTS for side in ("before", "after")]
 # Between these two the call is made, so they get as many faults as all the others together.
-_AROUND_THE_CALL = ("after effect.started", "before effect.done")
+AROUND_THE_CALL = ("after effect.started", "before effect.done")
 
 KILL = "SIGKILL"
 FREEZE = "SIGSTOP past the lease"
+TERMINATE = "SIGTERM"
+TIME_OUT = "attempt past its time-out"
 CANCEL = "run cancelled while held"
 RESTORE = "restore from a backup"
 OF_WORKERS = (
     *(KILL, FREEZE, *service.MISHAPS, clock.FORWARD, clock.BACK),
     *(interrupts.KEYBOARD, interrupts.ORDINARY, interrupts.CANCELLATION),
 )
+
+FAULTS_PER_CANCEL = 25
 
 _MISHAP_RATE = 0.4
 _LONGEST_DELAY = 0.08  # About as long as an undisturbed worker lives.
@@ -74,9 +78,9 @@ def afflict(life: Life, chance: random.Random) -> Life:
     )
     if chance.random() < 0.3:
         return replace(life, delay=chance.uniform(0, _LONGEST_DELAY))
-    point = chance.choice(chance.choice([POINTS, _AROUND_THE_CALL]))
+    point = chance.choice(chance.choice([POINTS, AROUND_THE_CALL]))
     # With no key, the first effect that a worker comes to would take all the faults.
-    aimed = point in _AROUND_THE_CALL and chance.random() < 0.5
+    aimed = point in AROUND_THE_CALL and chance.random() < 0.5
     keys = [*jobs.own_keys(life.jobs[0]), *jobs.spend_keys(life.jobs[0])]
     return replace(life, point=point, key=chance.choice(keys) if aimed else None)
 

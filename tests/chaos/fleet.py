@@ -26,6 +26,12 @@ _LAYOUTS = {
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m chaos.fleet", description=__doc__)
     parser.add_argument("layout", choices=_LAYOUTS)
+    parser.add_argument(
+        "--no-ctrl-c",
+        dest="ctrl_c",
+        action="store_false",
+        help="raise no KeyboardInterrupt, whose request to cancel a query crashes PgBouncer 1.18",
+    )
     options = command.parse(parser)
     needed = _PROGRAMS | ({"pgbouncer": "pgbouncer"} if options.layout == "pgbouncer" else {})
     if missing := sorted({package for program, package in needed.items() if not shutil.which(program)}):
@@ -41,6 +47,8 @@ def main() -> int:
                 url,
                 options.faults,
                 options.seed,
+                work=options.work,
+                ctrl_c=options.ctrl_c,
                 prefixes=[host.prefix for host in fleet.hosts] * _WORKERS_PER_HOST,
                 outside=[*outside, *fleet.partitions(options.faults, options.seed)],
                 interface=network.HUB[0],

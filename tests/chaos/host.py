@@ -5,6 +5,7 @@ It reads each `Life` as a line of JSON and answers in lines of JSON, so it can r
 
 import faulthandler
 import gc
+import importlib
 import json
 import logging
 import os
@@ -23,6 +24,7 @@ from typing import IO, Any, NoReturn, Self
 
 import decklog
 from chaos import doors, faults, worker
+from chaos.desk import process
 from chaos.life import Life
 
 RANDOM_MOMENT = "at a random moment"
@@ -90,8 +92,8 @@ def _supervise(life: Life, stacks: IO[str]) -> None:
         _tell(hit=faults.FREEZE, at=life.point or RANDOM_MOMENT)
     os.close(watched)
     code = os.waitstatus_to_exitcode(status)
-    if code == -signal.SIGKILL and life.signal == signal.SIGKILL:
-        _tell(hit=faults.KILL, at=life.point or RANDOM_MOMENT)
+    if life.signal == -code:  # SIGTERM too ends a process whose `decklog.Worker` is not running at that moment.
+        _tell(hit=faults.KILL if life.signal == signal.SIGKILL else faults.TERMINATE, at=life.point or RANDOM_MOMENT)
     elif code != 0:
         stacks.seek(0)
         ending = "hung" if code == _HUNG else f"ended with code {code}"
@@ -104,7 +106,7 @@ def _be_worker(life: Life, ready: int, stacks: IO[str]) -> NoReturn:
         faulthandler.dump_traceback_later(seconds, exit=True, file=stacks)
 
     async def live() -> None:
-        opened = await worker.start(life, _tell)
+        opened = await (worker if life.lasts is None else process).start(life, _tell)
         os.write(ready, b".")
         await opened.work(allow)
         os._exit(0)  # Closing the event loop would wait for what a cancelled task has left behind.
@@ -128,6 +130,7 @@ def _warm_up(life: Life) -> None:
         store.agent(f"{life.agent}-warm-up").run(os.urandom(8).hex()) as run,
     ):
         run.effect(run.key, lambda: None)
+    importlib.import_module("decklog._worker.ticker")  # A worker loads it only once it has a schedule.
     gc.freeze()
 
 

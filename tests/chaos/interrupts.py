@@ -14,6 +14,7 @@ import decklog
 KEYBOARD = "KeyboardInterrupt from a signal handler"
 ORDINARY = "ordinary exception from a signal handler"
 CANCELLATION = "async task cancelled"
+SINGLE = "single interrupt"
 
 _MOST = 12  # In one life, after which the worker goes on undisturbed.
 _LONGEST_PAUSE = 0.006  # A few transactions.
@@ -29,13 +30,13 @@ RAISED = (KeyboardInterrupt, Interrupted)
 
 
 class Interrupter:
-    def __init__(self, kind: str | None, seed: int) -> None:
+    def __init__(self, kind: str | None, seed: int, *, makes_calls: bool = True) -> None:
         self.count = 0
         self._kind = kind
         self._random = random.Random(f"{seed} interrupts")
         self._armed = False
         # Interrupts at random moments mostly end the work before it makes a call, so some workers wait for one.
-        self._waits_for_call = self._random.random() < 0.4
+        self._waits_for_call = makes_calls and self._random.random() < 0.4
 
     async def during(self, work: Coroutine[Any, Any, bool]) -> bool:
         """The work's answer, or false if it was cancelled. The work must catch what a handler raises."""

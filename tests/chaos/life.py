@@ -28,3 +28,7 @@ class Life:
     key: str | None = None
     delay: float = 0
     frozen_for: float = 0
+    lasts: float | None = None
+    """For a `decklog.Worker`, the seconds after which it is asked to stop. With 0, it works until it is idle."""
+    fast_since: float | None = None
+    """For a worker of the schedule, the time from which its clock has run fast."""

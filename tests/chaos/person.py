@@ -39,6 +39,23 @@ class Notes:
     restores: list[Restore] = field(default_factory=list)
 
 
+def approve(scope: decklog.Scope, effect: decklog.Effect, notes: Notes, ledger: Ledger) -> None:
+    # Noted first, since an approval whose commit is in doubt may hold.
+    notes.approvals.append(Approval(effect.key, effect.args, len(ledger.requests)))
+    try:
+        scope.effects.approve(effect.key, version=effect.version)
+    except decklog.VersionConflict:
+        notes.approvals.pop()
+
+
+def cancel_if_held(scope: decklog.Scope, key: str) -> bool:
+    if (found := scope.runs.get(key)) and found.status == "in_progress":
+        with suppress(decklog.Refused):  # It has succeeded meanwhile.
+            scope.runs.cancel(key)
+            return True
+    return False
+
+
 class Operator:
     def __init__(self, url: str, agent: str, ledger: Ledger) -> None:
         self.notes = Notes()
@@ -58,20 +75,11 @@ class Operator:
         for cancelled in self._agent.runs.all(status="cancelled"):
             self._agent.runs.reopen(cancelled.key)
         for effect in self._agent.effects.all(status="awaiting_approval"):
-            # Noted first, since an approval whose commit is in doubt may hold.
-            self.notes.approvals.append(Approval(effect.key, effect.args, len(self._ledger.requests)))
-            try:
-                self._agent.effects.approve(effect.key, version=effect.version)
-            except decklog.VersionConflict:
-                self.notes.approvals.pop()
+            approve(self._agent, effect, self.notes, self._ledger)
 
     def cancel(self, job: int) -> bool:
         """Cancel the job's run if it is held, and return whether it was."""
-        if (found := self._agent.runs.get(jobs.run_key(job))) and found.status == "in_progress":
-            with suppress(decklog.Refused):  # It has succeeded meanwhile.
-                self._agent.runs.cancel(found.key)
-                return True
-        return False
+        return cancel_if_held(self._agent, jobs.run_key(job))
 
     def back_up(self, backups: Backups) -> None:
         self._acts_at_backup = len(self._ledger.acts)

@@ -34,12 +34,17 @@ class Declined(ValueError):
     """The service refused the request, and did nothing."""
 
 
+class Closed(Exception):
+    """The service refused the request, and always will."""
+
+
 @dataclass(frozen=True)
 class Act:
     """Something that the service did."""
 
     key: str
     receipt: int
+    at: float = field(default_factory=time.time, compare=False)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Request:
 
     key: str
     args: dict[str, Any]
+    at: float = field(default_factory=time.time, compare=False)
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,8 @@ def ask(address: Address, **request: Any) -> dict[str, Any]:
         reply = json.loads(line.recv(_DATAGRAM))
     if reply.get("declined"):
         raise Declined
+    if reply.get("closed"):
+        raise Closed
     return reply
 
 
@@ -123,6 +131,8 @@ class Service:
         self.ledger.requests.append(Request(request["key"], request["args"]))
         if jobs.kind_of(request["key"]) == "hopeless":
             return {"declined": True}
+        if jobs.kind_of(request["key"]) == "closed":
+            return {"closed": True}
         if (mishap := request["mishap"]) is None:
             return {"receipt": self._land(request).receipt}
         self._on_mishap(mishap)

@@ -21,7 +21,6 @@ REPLAN = "run resumed in another order"
 HELD_BACK = "retry held back, since an earlier attempt might yet act"
 STALE = "spending refused, since the budget's reading was stale"
 SWALLOWED = "run refused success, since a failure was swallowed"
-INTERRUPTS = "single interrupt"
 
 # Any other error is a finding.
 _EXPECTED = (
@@ -72,7 +71,7 @@ class Worker:
                 self._tell(settled=job)
         if self._interrupter.count:
             self._tell(hit=self._life.interrupt)
-            self._tell(seen=INTERRUPTS, times=self._interrupter.count)
+            self._tell(seen=interrupts.SINGLE, times=self._interrupter.count)
             await self._await_recovery(allow)
 
     async def _await_recovery(self, allow: Callable[[float], None]) -> None:
