@@ -71,6 +71,31 @@ def test_a_store_that_another_model_indexed_opens_and_names_both_fixes(small_mod
         assert ([memory.text for memory in agent.memory.recall("invoice")], advice(agent)) == (["rechnung"], "")
 
 
+@pytest.mark.parametrize("name", ["multilingal", "sentence-transformers/all-mpnet-base-v2", "."])
+def test_a_name_that_is_no_model_leaves_words_working_and_the_choices_are_named(
+    sqlite_url, tmp_path, monkeypatch, name
+):
+    monkeypatch.chdir(tmp_path)
+    with decklog.open(sqlite_url, embedder=name) as store:
+        memory = store.agent("a").memory
+        memory.remember("Bo has a cat")
+
+        assert [each.text for each in memory.recall("cat")] == ["Bo has a cat"]
+        with pytest.raises(decklog.Refused, match='Choose "default", "multilingual", or a folder'):
+            store.reindex()
+
+
+@pytest.mark.parametrize(("setting", "found"), [("default", 1), (" Default\r", 1), ("OFF ", 0)])
+def test_the_setting_names_a_model_in_any_case_and_spacing(sqlite_url, monkeypatch, caplog, setting, found):
+    monkeypatch.setenv("DECKLOG_MODEL", setting)
+    with decklog.open(sqlite_url) as store:
+        memory = store.agent("a").memory
+        memory.remember("Bo is a physician")
+
+        assert len(memory.recall("doctor")) == found
+    assert "not working" not in caplog.text
+
+
 @pytest.mark.parametrize(
     ("before", "fix"),
     [("pass", "set DECKLOG_MODEL to a folder"), ("sys.modules['safetensors'] = None", "decklog[multilingual]")],

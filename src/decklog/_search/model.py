@@ -43,6 +43,10 @@ _MULTILINGUAL = _Source(
     "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     ("config.json", "model.safetensors", _TOKENIZER),
 )
+_NO_MODEL_THERE = (
+    f'it is no folder with a model. Choose "{DEFAULT}", "{MULTILINGUAL}", or a folder with {_TOKENIZER} and either '
+    f"{_ONNX_WEIGHTS}, or config.json and model.safetensors"
+)
 _MULTILINGUAL_FLOOR = 0.05  # With this, its closest unrelated English texts score as those of the default model do.
 
 
@@ -71,6 +75,8 @@ class Model:
                 if self.is_multilingual and importlib.util.find_spec("safetensors") is None:
                     raise OSError("its extra is missing. Run: pip install 'decklog[multilingual]'")
                 folder = self._folder or _fetch(self._source)
+                if not self._source.is_in(folder):
+                    raise OSError(_NO_MODEL_THERE)
                 self._loaded = _tokenizer(folder), (_numpy_encoder if self.is_multilingual else _onnx_encoder)(folder)
             except Exception as error:
                 self._failure = f"{self._folder or self._source.repository} could not be loaded: {error}"
@@ -84,10 +90,13 @@ def resolve_embedder(choice: EmbedderChoice) -> EmbedFunction | None:
     """Resolve `decklog.open(embedder=)` without loading anything."""
     if isinstance(choice, str) and choice == DEFAULT:
         choice = os.environ.get("DECKLOG_MODEL", "")
-        if choice.lower() in ("", "off"):
-            return None if choice else shared_model(None)
-    if isinstance(choice, str) and choice.lower() == MULTILINGUAL and not _ENGLISH.is_in(choice):
-        return shared_model(None, is_multilingual=True)
+        if choice.strip().lower() in ("", "off"):
+            return None if choice.strip() else shared_model(None)
+    if isinstance(choice, str) and not _ENGLISH.is_in(choice):  # A folder of that name comes before a ready model.
+        if (name := choice.strip().lower()) == DEFAULT:
+            return shared_model(None)
+        if name == MULTILINGUAL:
+            return shared_model(None, is_multilingual=True)
     if isinstance(choice, str | os.PathLike):
         folder = _folder(choice)
         return shared_model(folder, is_multilingual=_MULTILINGUAL.is_in(folder) and not _ENGLISH.is_in(folder))
