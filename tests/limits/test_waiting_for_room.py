@@ -208,3 +208,92 @@ def test_the_queue_survives_an_export(timed, clock, paid, desk, worker, tmp_path
     testing.work_for(worker, 3 * DAY)
 
     assert paid == [("first", 0), ("a", 24), ("b", 48)]
+
+
+def test_a_run_that_went_on_without_an_effect_does_not_pay_it_when_it_is_resumed(desk, worker, paid):
+    @worker.task("either")
+    def either(run):
+        try:
+            run.effect("refund", lambda: paid.append("refund"), spends={"refunds": 60})
+        except decklog.OverLimit:
+            run.drop("refund", "a voucher will do")
+            run.effect("voucher", lambda: paid.append("voucher"))
+        run.sleep("follow-up", 3 * DAY)
+
+    ask(worker, desk, first=100)
+    desk.runs.create("either:1")
+    testing.work_for(worker, 4 * DAY)
+
+    assert paid[1:] == ["voucher"]
+    assert standing(desk, "either:1") == ("success", 2)
+
+
+def test_a_dropped_effect_may_be_asked_for_again_with_less(desk, worker, paid):
+    @worker.task("haggle")
+    def haggle(run):
+        def pay(cents):
+            run.effect("refund", lambda cents: paid.append(cents), args={"cents": cents}, spends={"refunds": cents})
+
+        try:
+            pay(60)
+        except decklog.OverLimit:
+            run.drop("refund", "a part will do")
+            pay(10)
+        run.sleep("follow-up", 3 * DAY)
+
+    ask(worker, desk, first=90)
+    desk.runs.create("haggle:1")
+    testing.work_for(worker, 4 * DAY)
+
+    assert paid[1:] == [10]
+    assert standing(desk, "haggle:1") == ("success", 2)
+
+
+def test_a_run_that_needs_two_limits_is_not_starved_by_those_that_need_one(desk, worker, clock):
+    desk.limits.set("mails", 1, per=5 * HOUR)
+    desk.limits.set("posts", 1, per=3 * HOUR)
+
+    @worker.task("say")
+    def say(run):
+        try:
+            run.effect(run.key, lambda: None, spends=run.input)
+        except decklog.OverLimit:
+            if len(run.input) > 1:
+                raise
+            run.drop(run.key, "it would be stale")
+
+    for half_hour in range(24):
+        desk.runs.create(f"say:mail-{half_hour}", input={"mails": 1})
+        desk.runs.create(f"say:post-{half_hour}", input={"posts": 1})
+        if half_hour == 1:
+            desk.runs.create("say:both", input={"mails": 1, "posts": 1})
+        testing.work_for(worker, HOUR / 2)
+
+    assert standing(desk, "say:both") == ("success", 2)
+
+
+def test_a_long_wait_under_one_limit_does_not_hold_up_another(desk, worker, paid):
+    desk.limits.set("posts", 1, per=HOUR)
+    worker.task("say")(lambda run: run.effect(run.key, lambda: None, spends=run.input))
+    ask(worker, desk, first=100)
+    desk.runs.create("say:both", input={"refunds": 1, "posts": 1})
+    drain(worker)
+
+    desk.runs.create("say:post", input={"posts": 1})
+    drain(worker)
+
+    assert standing(desk, "say:post") == ("success", 1)
+
+
+def test_the_amount_that_is_spent_is_that_of_the_arguments_that_are_sent(desk, worker, paid):
+    def pay(cents):
+        options = {"may_vary": ["cents"], "approval": True, "spends": {"refunds": cents}}
+        desk.effect("refund", lambda cents: paid.append(cents), args={"cents": cents}, **options)
+
+    with pytest.raises(decklog.ApprovalPending):
+        pay(90)
+    approve(desk, "refund")
+    pay(1)
+
+    assert paid == [90]
+    assert desk.limits.get("refunds").left == 10

@@ -12,7 +12,7 @@ from decklog._limits import room
 from decklog._state import readings
 from decklog._storage import CommitThenRaise, Transaction, tombstones, values
 from decklog._trail import alerts
-from decklog.errors import ApprovalPending, Busy, Denied, Refused
+from decklog.errors import ApprovalPending, Busy, Denied, OverLimit, Refused
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ Decision: TypeAlias = Proceed | Replay | Pending | ProbeRequest
 def decide(tx: Transaction, intent: Intent) -> Decision:
     """Replay a saved result, send the caller to its probe, or start an attempt. Anything else raises."""
     effect, run = _lock(tx, intent)
-    _repeat_refusal(effect, intent, run)
+    _repeat_refusal(tx, effect, intent, run)
     probe = intent.options.recover if isinstance(intent.options.recover, Probe) else None
     is_in_doubt = effect.status in records.IN_DOUBT
     if not ((probe and is_in_doubt) or effect.status in (*records.UNSENT, "denied")):
@@ -87,7 +87,7 @@ def start_attempt(tx: Transaction, effect: EffectRow, intent: Intent, run: Ownin
         _check_readings(tx, effect, intent)
     # `OverLimit` commits the run's wait, so nothing that belongs to the attempt may be written before it.
     if effect.spending is None:
-        effect.spends = intent.options.amounts
+        effect.spends = _amounts_to_spend(tx, effect, intent)
         effect.spending = room.take(tx, intent.scope, effect.key, effect.spends, run) if effect.spends else None
     _take_claim(tx, effect, intent)
     if earlier or effect.follows:
@@ -105,6 +105,15 @@ def start_attempt(tx: Transaction, effect: EffectRow, intent: Intent, run: Ownin
     if run is not None:
         run.note_progress(tx)
     return Proceed(str(effect.args), effect.token, attempt.number, resent)
+
+
+def _amounts_to_spend(tx: Transaction, effect: EffectRow, intent: Intent) -> dict[str, int]:
+    """If stored arguments are sent in place of this call's, which `may_vary` allows, so are their amounts spent."""
+    if effect.spends:
+        sent = recovery.args_to_send(tx, effect, intent)
+        if values.canonical_json(sent) != values.canonical_json(intent.args):
+            return effect.spends
+    return intent.options.amounts
 
 
 def _lock(tx: Transaction, intent: Intent) -> tuple[EffectRow, OwningRun | None]:
@@ -149,6 +158,7 @@ def _require_approval(tx: Transaction, effect: EffectRow, intent: Intent) -> Non
     _repeat_denial(effect, intent)
     if effect.status != "awaiting_approval":
         effect.args, effect.approval, effect.error = intent.args, "required", None
+        effect.spends = intent.options.amounts
         transitions.change_status(tx, effect, "awaiting_approval")
     pending = ApprovalPending(
         f"Effect {effect.key!r} waits for approval, with arguments {values.excerpt(str(effect.args), 1000)}.",
@@ -159,7 +169,7 @@ def _require_approval(tx: Transaction, effect: EffectRow, intent: Intent) -> Non
     raise CommitThenRaise(pending)
 
 
-def _repeat_refusal(effect: EffectRow, intent: Intent, run: OwningRun | None) -> None:
+def _repeat_refusal(tx: Transaction, effect: EffectRow, intent: Intent, run: OwningRun | None) -> None:
     """Answer as before, even if other arguments have gone ahead since, so that a resumed run takes the same branch."""
     for rejected, error in effect.rejections:
         has_happened = effect.status == "done" and rejected == effect.args  # A person or a late report says so.
@@ -172,6 +182,16 @@ def _repeat_refusal(effect: EffectRow, intent: Intent, run: OwningRun | None) ->
         and not arguments.same(effect.args, intent.args, intent.tolerance)
     ):
         _repeat_denial(effect, intent)
+    if run is not None and run.has_forgone(effect.key) and not _has_begun(effect, intent):
+        raise OverLimit(
+            f"Effect {effect.key!r} was not started: run {run.key!r} has dropped it for want of room under a limit, "
+            "and has gone on without it. Drop it again. If it is wanted after all, call it once more after that.",
+            retry_at=values.to_datetime(tx.now),
+        )
+
+
+def _has_begun(effect: EffectRow, intent: Intent) -> bool:
+    return effect.status in (*records.UNDER_WAY, "done") and arguments.same(effect.args, intent.args, intent.tolerance)
 
 
 def _repeat_denial(effect: EffectRow, intent: Intent) -> None:

@@ -154,12 +154,12 @@ def preflight_finding(tx: Transaction, effect: EffectRow, intent: Intent, probe:
     """What a probe that is always asked has found of the effect as it is now, or else the request to ask it."""
     if intent.preflight_finding is not None and intent.preflight_finding[0] == effect.version:
         return intent.preflight_finding[1]
-    return ProbeRequest(probe, effect.version, _args_to_send(tx, effect, intent), None, False, 0, first=True)
+    return ProbeRequest(probe, effect.version, args_to_send(tx, effect, intent), None, False, 0, first=True)
 
 
 def record_forgotten_attempt(tx: Transaction, effect: EffectRow, intent: Intent, finding: ProbeFinding) -> None:
     """Record an attempt that a probe with `always=True` has found or could not rule out, as after a restore."""
-    effect.args, effect.error = _args_to_send(tx, effect, intent), None
+    effect.args, effect.error = args_to_send(tx, effect, intent), None
     effect.token = effect.token_at = effect.token_mark = None
     effect.invalidates = readings.invalidation_targets(
         intent.scope, intent.options.invalidates, intent.options.requires
@@ -184,7 +184,7 @@ def choose_arguments_and_token(tx: Transaction, effect: EffectRow, intent: Inten
         if effect.token is None and not effect.is_approved(tx.now):
             effect.args = intent.args
         return
-    args = _args_to_send(tx, effect, intent)
+    args = args_to_send(tx, effect, intent)
     if not isinstance(recover, Token):
         effect.token = effect.token_at = effect.token_mark = None
     elif not _is_token_remembered(tx, effect, intent):
@@ -193,7 +193,7 @@ def choose_arguments_and_token(tx: Transaction, effect: EffectRow, intent: Inten
     effect.args = args
 
 
-def _args_to_send(tx: Transaction, effect: EffectRow, intent: Intent) -> str:
+def args_to_send(tx: Transaction, effect: EffectRow, intent: Intent) -> str:
     """Return the stored arguments if they were shown for approval or sent under this token, and else this call's."""
     is_known = effect.status in records.APPROVAL_STATUSES or effect.is_approved(tx.now)
     is_known |= effect.status != "dropped" and _is_token_remembered(tx, effect, intent)

@@ -30,10 +30,14 @@ class LimitRow(ScopedRow):
 
     @property
     def queue(self) -> str:
-        return values.digest(self.scope.id, "limit", self.name)
+        return queue_id(self.scope, self.name)
 
 
 TABLE = Table("decklog_limits", LimitRow, "name agent amount per spent counted_from review_at")
+
+
+def queue_id(scope: Address, name: str) -> str:
+    return values.digest(scope.id, "limit", name)
 
 
 def check_amount(value: object, what: str) -> int:

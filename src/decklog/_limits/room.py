@@ -2,6 +2,7 @@
 
 A waiter stands in the queue of the one limit that holds it up longest, so a subject that has used up its own limit
 keeps nobody from the agent's. When its turn comes, its amounts are set aside in the ledger and its run is woken.
+The first of a queue also has room kept under its other limits, or each could be used up whenever the other is free.
 """
 
 import shlex
@@ -11,7 +12,7 @@ from typing import NamedTuple, Protocol
 
 from decklog._limits import ledger
 from decklog._limits.ledger import LimitRow, Spends
-from decklog._storage import Address, CommitThenRaise, Transaction, values
+from decklog._storage import Address, CommitThenRaise, Row, Transaction, values
 from decklog._storage.rows import DICT, ScopedRow, Table
 from decklog._trail import events
 from decklog._waits import wakeups
@@ -22,6 +23,7 @@ NEXT_REVIEW = "SELECT MIN(review_at) FROM decklog_limits WHERE agent = ? AND rev
 """A query for the earliest time at which one of an agent's queues may move."""
 
 _SET_REVIEW = "UPDATE decklog_limits SET review_at = ? WHERE scope = ? AND name = ?"
+_WITH_SCOPES = "FROM decklog_limit_waiters w JOIN decklog_scopes USING (scope)"
 _WAITERS_READ = 100  # Nobody may pass a queue that is longer than this, and one review serves no more.
 
 
@@ -43,6 +45,8 @@ class _Waiter(ScopedRow):
     queue: str | None = None
     spending: str | None = None
     """The id of the room that is set aside for it."""
+    turn_at: int | None = None
+    """When its turn comes, if it is the first of its queue and needs limits of other names too."""
 
 
 class _Shortage(NamedTuple):
@@ -53,7 +57,7 @@ class _Shortage(NamedTuple):
 _WAITERS = Table(
     "decklog_limit_waiters",
     _Waiter,
-    "run effect spends since tiebreak queue spending",
+    "run effect spends since tiebreak queue spending turn_at",
     key_length=2,
     codecs={"spends": DICT},
 )
@@ -177,6 +181,7 @@ def count_waiting(tx: Transaction, limit: LimitRow) -> int:
 
 def _serve(tx: Transaction, waiter: _Waiter, limit: LimitRow) -> int | None:
     """Let the first waiter of a queue go ahead or move to another queue, or else return the time of its turn."""
+    waiter.turn_at = None
     try:
         limits = require_possible(tx, waiter.scope, waiter.effect, waiter.spends)
     except (NotFound, Refused):
@@ -185,6 +190,8 @@ def _serve(tx: Transaction, waiter: _Waiter, limit: LimitRow) -> int | None:
         ledger.roll(tx, limits)
         if (shortage := _find_shortage(tx, limits, waiter.spends, waiter)) is not None:
             if shortage.limit.queue == limit.queue:
+                waiter.turn_at = shortage.until if len(waiter.spends) > 1 else None
+                _WAITERS.save(tx, waiter)
                 return shortage.until
             _enqueue(tx, waiter, waiter.spends, shortage.limit)
             return None
@@ -200,11 +207,26 @@ def _find_shortage(
     """The limit that holds these amounts up longest, if any does."""
     shortages = []
     for limit in (limit for limit in limits if spends[limit.name]):
-        has_queue = limit.review_at is not None and not past_queue
-        ahead = [each.spends[limit.name] for each in _queue_of(tx, limit, before=waiter)] if has_queue else []
+        ahead = [] if past_queue else [each.spends[limit.name] for each in _ahead_of(tx, limit, waiter)]
         if (until := _short_until(tx, limit, spends[limit.name], ahead)) is not None:
             shortages.append(_Shortage(limit, until))
     return max(shortages, key=lambda shortage: shortage.until, default=None)
+
+
+def _ahead_of(tx: Transaction, limit: LimitRow, waiter: _Waiter | None) -> list[_Waiter]:
+    """The older waiters in the limit's queue, and those of other names' queues who will need it within its window."""
+    queued = [] if limit.review_at is None else _queue_of(tx, limit, before=waiter)
+    query = f"SELECT subject, {_WAITERS.columns} {_WITH_SCOPES} WHERE turn_at < ? AND agent = ?"
+    soon = (_build(limit, row) for row in tx.all(query, tx.now + limit.per, limit.agent))
+    elsewhere = [
+        each
+        for each in soon
+        if limit.name in each.spends
+        and limit.scope in each.scope.lineage
+        and each.queue not in {ledger.queue_id(above, limit.name) for above in each.scope.lineage}
+        and (waiter is None or (each.since, each.tiebreak) < (waiter.since, waiter.tiebreak))
+    ]
+    return [*elsewhere, *queued]
 
 
 def _short_until(tx: Transaction, limit: LimitRow, amount: int, ahead: list[int]) -> int | None:
@@ -238,7 +260,7 @@ def _new_waiter(tx: Transaction, run: SpendingRun, key: str) -> _Waiter:
 
 def _enqueue(tx: Transaction, waiter: _Waiter, spends: Spends, limit: LimitRow | None) -> None:
     """A run that no queue of runs holds gets no place, or one that nobody resumes would keep room from the others."""
-    waiter.spends, waiter.queue = dict(spends), limit.queue if limit else None
+    waiter.spends, waiter.queue, waiter.turn_at = dict(spends), limit.queue if limit else None, None
     _WAITERS.save(tx, waiter)
     if limit is not None:
         tx.execute(_SET_REVIEW, tx.now, limit.scope.id, limit.name)
@@ -256,11 +278,15 @@ def _step_out(tx: Transaction, waiter: _Waiter) -> None:
 def _queue_of(tx: Transaction, limit: LimitRow, *, before: _Waiter | None = None) -> list[_Waiter]:
     place = () if before is None else (before.since, before.tiebreak)
     query = (
-        f"SELECT subject, {_WAITERS.columns} FROM decklog_limit_waiters w JOIN decklog_scopes USING (scope) "
+        f"SELECT subject, {_WAITERS.columns} {_WITH_SCOPES} "
         f"WHERE queue = ? {'AND (since, tiebreak) < (?, ?)' if place else ''} "
         f"ORDER BY since, tiebreak, w.seq LIMIT {_WAITERS_READ}"
     )
-    return [_WAITERS.build(Address(limit.agent, row[0]), row[1:]) for row in tx.all(query, limit.queue, *place)]
+    return [_build(limit, row) for row in tx.all(query, limit.queue, *place)]
+
+
+def _build(limit: LimitRow, subject_and_columns: Row) -> _Waiter:
+    return _WAITERS.build(Address(limit.agent, subject_and_columns[0]), subject_and_columns[1:])
 
 
 def _waiters_of(tx: Transaction, scope: Address, run: str) -> list[_Waiter]:

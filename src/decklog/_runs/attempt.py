@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from decklog._effects.attempt import EffectCaller, MakeCall
 from decklog._effects.options import EffectOptions, Pending, encode_args
 from decklog._limits import room
 from decklog._runs import loop_guard, steps, transitions
+from decklog._runs.calls import CallsUnderWay
 from decklog._runs.records import Cause, Failure, HeldRun, RunRow
 from decklog._runtime import exceptions, flows, tracing, worker_context
 from decklog._runtime.flows import Call, Flow
@@ -64,6 +66,7 @@ class BaseRun(EffectCaller):
         self._ended = False
         self._last_raised: tuple[BaseException, str] | None = None
         self._blocked: dict[str, Kind] = {}
+        self._calls: CallsUnderWay | None = None
 
     def __repr__(self) -> str:
         return f"<Run {self.key!r} in {self._address}, attempt {self.attempt}>"
@@ -90,13 +93,14 @@ class BaseRun(EffectCaller):
         flows.check_callable(fn, "A step's `fn`")
         encoded = encode_args(args)
         digest = values.digest(values.canonical_json(encoded))
-        saved = self._as_holder(lambda tx, run: steps.saved_result(tx, run, key, digest), synced=False)
-        if saved is None:
-            call = tracing.traced(
-                _call_to_json(fn, encoded, f"result of step {key!r}"), "step", self._address, key, encoded
-            )
-            result = yield from self._tracking_errors(key, call)
-            saved = self._as_holder(lambda tx, run: steps.save(tx, run, key, digest, result))
+        with self._under_way():
+            saved = self._as_holder(lambda tx, run: steps.saved_result(tx, run, key, digest), synced=False)
+            if saved is None:
+                call = tracing.traced(
+                    _call_to_json(fn, encoded, f"result of step {key!r}"), "step", self._address, key, encoded
+                )
+                result = yield from self._tracking_errors(key, call)
+                saved = self._as_holder(lambda tx, run: steps.save(tx, run, key, digest, result))
         return values.from_json(saved)
 
     @flows.blocking
@@ -157,13 +161,17 @@ class BaseRun(EffectCaller):
 
         def drop(tx: Transaction, run: RunRow) -> None:
             tx.lock(run.scope.id, "effect", key)  # An effect is always locked before the limits.
-            if room.leave_queue(tx, run.scope, run.key, key):
+            if room.leave_queue(tx, run.scope, run.key, key) or run.has_forgone(key):
                 run.remove_wait(tx, "limit", key)
+                run.forgo(tx, key)
+                plans.drop_unstarted(tx, run.scope, key, reason, run.key)
+            elif self._blocked.get(key) == "retry" and run.is_under_worker:
                 plans.drop_unstarted(tx, run.scope, key, reason, run.key)
             else:
                 plans.drop(tx, run.scope, key, reason, run=run.key)
 
         self._as_holder(drop)
+        self._blocked.pop(key, None)
 
     def pause(self, reason: str | None = None) -> None:
         """Leave the run `waiting` when its block ends, with its notes intact. A signal's handler may call it."""
@@ -195,14 +203,27 @@ class BaseRun(EffectCaller):
         self, key: str, make_call: MakeCall, options: EffectOptions, tolerance: Tolerance = EXACT
     ) -> Flow[Any]:
         self._blocked.pop(key, None)
-        try:
-            result = yield from self._tracking_errors(key, super()._execute_effect(key, make_call, options, tolerance))
-        except (ApprovalPending, NeedsReview, Busy) as error:
-            self._blocked[key] = _WAIT_AFTER[error.code]
-            raise
-        if isinstance(result, Pending):
-            self._blocked[key] = "operation"
+        was_called = False
+
+        def note_call(arguments: dict[str, Any]) -> Call:
+            nonlocal was_called
+            was_called = True
+            return make_call(arguments)
+
+        with self._under_way():
+            try:
+                flow = super()._execute_effect(key, note_call, options, tolerance)
+                result = yield from self._tracking_errors(key, flow)
+            except (ApprovalPending, NeedsReview, Busy) as error:
+                if not was_called:  # An error from inside its function is about another effect.
+                    self._blocked[key] = _WAIT_AFTER[error.code]
+                raise
+            if isinstance(result, Pending):
+                self._blocked[key] = "operation"
         return result
+
+    def _under_way(self) -> AbstractContextManager[object]:
+        return nullcontext() if self._calls is None else self._calls
 
     def _owner(self, key: str) -> None:
         """A run owns its effects. One that a task has entered by itself may act only while the task's attempt may."""

@@ -67,7 +67,7 @@ def reset_failures_after_progress(tx: Transaction, run: RunRow) -> None:
     progress = tx.value(_PROGRESS, *(run.scope.id, run.key) * 3)
     if progress > (run.progress or 0):
         run.failures = 0
-    run.progress = progress
+    run.progress = max(progress, run.progress or 0)  # A done effect passes to whichever run last replays it.
 
 
 def other_tick_held(tx: Transaction, run: RunRow) -> str | None:

@@ -153,6 +153,8 @@ def _waits_of_attempt(tx: Transaction, run: RunRow, effects: list[EffectRow], bl
         if kind == "retry" and status != "started":
             # It may have been busy only for a claim that it holds, so nothing but its success shows a change.
             waits.is_one_met |= status == "done"
+            if run.is_under_worker and status != "done":
+                waits.open.append(StoredWait("retry", "", _next_try(tx, run)))
         elif kind is not None and status in effect_records.BLOCKING:
             waits.open.append(_wait_on(tx, run, effect, is_polled=kind != "review" or effect.has_probe))
         elif kind is not None:

@@ -10,7 +10,7 @@ from decklog._leases import leases
 from decklog._leases.leases import Lease
 from decklog._storage import Address, Listing, Row, Transaction, keep_last, tombstones, values
 from decklog._storage.extent import Extent
-from decklog._storage.rows import DICT, FLAG, OPTIONAL_LIST, ScopedRow, Table
+from decklog._storage.rows import DICT, FLAG, OPTIONAL_DICT, OPTIONAL_LIST, ScopedRow, Table
 from decklog._waits.records import TIMER_KINDS, WAITS_CODEC, StoredWait, Wait, to_wait
 from decklog.errors import NotFound, Waiting
 
@@ -99,6 +99,8 @@ class RunRow(ScopedRow):
     """How many steps, effects and waits it had behind it at its last failure."""
     retried_since: int | None = None
     """Since when its attempts have ended only because something was busy or out of reach."""
+    forgone: dict[str, int] = field(default_factory=dict)
+    """The effects that it has dropped under a worker for want of room, each with the attempt that last did so."""
 
     @property
     def is_under_worker(self) -> bool:
@@ -122,6 +124,15 @@ class RunRow(ScopedRow):
             if wait.kind in TIMER_KINDS:
                 message = f"Effect {effect!r} was not started, since run {self.key!r} waits for {to_wait(wait)}."
                 raise Waiting(f"{message} End this attempt.", until=values.to_datetime(wait.until))
+
+    def has_forgone(self, effect: str) -> bool:
+        """Whether an earlier attempt went on without this effect for want of room, and this one has yet to."""
+        return self.forgone.get(effect, self.attempts) < self.attempts
+
+    def forgo(self, tx: Transaction, effect: str) -> None:
+        if self.is_under_worker:
+            self.forgone = {**self.forgone, effect: self.attempts}
+            TABLE.save(tx, self)
 
     def note_progress(self, tx: Transaction) -> None:
         if self.repeats:
@@ -157,7 +168,8 @@ TABLE = Table(
     "decklog_runs",
     RunRow,
     "key created_at status input result error reason attempts failures max_attempts paused interrupted repeats "
-    "started_at finished_at awaits errors agent task tick due_at queue_state waits backoff progress retried_since",
+    "started_at finished_at awaits errors agent task tick due_at queue_state waits backoff progress retried_since "
+    "forgone",
     codecs={
         "paused": FLAG,
         "interrupted": FLAG,
@@ -166,6 +178,7 @@ TABLE = Table(
         "errors": OPTIONAL_LIST,
         "waits": WAITS_CODEC,
         "backoff": OPTIONAL_LIST,
+        "forgone": OPTIONAL_DICT,
     },
 )
 

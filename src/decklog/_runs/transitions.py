@@ -91,6 +91,8 @@ def start_attempt(
     leases.grant(tx, lease, request)
     run.attempts, run.paused, run.started_at, run.finished_at = run.attempts + 1, False, tx.now, None
     run.awaits, run.backoff = [], list(backoff)
+    if run.is_under_worker:
+        run.repeats = {}  # A task starts from the top after each wait, so asking again is no sign of a loop.
     due.forget_waits(tx, run)
     due.set_time(tx, run, None)
     _change_status(tx, run, "in_progress", "run.started", run.reason, attempt=run.attempts, fence=lease.fence)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from decklog._core import Core
 from decklog._leases import leases
 from decklog._runs import transitions
+from decklog._runs.calls import CallsUnderWay
 from decklog._runs.records import HeldRun, RunRecord
 from decklog._runtime import flows, tracing, worker_context
 from decklog._storage import Transaction, values
@@ -32,6 +33,7 @@ class Attempt:
         self.task = task
         self.run = Run(core, held)
         self.run._is_under_worker = True
+        self._calls = self.run._calls = CallsUnderWay()
         self.has_returned = False
         self.crash: BaseException | None = None
         """The simulated crash that `decklog.testing` raised while the ending was stored, if it did."""
@@ -108,7 +110,7 @@ class Attempt:
         return tracing.span("attempt", self.run._address, self.run.key, attempt=self.run.attempt)
 
     def _finish(self, result: Any, error: BaseException | None) -> None:
-        self.has_returned = self.run._ended = True
+        self._calls.when_none(self._close_run, unless=lambda: self.ousted_at is not None or self._is_abandoned.is_set())
         try:
             if self.ousted_at is None:
                 self._store_ending(self.run.result if result is None else result, error)
@@ -121,6 +123,9 @@ class Attempt:
         finally:
             self._core.heartbeat.stop(self._renewal)
             self._on_end(self)
+
+    def _close_run(self) -> None:
+        self.has_returned = self.run._ended = True
 
     def _store_ending(self, result: Any, error: BaseException | None) -> None:
         failure, runs = None if error is None else self.run._failure(error), Runs(self._core, self.run._address)

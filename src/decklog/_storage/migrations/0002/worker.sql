@@ -18,6 +18,8 @@ ALTER TABLE decklog_runs ADD COLUMN backoff TEXT;
 ALTER TABLE decklog_runs ADD COLUMN progress INTEGER;
 -- Since when its attempts have ended only because something was busy or out of reach.
 ALTER TABLE decklog_runs ADD COLUMN retried_since INTEGER;
+-- The effects that it has dropped for want of room under a limit, as a JSON object of the attempt that last did so.
+ALTER TABLE decklog_runs ADD COLUMN forgone TEXT;
 
 UPDATE decklog_runs
 SET agent = (SELECT agent FROM decklog_scopes s WHERE s.scope = decklog_runs.scope),
@@ -107,6 +109,7 @@ CREATE INDEX decklog_spending_of_agent ON decklog_spending (account, at);
 CREATE INDEX decklog_spending_of_subject ON decklog_spending (scope, account, at);
 
 -- A run's effect that waits for room. It stands in the `queue` of one limit, until room is set aside as `spending`.
+-- The first of a queue, if it needs other limits too, has `turn_at`, so that those keep room for that time.
 CREATE TABLE decklog_limit_waiters (
     seq SEQUENCE,
     scope TEXT NOT NULL,
@@ -117,9 +120,11 @@ CREATE TABLE decklog_limit_waiters (
     tiebreak INTEGER NOT NULL,
     queue TEXT,
     spending TEXT,
+    turn_at INTEGER,
     UNIQUE (scope, run, effect)
 );
 CREATE INDEX decklog_limit_queues ON decklog_limit_waiters (queue, since, tiebreak) WHERE queue IS NOT NULL;
+CREATE INDEX decklog_limit_turns ON decklog_limit_waiters (turn_at) WHERE turn_at IS NOT NULL;
 
 CREATE TABLE decklog_schedules (
     seq SEQUENCE,
