@@ -1,5 +1,6 @@
 """Effects, runs and the trail, by date and across an agent's subjects."""
 
+import asyncio
 import contextlib
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import decklog
+import decklog.aio
 from support import served
 
 TOKYO = ZoneInfo("Asia/Tokyo")
@@ -82,6 +84,10 @@ def test_an_effect_counts_on_the_day_that_it_was_done_not_asked_for(scope, clock
 
     assert (len(scope.effects.all(since="today")), len(scope.effects.all(until="yesterday"))) == (1, 0)
 
+    clock.advance(timedelta(days=1))
+    scope.effect("pay-back", dict, undoes="pay")
+    assert [effect.key for effect in scope.effects.all(since="yesterday", until="yesterday")] == ["pay"]
+
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 def test_what_is_no_date_is_refused(desk):
@@ -105,7 +111,7 @@ def test_what_we_refunded_yesterday_is_one_command(cli, on_both, url):
     for key, subject in (("refund:1", "acme"), ("refund:22", "globex"), ("mail:1", "acme")):
         pay_at(url, now - timedelta(days=1), key, subject)
     day = (now - timedelta(days=1)).astimezone(TOKYO).date()
-    words = ["--agent", "desk", "--prefix", "refund:", "--since", day, "--until", day, "--zone", "Asia/Tokyo"]
+    words = ["--agent", "desk", "--prefix", "refund:", "--on", day, "--zone", "Asia/Tokyo"]
 
     table = cli("effects", *words, "--all-subjects").stdout.splitlines()
     listed = cli.json("effects", *words, "--all-subjects")["effects"]
@@ -118,6 +124,28 @@ def test_what_we_refunded_yesterday_is_one_command(cli, on_both, url):
     assert [(each["subject"], each["args"]) for each in listed] == [("acme", {"cents": 8}), ("globex", {"cents": 9})]
     assert "--all-subjects" in cli("effects", *words).stderr
     assert len(cli.json("runs", *words, "--all-subjects")["runs"]) == 2
+
+
+def test_a_list_that_cannot_be_what_was_meant_says_why(cli):
+    with decklog.open() as store:
+        store.agent("desk").effect("pay", dict)
+
+    assert "It has 'desk'" in cli("effects").stderr
+    assert "pay" in cli("effects", "--agent", "desk", "--status", "Done", "--since", "1h", "--until", "now").stdout
+    for flags in ("--on 7d", "--on today --since monday", "--all-subjects --subject acme"):
+        ended = cli("effects", "--agent", "desk", *flags.split())
+        assert (ended.returncode, flags.split()[0] in ended.stderr) == (1, True), ended.stderr
+
+
+def test_the_async_lists_take_the_same_filters(desk, url):
+    async def yesterday():
+        async with await decklog.aio.open(url, clock=NOW.timestamp, zone="Asia/Tokyo") as store:
+            agent = store.agent("desk")
+            lists = agent.effects.all, agent.runs.all, agent.events
+            return [await each(since="yesterday", until="yesterday", all_subjects=True) for each in lists]
+
+    for found in asyncio.run(yesterday()):
+        assert {(each.subject, each.key) for each in found if each.key in PAID_AT} == {(None, "dawn"), ("acme", "dusk")}
 
 
 def test_the_trail_of_all_subjects_has_each_ones_own_error(cli):

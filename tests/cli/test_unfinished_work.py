@@ -118,7 +118,7 @@ def test_status_counts_what_it_leaves_out(cli, billing):
 
     shown = cli.json("status")
     assert (len(shown["queued"]), len(shown["failed_effects"]), shown["omitted"]) == (20, 20, 20)
-    assert shown["omitted_from"] == {"failed": 0, "failed_effects": 10, "planned": 0, "queued": 10}
+    assert shown["omitted_from"] == {"failed": 0, "failed_effects": 10, "planned": 0, "queued": 10, "waiting": 0}
     assert "Queued runs (30)" in cli("status").stdout
     assert cli.json("status", "--limit", 30)["omitted"] == 0
 

@@ -90,7 +90,7 @@ def test_an_operator_sees_a_run_through_a_limit_and_a_signal(cli, on_both, store
     assert cli.json("limits")["limits"] == []
 
 
-def test_a_pause_outlasts_a_restart_and_a_schedule_can_be_resumed_and_removed(cli):
+def test_a_pause_outlasts_a_restart_and_a_schedule_can_be_resumed_and_removed(cli, on_both):
     work(cli)
     cli.json("schedules", "pause", "report")
     work(cli)
@@ -117,6 +117,8 @@ def test_a_run_is_not_entered_before_its_time(cli):
 BAD_COMMANDS = {
     "create job --input {": "--input is not JSON",
     "create job --not-before 2030-01-01T09:00": "no time zone",
+    "create job --not-before tomorrow": "not a time or a delay",
+    "create job --not-before 999999999999w": "at most a thousand years",
     "signal nothing settled": "There is no run 'nothing'",
     "limits set refunds -5 --per 1d": "whole number",
     "limits set refunds 1.5 --per 1d": "whole number",
@@ -147,6 +149,9 @@ def test_bad_input_is_explained_and_stores_nothing(cli):
         ("app:worker", "def (", "SyntaxError"),
         ("app:worker", "raise SystemExit(0)", "SystemExit"),
         ("app:worker", "from desk import worker\nworker.run()", "__main__"),
+        ("app:worker", "from desk import worker\nworker.task('slow')", "already has a task 'slow'"),
+        ("app:worker", "from desk import worker\nworker.task('x', cron='61 * * * *')", "'61 * * * *'"),
+        ("app:worker", "from desk import worker\nworker.task('x', cron='0 9 * * *', zone='Mars')", "'Mars'"),
         ("app:dict()", "from builtins import dict", "is not a decklog.Worker"),
     ],
 )
@@ -157,6 +162,47 @@ def test_what_cannot_be_run_is_explained(target, code, expected, cli, tmp_path):
 
     assert (ended.returncode, expected in ended.stderr) == (1, True), ended.stderr
     assert "importlib" not in ended.stderr
+    with decklog.open() as store:
+        assert store.scopes() == []
+
+
+def test_sigterm_during_a_slow_import_is_a_clean_stop(cli, children, tmp_path):
+    (tmp_path / "app.py").write_text("import time\nprint('importing')\ntime.sleep(600)")
+    worker = children.start("decklog", "work", "app:worker", cwd=tmp_path)
+    worker.read_line()
+
+    worker.process.send_signal(signal.SIGTERM)
+
+    assert (worker.wait().returncode, worker.stderr) == (0, "")
+
+
+def test_a_forgotten_subject_or_a_mistyped_signal_is_pointed_out(cli, on_both, store):
+    worker = decklog.Worker(desk := store.agent("default"))
+    worker.task("listen")(lambda run: run.wait_for("settled"))
+    desk.subject("Acme Corp").runs.create("listen")
+    store.agent("another").subject("globex").runs.create("listen")
+    with pytest.raises(decklog.ApprovalPending):
+        desk.effect("pay", dict, approval=True)
+    worker.run(until_idle=True)
+
+    forgotten, needless = cli("signal", "listen", "settled"), cli("approve", "pay", "--subject", "Acme Corp")
+    mistyped = cli("signal", "listen", "setled", "--subject", "Acme Corp")
+
+    assert (forgotten.returncode, forgotten.stderr.endswith("pass --subject 'Acme Corp'.\n")) == (1, True)
+    assert (needless.returncode, needless.stderr.endswith("pass no --subject.\n")) == (1, True)
+    assert (mistyped.returncode, "waits for signal 'settled'" in mistyped.stderr) == (0, True)
+    assert desk.subject("Acme Corp").runs.get("listen").due_at is None
+    assert desk.effects.get("pay").status == "awaiting_approval"
+
+
+def test_status_and_schedules_say_when_no_worker_has_made_a_tick(cli):
+    with decklog.open(clock=(datetime.now(UTC) - timedelta(hours=2)).timestamp) as store:
+        worker = decklog.Worker(store.agent("desk"))
+        worker.task("hourly", cron="0 * * * *")(lambda run: None)
+        worker.run(until_idle=True)
+
+    assert "Schedule 'hourly' of desk is overdue" in cli("status").stderr
+    assert "overdue" in cli("schedules").stdout
 
 
 def test_an_async_worker_runs_on_the_loop_that_made_it_and_on_the_named_store(cli, tmp_path):

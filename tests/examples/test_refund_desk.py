@@ -1,6 +1,8 @@
 """`examples/refund_desk.py`, judged by the records that the bank, the courier and the mail keep themselves."""
 
 import importlib
+import json
+import signal
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -9,6 +11,7 @@ import pytest
 
 import decklog
 from decklog import testing
+from support.waiting import wait_until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MONDAY = datetime(2027, 1, 4, tzinfo=UTC).timestamp()  # Nine in Berlin is eight hours later.
@@ -110,3 +113,35 @@ def test_a_restart_keeps_the_limit_that_an_operator_set(example, desk):
     example.make_worker(desk)
 
     assert desk.limits.get("refunds").amount == 7
+
+
+def test_an_operator_runs_the_desk_from_the_command_line(example, url, store, children, tmp_path):
+    def start(*words):
+        env = {"DECKLOG_URL": url, "PYTHONPATH": str(EXAMPLES)}
+        return children.start("decklog", *words, env=env, cwd=tmp_path)
+
+    def for_acme(*words):
+        return start(*words, "--agent", "refund-desk", "--subject", "acme").output()
+
+    def waits_of(order):
+        run = acme.runs.get(f"complaint:{order}")
+        return run and [wait.kind for wait in run.waits]
+
+    acme = store.agent("refund-desk").subject("acme")
+    for_acme("create", "triage:now")
+    start("work", "refund_desk:worker", "--until-idle").output()
+    assert paid(example) == [("acme", 4711, 12_000)]
+    assert "decklog approve refund:4712 --version 1" in for_acme("status")
+
+    start("schedules", "pause", "triage", "--agent", "refund-desk").output()  # It may be nine in Berlin.
+    worker = start("work", "refund_desk:worker")
+    for_acme("approve", "refund:4712", "--version", "1")
+    for_acme("signal", "complaint:4711", "settled")
+    wait_until(lambda: (waits_of(4711), waits_of(4712)) == (["sleep"], ["signal"]))
+    worker.process.send_signal(signal.SIGTERM)
+
+    assert worker.wait().returncode == 0
+    assert paid(example) == [("acme", 4711, 12_000), ("acme", 4712, 80_000)]
+    asked = "effects --agent refund-desk --all-subjects --prefix refund: --status done --since 1h --json"
+    listed = json.loads(start(*asked.split()).output())["effects"]
+    assert sorted((each["subject"], each["args"]["order"], each["args"]["cents"]) for each in listed) == paid(example)

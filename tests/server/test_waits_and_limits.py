@@ -3,7 +3,7 @@
 import contextlib
 import html
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -82,6 +82,28 @@ def test_effects_spend_are_rejected_and_are_undone_over_rest(poster):
     assert agent("effects/finish", ticket=undo, outcome="rejected", error="Too late")["status"] == "rejected"
     assert agent("effects/begin", key="back", undoes="pay")["error"]["code"] == "rejected"
     assert agent("effects/begin", key="ship", after=["pay"])["error"]["code"] == "refused"
+
+
+def test_an_operator_queues_a_run_and_steers_a_schedule_over_rest(store, server, connect, poster, clock):
+    worker = decklog.Worker(desk := store.agent("desk"))
+    worker.task("hourly", cron="0 * * * *")(lambda run: None)
+    worker.task("job")(lambda run: run.input)
+    worker.run(until_idle=True)
+    operator, reader = poster("operator"), connect(server, served.token(store, "reader", "read", "desk"))
+    later = datetime.fromtimestamp(clock() + HOUR, UTC)
+
+    naive = operator("runs/create", key="job:naive", not_before=later.replace(tzinfo=None).isoformat())
+    assert naive["error"]["code"] == "invalid_input"
+    assert operator("runs/create", key="job", input=7, not_before=later.isoformat())["due_at"] == later.isoformat()
+    assert operator("schedules/pause", name="hourly")["paused"] is True
+    clock.advance(2 * HOUR)
+    worker.run(until_idle=True)
+
+    assert [(run.key, run.result) for run in desk.runs.all()] == [("job", 7)]
+    assert operator("schedules/resume", name="hourly")["paused"] is False
+    assert [each["name"] for each in reader.get("/v1/schedules").json()["items"]] == ["hourly"]
+    operator("schedules/remove", name="hourly")
+    assert reader.get("/v1/schedules/get", params={"name": "hourly"}).status_code == 404
 
 
 def test_the_metrics_show_what_is_due_when_no_worker_is_alive(store, gauges, clock):

@@ -7,6 +7,7 @@ import click
 import decklog
 from decklog._cli import lists, render
 from decklog._cli.invocation import Invocation, command, label, parse_json, reason_option
+from decklog._cli.misplaced import naming_its_subject
 from decklog._storage import values
 
 _ARGUMENT_CHARACTERS = 500  # The table cuts arguments here. JSON has them whole.
@@ -17,7 +18,7 @@ _version_option = click.option(
 
 
 @command("effects")
-@click.option("--status", metavar="STATUS", help="Only effects with this status, such as done.")
+@click.option("--status", type=str.lower, metavar="STATUS", help="Only effects with this status, such as done.")
 @click.option("--prefix", metavar="TEXT", help="Only effects whose key starts with this.")
 @click.option("--run", metavar="KEY", help="Only the effects of this run.")
 @lists.extent_options("Only effects last changed")
@@ -42,7 +43,8 @@ def effects(call: Invocation, zone: str | None, **filters: Any) -> None:
 def approve(call: Invocation, key: str, version: int | None, **options: Any) -> None:
     """Allow an effect, with the arguments that it asked for."""
     scope = call.scope_for_decision(call.open())
-    effect = scope.effects.approve(key, version=_expected_version(scope, key, version), **options)
+    with naming_its_subject(scope, "effect", key):
+        effect = scope.effects.approve(key, version=_expected_version(scope, key, version), **options)
     call.output(effect, f"Effect {key!r} in {label(scope)} is approved, with {render.json_text(effect.args)}.")
 
 
@@ -53,7 +55,8 @@ def approve(call: Invocation, key: str, version: int | None, **options: Any) -> 
 def deny(call: Invocation, key: str, **options: Any) -> None:
     """Refuse an effect. The agent is told the reason."""
     scope = call.scope_for_decision(call.open())
-    effect = scope.effects.deny(key, **options)
+    with naming_its_subject(scope, "effect", key):
+        effect = scope.effects.deny(key, **options)
     call.output(effect, f"Effect {key!r} in {label(scope)} is denied, with {render.json_text(effect.args)}.")
 
 
@@ -67,7 +70,8 @@ def drop(call: Invocation, key: str, **options: Any) -> None:
     It is then no longer unfinished work. The agent may still call it again.
     """
     scope = call.scope_for_decision(call.open())
-    effect = scope.effects.drop(key, **options)
+    with naming_its_subject(scope, "effect", key):
+        effect = scope.effects.drop(key, **options)
     call.output(effect, f"Effect {key!r} in {label(scope)} is dropped. The agent may still call it again.")
 
 
@@ -96,8 +100,9 @@ def resolve(
         raise decklog.InvalidInput("Say what you found: pass either --happened or --not-happened.")
     value = parse_json(result, "--result")
     scope = call.scope_for_decision(call.open())
-    version = _expected_version(scope, key, version)
-    effect = scope.effects.resolve(key, happened=happened, version=version, result=value, **options)
+    with naming_its_subject(scope, "effect", key):
+        version = _expected_version(scope, key, version)
+        effect = scope.effects.resolve(key, happened=happened, version=version, result=value, **options)
     consequence = "it will not run again in that scope" if happened else "the next call will try it again"
     call.output(effect, f"Effect {key!r} in {label(scope)} is {effect.status}: {consequence}.")
 

@@ -75,15 +75,11 @@ class Invocation:
 
     def scope_for_decision(self, store: decklog.Store) -> decklog.Scope:
         """Return the scope, but refuse an unused default agent, where a person's decision would be lost."""
-        if self.agent is None:
-            agents = list(dict.fromkeys(scope.agent_name for scope in store.scopes()))
-            if agents and DEFAULT_AGENT not in agents:
-                more = " and more" if len(agents) > _MAX_AGENTS_SHOWN else ""
-                named = ", ".join(map(repr, agents[:_MAX_AGENTS_SHOWN])) + more
-                raise decklog.NotFound(
-                    f"This store has no agent {DEFAULT_AGENT!r}, so nothing was changed. It has {named}. Name the "
-                    "agent with --agent, and its subject, if it has one, with --subject."
-                )
+        if self.agent is None and (named := agents_instead_of(store, DEFAULT_AGENT)):
+            raise decklog.NotFound(
+                f"This store has no agent {DEFAULT_AGENT!r}, so nothing was changed. It has {named}. Name the "
+                "agent with --agent, and its subject, if it has one, with --subject."
+            )
         return self.scope(store)
 
     def covers(self, scope: Address) -> bool:
@@ -169,6 +165,13 @@ def parse_json(text: str | None, option: str) -> object:
 
 def label(scope: decklog.Scope) -> str:
     return str(scope._address)
+
+
+def agents_instead_of(store: decklog.Store, agent: str) -> str:
+    """Name the store's agents if this one is not among them. Otherwise the text is empty."""
+    agents = list(dict.fromkeys(scope.agent_name for scope in store.scopes()))
+    more = " and more" if len(agents) > _MAX_AGENTS_SHOWN else ""
+    return "" if agent in agents else ", ".join(map(repr, agents[:_MAX_AGENTS_SHOWN])) + more
 
 
 def scope_exists(scope: decklog.Scope) -> bool:

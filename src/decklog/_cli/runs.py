@@ -1,18 +1,21 @@
 """The commands that list and control runs."""
 
+from datetime import datetime, timedelta
 from typing import Any
 
 import click
 
+import decklog
 from decklog._cli import lists, render
 from decklog._cli.invocation import Invocation, command, label, parse_json, reason_option
+from decklog._cli.misplaced import naming_its_subject
 from decklog._runs.records import RunRecord
 from decklog._search import periods
 from decklog._storage import values
 
 
 @command("runs")
-@click.option("--status", metavar="STATUS", help="Only runs with this status, such as failed.")
+@click.option("--status", type=str.lower, metavar="STATUS", help="Only runs with this status, such as failed.")
 @click.option("--prefix", metavar="TEXT", help="Only runs whose key starts with this.")
 @lists.extent_options("Only runs last changed")
 def runs(call: Invocation, zone: str | None, **filters: Any) -> None:
@@ -40,19 +43,33 @@ def create(call: Invocation, key: str, input: str | None, not_before: str | None
     KEY up to its first colon names the task. Creating the same run again changes nothing.
     """
     value = parse_json(input, "--input")
-    delay = None if not_before is None else periods.duration_in(not_before)
-    start = (
-        None if not_before is None or delay is not None else values.parse_zoned_timestamp(not_before, "--not-before")
-    )
+    start = None if not_before is None else _parse_start(not_before)
     scope = call.scope_for_decision(call.open(create=True))
-    if delay is not None:
-        start = scope._core.database.read(lambda tx: tx.now) + values.parse_duration(delay, "--not-before", zero=True)
-    run = scope.runs.create(key, value, not_before=values.to_datetime(start), reason=reason)
+    if isinstance(start, timedelta):  # A delay counts by the store's clock, which decides what is due.
+        start = values.to_datetime(scope._core.database.read(lambda tx: tx.now)) + start
+    run = scope.runs.create(key, value, not_before=start, reason=reason)
     if run.status == "pending":
         due = f", and is due at {render.timestamp(run.due_at)}" if run.due_at and run.due_at > run.created_at else ""
         call.output(run, f"Run {key!r} in {label(scope)} is queued{due}.")
     else:
         call.output(run, f"Run {key!r} in {label(scope)} was there already, with the status {run.status}.")
+
+
+def _parse_start(text: str) -> datetime | timedelta:
+    if (delay := periods.duration_in(text)) is not None:
+        return timedelta(microseconds=values.parse_duration(delay, "--not-before", zero=True))
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        problem = "is not a time or a delay"
+    else:
+        if moment.tzinfo is not None:
+            return moment
+        problem = "has no time zone"
+    raise decklog.InvalidInput(
+        f"--not-before is {values.excerpt(repr(text), 60)}, which {problem}. Write it as in 2026-03-01T09:30Z, "
+        "2026-03-01T10:30+01:00 or, for two hours from now, 2h."
+    )
 
 
 @command("signal")
@@ -66,11 +83,17 @@ def signal(call: Invocation, key: str, name: str, value: str | None) -> None:
     """
     given = parse_json(value, "--value")
     scope = call.scope_for_decision(call.open())
-    stored = scope.runs.signal(key, name, given)
+    before = scope.runs.get(key)
+    with naming_its_subject(scope, "run", key):
+        stored = scope.runs.signal(key, name, given)
     outcome = (
         f"has been sent signal {name!r}" if stored else f"has had signal {name!r} or has ended, so nothing changed"
     )
     call.output({"key": key, "name": name, "stored": stored}, f"Run {key!r} in {label(scope)} {outcome}.")
+    awaited = [wait.name for wait in before.waits if wait.kind == "signal"] if before else []
+    if stored and awaited and name not in awaited:
+        wanted = " or ".join(map(repr, awaited))
+        render.warn(f"The run waits for signal {wanted}. {name!r} is kept for later, and does not wake it.")
 
 
 @command("cancel")
@@ -79,7 +102,8 @@ def signal(call: Invocation, key: str, name: str, value: str | None) -> None:
 def cancel(call: Invocation, key: str, reason: str | None) -> None:
     """Stop a run, and void its plans and approvals."""
     scope = call.scope_for_decision(call.open())
-    run = scope.runs.cancel(key, reason)
+    with naming_its_subject(scope, "run", key):
+        run = scope.runs.cancel(key, reason)
     call.output(run, f"Run {key!r} in {label(scope)} is cancelled. An effect that is under way may still finish.")
 
 
@@ -89,7 +113,8 @@ def cancel(call: Invocation, key: str, reason: str | None) -> None:
 def reopen(call: Invocation, key: str, reason: str | None) -> None:
     """Allow a finished, cancelled or given-up run again."""
     scope = call.scope_for_decision(call.open())
-    run = scope.runs.reopen(key, reason)
+    with naming_its_subject(scope, "run", key):
+        run = scope.runs.reopen(key, reason)
     call.output(run, f"Run {key!r} in {label(scope)} is reopened, as {run.status}. What it has done stays done.")
 
 
@@ -104,5 +129,6 @@ def release(call: Invocation, key: str, claim: bool, reason: str | None) -> None
         scope.claims.release(key, reason)
         call.output({"name": key, "status": "free"}, f"Claim {key!r} in {label(scope)} is free.")
     else:
-        run = scope.runs.release(key, reason)
+        with naming_its_subject(scope, "run", key):
+            run = scope.runs.release(key, reason)
         call.output(run, f"Run {key!r} in {label(scope)} has no holder, and is {run.status}.")

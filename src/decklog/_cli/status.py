@@ -12,6 +12,7 @@ from decklog._cli.invocation import Invocation, command
 from decklog._leases import claims
 from decklog._runs import unfinished
 from decklog._runs.unfinished import OpenEffect, OpenRun, Remedy
+from decklog._schedules import records as schedules
 from decklog._storage import Address, Transaction, scopes, values
 from decklog._trail.alerts import RUN_KINDS, Alert
 from decklog._waits.records import Wait
@@ -57,11 +58,10 @@ def status(call: Invocation, limit: int | None) -> None:
         render.warn("No scope matches. Check --agent and --subject.")
     report = _Report(call, limit)
     for scope in selected:
-        report.add(
-            database.read(
-                partial(_ScopeSnapshot, scope=scope, queued=report.room("queued"), waiting=report.room("waiting"))
-            )
-        )
+        snapshot = partial(_ScopeSnapshot, scope=scope, queued=report.room("queued"), waiting=report.room("waiting"))
+        report.add(found := database.read(snapshot))
+        for name in found.late_schedules:
+            render.warn(f"Schedule {name!r} of {scope} is overdue. Check that a worker with that task is running.")
     if call.json:
         render.print_json({**report.lists, "omitted": sum(report.omitted.values()), "omitted_from": report.omitted})
         return
@@ -69,6 +69,8 @@ def status(call: Invocation, limit: int | None) -> None:
         render.line("Nothing waits for a person.")
     for name, heading in _HEADINGS.items():
         _print_list(heading, report.lists[name], report.omitted.get(name, 0))
+    if any(item.kind == "run" and item.commands for items in report.lists.values() for item in items):
+        render.line("A run stays until it succeeds or is cancelled. --json has the command for each.")
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,8 @@ class _ScopeSnapshot:
         self.effects = unfinished.open_effects(tx, scope)
         self.alerts = unfinished.extra_alerts(tx, scope, self.effects)
         self.claims = [_claim_item(scope, claim) for claim in claims.list_claims(tx, scope)]
+        stored = schedules.list_rows(tx, scope) if scope.subject is None else []
+        self.late_schedules = [row.name for row in stored if schedules.to_schedule(row, tx.now).overdue]
         self.queued = unfinished.open_runs(tx, scope, ["queued"], limit=queued)
         self.waiting = unfinished.open_runs(tx, scope, ["sleeping", "waiting", "paused"], limit=waiting, by_choice=True)
         started = unfinished.open_runs(tx, scope, unfinished.RUN_STATES.keys() - {"queued"}, by_choice=False)
@@ -191,6 +195,8 @@ def _print_list(heading: str, items: Sequence[Item], omitted: int) -> None:
     for item in items:
         since = f" since {render.timestamp(item.at)}" if item.at else ""
         state = item.status if item.status == "failed_with_side_effects" else item.state or item.status
+        if state == "sleeping" and any(wait.kind != "sleep" for wait in item.waits):
+            state = "waiting"  # It has a deadline, but something else may well wake it first.
         render.line(f"  {Address(item.agent, item.subject)}  {item.kind} {item.key}  {state}{since}")
         if item.detail:
             render.line(f"    {item.detail}")
@@ -205,8 +211,6 @@ def _print_list(heading: str, items: Sequence[Item], omitted: int) -> None:
                 render.line(f"      {command_line}")
     if omitted:
         render.line(f"  … and {omitted:,} more. Raise --limit, or narrow it with --agent and --subject.")
-    if any(item.kind == "run" and item.commands for item in items):
-        render.line("  A run stays until it succeeds or is cancelled. --json has the command for each.")
 
 
 def _commands_heading(item: Item) -> str | None:

@@ -49,10 +49,10 @@ def work(call: Invocation, target: str, until_idle: bool, grace: float, notify: 
     endpoints = parse_endpoints(notify)
     if call.store is not None:
         os.environ["DECKLOG_URL"] = call.store
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))  # While it runs, the worker has its own handler.
     loop = click.get_current_context().with_resource(asyncio.Runner())
     exit_code = 1
     try:
+        signal.signal(signal.SIGTERM, _terminate)  # While it runs, the worker has its own handler.
         worker = _load(call, target, loop)
         _set_up_log()
         agent = worker._agent
@@ -67,10 +67,21 @@ def work(call: Invocation, target: str, until_idle: bool, grace: float, notify: 
                     senders.flush()
         log.info("Stopped." if worker._was_stopped else "Nothing more is due.")
         exit_code = 0
+    except _Terminated:
+        sys.exit(exit_code := 0)
     finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         _exit_even_if_threads_hang(exit_code)
     if call.json:
         render.print_json({"agent": agent.agent_name, "status": "stopped" if worker._was_stopped else "idle"})
+
+
+class _Terminated(BaseException):
+    """It is no `SystemExit`, which would pass for a fault of the module that is being imported."""
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise _Terminated
 
 
 def _load(call: Invocation, target: str, loop: asyncio.Runner) -> Any:
