@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from chaos.command import positive
-from chaos.mutations import MUTATIONS, Mutation
+from chaos.mutations import DESK_RULES, MUTATIONS, Mutation
 
 ROOT = Path(__file__).parents[2]
 SOURCE = ROOT / "src" / "decklog"
@@ -39,7 +39,14 @@ def _command(judge: str, rule: int | str, faults: int, copy: Path) -> list[str]:
         # What `status` shows is judged only at the end, and the work that is meant to stay undone needs no fault.
         count = 1 if rule == "status" else faults
         # A sound worker may have to sit out a lease of 30 seconds, on an observation or an effect outside a run.
-        return ["chaos", f"--store={store}", f"--faults={count}", "--patience=40", "--grace=5", "--fail-fast"]
+        limits = ["--patience=40", "--grace=5", "--fail-fast"]
+        return [
+            "chaos",
+            f"--work={'desk' if rule in DESK_RULES else 'jobs'}",
+            f"--store={store}",
+            f"--faults={count}",
+            *limits,
+        ]
     if judge == "model":
         return ["pytest", "--exitfirst", "--quiet", "tests/chaos/test_model.py"]
     prefix = f"test_rule_{rule}_"

@@ -65,7 +65,7 @@ _FALSE_SUCCESS = (
     "False",
 )
 
-MUTATIONS = [
+_OF_THE_JOBS = [
     Mutation(1, "An absence counts with no wait for `settle`", "_effects/recovery.py", "Sleep(", "Sleep(0 * "),
     Mutation(
         1, "An absence counts while an attempt is not over", "_effects/recovery.py", "request.wait is None", "False"
@@ -190,3 +190,135 @@ MUTATIONS = [
         "a worker hung after interrupts (KeyboardInterrupt",
     ),
 ]
+
+_OF_THE_DESK = [
+    Mutation(
+        "ending",
+        "A run is given up with no alert",
+        "_runs/transitions.py",
+        'alerts.raise_alert(tx, run.scope, "gave_up", run.key, message)',
+        "pass",
+        "with no gave_up alert",
+    ),
+    Mutation(
+        "ending",
+        "A worker does not notice a lost holder",
+        "_worker/watch.py",
+        "transitions.fail_if_abandoned(tx, run, lease)",
+        "pass",
+        "and did not end as",
+    ),
+    Mutation(
+        "wake-up",
+        "An attempt that is ending does not look for its signal",
+        "_runs/endings.py",
+        "any(timers.has_signal(",
+        "any(False and timers.has_signal(",
+        "was not woken from its wait for signal",
+    ),
+    Mutation(
+        "wake-up",
+        "A decision wakes nobody",
+        "_effects/transitions.py",
+        "wakeups.wake_waiters(tx, effect.scope, effect.key)",
+        "pass",
+        "was not woken from its wait for approval",
+    ),
+    Mutation(
+        "wake-up",
+        "A limit that is raised wakes nobody",
+        "_limits/handle.py",
+        "ledger.request_review(tx, scope, [name])",
+        "pass",
+        "was not woken from its wait for room",
+    ),
+    Mutation(
+        "wait",
+        "An effect starts after a swallowed `Waiting`",
+        "_effects/conditions.py",
+        "run.refuse_if_waiting(effect.key)",
+        "pass",
+        "came before the end of its sleep",
+    ),
+    Mutation(
+        "wait",
+        "A signal counts after its deadline",
+        "_waits/timers.py",
+        "signal[0] <= timer.until",
+        "True",
+        "acted on a signal that came after its deadline",
+    ),
+    Mutation(
+        "rejection",
+        "A rejected effect is sent again",
+        "_effects/conditions.py",
+        "in effect.rejections:",
+        "in []:",
+        "was sent again after it was rejected",
+    ),
+    Mutation(
+        "tick",
+        "Each worker that comes to a tick makes a run of its own",
+        "_schedules/ticks.py",
+        """ or row.stored_row != seen.stored_row:
+        return False
+    for scope in targets:
+        transitions.create(tx, scope, f"{row.name}:{tick.label}",""",
+        """:
+        return False
+    for scope in targets:
+        transitions.create(tx, scope, f"{row.name}:{tick.label}:{tx.actor}",""",
+        "one tick made two runs",
+    ),
+    Mutation(
+        "tick",
+        "A tick starts while another has a holder",
+        "_runs/dispatch.py",
+        "due.other_tick_held(tx, run):",
+        "False:",
+        "had holders at once",
+    ),
+    Mutation(
+        "limit",
+        "A subject's own limit hides its agent's",
+        "_limits/room.py",
+        "found += limits",
+        "found += limits[:1]",
+        "exceeded the limit on the credit of the agent",
+    ),
+    Mutation(
+        "limit",
+        "What is unknown is given back",
+        "_effects/transitions.py",
+        'is_spent=status in (*records.UNDER_WAY, "done")',
+        'is_spent=status in ("started", "done")',
+        "exceeded the limit on",
+    ),
+    Mutation(
+        "undo",
+        "An effect follows one that was undone",
+        "_effects/ordering.py",
+        "and earlier.undone_by is not None",
+        "and False",
+        "had undone",
+    ),
+    Mutation(
+        "undo",
+        "An undo starts while a follower is in doubt",
+        "_effects/ordering.py",
+        "original.key in follower.follows",
+        "False",
+        "had undone",
+    ),
+    Mutation(
+        "undo",
+        "An effect is undone twice",
+        "_effects/ordering.py",
+        "original.undone_by not in (None, intent.key)",
+        "False",
+        "had undone",
+    ),
+]
+
+MUTATIONS = [*_OF_THE_JOBS, *_OF_THE_DESK]
+DESK_RULES = {mutation.rule for mutation in _OF_THE_DESK}

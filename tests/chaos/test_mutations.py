@@ -5,7 +5,8 @@ import pytest
 from chaos.mutate import SOURCE
 from chaos.mutations import MUTATIONS
 
-NAMED = ("approval", "status", "budget", "success", "clock", "restore", "interrupt")
+OF_THE_JOBS = ("approval", "status", "budget", "success", "clock", "restore", "interrupt")
+OF_THE_DESK = ("ending", "wake-up", "wait", "rejection", "tick", "limit", "undo")
 
 
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: f"{mutation.rule}: {mutation.fault}")
@@ -19,4 +20,4 @@ def test_each_mutation_still_applies_to_the_source(mutation):
 
 
 def test_every_rule_has_a_mutation():
-    assert {mutation.rule for mutation in MUTATIONS} == {*range(1, 10), *NAMED}
+    assert {mutation.rule for mutation in MUTATIONS} == {*range(1, 10), *OF_THE_JOBS, *OF_THE_DESK}

@@ -17,6 +17,7 @@ Trail = Sequence[decklog.Event]
 
 _LET_GO = ("run.succeeded", "run.waiting", "run.failed", "run.interrupted", "run.released", "run.cancelled")
 _GIVEN_UP = ("doomed", "broken")
+_ALERTS = {**dict.fromkeys(_GIVEN_UP, "gave_up"), "plain": "unknown_effect"}
 _ON_A_SIGNAL = ("thanks", "deal")
 
 
@@ -122,8 +123,7 @@ def _not_reported(account: Account) -> Iterator[str]:
         status = account.status(key)
         if key not in shown and status not in ("rejected", "denied"):
             yield f"{key} is {status}, but `status` does not show it"
-        needed = "gave_up" if jobs.kind_of(key) in _GIVEN_UP else "unknown_effect" if status == "unknown" else None
-        if needed and (needed, key) not in account.alerts:
+        if (needed := _ALERTS.get(jobs.kind_of(key))) and (needed, key) not in account.alerts:
             yield f"{key} is {status}, with no {needed} alert"
 
 
