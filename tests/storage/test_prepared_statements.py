@@ -78,7 +78,7 @@ def test_a_connection_keeps_only_so_many_statements(postgres_url, monkeypatch):
 
 
 def test_a_plan_for_a_small_table_is_not_kept_once_it_has_grown(postgres_url, monkeypatch):
-    monkeypatch.setattr(postgres_prepared, "_PLAN_SECONDS", 0)
+    monkeypatch.setattr(postgres_prepared, "_PLAN_SECONDS", (0, 0))
     with decklog.open(postgres_url) as store, raw_connection(postgres_url) as connection:
         connection.execute("ALTER TABLE decklog_effects SET (autovacuum_enabled = off)")
         for key in WARM:

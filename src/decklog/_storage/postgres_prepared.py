@@ -14,15 +14,19 @@ from typing import Any, NamedTuple
 LOST_STATEMENT = ("26000", "42P05")
 """The server's codes for a prepared statement that it lacks, or has already."""
 
-# The server would keep a plan that suits a small table long after the table has grown. Planning this often costs a
-# busy connection about 1% of its time.
-_PLAN_SECONDS = 0.25
+# The server would keep a plan that suits a small table long after the table has grown. A new store grows fastest, so
+# plans are kept for as long as the connection has lived, within these limits. Planning all anew takes about 10 ms.
+_PLAN_SECONDS = (0.25, 5.0)
 _MOST_STATEMENTS = 100  # Each takes some tens of kilobytes on the server.
 _MOST_PARAMETERS = 40  # A row of the widest table has fewer, and a batch of keys would seldom come twice.
 _EXACT_TYPES = frozenset({int, str, bytes, type(None)})  # A float would be rounded to suit a column of integers.
-_PREPARABLE = re.compile(r"(SELECT|INSERT|UPDATE|DELETE) (?!.*\b(JOIN|GROUP BY|ORDER BY|LIMIT)\b)", re.DOTALL)
-_PLAIN_PARAMETERS = re.compile(r"\w = \?|(VALUES|IN) \(\?(, \?)*\)|_xact_lock(_shared)?\(\?\)")
-_SCOPE_AND_MORE = re.compile(r"\bscope = (\$\d+)(?= AND )")
+_VERB = re.compile(r"(SELECT|INSERT|UPDATE|DELETE) ")
+# The best way to join or to group depends on the values, and so does whether to go through a table in its own order.
+_PLAN_DEPENDS_ON_VALUES = re.compile(r"JOIN |IN \(SELECT |GROUP BY |ORDER BY (\w+\.)?seq\b")
+_PLAIN_PARAMETERS = re.compile(r"\w (=|<>|[<>]=?) \?|(VALUES|IN) \(\?(, \?)*\)|_xact_lock(_shared)?\(\?\)")
+_SCOPE_AND_MORE = re.compile(r"\bscope (?:= (\$\d+)|IN \((\$\d+)\))(?= AND )")
+# An index gives the first rows in order only for one scope, and a partial index is misjudged until it is analysed.
+_BETTER_WITH_ONE_SCOPE = re.compile(r"ORDER BY \w.* LIMIT | IS NULL")
 
 
 class _Forms(NamedTuple):
@@ -36,7 +40,8 @@ class PreparedStatements:
     def __init__(self) -> None:
         self._known: dict[str, _Forms] = {}
         self._is_in_step = True
-        self._plan_again_at = time.monotonic() + _PLAN_SECONDS
+        self._opened_at = time.monotonic()
+        self._plan_again_at = self._opened_at + _PLAN_SECONDS[0]
 
     def forget(self) -> None:
         """Call this when a message has failed, since some of its statements may have been prepared and others not."""
@@ -49,7 +54,7 @@ class PreparedStatements:
             return ["DEALLOCATE ALL"]
         if (now := time.monotonic()) < self._plan_again_at:
             return []
-        self._plan_again_at = now + _PLAN_SECONDS
+        self._plan_again_at = now + min(now - self._opened_at, _PLAN_SECONDS[1])
         return ["DISCARD PLANS"]
 
     def template(self, sql: str, params: Sequence[Any]) -> str | None:
@@ -70,12 +75,13 @@ def _forms(sql: str) -> _Forms | None:
 
     Its name is a hash, so that it cannot mean another statement even on a connection that others have used.
     """
-    if not _PREPARABLE.match(sql) or "?" in _PLAIN_PARAMETERS.sub("", sql):
+    if not _VERB.match(sql) or _PLAN_DEPENDS_ON_VALUES.search(sql) or "?" in _PLAIN_PARAMETERS.sub("", sql):
         return None
     name = "decklog_" + hashlib.sha256(sql.encode()).hexdigest()[:16]
     first, *rest = sql.replace("%", "%%").split("?")
     numbered = first + "".join(f"${number}{text}" for number, text in enumerate(rest, 1))
     # Where the average scope has one row, an index on the scope alone looks as good as one on the whole key, and would
     # read all of a large scope. Naming the scope twice makes the planner expect two rows.
-    numbered = _SCOPE_AND_MORE.sub(r"scope IN (\1, \1)", numbered)
+    if not _BETTER_WITH_ONE_SCOPE.search(sql):
+        numbered = _SCOPE_AND_MORE.sub(r"scope IN (\1\2, \1\2)", numbered)
     return _Forms(f"PREPARE {name} AS {numbered}", f"EXECUTE {name}({','.join(['%s'] * len(rest))})")

@@ -3,7 +3,9 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from operator import attrgetter, itemgetter
+from functools import lru_cache
+from itertools import compress, repeat
+from operator import attrgetter, is_not, itemgetter, ne
 from typing import Any, Generic, TypeVar
 
 from decklog._storage.database import Row, Transaction
@@ -98,15 +100,22 @@ class Table(Generic[S]):
         for index, encode, _ in self._codecs:
             row[index] = encode(row[index])
         if record.stored_row is None:
-            given = {name: value for name, value in zip(self._names, row, strict=True) if value is not None}
-            sql = f"INSERT INTO {self.name} (scope, {', '.join(given)}) VALUES (?{', ?' * len(given)})"
-            tx.execute(sql, record.scope.id, *given.values())
-        elif changed := {
-            name: new for name, old, new in zip(self._names, record.stored_row, row, strict=True) if old != new
-        }:
-            sql = f"UPDATE {self.name} SET {' = ?, '.join(changed)} = ? WHERE {self._where}"
-            tx.execute(sql, *changed.values(), record.scope.id, *row[: self._key_length])
+            given = tuple(map(is_not, row, repeat(None)))
+            tx.execute(_insert_sql(self, given), record.scope.id, *compress(row, given))
+        elif any(changed := tuple(map(ne, row, record.stored_row))):
+            tx.execute(_update_sql(self, changed), *compress(row, changed), record.scope.id, *row[: self._key_length])
         record.stored_row = tuple(row)
 
     def delete(self, tx: Transaction, scope: Address, *key: str) -> None:
         tx.execute(f"DELETE FROM {self.name} WHERE {self._where}", scope.id, *key)
+
+
+@lru_cache(maxsize=256)
+def _insert_sql(table: Table[Any], chosen: tuple[bool, ...]) -> str:
+    names = list(compress(table._names, chosen))
+    return f"INSERT INTO {table.name} (scope, {', '.join(names)}) VALUES (?{', ?' * len(names)})"
+
+
+@lru_cache(maxsize=256)
+def _update_sql(table: Table[Any], chosen: tuple[bool, ...]) -> str:
+    return f"UPDATE {table.name} SET {' = ?, '.join(compress(table._names, chosen))} = ? WHERE {table._where}"
