@@ -279,6 +279,7 @@ TABLE = _EffectTable(
         "invalidates": OPTIONAL_LIST,
     },
 )
+_OPEN_IN_RUN = f"SELECT {TABLE.columns} FROM decklog_effects WHERE scope = ? AND run = ? AND status <> 'done'"
 
 
 def _without_row(tx: Transaction, scope: Address, key: str) -> EffectRow:
@@ -344,8 +345,12 @@ def list_effects(
 
 def open_in_run(tx: Transaction, scope: Address, run: str) -> list[EffectRow]:
     """The run's effects that are not done, in the order of their keys."""
-    query = f"SELECT {TABLE.columns} FROM decklog_effects WHERE scope = ? AND run = ? AND status <> 'done'"
-    return sorted((TABLE.build(scope, row) for row in tx.all(query, scope.id, run)), key=lambda effect: effect.key)
+    rows = tx.all(_OPEN_IN_RUN, scope.id, run)
+    return sorted((TABLE.build(scope, row) for row in rows), key=lambda effect: effect.key)
+
+
+def prefetch_open_in_run(tx: Transaction, scope: Address, run: str) -> None:
+    tx.prefetch(_OPEN_IN_RUN, scope.id, run)
 
 
 def all_holders(tx: Transaction) -> list[Holder]:

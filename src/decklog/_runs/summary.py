@@ -1,26 +1,24 @@
 """The summary of a run that gave none of its own: what it did, by key."""
 
 from decklog._runs.records import RunRow
-from decklog._storage import Listing, Select, Transaction
+from decklog._storage import Transaction
 
 _KEYS_NAMED = 12  # This is enough to recognise the work, and keeps a summary to a few lines of a brief.
+_PARTS = {
+    "Effects done": "FROM decklog_effects WHERE scope = ? AND run = ? AND status = 'done'",
+    "Effects not done": "FROM decklog_effects WHERE scope = ? AND run = ? AND status <> 'done'",
+    "Steps": "FROM decklog_steps WHERE scope = ? AND run = ?",
+}
 
 
 def describe(tx: Transaction, run: RunRow) -> str:
-    def keys_in(table: str) -> Select:
-        return Select("key", table).equal("scope", run.scope.id).equal("run", run.key)
-
-    parts = {
-        "Effects done": keys_in("decklog_effects").where("status = 'done'"),
-        "Effects not done": keys_in("decklog_effects").where("status <> 'done'"),
-        "Steps": keys_in("decklog_steps"),
-    }
+    of_run = (run.scope.id, run.key)
+    # "+" keeps the database from preferring an index that gives the order to one that finds the rows.
+    queries = [(f"SELECT key {part} ORDER BY +seq DESC LIMIT {_KEYS_NAMED}", *of_run) for part in _PARTS.values()]
     sentences = [f"Run {run.key} succeeded."]
-    for title, selection in parts.items():
-        if keys := selection.newest(tx, lambda row: str(row[0]), _KEYS_NAMED):
-            sentences.append(f"{title}: {_named(keys)}.")
+    for (title, part), latest in zip(_PARTS.items(), tx.together(queries), strict=True):
+        if latest:
+            omitted = tx.value(f"SELECT COUNT(*) {part}", *of_run) - _KEYS_NAMED if len(latest) == _KEYS_NAMED else 0
+            keys = ", ".join(key for (key,) in reversed(latest))
+            sentences.append(f"{title}: {keys}{f' and {omitted} earlier' if omitted else ''}.")
     return " ".join(sentences)
-
-
-def _named(keys: Listing[str]) -> str:
-    return ", ".join(keys) + (f" and {keys.omitted} earlier" if keys.omitted else "")

@@ -130,6 +130,7 @@ def finish(
     tx: Transaction, scope: Address, ticket: str, result: str, failure: Failure | None, blocked: Blocked
 ) -> tuple[RunRow, bool]:
     """End the attempt as the stored state says, and return the run and whether this call made it a success."""
+    effect_records.prefetch_open_in_run(tx, scope, leases.name_in_ticket(ticket))
     run, lease = _lock_for_holder(tx, scope, ticket)
     succeeded = False
     if lease.holder is not None:

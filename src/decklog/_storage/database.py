@@ -73,6 +73,12 @@ class Transaction(ABC):
     def prefetch(self, sql: str, *params: Any) -> None:  # noqa: B027
         """Announce a query that will follow the next one, so that they can share a round trip."""
 
+    def together(self, queries: Sequence[tuple[Any, ...]]) -> list[list[Row]]:
+        """The rows of each query, which is given as the arguments of `all`. They share a round trip."""
+        for later in queries[1:]:
+            self.prefetch(*later)
+        return [self.all(*query) for query in queries]
+
     def one(self, sql: str, *params: Any) -> Row | None:
         rows = self.all(sql, *params)
         return rows[0] if rows else None

@@ -15,6 +15,7 @@ import psycopg
 from psycopg.pq.abc import PGresult
 
 from decklog._storage import postgres_urls
+from decklog._storage.batches import placeholders
 from decklog._storage.database import Clock, Column, Database, Mode, Row, Transaction, Work, this_thread
 from decklog._storage.pool import Pool
 from decklog._storage.postgres_prepared import LOST_STATEMENT
@@ -74,7 +75,7 @@ class PostgresTransaction(Transaction):
         lock_timeout = round(1000 * max(deadline - time.monotonic(), _MIN_LOCK_WAIT_SECONDS))
         self._pending: list[Statement] = [_BEGIN[mode], f"SET LOCAL lock_timeout = {lock_timeout}", *session.settings]
         self._expected: list[Query] = []
-        self._prefetched: dict[Query, list[Row]] = {}  # Any write or new lock makes these stale.
+        self._prefetched: dict[Query, list[Row]] = {}  # A new lock, or a write to their tables, makes these stale.
         self._locked: set[tuple[str, ...]] = set()
         self._time = self._fixed_time = fixed_time
         self._began = False
@@ -106,7 +107,7 @@ class PostgresTransaction(Transaction):
         self._expected.append((sql, params))
 
     def execute(self, sql: str, *params: Any) -> None:
-        self._prefetched.clear()
+        self._drop_prefetched(sql)
         self._pending.append((sql, params))
 
     def all(self, sql: str, *params: Any) -> list[Row]:
@@ -126,9 +127,12 @@ class PostgresTransaction(Transaction):
         return rows
 
     def insert(self, into: str, rows: Iterable[Sequence[Any]], conflict: str = "") -> None:
-        self._prefetched.clear()
+        self._drop_prefetched(into)
         remaining = iter(rows)
         while batch := list(islice(remaining, _ROWS_PER_INSERT)):
+            if len(batch) == 1:  # In this form it can be prepared.
+                self.execute(f"INSERT INTO {into} VALUES ({placeholders(batch[0])}) {conflict}", *batch[0])
+                return
             tuples = ",".join([f"({','.join(map(self._session.literal, row))})" for row in batch])
             self._pending.append(f"INSERT INTO {into} VALUES {tuples} {conflict}")
             if len(batch) == _ROWS_PER_INSERT:
@@ -148,6 +152,10 @@ class PostgresTransaction(Transaction):
             return "the connection was lost"
         # A commit that gave up waiting for its standby succeeds with a warning, and a failover may undo it.
         return next(iter(self._session.warnings), None)
+
+    def _drop_prefetched(self, write: str) -> None:
+        for query in [each for each in self._prefetched if _tables_in(each[0]) & _tables_in(write)]:
+            del self._prefetched[query]
 
     def _lock(self, function: str, *name: str) -> None:
         if (function, *name) not in self._locked:
@@ -307,6 +315,11 @@ class Postgres(Database):
 @functools.lru_cache(maxsize=64)
 def _lock_number(*name: str) -> int:
     return int.from_bytes(hashlib.sha256("\0".join(name).encode()).digest()[:8]) >> 1
+
+
+@functools.lru_cache(maxsize=256)
+def _tables_in(sql: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\bdecklog_\w+", sql))
 
 
 def _read_identity(tx: Transaction) -> tuple[str, ...]:
