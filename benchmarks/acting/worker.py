@@ -54,10 +54,12 @@ def waking(stores: Stores) -> None:
 
 
 def sleepers(stores: Stores) -> None:
+    from support.sleepers import put_to_sleep  # Making the stores has put the tests on the path.
+
     for database in DATABASES:
         crowded, empty = stores.new(database), stores.new(database)
         with decklog.open(crowded, embedder=None) as among, decklog.open(empty, embedder=None) as alone:
-            _put_to_sleep(among)
+            put_to_sleep(among.agent("bench"), SUBJECTS, SLEEPERS_EACH)
             stores.settle()
             rounds = [[_drain(store.agent("bench"), number) for store in (among, alone)] for number in range(10)]
         ratio = measures.ratio(*zip(*rounds[1:], strict=True), float)
@@ -89,31 +91,6 @@ def _start_waiting(agent: decklog.Scope, key: str) -> None:
     agent.runs.create(key)
     _wait_until(lambda: agent.runs.get(key).status == "waiting")
     time.sleep(random.uniform(0, 0.2))  # The event then falls anywhere between two of the worker's polls.
-
-
-def _put_to_sleep(store: decklog.Store) -> None:
-    """Let one run in each subject fall asleep under a worker, and copy all its rows, which is far quicker."""
-    agent = store.agent("bench")
-    worker = decklog.Worker(agent)
-    worker.task("sleep")(lambda run: run.sleep("rest", 30 * 86_400))
-    for number in range(SUBJECTS):
-        agent.subject(f"customer-{number}").runs.create("sleep:0")
-    worker.run(until_idle=True)
-    database = store._core.database
-
-    def copy(tx, table: str, key: str) -> None:
-        others = ", ".join(each.name for each in database.columns(tx, table) if each.name not in ("seq", key))
-        tx.execute(
-            f"WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < {SLEEPERS_EACH - 1}) "
-            f"INSERT INTO {table} ({key}, {others}) SELECT 'sleep:' || n, {others} FROM {table}, copies "
-            f"WHERE {key} = 'sleep:0'"
-        )
-
-    for table, key in {"runs": "key", "leases": "name", "timers": "run", "events": "run"}.items():
-        database.write(lambda tx: copy(tx, f"decklog_{table}", key))  # noqa: B023
-    waiting = agent.subject("customer-0").runs.all(status="waiting", limit=None)
-    if len(waiting) != SLEEPERS_EACH:
-        raise AssertionError(f"each subject should have {SLEEPERS_EACH} sleeping runs, not {len(waiting)}")
 
 
 def _drain(agent: decklog.Scope, batch: int) -> float:

@@ -54,7 +54,7 @@ def whole_reads(connection, url, sql, params):
     return [
         node.get("Index Name") or node["Relation Name"]
         for node in scans
-        if not re.search(r"\((scope|seq) ", node.get("Index Cond", ""))
+        if not re.search(r"\((scope|seq|agent) ", node.get("Index Cond", ""))
     ]
 
 

@@ -16,7 +16,8 @@ from decklog._runs import due, endings, records, transitions
 from decklog._runs.records import HeldRun, RunRow
 from decklog._storage import Address, Transaction, values
 
-NEXT_DUE = "SELECT MIN(due_at) FROM decklog_runs WHERE agent = ? AND queue_state = 'resting'"
+# For MIN, PostgreSQL reads the whole index whenever its statistics say that few runs rest.
+NEXT_DUE = "SELECT due_at FROM decklog_runs WHERE agent = ? AND queue_state = 'resting' ORDER BY due_at LIMIT 1"
 """A query for the time at which the first of an agent's resting runs is due."""
 
 _READY = "FROM decklog_runs r WHERE agent = ? AND queue_state = 'ready'"
@@ -114,7 +115,7 @@ def oldest_of_other_tasks(
     task: str | None = None
     for _ in range(len(tasks) + limit):  # Each query skips to the next task, so no backlog is read.
         later, params = ("", ()) if task is None else (" AND task > ?", (task,))
-        if (task := tx.value(f"SELECT MIN(task) {_READY}{later}", agent.agent, *params)) is None:
+        if (task := tx.value(f"SELECT task {_READY}{later} ORDER BY task LIMIT 1", agent.agent, *params)) is None:
             break
         if task not in tasks:
             query = f"SELECT {_SUBJECT}, key, due_at {_READY} AND task = ? ORDER BY due_at LIMIT 1"
@@ -132,9 +133,7 @@ def _candidates(
         )
 
     queries = [(query(side), agent.agent, task, after_scope) for side in (">", "<=") for task in tasks]
-    for later in queries[1:]:
-        tx.prefetch(*later)
-    found = [_Candidate(*row) for each in queries for row in tx.all(*each)]
+    found = [_Candidate(*row) for rows in tx.together(queries) for row in rows]
     return sorted(found, key=lambda each: (each.scope_id <= after_scope, *each[:3]))[:count]
 
 

@@ -67,16 +67,13 @@ class Watch:
 
 def _abandoned_runs(agent: Address, own_tickets: Collection[str], tx: Transaction) -> list[tuple[Address, str]]:
     # The index holds only the leases that have a holder, so this reads no more than is being worked on.
-    rows = tx.all(f"SELECT scope, {leases.TABLE.columns} FROM decklog_leases WHERE holder IS NOT NULL")
+    # Until PostgreSQL has analysed the table, it takes the test of the kind to make it use that index.
+    rows = tx.all(f"SELECT scope, {leases.TABLE.columns} FROM decklog_leases WHERE holder IS NOT NULL AND kind = 'run'")
     held = ((row[0], leases.TABLE.build(agent, row[1:])) for row in rows)
     return _in_agent(
         tx,
         agent,
-        [
-            (at, each.name)
-            for at, each in held
-            if each.kind == "run" and each.ticket not in own_tickets and not each.is_live(tx.now)
-        ],
+        [(at, each.name) for at, each in held if each.ticket not in own_tickets and not each.is_live(tx.now)],
     )
 
 
