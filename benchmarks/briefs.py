@@ -101,7 +101,7 @@ def fill(path: str) -> None:
             entries = {}
             for number in range(first, first + 1000):
                 place = dice.randrange(len(wordings))
-                said = writes.NewMemory(f"{wordings[place]} (case {number})", "fact", f"k{number}")
+                said = slots.NewMemory(f"{wordings[place]} (case {number})", "fact", f"k{number}")
                 memory = writes._build_row(tx, scope._address, said)
                 TABLE.save(tx, memory)
                 entries[number + 1] = index.build_entry(recall._document(memory), embedded.vectors[place])

@@ -143,6 +143,7 @@ class _Memories(_Async[Memories]):
     all = awaited(Memories.all, "search")
     versions = awaited(Memories.versions, "search")
     accept = awaited(Memories.accept, "search")
+    restore = awaited(Memories.restore, "search")
     retire = awaited(Memories.retire, "search")
     erase = awaited(Memories.erase, "search")
 

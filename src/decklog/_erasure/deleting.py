@@ -1,7 +1,7 @@
 """Deletes memories, messages and runs with their dependent rows, for both erasure and pruning."""
 
 from decklog._history import messages, sessions
-from decklog._memory import recall
+from decklog._memory import recall, requests
 from decklog._search import index
 from decklog._storage import Address, Transaction, batches, tombstones
 from decklog._storage.tombstones import Tombstone
@@ -11,9 +11,10 @@ def delete_memories(
     tx: Transaction, scope: Address, condition: str, *params: object, seqs: list[int] | None = None
 ) -> int:
     recall.lock_memories(tx, scope)
-    query = f"DELETE FROM decklog_memories WHERE {where_sql(condition, seqs)} RETURNING seq"
+    query = f"DELETE FROM decklog_memories WHERE {where_sql(condition, seqs)} RETURNING seq, id"
     if deleted := tx.all(query, scope.id, *params):
-        index.erase(tx, recall.CORPUS, scope, [seq for (seq,) in deleted])
+        index.erase(tx, recall.CORPUS, scope, [seq for seq, _ in deleted])
+        requests.drop_for(tx, scope, [memory_id for _, memory_id in deleted], keep_erasures=False)
     return len(deleted)
 
 

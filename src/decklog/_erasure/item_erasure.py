@@ -6,7 +6,7 @@ from decklog._core import Core
 from decklog._erasure import compaction, copies, deleting
 from decklog._erasure.quotes import ErasedTexts
 from decklog._history import sessions
-from decklog._memory import memories, version_chains
+from decklog._memory import memories, version_chains, wording
 from decklog._memory.memories import MemoryRow, Selector
 from decklog._storage import Address, Database, Row, Transaction, batches, scopes
 from decklog._trail import events
@@ -82,13 +82,17 @@ def _find_memories(tx: Transaction, scope: Address, selector: Selector) -> list[
 
 def _find_notes(database: Database, scope: Address, selector: Selector, found: list[MemoryRow]) -> list[Row]:
     """Find the notes that are, or would become, one of these memories. A note has no `about`."""
-    wordings = {(memory.key, memory.text) for memory in found}
+    wordings = {_wording(memory.key, memory.text) for memory in found}
     keys = {memory.key for memory in found if selector.versions and memory.about is None and memory.kind != "belief"}
     if selector.column == "key" and selector.about is None:
         keys.add(selector.name)
     keys.discard(None)
     pages = batches.read_pages(database, "run, key, text, trusted", "decklog_notes", "scope = ?", scope.id)
-    return [note for page in pages for note in page if note[2] in keys or note[2:4] in wordings]
+    return [note for page in pages for note in page if note[2] in keys or _wording(*note[2:4]) in wordings]
+
+
+def _wording(key: str | None, text: str) -> tuple[str | None, str]:
+    return key, wording.fold(text) if key is None else text
 
 
 def _earlier_reasons(database: Database, scope: Address, ids: set[str]) -> set[str]:

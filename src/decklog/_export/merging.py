@@ -250,6 +250,11 @@ def _merge_memories(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -
     return merged
 
 
+def _merge_requests(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """Drop the requests about a memory that the store does not have."""
+    return [row if memories.TABLE.get(tx, owner.require_address(), row["memory"]) else {} for row in rows]
+
+
 def _precedence(tx: Transaction, memory: memories.MemoryRow) -> tuple[bool, bool, int]:
     return memory.expires_at > tx.now, memory.locked, memory.confirmed_at
 
@@ -273,6 +278,7 @@ RULES: dict[str | None, Callable[[Transaction, ExportedScope, list[Fields]], lis
     "lease": _merge_leases,
     "alert": _merge_alerts,
     "note": _merge_notes,
+    "request": _merge_requests,
     "memory": _merge_memories,
     "conversation": _merge_conversations,
 }

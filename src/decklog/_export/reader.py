@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, get_args
 from decklog._effects import records as effect_records, transitions as effect_transitions
 from decklog._export.layouts import Layout
 from decklog._limits import ledger
-from decklog._memory import memories
+from decklog._memory import memories, requests
 from decklog._runs import transitions as run_transitions
 from decklog._runtime import holders
 from decklog._runtime.holders import Holder
@@ -178,6 +178,8 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
     "step": {"result": _json_of()},
     "reading": {"value": _json_of()},
     "memory": {"kind": _one_of(*memories.KINDS), "status": _one_of("live", "replaced", "retired")},
+    "request": {"action": _one_of(*get_args(requests.Action))},
+    "note": {"ttl": _is_duration},
     "brief": {
         "gaps": _list_of(lambda gap: len(gap) == 3 and _all_are(str, *gap)),
         "shown": _list_of(lambda memory_id: _all_are(str, memory_id)),

@@ -15,6 +15,7 @@ from decklog._importing.known_facts import KnownFacts
 from decklog._importing.sources import detection, files
 from decklog._importing.sources.records import Fact, Item, Message, Notice, Skipped
 from decklog._memory import writes
+from decklog._memory.slots import NewMemory
 from decklog._storage import Address, Transaction, placeholders, scopes, values
 from decklog.errors import InvalidInput, Refused
 
@@ -102,7 +103,7 @@ class _ItemWriter:
     def __init__(self, core: Core, scope: Address, report: ImportReport) -> None:
         self._core, self._scope, self._report = core, scope, report
         self._known_facts: dict[Address, KnownFacts] = {}
-        self._pending_facts: list[tuple[Address, writes.NewMemory]] = []
+        self._pending_facts: list[tuple[Address, NewMemory]] = []
         self._characters = 0
 
     def store(self, items: Iterable[Item]) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from decklog._importing.sources import records
 from decklog._importing.sources.records import Fact
-from decklog._memory.writes import NewMemory
+from decklog._memory.slots import NewMemory
 from decklog._storage import Address, Transaction, values
 
 _PAGE_ROWS = 1000
@@ -46,5 +46,5 @@ class KnownFacts:
         elif content_hash == earlier.content_hash or at < earlier.at:
             return None
         self._content_hashes.add(content_hash)
-        replaces = (earlier.id,) if earlier else ()
-        return NewMemory(fact.text, "fact", about=fact.about, source=source, at=at, replaces=replaces)
+        retires = (earlier.id,) if earlier else ()
+        return NewMemory(fact.text, "fact", about=fact.about, source=source, at=at, retires=retires)

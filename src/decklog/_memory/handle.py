@@ -1,12 +1,11 @@
 """Provides `scope.memory`, which checks a caller's arguments and opens the transactions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from decklog._core import Core
-from decklog._memory import memories, recall, summaries, writes
+from decklog._memory import checks, memories, recall, summaries, writes
 from decklog._memory.memories import Memory
-from decklog._memory.writes import NewMemory
 from decklog._search.query import check_query
 from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, keep_last, values
 from decklog.errors import InvalidInput
@@ -32,27 +31,32 @@ class Memories:
         trusted: bool = True,
         locked: bool = False,
         at: datetime | str | None = None,
+        due: datetime | str | None = None,
+        replaces: str | Iterable[str] = (),
         reason: str | None = None,
     ) -> Memory:
         """Store the text, once however often it is said. It replaces the value with the same `key` and `about`.
 
         With an `at` older than that value's, it joins the history instead, and comes back with the status `replaced`.
         `ttl` counts from `at`. Raises `Refused` if it would replace or shadow a locked memory without being locked.
+        `replaces` ends the memories with these ids, whatever their keys, and a text with no key takes theirs. `due` is
+        for a `todo`.
         """
-        new = NewMemory(
-            text=values.check_text(text, "memory's text", limit=memories.MAX_TEXT_BYTES),
-            kind=values.check_choice(kind, "kind of memory", memories.KINDS),
-            key=None if key is None else values.check_name(key, "memory's key"),
-            about=None if about is None else values.check_name(about, "name in `about`"),
-            source=None if source is None else values.check_name(source, "source"),
-            trusted=values.check_flag(trusted, "trusted"),
-            locked=values.check_flag(locked, "locked"),
-            at=None if at is None else values.parse_timestamp(at, "at"),
-            ttl=None if ttl is None else values.parse_duration(ttl, "ttl"),
+        new = checks.new_memory(
+            self._core.zone,
+            text,
+            kind=kind,
+            key=key,
+            about=about,
+            ttl=ttl,
+            source=source,
+            trusted=trusted,
+            locked=locked,
+            at=at,
+            due=due,
+            replaces=replaces,
         )
-        if locked and not trusted:
-            raise InvalidInput("A memory cannot be both locked and untrusted. Lock only what the operator vouches for.")
-        return writes.embed_and_remember(self._core, self._scope, new, values.check_reason(reason))
+        return writes.embed_and_write(self._core, self._scope, new, values.check_reason(reason)).memory
 
     def recall(self, query: str, *, limit: int = 10) -> Listing[Memory]:
         """The memories in force that match the query, best first. Check `.trusted` before acting on one."""
@@ -83,10 +87,22 @@ class Memories:
         name = values.check_name(key, "memory's key")
         return keep_last(self._core.database.read(lambda tx: memories.versions(tx, self._scope, name)), limit)
 
-    def accept(self, id: str, *, reason: str | None = None) -> Memory:
-        """Vouch for an untrusted memory. It replaces the value under its key, unless that is locked or newer."""
+    def accept(self, id: str, *, replaces: str | Iterable[str] = (), reason: str | None = None) -> Memory:
+        """Vouch for an untrusted memory. It replaces the value under its key, unless that is locked or newer.
+
+        One that is no rule takes a rule's place only if `replaces` names that rule.
+        """
+        name, ids, reason = (
+            values.check_name(id, "memory's id"),
+            checks.memory_ids(replaces),
+            values.check_reason(reason),
+        )
+        return self._core.database.write(lambda tx: writes.accept(tx, self._scope, name, ids, reason), repeatable=True)
+
+    def restore(self, id: str, *, reason: str | None = None) -> Memory:
+        """Bring back a memory that was replaced or retired. It replaces the value of its key, if not locked."""
         name, reason = values.check_name(id, "memory's id"), values.check_reason(reason)
-        return self._core.database.write(lambda tx: writes.accept(tx, self._scope, name, reason), repeatable=True)
+        return self._core.database.write(lambda tx: writes.restore(tx, self._scope, name, reason), repeatable=True)
 
     def retire(self, *, key: str | None = None, id: str | None = None, reason: str | None = None) -> Listing[Memory]:
         """Take one memory, or all with a key, out of use, even if locked, and return them. History stays."""

@@ -13,7 +13,11 @@ STANDING_KINDS = ("rule", "correction", "preference")
 """These kinds appear in every brief."""
 TOPICAL_KINDS = ("fact", "belief", "mention")
 """These kinds appear in a brief only when relevant."""
-KINDS = (*STANDING_KINDS, *TOPICAL_KINDS, "summary")
+KINDS = (*STANDING_KINDS, *TOPICAL_KINDS, "todo", "summary")
+"""A todo is an open promise, which appears in every brief from shortly before it is due."""
+
+MODEL_SOURCE = "model"
+"""A model's tool gives this source to a memory for which the model names no other."""
 
 MAX_TEXT_BYTES = 64 * 1024
 NEVER = 2**62  # Unlike NULL in `expires_at`, a number lets one index range find everything unexpired.
@@ -45,6 +49,16 @@ class Memory:
     """This is `None` for an agent-wide memory."""
     run: str | None
     """This is the key of the run that wrote it."""
+    times: int = 1
+    """This is how often it has been said."""
+    last_at: datetime | None = None
+    """This is when it was last said."""
+    due: datetime | None = None
+    """This is when a todo is due."""
+    by_model: bool = False
+    """Whether a model's tool wrote it, and nobody else has said it since. No argument sets this."""
+    replaced_by: str | None = None
+    """This is the id of the memory that replaced it."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,25 @@ class MemoryRow(ScopedRow):
     text: str
     chain: str | None = None
     """Versions that replaced one another by id share a chain, whatever their keys."""
+    by_model: int | None = None
+    times: int | None = None
+    last_at: int | None = None
+    due_at: int | None = None
+    replaced_by: str | None = None
+    wording: str | None = None
+    """Unkeyed texts that are one memory share this hash."""
+
+    @property
+    def is_by_model(self) -> bool:
+        return self.source == MODEL_SOURCE if self.by_model is None else bool(self.by_model)
+
+    @property
+    def last_said_at(self) -> int:
+        return self.at if self.last_at is None else self.last_at
+
+    def is_in_force(self, now: int) -> bool:
+        """Whether it is live and has not expired. A nearer scope may still shadow it."""
+        return self.status == "live" and self.expires_at > now
 
     def has_faded(self, now: int) -> bool:
         """A faded mention is left out of briefs."""
@@ -106,13 +139,19 @@ class MemoryRow(ScopedRow):
             agent=self.scope.agent,
             subject=self.scope.subject,
             run=self.run,
+            times=self.times or 1,
+            last_at=values.to_datetime(self.last_said_at),
+            due=values.to_datetime(self.due_at),
+            by_model=self.is_by_model,
+            replaced_by=self.replaced_by,
         )
 
 
 TABLE = Table(
     "decklog_memories",
     MemoryRow,
-    "id slot kind key about source run trusted locked at confirmed_at days since expires_at ended_at status text chain",
+    "id slot kind key about source run trusted locked at confirmed_at days since expires_at ended_at status text chain "
+    "by_model times last_at due_at replaced_by wording",
     codecs={"trusted": FLAG, "locked": FLAG},
 )
 
@@ -192,6 +231,13 @@ def in_force_by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> lis
 def live_in_slots(tx: Transaction, scope: Address, *slots: str) -> list[MemoryRow]:
     """Load the slots' live memories, even expired ones, from this scope and the agent-wide one."""
     found = _select_visible(Address(scope.agent, scope.subject)).among("slot", slots).where("ended_at IS NULL")
+    return found.newest(tx, lambda row: _build_row(scope, row), None)
+
+
+def in_force_under_key(tx: Transaction, scope: Address, key: str) -> list[MemoryRow]:
+    """Load the trusted memories with this key, under any `about`, from this scope and the agent-wide one."""
+    found = _select_visible(Address(scope.agent, scope.subject)).equal("key", key)
+    found.where("ended_at IS NULL AND expires_at > ? AND trusted = 1", tx.now)
     return found.newest(tx, lambda row: _build_row(scope, row), None)
 
 

@@ -1,9 +1,11 @@
 """Stores a run's notes, which no other run sees until it succeeds. The caller must hold the run's lock."""
 
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 
-from decklog._memory import memories, writes
-from decklog._memory.writes import NewMemory
+from decklog._memory import checks, memories, writes
+from decklog._memory.memories import MODEL_SOURCE
+from decklog._memory.slots import NewMemory
 from decklog._storage import Address, Listing, Row, Select, Transaction, values
 from decklog._trail import events
 from decklog.errors import Refused
@@ -22,6 +24,12 @@ class Note:
     trusted: bool
     at: int
     text: str
+    ttl: int | None = None
+    due: int | None = None
+    by_model: bool = False
+
+    def has_expired(self, now: int) -> bool:
+        return self.ttl is not None and self.at + self.ttl <= now
 
     @property
     def slot(self) -> str:
@@ -40,11 +48,34 @@ class Note:
         # Keeping the note's date stops it from replacing anything newer.
         kind = "fact" if self.kind == "note" else self.kind
         at = self.at if self.awaits_promotion and kind != "summary" else None
-        return NewMemory(self.text, kind, self.key, run=self.run, trusted=self.trusted, at=at)
+        return NewMemory(
+            self.text,
+            kind,
+            self.key,
+            run=self.run,
+            source=MODEL_SOURCE if self.by_model else None,
+            trusted=self.trusted,
+            at=at,
+            ttl=self.ttl,
+            due=self.due,
+            by_model=self.by_model,
+        )
 
 
 def write(
-    tx: Transaction, scope: Address, run: str, text: str, *, kind: str, key: str | None, keep: bool, trusted: bool
+    tx: Transaction,
+    scope: Address,
+    run: str,
+    text: str,
+    *,
+    kind: str,
+    key: str | None,
+    keep: bool,
+    trusted: bool,
+    ttl: object = None,
+    due: object = None,
+    zone: tzinfo = UTC,
+    by_model: bool = False,
 ) -> None:
     """Store a note, unless the run has it already. A correction is durable at once, or refused by a lock."""
     note = Note(
@@ -55,9 +86,13 @@ def write(
         trusted=values.check_flag(trusted, "trusted"),
         at=tx.now,
         text=values.check_text(text, "note", limit=memories.MAX_TEXT_BYTES),
+        ttl=None if ttl is None else values.parse_duration(ttl, "ttl"),
+        due=checks.parse_due(due, kind, zone),
+        by_model=by_model,
     )
     for earlier in _select_live(scope, run).equal("slot", note.slot).newest(tx, _build_note, None):
-        if (earlier.text, earlier.kind) == (note.text, note.kind) and earlier.keep >= note.keep:
+        is_same = (earlier.text, earlier.kind, earlier.ttl, earlier.due) == (note.text, note.kind, note.ttl, note.due)
+        if is_same and earlier.keep >= note.keep and not earlier.has_expired(tx.now):
             return
         tx.execute(
             f"UPDATE decklog_notes SET retired_at = ? WHERE {_LIVE} AND slot = ?", tx.now, scope.id, run, note.slot
@@ -65,15 +100,20 @@ def write(
     if note.kind == "correction":
         writes.remember(tx, scope, note.to_memory())
     tx.insert(
-        "decklog_notes (scope, run, slot, kind, key, keep, trusted, at, text)",
-        [(scope.id, run, note.slot, note.kind, note.key, int(note.keep), int(note.trusted), note.at, note.text)],
+        "decklog_notes (scope, run, slot, kind, key, keep, trusted, at, text, ttl, due_at, by_model)",
+        [
+            (
+                *(scope.id, run, note.slot, note.kind, note.key, int(note.keep), int(note.trusted), note.at, note.text),
+                *(note.ttl, note.due, int(note.by_model) or None),
+            )
+        ],
     )
     events.record(tx, scope, "note.written", None, run=run)
 
 
-def set_summary(tx: Transaction, scope: Address, run: str, text: str) -> None:
+def set_summary(tx: Transaction, scope: Address, run: str, text: str, *, by_model: bool) -> None:
     summary = values.check_text(text, "summary", limit=memories.MAX_TEXT_BYTES)
-    write(tx, scope, run, summary, kind="summary", key=None, keep=False, trusted=True)
+    write(tx, scope, run, summary, kind="summary", key=None, keep=False, trusted=True, by_model=by_model)
 
 
 def promote(tx: Transaction, scope: Address, run: str, default_summary: str) -> None:
@@ -81,7 +121,7 @@ def promote(tx: Transaction, scope: Address, run: str, default_summary: str) -> 
     written = _select_live(scope, run).newest(tx, _build_note, None)
     summarised = False
     for note in written:
-        if note.awaits_promotion and _try_promote(tx, scope, note):
+        if note.awaits_promotion and not note.has_expired(tx.now) and _try_promote(tx, scope, note):
             summarised = summarised or (note.kind == "summary" and note.trusted)
     if not summarised:
         writes.remember(tx, scope, NewMemory(default_summary, "summary", run=run))
@@ -91,7 +131,8 @@ def promote(tx: Transaction, scope: Address, run: str, default_summary: str) -> 
 
 def list_for_brief(tx: Transaction, scope: Address, run: str, limit: int) -> Listing[Note]:
     """List the notes for the run's brief, except corrections, which are memories already."""
-    return _select_live(scope, run).where("trusted = 1 AND kind <> 'correction'").newest(tx, _build_note, limit)
+    shown = "trusted = 1 AND kind <> 'correction' AND (ttl IS NULL OR at + ttl > ?)"
+    return _select_live(scope, run).where(shown, tx.now).newest(tx, _build_note, limit)
 
 
 def is_overruled(tx: Transaction, scope: Address, note: Note) -> bool:
@@ -109,9 +150,11 @@ def _try_promote(tx: Transaction, scope: Address, note: Note) -> bool:
 
 
 def _select_live(scope: Address, run: str) -> Select:
-    return Select("run, kind, key, keep, trusted, at, text", "decklog_notes").where(_LIVE, scope.id, run)
+    return Select("run, kind, key, keep, trusted, at, text, ttl, due_at, by_model", "decklog_notes").where(
+        _LIVE, scope.id, run
+    )
 
 
 def _build_note(row: Row) -> Note:
-    run, kind, key, keep, trusted, at, text = row
-    return Note(run, kind, key, bool(keep), bool(trusted), at, text)
+    run, kind, key, keep, trusted, at, text, ttl, due, by_model = row
+    return Note(run, kind, key, bool(keep), bool(trusted), at, text, ttl, due, bool(by_model))

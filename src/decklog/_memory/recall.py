@@ -53,6 +53,11 @@ def add(tx: Transaction, memory: MemoryRow, embedded: Embedded | None) -> None:
     index.add(tx, CORPUS, memory.scope, {_seq(tx, memory): entry}, embedded.signature if embedded else None)
 
 
+def add_again(tx: Transaction, memory: MemoryRow) -> None:
+    """Index a memory that has come back or has gained a key. The next search embeds it."""
+    index.replace(tx, CORPUS, memory.scope, {_seq(tx, memory): index.build_entry(_document(memory))})
+
+
 def remove(tx: Transaction, memory: MemoryRow) -> None:
     index.write_tombstone(tx, CORPUS, memory.scope, _seq(tx, memory))
 

@@ -3,6 +3,7 @@
 from decklog._core import Core
 from decklog._memory import recall, writes
 from decklog._memory.memories import MAX_TEXT_BYTES, NEVER, TABLE, Memory
+from decklog._memory.slots import NewMemory
 from decklog._storage import Address, Listing, Select, Transaction, keep_last, scopes, values
 from decklog._trail import events
 from decklog.errors import NotFound
@@ -24,16 +25,17 @@ def due_for_review(core: Core, address: Address, limit: int | None) -> Listing[M
 
 def correct_memory(core: Core, old: Memory, text: str, reason: str | None) -> Memory:
     """Replace the memory with a locked version of the same kind."""
-    new = writes.NewMemory(
+    new = NewMemory(
         values.check_text(text, "memory's text", limit=MAX_TEXT_BYTES),
         old.kind,
         key=old.key,
         about=old.about,
         source=old.source if old.kind == "belief" else None,  # It says whose belief is replaced.
         locked=True,
-        replaces=(old.id,),
+        retires=(old.id,),
+        due=None if old.due is None else values.parse_timestamp(old.due, "due"),
     )
-    return writes.embed_and_remember(core, Address(old.agent, old.subject), new, values.check_reason(reason))
+    return writes.embed_and_write(core, Address(old.agent, old.subject), new, values.check_reason(reason)).memory
 
 
 def confirm_memory(core: Core, memory: Memory, reason: str | None) -> None:

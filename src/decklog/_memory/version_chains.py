@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from decklog._memory import memories, writes
+from decklog._memory import memories, slots, wording
 from decklog._memory.memories import MemoryRow
 from decklog._storage import Address, Transaction
 
@@ -26,9 +26,10 @@ def find_versions(tx: Transaction, scope: Address, original: Iterable[MemoryRow]
 
 def find_duplicates(tx: Transaction, original: MemoryRow) -> list[MemoryRow]:
     """Return all memories with this one's text, key and `about`. Beliefs must also share their source."""
+    variants = wording.digest_of(original) or ""
     return [
         other
-        for other in memories.select_where(tx, original.scope, "text = ?", original.text)
+        for other in memories.select_where(tx, original.scope, "(text = ? OR wording = ?)", original.text, variants)
         if (other.key, other.about) == (original.key, original.about)
         and ("belief" not in (other.kind, original.kind) or other.source == original.source)
     ]
@@ -42,7 +43,7 @@ def _links(memory: MemoryRow) -> Iterator[tuple[str, ...]]:
         yield "kind = 'fact' AND source = ?", memory.source
     if memory.key is None:
         for ended in ("NULL", "NOT NULL"):  # Each has an index of its own.
-            yield f"slot IN (?, ?) AND ended_at IS {ended}", *writes.slots(memory)
+            yield f"slot IN (?, ?) AND ended_at IS {ended}", *slots.of(memory)
         return
     same_topic = "key = ? AND COALESCE(about, '') = ?"
     topic = (memory.key, memory.about or "")

@@ -51,6 +51,9 @@ class BaseRun(EffectCaller):
     """Higher than any earlier holder's."""
     ticket: str
 
+    _is_held_by_model = False
+    """A model's tool sets this, so that what becomes of the run's notes is known to be the model's."""
+
     def __init__(self, core: Core, held: HeldRun) -> None:
         self.key = held.run.key
         self.input = values.from_json(held.run.input)
@@ -181,23 +184,47 @@ class BaseRun(EffectCaller):
         self._core.database.write_or_defer(lambda tx: transitions.pause(tx, self._address, ticket, why))
 
     def note(
-        self, text: str, *, kind: str = "note", key: str | None = None, keep: bool = False, trusted: bool = True
+        self,
+        text: str,
+        *,
+        kind: str = "note",
+        key: str | None = None,
+        keep: bool = False,
+        trusted: bool = True,
+        ttl: Duration | None = None,
+        due: datetime | str | None = None,
     ) -> None:
         """Write to this run's own layer of memory, which no other run sees.
 
         A correction becomes a memory at once. Any other kind of memory, or `keep=True`, does if the run succeeds.
+        `ttl` counts from now, for the note and for its memory. `due` is for a `todo`.
         """
         from decklog._memory import notes
 
         self._as_holder(
-            lambda tx, run: notes.write(tx, run.scope, run.key, text, kind=kind, key=key, keep=keep, trusted=trusted)
+            lambda tx, run: notes.write(
+                tx,
+                run.scope,
+                run.key,
+                text,
+                kind=kind,
+                key=key,
+                keep=keep,
+                trusted=trusted,
+                ttl=ttl,
+                due=due,
+                zone=self._core.zone,
+                by_model=self._is_held_by_model,
+            )
         )
 
     def summarize(self, text: str) -> None:
         """Say what the next run should be told, instead of a list of what this one did."""
         from decklog._memory import notes
 
-        self._as_holder(lambda tx, run: notes.set_summary(tx, run.scope, run.key, text))
+        self._as_holder(
+            lambda tx, run: notes.set_summary(tx, run.scope, run.key, text, by_model=self._is_held_by_model)
+        )
 
     def _execute_effect(
         self, key: str, make_call: MakeCall, options: EffectOptions, tolerance: Tolerance = EXACT

@@ -33,6 +33,7 @@ _JSON_TYPES: dict[Any, Any] = {
     datetime | str: validation.Time,
     When: validation.When,
     Iterable[str]: validation.list_of(str),
+    Union[str, Iterable[str]]: str | validation.list_of(str),  # noqa: UP007
 }
 
 

@@ -66,7 +66,7 @@ OPERATIONS = {operation.name: operation for operation in [
     Operation("runs.signal", "signal", "Give a run what it waits for. A repeat changes nothing"),
 
     Operation("memory.remember", "agent", "Store a memory, replacing the one with the same key",
-        hide="locked", kind=_KIND),
+        hide="locked replaces", kind=_KIND),
     Operation("history.append", "agent", "Add messages to a conversation, and count those that were new",
         messages=_MESSAGES),
     Operation("said.reserve", "agent", "Check a point and record it in one step, or refuse it as a repeat",
