@@ -19,7 +19,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import decklog
-from decklog._memory import recall, writes
+from decklog._memory import recall, slots
 from decklog._memory.memories import TABLE
 from decklog._search import index
 from decklog._storage.database import Transaction
@@ -102,7 +102,7 @@ def fill(path: str) -> None:
             for number in range(first, first + 1000):
                 place = dice.randrange(len(wordings))
                 said = slots.NewMemory(f"{wordings[place]} (case {number})", "fact", f"k{number}")
-                memory = writes._build_row(tx, scope._address, said)
+                memory = slots.build_row(tx, scope._address, said)
                 TABLE.save(tx, memory)
                 entries[number + 1] = index.build_entry(recall._document(memory), embedded.vectors[place])
             index.add(tx, recall.CORPUS, scope._address, entries, embedded.signature)

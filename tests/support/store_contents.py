@@ -8,6 +8,7 @@ import decklog
 from decklog._export import exporter, restoring
 from decklog._service.access_tokens import AccessTokens
 from decklog._service.conversations import SessionItems
+from support.models import Model
 from support.stores import raw_connection
 
 
@@ -40,7 +41,7 @@ def populate(scope, word, folder):
 
 
 def populate_waiting(agent, word):
-    """Put `word` into every kind of row that a worker leaves, for the agent and for its subject `word`."""
+    """Put `word` into every kind of row that a worker or a model leaves, for the agent and for its subject `word`."""
     scope, worker = agent.subject(word), decklog.Worker(agent)
     scope.limits.set(word, 10, per=3600)
     worker.task(f"daily {word}", cron="0 9 1 1 *")(repr)
@@ -58,6 +59,7 @@ def populate_waiting(agent, word):
     scope.runs.create(f"{word}:1")
     scope.runs.signal(f"{word}:1", word, word)
     worker.run(until_idle=True)
+    Model(scope).forget(scope.memory.remember(f"A model wants {word} forgotten").id)
 
 
 def leave_unknown(scope, key, **options):
