@@ -35,3 +35,15 @@ def test_a_write_outdates_only_the_prefetched_rows_of_its_table(postgres_url, tr
 
     with decklog.open(postgres_url) as store:
         store._core.database.write(work)
+
+
+def test_a_run_ends_in_five_round_trips_with_its_summary(postgres_url, trips):
+    with decklog.open(postgres_url) as store:
+        desk = store.agent("desk")
+        for day in ("monday", "tuesday"):
+            with desk.run(day) as run:
+                run.step("fetch", list)
+                run.effect(f"pay:{day}", dict)
+                trips.clear()
+            assert len(trips) == 5
+        assert desk.memory.all()[-1].text == "Run tuesday succeeded. Effects done: pay:tuesday. Steps: fetch."

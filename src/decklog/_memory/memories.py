@@ -242,8 +242,16 @@ def in_force_under_key(tx: Transaction, scope: Address, key: str) -> list[Memory
 
 
 def select_where(tx: Transaction, scope: Address, condition: str, *params: Any) -> list[MemoryRow]:
-    found = Select(TABLE.columns, TABLE.name).equal("scope", scope.id).where(condition, *params)
-    return found.newest(tx, lambda row: TABLE.build(scope, row), None)
+    return [TABLE.build(scope, row) for row in tx.all(_own_sql(condition), scope.id, *params)]
+
+
+def prefetch_where(tx: Transaction, scope: Address, condition: str, *params: Any) -> None:
+    tx.prefetch(_own_sql(condition), scope.id, *params)
+
+
+def _own_sql(condition: str) -> str:
+    # "+" keeps the database from preferring an index that gives the order to one that finds the rows.
+    return f"SELECT {TABLE.columns} FROM {TABLE.name} WHERE scope = ? AND {condition} ORDER BY +seq"
 
 
 def _select_visible(scope: Address) -> Select:

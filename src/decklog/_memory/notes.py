@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 
-from decklog._memory import checks, memories, writes
+from decklog._memory import checks, memories, recall, writes
 from decklog._memory.memories import MODEL_SOURCE
 from decklog._memory.slots import NewMemory
 from decklog._storage import Address, Listing, Row, Select, Transaction, values
@@ -13,6 +13,8 @@ from decklog.errors import Refused
 KINDS = ("note", *memories.KINDS)
 
 _LIVE = "scope = ? AND run = ? AND retired_at IS NULL"
+_COLUMNS = "run, kind, key, keep, trusted, at, text, ttl, due_at, by_model"
+_ALL_LIVE = f"SELECT {_COLUMNS} FROM decklog_notes WHERE {_LIVE} ORDER BY +seq"
 
 
 @dataclass(frozen=True)
@@ -116,9 +118,15 @@ def set_summary(tx: Transaction, scope: Address, run: str, text: str, *, by_mode
     write(tx, scope, run, summary, kind="summary", key=None, keep=False, trusted=True, by_model=by_model)
 
 
+def prefetch_promotion(tx: Transaction, scope: Address, run: str) -> None:
+    """Have the next query also take the lock, and read the notes, that `promote` needs."""
+    recall.lock_memories(tx, scope)
+    tx.prefetch(_ALL_LIVE, scope.id, run)
+
+
 def promote(tx: Transaction, scope: Address, run: str, default_summary: str) -> None:
     """Turn a successful run's lasting notes and summary into memories, and retire all its notes."""
-    written = _select_live(scope, run).newest(tx, _build_note, None)
+    written = [_build_note(row) for row in tx.all(_ALL_LIVE, scope.id, run)]
     summarised = False
     for note in written:
         if note.awaits_promotion and not note.has_expired(tx.now) and _try_promote(tx, scope, note):
@@ -150,9 +158,7 @@ def _try_promote(tx: Transaction, scope: Address, note: Note) -> bool:
 
 
 def _select_live(scope: Address, run: str) -> Select:
-    return Select("run, kind, key, keep, trusted, at, text, ttl, due_at, by_model", "decklog_notes").where(
-        _LIVE, scope.id, run
-    )
+    return Select(_COLUMNS, "decklog_notes").where(_LIVE, scope.id, run)
 
 
 def _build_note(row: Row) -> Note:

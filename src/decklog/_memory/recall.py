@@ -50,6 +50,7 @@ def lock_memories(tx: Transaction, scope: Address) -> None:
 
 def add(tx: Transaction, memory: MemoryRow, embedded: Embedded | None) -> None:
     entry = index.build_entry(_document(memory), embedded.vectors[0] if embedded else None)
+    index.prefetch_header(tx, CORPUS, memory.scope)
     index.add(tx, CORPUS, memory.scope, {_seq(tx, memory): entry}, embedded.signature if embedded else None)
 
 

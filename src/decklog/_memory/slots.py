@@ -68,6 +68,7 @@ def store(tx: Transaction, scope: Address, request: NewMemory, reason: str | Non
     if known := next((each for each in sorted(variants, key=_vouched_first) if each.trusted or not new.trusted), None):
         new = build_row(tx, scope, replace(request, text=known.text))
     trusted_slot, quarantine_slot = of(new)
+    summaries.prefetch_expiry(tx, new)
     found = memories.live_in_slots(tx, scope, trusted_slot, quarantine_slot)
     current, quarantined = find_in(found, scope, trusted_slot), find_in(found, scope, quarantine_slot)
     if not request.trusted:
@@ -194,8 +195,8 @@ def _count_days(current: MemoryRow, new: MemoryRow) -> int:
 def replace_current(tx: Transaction, current: MemoryRow | None, new: MemoryRow, reason: str | None) -> None:
     if current is not None:
         end(tx, current, "replaced", new.since, reason, new.id)
-    _end_overlapping(tx, new)
     summaries.set_expiry(tx, new)
+    _end_overlapping(tx, new)
     TABLE.save(tx, new)
 
 

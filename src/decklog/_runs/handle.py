@@ -157,6 +157,7 @@ class BaseRuns(Generic[R]):
         def end(tx: Transaction) -> RunRecord:
             run, succeeded = transitions.finish(tx, self._scope, ticket, encoded, failure, blocked or {})
             if succeeded:
+                notes.prefetch_promotion(tx, self._scope, run.key)
                 notes.promote(tx, self._scope, run.key, summary.describe(tx, run))
             return records.to_record(tx, run)
 

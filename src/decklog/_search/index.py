@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntFlag
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from decklog._search import analyser, damage, embedding, forms, languages, lexicon, lineage
 from decklog._search.damage import CheckedEntry
@@ -101,13 +101,20 @@ def read_header(tx: Transaction, corpus: Corpus, scope: Address) -> IndexHeader 
     return read_headers(tx, corpus, [scope]).get(scope.id)
 
 
+def prefetch_header(tx: Transaction, corpus: Corpus, scope: Address) -> None:
+    tx.prefetch(*_headers_query(corpus, [scope]))
+
+
 def read_headers(tx: Transaction, corpus: Corpus, scopes: Sequence[Address]) -> dict[str, IndexHeader]:
+    return {row[0]: IndexHeader(*row[1:]) for row in tx.all(*_headers_query(corpus, scopes))}
+
+
+def _headers_query(corpus: Corpus, scopes: Sequence[Address]) -> tuple[Any, ...]:
     query = (
         f"SELECT scope, analyser, {damage.blob('model')}, generation, changes FROM decklog_indexes "
         f"WHERE scope IN ({placeholders(scopes)}) AND corpus = ?"
     )
-    rows = tx.all(query, *damage.BLOB_PARAMETERS, *(scope.id for scope in scopes), corpus.name)
-    return {row[0]: IndexHeader(*row[1:]) for row in rows}
+    return query, *damage.BLOB_PARAMETERS, *(scope.id for scope in scopes), corpus.name
 
 
 def read_entries(
