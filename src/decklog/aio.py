@@ -140,6 +140,7 @@ class _State(_Async[State]):
 class _Memories(_Async[Memories]):
     remember = awaited(Memories.remember, "search")
     recall = awaited(Memories.recall, "search")
+    related = awaited(Memories.related, "search")
     all = awaited(Memories.all, "search")
     versions = awaited(Memories.versions, "search")
     accept = awaited(Memories.accept, "search")

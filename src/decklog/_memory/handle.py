@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from decklog._core import Core
-from decklog._memory import checks, memories, recall, summaries, writes
+from decklog._memory import checks, memories, recall, related, summaries, writes
 from decklog._memory.memories import Memory
 from decklog._search.query import check_query
 from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, keep_last, values
@@ -66,6 +66,13 @@ class Memories:
         if not (found := self._core.search.find(recall.CORPUS, self._scope, request)):
             return Listing()
         return self._core.database.read(lambda tx: recall.best_matches(tx, self._scope, found, limit))
+
+    def related(self, text: str, *, limit: int = 3) -> Listing[Memory]:
+        """The memories in force that are nearest to the text, however far they are. Summaries are left out.
+
+        Whether one of them says the same, says the opposite or has nothing to do with it is for the caller to judge.
+        """
+        return related.to_text(self._core, self._scope, check_query(text, "text"), values.check_count(limit, "limit"))
 
     def all(
         self, *, kind: str | None = None, as_of: datetime | str | None = None, limit: int | None = DEFAULT_LIMIT

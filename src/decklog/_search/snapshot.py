@@ -104,6 +104,15 @@ class Segment:
         own = slice(ends[row - 1] if row else 0, ends[row])
         return np.asarray((self.vectors[own].astype(np.float32) @ queries.T).max(axis=1) * self.scales[own])
 
+    def directions(self, rows: Array) -> Array:
+        """Return the sum of each entry's vectors. The entries must have some."""
+        counts = self.metadata["vectors"][rows]
+        firsts = self._ends[1][rows] - counts
+        sums = self.vectors[firsts].astype(np.float32)
+        for number in np.flatnonzero(counts > 1):
+            sums[number] = self.vectors[firsts[number] : firsts[number] + counts[number]].sum(axis=0)
+        return sums
+
     def vector_cosines(self, queries: Array) -> Array:
         """Return a row for each vector, with a column for each query. The segment must have vectors."""
         steps = range(0, len(self.vectors), _VECTORS_PER_STEP)
@@ -194,6 +203,16 @@ class Snapshot:
         numbers = self._starts.searchsorted(rows, "right") - 1
         inside = rows - self._starts[numbers]
         return [(self.segments[number], row) for number, row in zip(numbers.tolist(), inside.tolist(), strict=True)]
+
+    def directions(self, positions: Array) -> Array:
+        """Return one unit vector for each of these documents, which must have vectors."""
+        rows = self._rows[positions]
+        numbers = self._starts.searchsorted(rows, "right") - 1
+        sums = np.empty((len(rows), len(self.header.model or b"")), dtype=np.float32)
+        for number in set(numbers.tolist()):
+            inside = numbers == number
+            sums[inside] = self.segments[number].directions(rows[inside] - self._starts[number])
+        return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1))
 
     @cached_property
     def _spellings(self) -> dict[str, list[int]]:

@@ -42,6 +42,7 @@ OPERATIONS = {operation.name: operation for operation in [
     Operation("brief", "read", "What the agent should know for a task, and what is wrong with that picture",
         method="scope.brief"),
     Operation("memory.recall", "read", "The memories that match a query, best first"),
+    Operation("memory.related", "read", "The memories nearest to a text, however far they are"),
     Operation("memory.all", "read", "The memories in force", kind=_KIND),
     Operation("memory.versions", "read", "The values that a key has had, oldest first"),
     Operation("history.search", "read", "The messages most likely to answer a query"),
