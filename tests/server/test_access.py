@@ -16,7 +16,7 @@ from support import served
 V1_PATHS = {
     "read": """brief memory memory/recall memory/versions history/search history/read history/conversations said
         said/check state state/get runs runs/get effects effects/get claims alerts events openapi.json
-        limits limits/get schedules schedules/get""",
+        limits limits/get schedules schedules/get memory/related""",
     "signal": "runs/signal",
     "agent": """memory/remember history/append said/reserve said/record said/release state/set runs/create runs/begin
         runs/renew runs/brief runs/note runs/summarize runs/plan runs/drop runs/pause runs/finish effects/begin

@@ -93,9 +93,8 @@ class Neighbours:
             scores = np.where(self._readable, self._rough_cosines(vector) + WORDS_WEIGHT * shares, shares)
         done, size = 0, _FIRST_BATCH
         while done < len(docs):
-            leading = (
-                np.flatnonzero(scores >= np.partition(scores, -size)[-size]) if size < len(docs) else docs.argsort()
-            )
+            size = min(size, len(docs))
+            leading = np.flatnonzero(scores >= np.partition(scores, -size)[-size])
             batch = leading[np.lexsort((-docs[leading], -scores[leading]))][done:size]
             exact, known = scores[batch], self._readable[batch]
             if vector is not None and known.any():
