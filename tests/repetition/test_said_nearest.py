@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import decklog
+from decklog._search.model import shared_model
 from decklog.integrations import call_tool, memory_tools
 from support import served
 from support.store_contents import traces
@@ -79,6 +80,42 @@ def test_a_refusal_has_the_nearest_texts_of_every_channel(scope, key):
     with pytest.raises(decklog.Repeated) as sent:
         scope.effect("post", print, says=decklog.Say(POINT, channel="thread-2", key=key))
     assert texts(reserved.value.verdict) == texts(sent.value.verdict) == [POINT, OTHERS[0]]
+
+
+@pytest.fixture
+def counted(sqlite_url, real_model):
+    """The `said` of a scope with the default model, and the texts that the model has been given."""
+    given = []
+
+    def embed(texts):
+        given.extend(texts)
+        return shared_model(None)(texts)
+
+    with decklog.open(sqlite_url, embedder=embed) as store:
+        yield store.agent("agent").said, given
+
+
+def test_a_used_key_runs_no_model_and_a_new_key_finds_the_nearest_by_meaning(counted):
+    said, given = counted
+    for text in ("The physician was delayed.", *OTHERS, POINT):
+        said.record(text, key=text)
+    given.clear()
+
+    verdict = said.check("Add jitter to the retries.", key=OTHERS[0])
+    assert (verdict.level, verdict.degraded, given) == ("repeat", False, [])
+    assert (len(verdict.nearest), texts(verdict)[0]) == (3, POINT)
+    assert "The physician was delayed." in texts(said.check("Our doctor never came.", key="unused"))
+
+
+def test_a_script_that_the_model_cannot_read_is_not_embedded_sentence_by_sentence(counted):
+    said, given = counted
+    text = "".join(f"第{number}批账户已经顺利迁移到新的数据库。" for number in range(30))
+    said.record(text)
+    given.clear()
+    assert (said.check(f"{text}谢谢").nearest[0].text, len(given)) == (text, 1)
+
+    said.record(mixed := f"{text}{POINT}")
+    assert texts(said.check("Clients that all reconnect at once overload the server."))[0] == mixed
 
 
 def test_no_text_of_another_scope_is_shown(scope):

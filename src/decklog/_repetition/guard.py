@@ -72,8 +72,11 @@ class Guard:
             self._degradations.append(_NO_MODEL)
             return said.draft(self._say, None, None)
         try:
-            embedded = embedder.embed([CORPUS.chunks(self._say.text)])
+            chunks = CORPUS.chunks(self._say.text)
             readable = embedder.can_compare(self._say.text)
+            if not readable and not any(map(embedder.can_compare, chunks)):
+                chunks = chunks[:1]  # No vector of it will be compared. One keeps it out of the index's backlog.
+            embedded = embedder.embed([chunks])
         except ModelFailed as failure:
             self._report([health.model_problem(failure)])
             return said.draft(self._say, None, None)
@@ -85,11 +88,10 @@ class Guard:
 
     def check(self) -> Flow[Verdict]:
         """Compare the text with all that has been said. Never call it inside a transaction."""
+        if self._say.key is not None:
+            return self._check_key()
         self._counted, self._anywhere = self._fetch_candidates()
         self._comparisons = self._compare(self._counted.entries, self._counted.topic)
-        if self._say.key is not None:
-            same_key = self._core.database.read(self._with_key)
-            return verdicts.by_key(same_key, self._nearest(self._anywhere.entries, {}))
         while (entry := self._next_to_judge(self._comparisons.values())) is not None:
             yield from self._ask_judge(entry)
         return self._verdict(self._comparisons, self._anywhere.entries)
@@ -115,6 +117,14 @@ class Guard:
             nearby = self._read_entries(tx, list(self._anywhere.entries))
             verdicts.enforce(verdicts.by_key(same_key, self._nearest(nearby, {})), self._say)
         return said.add(tx, self._scope, self.draft, "reserved", effect)
+
+    def _check_key(self) -> Verdict:
+        """A key that was used settles the matter, so no model is run for it, and the nearest are found by words."""
+        same_key = self._core.database.read(self._with_key)
+        if same_key and not self._rounds:  # A reservation has run the model already.
+            self._text = Text(self._say.text, None)
+        _, self._anywhere = self._fetch_candidates()
+        return verdicts.by_key(same_key, self._nearest(self._anywhere.entries, {}))
 
     def _with_key(self, tx: Transaction) -> list[SaidEntry]:
         return said.with_key(tx, self._scope, self._say, verdicts.MATCHES)

@@ -68,7 +68,7 @@ def where_they_differ(one: str, other: str) -> tuple[str, str]:
 
 
 def count_content_terms(text: str) -> int:
-    return len(set(analyser.terms(text)) - _courtesy_terms() - _discourse_terms())
+    return _count_content(set(analyser.terms(text)))
 
 
 def is_aside(sentence: str) -> bool:
@@ -132,11 +132,14 @@ def _is_preamble(clause: str) -> bool:
 
 
 def _is_filler(sentence: str) -> bool:
-    content, terms = count_content_terms(sentence), set(analyser.terms(sentence))
-    if not content:  # "This is not good" has no subject of its own, but it takes a side.
+    terms = set(analyser.terms(sentence))
+    if not (content := _count_content(terms)):  # "This is not good" has no subject of its own, but it takes a side.
         return _is_courtesy(sentence) or not any(sign.search(sentence) for sign in (_DENIAL, _DEMAND, _HEDGE))
-    has_figure = any(character.isdigit() for character in sentence)
-    return _is_courtesy(sentence) and not has_figure and 3 * content <= len(terms)
+    return 3 * content <= len(terms) and _is_courtesy(sentence) and not any(map(str.isdigit, sentence))
+
+
+def _count_content(terms: set[str]) -> int:
+    return len(terms - _courtesy_terms() - _discourse_terms())
 
 
 def _is_courtesy(text: str) -> bool:
