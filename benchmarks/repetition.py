@@ -2,6 +2,7 @@
 
 FOLDER holds files of pairs, `*.jsonl`, with `a`, `b`, `same` and optionally `topic`. In a file of `histories/`, a plain
 line is an earlier comment. A line after `~` rewords the one above it freely, and one after `=` also avoids its words.
+One after `*` was written as a later comment on the same point, with no rule about its words.
 A line after `+` makes a different point.
 Constants are chosen on the first, third and so on of the pairs and of the histories. The rest are held out.
 
@@ -31,7 +32,7 @@ from decklog._search import index, model
 LEVELS = {"new": 0, "similar": 1, "repeat": 2}
 HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2), "both": slice(None)}
 HISTORIES = Path(__file__).with_name("histories")
-LOOSENESS = {"~": "freely reworded", "=": "avoiding the words"}
+LOOSENESS = {"~": "freely reworded", "=": "avoiding the words", "*": "a later comment"}
 WORKERS, ROUNDS, ENTRIES = 8, 100, 100_000
 REWORDINGS = [
     "We should add an index on the orders table to speed up this query.",
@@ -129,7 +130,7 @@ def read_history(file):
     """Return the earlier comments, each loose repeat with its mark and original, and the different points."""
     earlier, repeats, different = [], [], []
     for line in file.read_text().splitlines():
-        if line.startswith(("~ ", "= ")):
+        if line.startswith(tuple(f"{mark} " for mark in LOOSENESS)):
             repeats.append((line[0], line[2:], earlier[-1]))
         elif line.startswith("+ "):
             different.append(line[2:])
