@@ -22,6 +22,7 @@ CHANGES = [
     ("The customer logged {} just before the payment page timed out for the third time", "in", "out"),
     ("The deposit for the damaged blue kettle in your last order is {} in full", "refunded", "refundable"),
     ("We have checked the {} that the supplier sent over with the last invoice", "contract", "contrast"),
+    ("Our office has cancelled the {} for the new staff that we booked last week", "training", "trains"),
     ("The replica of the billing database is {} until the nightly migration ends", "read-only", "write-protected"),
     ("Back up {0} first, then restart the workers and check that {0} accepts new orders", "staging", "production"),
     ("The nightly build of the billing service has finished {}", "✅", "❌"),

@@ -7,7 +7,7 @@ meaning is not asked. A synonym and a typing slip make a minimal pair too, and o
 import operator
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from decklog._repetition import word_lists
@@ -50,20 +50,21 @@ def find(new: Wording, old: Wording) -> Change | None:
         return _in_accents_or_emoji(new.text, old.text)
     ours, theirs = (_UNIT.findall(" ".join(side.words)) for side in (new, old))
     return (
-        (_in_foreign_words(ours, theirs) if _is_foreign(new) or _is_foreign(old) else None)
+        (_in_foreign_words(ours, theirs) if _are_foreign(new, old) else None)
         or _in_one_place(ours, theirs)
         or _amid_other_grammar(ours, theirs)
         or _in_one_compound(new.text, old.text)
     )
 
 
-def _is_foreign(text: Wording) -> bool:
+def _are_foreign(new: Wording, old: Wording) -> bool:
     """A name with an accent does not make an English text foreign, but a word in an unspaced script does."""
-    if _UNSPACED.search(text.text):
+    both = f"{new.text} {old.text}"
+    if _UNSPACED.search(both):
         return True
-    has_foreign_letters = not "".join(filter(str.isalpha, text.text)).isascii()
-    has_foreign_articles = not word_lists.FOREIGN_ARTICLES.isdisjoint(text.words)
-    return (has_foreign_letters or has_foreign_articles) and not _ENGLISH.search(text.text)
+    has_foreign_letters = not "".join(filter(str.isalpha, both)).isascii()
+    has_foreign_articles = not word_lists.FOREIGN_ARTICLES.isdisjoint(new.words + old.words)
+    return (has_foreign_letters or has_foreign_articles) and not _ENGLISH.search(both)
 
 
 def _in_accents_or_emoji(new: str, old: str) -> Change | None:
@@ -89,7 +90,15 @@ def _in_one_place(new: list[str], old: list[str]) -> Change | None:
     if not (ours and theirs):
         return None if word_lists.LINKS.issuperset([*change.new, *change.old]) else change
     is_rephrased = our_stems == their_stems and len(ours) + len(theirs) > 2
-    return None if ours == theirs or is_rephrased else change
+    is_inflected = our_stems == their_stems and (
+        _is_continuous(change.new[-1], new, change.old[-1]) or _is_continuous(change.old[-1], old, change.new[-1])
+    )
+    return None if ours == theirs or is_rephrased or is_inflected else change
+
+
+def _is_continuous(word: str, text: list[str], other_word: str) -> bool:
+    """The verbs "is failing" and "fails" say the same, but "the training" and "the trains" do not."""
+    return word.endswith("ing") and other_word.endswith("s") and ("is", word) in pairwise(text)
 
 
 def _in_one_compound(new: str, old: str) -> Change | None:

@@ -20,7 +20,7 @@ NEAR_DUPLICATE = 0.98
 """Texts that differ only in small words get this score, and no judge is asked about them."""
 
 COSINE_WEIGHT = 0.75  # The rest of closeness is term overlap.
-SIMILAR_AT, REPEAT_AT = 0.45, 0.8  # Each level begins at this closeness.
+SIMILAR_AT, REPEAT_AT = 0.45, 0.81  # Each level begins at this closeness.
 MIN_BEYOND_TOPIC = 0.68  # A repeat stands if this much closeness is left once the topic is taken away.
 OVERLAP_FLOOR = 0.93  # Closeness is at least this share of the overlap, so seven terms in eight make a repeat.
 

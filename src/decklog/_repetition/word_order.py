@@ -30,7 +30,8 @@ class _Run(NamedTuple):
 
 
 def compare(a: Wording, b: Wording) -> Reordering:
-    ours, theirs = a.sequence[:_MAX_WORDS], b.sequence[:_MAX_WORDS]
+    theirs = b.sequence[:_MAX_WORDS]
+    ours = _with_parallel_phrases_ordered(a.sequence[:_MAX_WORDS], theirs)
     runs = _runs(ours, theirs, a.terms)
     other_voice = _is_passive(ours) != _is_passive(theirs)
     if len(runs) <= 1:  # Only the voice can differ, as in "Ana paid Bo" and "Ana was paid by Bo".
@@ -39,28 +40,39 @@ def compare(a: Wording, b: Wording) -> Reordering:
         return Reordering(0, 0)
     pivots = _pivots(ours, theirs, runs)
     if other_voice or (pivots and all(pivot in _CONJUNCTIONS for pivot in pivots)):
-        return Reordering(max(0, _count_moves(runs) - 2) + (len(runs) > 3), 0)
+        is_plain = len(runs) <= 3 or (not other_voice and len(_displaced(runs)) == 2)  # Such as "B and A".
+        return Reordering(max(0, _count_moves(runs) - 2) + (not is_plain), 0)
     slots = _refilled_slots(ours, theirs, a.terms | b.terms)
     swaps = bool(pivots) + (2 in slots) + _swap_neighbours(ours, theirs, a.terms)
     if slots:
         return Reordering(_count_moves(runs), swaps)
-    if swaps <= 1 and _only_harmless_moves(ours, theirs, runs, a.before_commas | b.before_commas):
+    if swaps <= 1 and _only_harmless_moves(ours, theirs, runs, a, b):
         return Reordering(0, 0)
     return Reordering(_count_moves(runs) if len(runs) > 2 else 0, swaps)
+
+
+def _with_parallel_phrases_ordered(ours: list[str], theirs: list[str]) -> list[str]:
+    """Put "unit tests and load tests" in the other text's order. The repeated word would pass for a pivot."""
+    ours, other_text = list(ours), f" {' '.join(theirs)} "
+    for at in (at for at, word in enumerate(ours) if [word] in _CONJUNCTIONS and 2 <= at < len(ours) - 2):
+        first, second = ours[at - 2 : at], ours[at + 1 : at + 3]
+        exchanged = [*second, ours[at], *first]
+        if first[-1] == second[-1] and f" {' '.join(exchanged)} " in other_text:
+            ours[at - 2 : at + 3] = exchanged
+    return ours
 
 
 def _reorders_a_list(a: Wording, b: Wording, runs: list[_Run]) -> bool:
     """An example is "Ana, Bo and Cy" for "Cy, Ana and Bo"."""
     items = _displaced(runs)
     ours, theirs = [(run.start, run.end) for run in items], sorted((run.other_start, run.other_end) for run in items)
-    return len(items) > 2 and _is_a_list(a, ours) and _is_a_list(b, theirs)
+    is_joined = any([word] in _CONJUNCTIONS for word in a.sequence[ours[0][0] :] + b.sequence[theirs[0][0] :])
+    return len(items) > 2 and is_joined and _is_a_list(a, ours) and _is_a_list(b, theirs)
 
 
 def _is_a_list(text: Wording, items: list[tuple[int, int]]) -> bool:
     gaps = [(text.sequence[end - 1], text.sequence[end:start]) for (_, end), (start, _) in pairwise(items)]
-    return any(gap for _, gap in gaps) and all(
-        gap in _CONJUNCTIONS if gap else last in text.before_commas for last, gap in gaps
-    )
+    return all(gap in _CONJUNCTIONS if gap else last in text.before_commas for last, gap in gaps)
 
 
 def _exchanges_two_phrases(ours: list[str], theirs: list[str], runs: list[_Run]) -> bool:
@@ -84,14 +96,15 @@ def _keeps_preposition(ours: list[str], theirs: list[str], run: _Run) -> bool:
     return ours[run.start - 1] in _PREPOSITIONS and ours[run.start - 1] == theirs[run.other_start - 1]
 
 
-def _only_harmless_moves(ours: list[str], theirs: list[str], runs: list[_Run], before_commas: frozenset[str]) -> bool:
+def _only_harmless_moves(ours: list[str], theirs: list[str], runs: list[_Run], a: Wording, b: Wording) -> bool:
     """Neighbours that no comma parts may trade places, and one phrase may go anywhere with its preposition."""
     flipped = {
         min(first, second, key=lambda run: run.end - run.start)
         for first, second in pairwise(runs)
         if first.other_rank == second.other_rank + 1
         and _joins_equals(ours[first.end : second.start], theirs[second.other_end : first.other_start])
-        and (ours[first.end - 1] not in before_commas or ours[second.end - 1] in before_commas)
+        and ours[first.end - 1] not in a.before_commas
+        and theirs[second.other_end - 1] not in b.before_commas
     }
     phrases = [run for run in _displaced(runs) if _keeps_preposition(ours, theirs, run)]
     if len({ours[run.start - 1] for run in phrases}) < len(phrases):  # "By Ana" and "by Bo" may have traded verbs.

@@ -12,6 +12,7 @@ _SAME_CLAUSES = 0.8
 _ARTICLES = frozenset(("a", "an", "the"))
 
 _NOT = re.compile(r"(?i)(?:\bca|\bwo)?n['’]t\b")
+_INITIALS = re.compile(r"\b(?:[A-Z]\.){2,}")
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)*")
 _DAY_FIRST = re.compile(rf"(?i)\b(\d\d?) ({'|'.join(word_lists.MONTHS)})\b")
 _DATETIME = re.compile(r"(?i)\b\d{1,4}[-/]\d\d?[-/]\d{1,4}\b|\b\d\d?:\d\d\b|(?:(?<=\d)|(?<=\d ))[ap]m\b")
@@ -25,7 +26,7 @@ _OPENING = re.compile(r"(?:^|[.!?:\n])\W*")
 
 class Wording:
     def __init__(self, text: str) -> None:
-        self.text = normalisation.nfkc(text)
+        self.text = _INITIALS.sub(lambda found: found[0].replace(".", ""), normalisation.nfkc(text))
         spelled = _NUMBER.sub(_plain_number, _DAY_FIRST.sub(r"\2 \1", _NOT.sub(" not", self.text)))
         self.words = [word_lists.NUMBERS.get(word, word) for word in analyser.words(spelled)]
         self.sequence = [term for word in self.words if word not in _ARTICLES for term in _terms(word) or (word,)]
