@@ -15,6 +15,12 @@ COPIES = """
     INSERT INTO decklog_effects (scope, key, status, version, created_at, updated_at, attempts, vouched, denials)
     SELECT {scope}, 'copy:' || n, 'done', 1, 0, 0, '[]', 0, '[]' FROM generate_series(1, {count}) n
 """
+MEMORY_COPIES = """
+    INSERT INTO decklog_memories
+        (scope, id, slot, kind, trusted, locked, at, confirmed_at, days, since, expires_at, status, text)
+    SELECT {scope}, n, n, 'summary', 1, 0, at, at, 1, at, at + n, status, text
+    FROM (SELECT * FROM decklog_memories WHERE seq = 1) first, generate_series(1, {count}) n
+"""
 THE_SCOPE = "(SELECT scope FROM decklog_scopes)"
 
 
@@ -28,12 +34,12 @@ def on_each_intent(url, statement, when="TRUE"):
         )
 
 
-def rows_read(url, inserted):
-    """How many rows of effects the server has read. A connection reports its counts by the time that it has closed."""
+def rows_read(url, inserted, table="decklog_effects"):
+    """How many of its rows the server has read. A connection reports its counts by the time that it has closed."""
     query = "SELECT n_tup_ins, seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relid = %s::regclass"
     with raw_connection(url) as connection:
-        wait_until(lambda: connection.execute(query, ["decklog_effects"]).fetchone()[0] == inserted)
-        return connection.execute(query, ["decklog_effects"]).fetchone()[1]
+        wait_until(lambda: connection.execute(query, [table]).fetchone()[0] == inserted)
+        return connection.execute(query, [table]).fetchone()[1]
 
 
 @pytest.mark.parametrize(("pooled", "prepares"), [(False, True), (True, False)])
@@ -97,6 +103,18 @@ def test_a_large_scope_among_many_of_one_row_is_not_read_whole(postgres_url):
         for key in WARM:
             write(store, key)
     assert rows_read(postgres_url, inserted=12_001 + len(WARM)) < 1000
+
+
+def test_the_end_of_a_run_does_not_read_all_the_memories_of_such_a_scope(postgres_url):
+    with decklog.open(postgres_url) as store, raw_connection(postgres_url) as connection:
+        store.agent("billing").memory.remember("Invoices are due in 30 days")
+        for scope, count in [("md5(n::text)", 10_000), ("scope", 2000)]:
+            connection.execute(MEMORY_COPIES.format(scope=scope, count=count))
+        connection.execute("ANALYZE decklog_memories")
+        for key in WARM:
+            with store.agent("billing").run(key):
+                pass
+    assert rows_read(postgres_url, inserted=12_001 + len(WARM), table="decklog_memories") < 1000
 
 
 @pytest.mark.parametrize("backslashes", ["on", "off"])

@@ -21,8 +21,9 @@ _MOST_STATEMENTS = 100  # Each takes some tens of kilobytes on the server.
 _MOST_PARAMETERS = 40  # A row of the widest table has fewer, and a batch of keys would seldom come twice.
 _EXACT_TYPES = frozenset({int, str, bytes, type(None)})  # A float would be rounded to suit a column of integers.
 _VERB = re.compile(r"(SELECT|INSERT|UPDATE|DELETE) ")
-# The best way to join or to group depends on the values, and so does whether to go through a table in its own order.
-_PLAN_DEPENDS_ON_VALUES = re.compile(r"JOIN |IN \(SELECT |GROUP BY |ORDER BY (\w+\.)?seq\b")
+# The best way to join or to group depends on the values. So does whether to go through a table in its own order, and
+# whether to look up several keys in a partial index or to read their scope.
+_PLAN_DEPENDS_ON_VALUES = re.compile(r"JOIN |IN \(SELECT |GROUP BY |ORDER BY (\w+\.)?seq\b|IN \(\?, .* IS NULL")
 _PLAIN_PARAMETERS = re.compile(r"\w (=|<>|[<>]=?) \?|(VALUES|IN) \(\?(, \?)*\)|_xact_lock(_shared)?\(\?\)")
 _SCOPE_AND_MORE = re.compile(r"\bscope (?:= (\$\d+)|IN \((\$\d+)\))(?= AND )")
 # An index gives the first rows in order only for one scope, and a partial index is misjudged until it is analysed.
