@@ -30,6 +30,7 @@ _log = logging.getLogger("decklog")
 
 _POLL_SECONDS = 0.1  # A pooler delivers no notifications. This is one small read, and bounds how late work starts.
 _CONTENDED_SECONDS = 0.005
+_ENDING_SECONDS = 0.05  # Storing an attempt's ending takes far less, unless it waits for a lock.
 _OUTAGE_POLL_SECONDS = 0.5
 _LONGEST_OUTAGE_UNTIL_IDLE = 60.0  # A worker that is meant to return must not wait for its store without end.
 _CANCEL_SECONDS = 5.0  # An async task that is still running this long after it was cancelled counts as stuck.
@@ -128,6 +129,8 @@ class Dispatcher:
                     raise
                 pause = _OUTAGE_POLL_SECONDS
             self._receive(pause)
+            if self._ready_tasks and any(attempt.has_returned for attempt in self._running):
+                self._receive(_ENDING_SECONDS)  # Another slot is about to come free, and one commit can fill both.
 
     def _step(self) -> bool:
         """Do what is due, and return whether nothing was due and nothing is under way."""
