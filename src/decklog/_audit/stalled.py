@@ -109,6 +109,8 @@ def _unfinished_effect(effect: OpenEffect, severity: str) -> Finding:
         message = f"Effect {key!r} failed at {since}, and is neither done nor dropped: {effect.stored.error}."
         fix = f"Mend the cause and call the effect again, or give it up: {command}"
         return replace(found, kind="failed_effect", message=message, fix=fix)
+    if effect.state == "accepted" and effect.stored.awaited:
+        return replace(found, message=f"Effect {key!r} was accepted at {since}, and its run still waits for its end.")
     if effect.state == "approved":
         message = f"Effect {key!r} was approved at {since}, and nothing has acted on it."
         fix = f"{resume}, or take the approval back: {command}"

@@ -68,6 +68,8 @@ def erase(
         raise decklog.NotFound(
             f"Nothing is stored in {label(scope)}, so nothing was erased. Check --agent and --subject."
         )
+    if whole_scope and (open_runs := scope_erasure.count_unfinished_runs(store._core, scope._address)):
+        what += f", with {open_runs:,} unfinished run{'s' * (open_runs > 1)} that will now never go on"
     if not yes:
         _confirm(what)
     if conversation is not None:

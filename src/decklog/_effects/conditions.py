@@ -12,7 +12,7 @@ from decklog._limits import room
 from decklog._state import readings
 from decklog._storage import CommitThenRaise, Transaction, tombstones, values
 from decklog._trail import alerts
-from decklog.errors import ApprovalPending, Busy, Denied, OverLimit, Refused
+from decklog.errors import ApprovalPending, Busy, Denied, Refused
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ Decision: TypeAlias = Proceed | Replay | Pending | ProbeRequest
 def decide(tx: Transaction, intent: Intent) -> Decision:
     """Replay a saved result, send the caller to its probe, or start an attempt. Anything else raises."""
     effect, run = _lock(tx, intent)
-    _repeat_refusal(tx, effect, intent, run)
+    _repeat_refusal(effect, intent, run)
     probe = intent.options.recover if isinstance(intent.options.recover, Probe) else None
     is_in_doubt = effect.status in records.IN_DOUBT
     if not ((probe and is_in_doubt) or effect.status in (*records.UNSENT, "denied")):
@@ -149,13 +149,13 @@ def _require_same_arguments(tx: Transaction, effect: EffectRow, intent: Intent) 
 
 def _require_approval(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
     """Return only if these arguments are approved. Otherwise store the request, or repeat the denial."""
-    ordering.lock_earlier(tx, intent)  # What could never start is refused before a person is asked.
-    room.require_possible(tx, intent.scope, intent.key, intent.options.amounts)
     if effect.status != records.NEW:
         records.TABLE.save(tx, effect)  # The run owns it even if the call goes no further.
     if effect.is_approved(tx.now) and arguments.same(effect.args, intent.args, intent.tolerance):
         return
-    _repeat_denial(effect, intent)
+    _repeat_denial(effect, intent)  # This comes first, since the answer to it may have undone what it comes after.
+    ordering.lock_earlier(tx, intent)  # What could never start is refused before a person is asked.
+    room.require_possible(tx, intent.scope, intent.key, intent.options.amounts)
     if effect.status != "awaiting_approval":
         effect.args, effect.approval, effect.error = intent.args, "required", None
         effect.spends = intent.options.amounts
@@ -169,7 +169,7 @@ def _require_approval(tx: Transaction, effect: EffectRow, intent: Intent) -> Non
     raise CommitThenRaise(pending)
 
 
-def _repeat_refusal(tx: Transaction, effect: EffectRow, intent: Intent, run: OwningRun | None) -> None:
+def _repeat_refusal(effect: EffectRow, intent: Intent, run: OwningRun | None) -> None:
     """Answer as before, even if other arguments have gone ahead since, so that a resumed run takes the same branch."""
     for rejected, error in effect.rejections:
         has_happened = effect.status == "done" and rejected == effect.args  # A person or a late report says so.
@@ -182,16 +182,6 @@ def _repeat_refusal(tx: Transaction, effect: EffectRow, intent: Intent, run: Own
         and not arguments.same(effect.args, intent.args, intent.tolerance)
     ):
         _repeat_denial(effect, intent)
-    if run is not None and run.has_forgone(effect.key) and not _has_begun(effect, intent):
-        raise OverLimit(
-            f"Effect {effect.key!r} was not started: run {run.key!r} has dropped it for want of room under a limit, "
-            "and has gone on without it. Drop it again. If it is wanted after all, call it once more after that.",
-            retry_at=values.to_datetime(tx.now),
-        )
-
-
-def _has_begun(effect: EffectRow, intent: Intent) -> bool:
-    return effect.status in (*records.UNDER_WAY, "done") and arguments.same(effect.args, intent.args, intent.tolerance)
 
 
 def _repeat_denial(effect: EffectRow, intent: Intent) -> None:

@@ -11,6 +11,7 @@ from decklog._core import Core
 from decklog._effects import records as effect_records
 from decklog._erasure import compaction, copies
 from decklog._limits import ledger
+from decklog._runs.records import IS_OPEN
 from decklog._storage import Address, Row, Transaction, batches, scopes, tombstones, values
 from decklog._storage.tables import TABLES, ScopedTable
 from decklog._storage.tombstones import Tombstone
@@ -71,6 +72,12 @@ def erase_scope(core: Core, address: Address, *, forget_effects: bool, force: bo
 def has_been_used(core: Core, address: Address) -> bool:
     """The scopes below it count too, even if they were erased."""
     return bool(core.database.read(lambda tx: scopes.covered_scopes(tx, [address])))
+
+
+def count_unfinished_runs(core: Core, address: Address) -> int:
+    """Count the runs that a worker would still carry on, in the scope and below it."""
+    query = f"SELECT COUNT(*) FROM decklog_runs WHERE scope = ? AND {IS_OPEN} AND task IS NOT NULL"
+    return core.database.read(lambda tx: sum(tx.value(query, each.id) for each in scopes.list_family(tx, address)))
 
 
 def record_erasure(tx: Transaction, scope_id: str, parent: str, last_version: int | None) -> None:

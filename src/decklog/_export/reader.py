@@ -125,6 +125,10 @@ def _is_amount(amount: int) -> bool:
     return 0 <= amount <= ledger.MAX_AMOUNT
 
 
+def _is_list_of_names(names: object) -> bool:
+    return isinstance(names, list) and _all_are(str, *names)
+
+
 def _is_spends(text: str) -> bool:
     return bool(ledger.check_spends(json.loads(text)))
 
@@ -166,7 +170,7 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "awaits": _list_of(lambda key: _all_are(str, key)),
         "queue_state": _one_of("resting", "ready", "blocked"),
         "waits": _list_of(_is_wait),
-        "forgone": lambda text: _json_of(dict)(text) and _all_are(int, *json.loads(text).values()),
+        "forgone": lambda text: _json_of(dict)(text) and all(map(_is_list_of_names, json.loads(text).values())),
         "backoff": lambda text: _list_of(_is_duration)(text) and len(json.loads(text)) == 2,
     },
     "timer": {"kind": _one_of(*waits.TIMER_KINDS), "outcome": _one_of("met", "timed_out")},

@@ -113,9 +113,13 @@ def take(tx: Transaction, scope: Address, key: str, spends: Spends, run: Spendin
     raise CommitThenRaise(OverLimit(message, retry_at=values.to_datetime(retry_at)))
 
 
+def is_waiting(tx: Transaction, scope: Address, run: str, key: str) -> bool:
+    return _WAITERS.get(tx, scope, run, key) is not None
+
+
 def leave_queue(tx: Transaction, scope: Address, run: str, key: str) -> bool:
     """Stop waiting for room for this effect, and return whether the run did wait."""
-    if _WAITERS.get(tx, scope, run, key) is None:
+    if not is_waiting(tx, scope, run, key):
         return False
     ledger.lock(tx, scope)
     if (waiter := _WAITERS.get(tx, scope, run, key)) is not None:

@@ -13,7 +13,7 @@ from decklog._effects.arguments import EXACT, Tolerance
 from decklog._effects.attempt import EffectCaller, MakeCall
 from decklog._effects.options import EffectOptions, Pending, encode_args
 from decklog._limits import room
-from decklog._runs import loop_guard, steps, transitions
+from decklog._runs import forgone, loop_guard, steps, transitions
 from decklog._runs.calls import CallsUnderWay
 from decklog._runs.records import Cause, Failure, HeldRun, RunRow
 from decklog._runtime import exceptions, flows, tracing, worker_context
@@ -27,6 +27,7 @@ from decklog.errors import (
     Denied,
     InvalidInput,
     NeedsReview,
+    NotFound,
     OverLimit,
     Refused,
     Rejected,
@@ -70,6 +71,7 @@ class BaseRun(EffectCaller):
         self._last_raised: tuple[BaseException, str] | None = None
         self._blocked: dict[str, Kind] = {}
         self._calls: CallsUnderWay | None = None
+        self._forgone = forgone.Forgone(held.run) if held.run.is_under_worker else None
 
     def __repr__(self) -> str:
         return f"<Run {self.key!r} in {self._address}, attempt {self.attempt}>"
@@ -139,7 +141,7 @@ class BaseRun(EffectCaller):
         """Return the value of `runs.signal(key, name, value)`, and until it has come raise `Waiting`.
 
         The first call fixes the deadline. If no signal was stored by then, this and every later call raise `TimedOut`,
-        until the run is reopened.
+        until the run is reopened. A run that has caught it and acted since keeps it even then.
         """
         values.check_name(name, "signal's name")
         length = None if timeout is None else values.parse_duration(timeout, "timeout", zero=True)
@@ -147,7 +149,11 @@ class BaseRun(EffectCaller):
         def wait(tx: Transaction, run: RunRow) -> str:
             return timers.wait_for(tx, run, name, None if length is None else tx.now + length)
 
-        return values.from_json(self._as_holder(wait, synced=False))
+        try:
+            return values.from_json(self._as_holder(wait, synced=False))
+        except TimedOut as error:
+            self._last_raised = (error, name)
+            raise
 
     def plan(self, effects: Mapping[str, Mapping[str, Any] | None], *, reason: str | None = None) -> None:
         """Record intended effects, as keys with their `args`. The run cannot succeed until each is done or dropped."""
@@ -163,18 +169,23 @@ class BaseRun(EffectCaller):
         values.check_reason(reason)
 
         def drop(tx: Transaction, run: RunRow) -> None:
+            if self._forgone is not None and self._forgone.is_to_be_repeated(key):
+                return
             tx.lock(run.scope.id, "effect", key)  # An effect is always locked before the limits.
-            if room.leave_queue(tx, run.scope, run.key, key) or run.has_forgone(key):
+            has_waited = room.leave_queue(tx, run.scope, run.key, key)
+            if has_waited:
                 run.remove_wait(tx, "limit", key)
-                run.forgo(tx, key)
-                plans.drop_unstarted(tx, run.scope, key, reason, run.key)
-            elif self._blocked.get(key) == "retry" and run.is_under_worker:
+            if has_waited or (run.is_under_worker and self._blocked.get(key) == "retry"):
                 plans.drop_unstarted(tx, run.scope, key, reason, run.key)
             else:
                 plans.drop(tx, run.scope, key, reason, run=run.key)
+            if self._forgone is not None and self._forgone.has_failed(key):
+                self._forgone.save_drop(tx, run, key)
 
         self._as_holder(drop)
         self._blocked.pop(key, None)
+        if self._forgone is not None:
+            self._forgone.note_drop(key)
 
     def pause(self, reason: str | None = None) -> None:
         """Leave the run `waiting` when its block ends, with its notes intact. A signal's handler may call it."""
@@ -230,6 +241,8 @@ class BaseRun(EffectCaller):
         self, key: str, make_call: MakeCall, options: EffectOptions, tolerance: Tolerance = EXACT
     ) -> Flow[Any]:
         self._blocked.pop(key, None)
+        if self._forgone is not None:
+            self._forgone.begin_call(key, options.safe_classes)
         was_called = False
 
         def note_call(arguments: dict[str, Any]) -> Call:
@@ -241,13 +254,27 @@ class BaseRun(EffectCaller):
             try:
                 flow = super()._execute_effect(key, note_call, options, tolerance)
                 result = yield from self._tracking_errors(key, flow)
-            except (ApprovalPending, NeedsReview, Busy) as error:
-                if not was_called:  # An error from inside its function is about another effect.
-                    self._blocked[key] = _WAIT_AFTER[error.code]
+            except Exception as error:
+                if not was_called:  # An error from inside its function is about something else.
+                    self._note_obstacle(key, error, options)
+                droppable = options.safe_classes if was_called else forgone.WAITS
+                if self._forgone is not None and isinstance(error, droppable):
+                    self._forgone.note_error(key, error)
                 raise
             if isinstance(result, Pending):
                 self._blocked[key] = "operation"
         return result
+
+    def _note_obstacle(self, key: str, error: Exception, options: EffectOptions) -> None:
+        def plan_if_it_waited(tx: Transaction, run: RunRow) -> None:
+            if run.is_under_worker and room.is_waiting(tx, run.scope, run.key, key):
+                plans.plan(tx, run.scope, run.key, {key: options.encoded_args}, run.reason)
+
+        if isinstance(error, ApprovalPending | NeedsReview | Busy):
+            self._blocked[key] = _WAIT_AFTER[error.code]
+        elif options.amounts and isinstance(error, Refused | NotFound) and not self._ended:
+            # Its limit was lowered or removed while it waited. As a plan it is not lost if this error is swallowed.
+            self._as_holder(plan_if_it_waited)
 
     def _under_way(self) -> AbstractContextManager[object]:
         return nullcontext() if self._calls is None else self._calls

@@ -31,7 +31,7 @@ class RunError:
     error: str
     """The exception, followed by those that caused it."""
     step: str | None
-    """The key of the step, query or effect that raised it, if one did."""
+    """The key of the step, query, effect or wait that raised it, if one did."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,8 @@ class RunRow(ScopedRow):
     """How many steps, effects and waits it had behind it at its last failure."""
     retried_since: int | None = None
     """Since when its attempts have ended only because something was busy or out of reach."""
-    forgone: dict[str, int] = field(default_factory=dict)
-    """The effects that it has dropped under a worker for want of room, each with the attempt that last did so."""
+    forgone: dict[str, list[str]] = field(default_factory=dict)
+    """For each effect that it has dropped under a worker, the names of the errors that made it do so, in order."""
 
     @property
     def is_under_worker(self) -> bool:
@@ -124,15 +124,6 @@ class RunRow(ScopedRow):
             if wait.kind in TIMER_KINDS:
                 message = f"Effect {effect!r} was not started, since run {self.key!r} waits for {to_wait(wait)}."
                 raise Waiting(f"{message} End this attempt.", until=values.to_datetime(wait.until))
-
-    def has_forgone(self, effect: str) -> bool:
-        """Whether an earlier attempt went on without this effect for want of room, and this one has yet to."""
-        return self.forgone.get(effect, self.attempts) < self.attempts
-
-    def forgo(self, tx: Transaction, effect: str) -> None:
-        if self.is_under_worker:
-            self.forgone = {**self.forgone, effect: self.attempts}
-            TABLE.save(tx, self)
 
     def note_progress(self, tx: Transaction) -> None:
         if self.repeats:

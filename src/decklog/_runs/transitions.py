@@ -175,6 +175,8 @@ def cancel(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
         fail_if_abandoned(tx, run, lease)  # This is the last chance to notice an effect that lost its worker.
         leases.revoke(tx, lease)
         plans.drop_all(tx, scope, key, reason)
+        if run.is_under_worker:
+            _report_effects_left_open(tx, run)
         due.forget_waits(tx, run)
         room.keep_places(tx, scope, key, ())
         due.set_time(tx, run, None)
@@ -188,7 +190,7 @@ def cancel(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
 def reopen(tx: Transaction, scope: Address, key: str, reason: str | None) -> RunRecord:
     """Let a run be entered again, with no failures counted. Its steps and effects stay as they are.
 
-    A wait for a signal that has timed out begins again.
+    A wait for a signal that has timed out begins again, unless the run has acted on that.
     """
     run, lease = records.lock_existing(tx, scope, key)
     if lease.is_live(tx.now):
@@ -199,7 +201,9 @@ def reopen(tx: Transaction, scope: Address, key: str, reason: str | None) -> Run
     fail_if_abandoned(tx, run, lease)
     leases.revoke(tx, lease)
     run.failures, run.repeats, run.result, run.finished_at = 0, {}, None, None
-    timers.restart_expired(tx, scope, key)
+    last_sent_at = tx.value("SELECT MAX(sent_at) FROM decklog_effects WHERE scope = ? AND run = ?", scope.id, key)
+    uncaught = next((step for attempt, _, _, step in run.errors[-1:] if attempt == run.attempts), None)
+    timers.restart_expired(tx, scope, key, last_sent_at, uncaught)
     due.forget_waits(tx, run)
     due.set_time(tx, run, max(tx.now, run.due_at or 0) if run.status == "pending" else tx.now)
     _change_status(tx, run, "failed" if run.status == "failed" else "pending", "run.reopened", reason)
@@ -220,8 +224,21 @@ def give_up(tx: Transaction, run: RunRow, failure: Failure | None = None) -> Non
     else:
         why = f"after {run.failures} failed attempts{f', the last with: {run.error}' if run.error else ''}"
     reopen = scopes.command_line(run.scope, "reopen", run.key)
-    message = f"Run {run.key!r} was given up {why}. Mend the cause, then cancel it or run: {reopen}"
+    mend = "Mend the cause"
+    if failure is not None and failure.error.startswith(("Rejected:", "Denied:")):
+        lift = "resolve it as not happened" if failure.error.startswith("Rejected:") else "approve it"
+        mend = f"To let that effect be sent after all, first {lift}. Mend the cause"
+    message = f"Run {run.key!r} was given up {why}. {mend}, then cancel it or run: {reopen}"
     alerts.raise_alert(tx, run.scope, "gave_up", run.key, message)
+
+
+def _report_effects_left_open(tx: Transaction, run: RunRow) -> None:
+    """No worker will recover or poll them any more, so only a person can settle them."""
+    for effect in effect_records.open_in_run(tx, run.scope, run.key):
+        if effect.status in effect_records.IN_DOUBT:
+            error = effect_transitions.review_error(effect, f"Its run {run.key!r} was cancelled, so nothing will ask.")
+            kind: alerts.Kind = "unwatched_effect" if effect.status == "accepted" else "unknown_effect"
+            alerts.raise_alert(tx, run.scope, kind, effect.key, str(error))
 
 
 def _end_attempt(tx: Transaction, run: RunRow, result: str, failure: Failure | None, blocked: Blocked) -> None:

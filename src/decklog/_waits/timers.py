@@ -67,12 +67,15 @@ def has_signal(tx: Transaction, scope: Address, run: str, name: str) -> bool:
     return tx.one(query, scope.id, run, name) is not None
 
 
-def restart_expired(tx: Transaction, scope: Address, run: str) -> None:
-    """Forget the deadlines that have passed without their signal having counted, so the next call sets a new one."""
+def restart_expired(tx: Transaction, scope: Address, run: str, last_sent_at: int | None, uncaught: str | None) -> None:
+    """Forget the deadlines that have passed without their signal having counted, so the next call sets a new one.
+
+    A time-out stays if the run has caught it and sent an effect since, or the run would take both branches.
+    """
     tx.execute(
         "DELETE FROM decklog_timers WHERE scope = ? AND run = ? AND kind = 'signal' "
-        "AND (outcome = 'timed_out' OR (outcome IS NULL AND until <= ?))",
-        *(scope.id, run, tx.now),
+        "AND ((outcome = 'timed_out' AND (until > ? OR name = ?)) OR (outcome IS NULL AND until <= ?))",
+        *(scope.id, run, last_sent_at or 0, uncaught or "", tx.now),
     )
 
 

@@ -18,7 +18,7 @@ ALTER TABLE decklog_runs ADD COLUMN backoff TEXT;
 ALTER TABLE decklog_runs ADD COLUMN progress INTEGER;
 -- Since when its attempts have ended only because something was busy or out of reach.
 ALTER TABLE decklog_runs ADD COLUMN retried_since INTEGER;
--- The effects that it has dropped for want of room under a limit, as a JSON object of the attempt that last did so.
+-- For each effect that it dropped under a worker, the errors that made it do so, as a JSON object of lists of names.
 ALTER TABLE decklog_runs ADD COLUMN forgone TEXT;
 
 UPDATE decklog_runs
