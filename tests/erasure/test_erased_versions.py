@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import decklog
 from decklog import aio
 from decklog._cli.group import cli
-from decklog._memory.review import correct_memory
+from decklog._memory import decisions
 from decklog._storage import batches
 from support.store_contents import exported, never, orphans, restore, tables, traces
 
@@ -31,7 +31,7 @@ def command(url):
 def corrected(scope, *texts, **how):
     found = [scope.memory.remember(texts[0], **how)]
     for text in texts[1:]:
-        found.append(correct_memory(scope._core, found[-1], text, None))
+        found.append(decisions.correct(scope._core, found[-1], text, None))
     return found
 
 

@@ -23,7 +23,8 @@ V1_PATHS = {
         effects/renew effects/finish claims/begin claims/renew claims/finish runs/sleep runs/wait_for""",
     "operator": """effects/approve effects/deny effects/drop effects/resolve runs/cancel runs/reopen runs/release
         claims/release limits/set limits/remove schedules/pause schedules/resume schedules/remove
-        memory/accept memory/correct memory/retire memory/erase history/erase said/dismiss scope/erase""",
+        memory/accept memory/correct memory/retire memory/restore memory/erase
+        history/erase said/dismiss scope/erase""",
 }
 RULES = {
     **{f"/v1/{path}": role for role, paths in V1_PATHS.items() for path in paths.split()},

@@ -6,6 +6,7 @@ import subprocess
 
 import decklog
 from decklog._export import exporter, restoring
+from decklog._memory import decisions
 from decklog._service.access_tokens import AccessTokens
 from decklog._service.conversations import SessionItems
 from support.models import Model
@@ -59,7 +60,9 @@ def populate_waiting(agent, word):
     scope.runs.create(f"{word}:1")
     scope.runs.signal(f"{word}:1", word, word)
     worker.run(until_idle=True)
-    Model(scope).forget(scope.memory.remember(f"A model wants {word} forgotten").id)
+    contested = scope.memory.remember(f"A model wants {word} forgotten")
+    Model(scope).forget(contested.id)
+    decisions.keep(scope._core, scope._address, [contested.id], word)
 
 
 def leave_unknown(scope, key, **options):

@@ -1,9 +1,9 @@
-"""Runs the audit: it reads one snapshot of each scope, and then checks the indexes, which may call a model."""
+"""Runs the audit: it reads one snapshot of each scope, and may load a model to compare rules and check indexes."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from decklog._audit import checks, stalled
+from decklog._audit import checks, memory, stalled
 from decklog._audit.findings import SEVERITIES, Finding
 from decklog._core import Core
 from decklog._search import health, index, reindexing
@@ -32,6 +32,7 @@ def audit(
     found: list[Finding] = []
     for scope in audited:
         found += core.database.read(partial(checks.check_scope, scope=scope, overdue_after=age))
+        found += memory.check_memory(core, scope)
     if within is not None:
         found += core.database.read(lambda tx: stalled.check_recent_success(tx, audited, within))
     agents = dict.fromkeys(scope.agent for scope in audited)

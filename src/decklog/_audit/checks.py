@@ -8,7 +8,7 @@ from decklog._audit import stalled
 from decklog._audit.findings import Finding, make_finding, scope_command, truncate
 from decklog._brief import past_briefs
 from decklog._leases import leases
-from decklog._memory import conflicts, review
+from decklog._memory import conflicts
 from decklog._runs import records as run_records
 from decklog._search import normalisation
 from decklog._state import readings
@@ -22,7 +22,7 @@ def check_scope(tx: Transaction, scope: Address, overdue_after: int | None) -> l
     return [
         *stalled.check_work(tx, scope, overdue_after),
         *_abandoned_claims(tx, scope),
-        *_memories_to_review(tx, scope),
+        *_contested_keys(tx, scope),
         *truncate(_runs_with_gaps(tx, scope)),
         *truncate(_stale_readings(tx, scope)),
     ]
@@ -58,16 +58,12 @@ def _abandoned_claims(tx: Transaction, scope: Address) -> Iterator[Finding]:
             yield make_finding(scope, "warning", "abandoned_claim", lease.name, message, fix)
 
 
-def _memories_to_review(tx: Transaction, scope: Address) -> Iterator[Finding]:
+def _contested_keys(tx: Transaction, scope: Address) -> Iterator[Finding]:
     for conflict in conflicts.list_conflicts(tx, scope):
         if conflict.owner == scope:
             message = f"Untrusted memory {conflict.memory_id} contests the value of {conflict.key!r}."
             fix = f"Compare them, then accept or retire it: {scope_command(scope, 'review')}"
             yield make_finding(scope, "warning", "conflict", conflict.key, message, fix)
-    if count := review.due_in_scope(tx, scope, 0).omitted:
-        message = f"Memories that are untrusted or have long gone unconfirmed: {count:,}."
-        fix = f"Go through them: {scope_command(scope, 'review')}"
-        yield make_finding(scope, "info", "review_due", "memory", message, fix)
 
 
 def _runs_with_gaps(tx: Transaction, scope: Address) -> Iterator[Finding]:

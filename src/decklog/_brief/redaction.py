@@ -16,6 +16,7 @@ _DECISION_VERBS = "approve|deny|resolve|drop|cancel|reopen"
 # These are nouns too, as in "the decklog release", so they count only where they read as a command.
 _AMBIGUOUS_VERBS = (
     "release|status|audit|review|token(?: (?:create|link|list|revoke))?|erase|prune|reindex|correct|retire|dismiss"
+    "|accept|keep|merge|grant|decline|restore"
 )
 _COMMAND_CONTEXT = r"(?:(?<=: )|(?<=`)|(?<=[Rr]un ))"
 _COMMAND = re.compile(

@@ -71,7 +71,7 @@ def erase(
     if whole_scope and (open_runs := scope_erasure.count_unfinished_runs(store._core, scope._address)):
         what += f", with {open_runs:,} unfinished run{'s' * (open_runs > 1)} that will now never go on"
     if not yes:
-        _confirm(what)
+        confirm_erasure(what)
     if conversation is not None:
         counts = {"messages": scope.history.erase(conversation, item_id, reason=reason)}
     elif not whole_scope:
@@ -129,7 +129,7 @@ def _describe_target(
     return f"all of {label(scope)}{' and its subjects' if scope.subject_name is None else ''}"
 
 
-def _confirm(what: str) -> None:
+def confirm_erasure(what: str) -> None:
     if not (sys.stdin and sys.stdin.isatty()):
         raise decklog.Refused(f"Erasing {what} cannot be undone, and there is no terminal to ask on. Pass --yes.")
     if not click.confirm(render.escape(f"Erase {what}? This cannot be undone."), err=True):

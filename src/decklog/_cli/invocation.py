@@ -102,6 +102,10 @@ class Invocation:
         words = scopes.command_words(verb, key, [*options, *scope.flags, *self._store_option()])
         return " ".join(map(render.shell_quote, words))
 
+    def scoped_command(self, scope: Address, *words: str) -> str:
+        """Build a command that reaches this store and scope, of words that cannot be taken for flags by mistake."""
+        return " ".join(map(render.shell_quote, ["decklog", *words, *scope.flags, *self._store_option()]))
+
     def with_store(self, message: str) -> str:
         """Add --store to each command that the message advises."""
         option = [render.shell_quote(word) for word in self._store_option()]

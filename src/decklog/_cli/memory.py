@@ -1,16 +1,19 @@
-"""The commands that store, recall and review memories."""
+"""The commands that store, find, retire and restore memories."""
 
-import sys
 from typing import Any
 
 import click
 
 import decklog
 from decklog._cli import render
-from decklog._cli.invocation import Invocation, command, label, limit_option, reason_option
-from decklog._memory.review import confirm_memory, due_for_review
+from decklog._cli.invocation import Invocation, command, label, limit_option, reason_option, zone_option
+from decklog._memory import checks, decisions, writes
+from decklog._storage import Listing, values
 
 _key_option = click.option("--key", metavar="KEY", help="Replaces what is stored under this key, keeping its history.")
+replaces_option = click.option(
+    "--replaces", metavar="ID", multiple=True, help="End this memory in its favour. It may be repeated."
+)
 
 
 @command("remember")
@@ -20,16 +23,29 @@ _key_option = click.option("--key", metavar="KEY", help="Replaces what is stored
     default="fact",
     show_default=True,
     metavar="KIND",
-    help="rule, correction, preference, fact, belief, mention or summary.",
+    help="rule, correction, preference, fact, belief, mention, todo or summary.",
 )
 @_key_option
 @click.option("--ttl", type=float, metavar="SECONDS", help="Forget it after this long.")
+@click.option("--until", metavar="DATE", help="Forget it after this day or time, as in 2027-03-01.")
+@click.option("--due", metavar="DATE", help="When a todo is due.")
+@replaces_option
 @click.option("--source", metavar="NAME", help="Who or what said so.")
 @click.option("--about", metavar="NAME", help="Whom or what it is about.")
-def remember(call: Invocation, text: str, **options: Any) -> None:
+@zone_option
+@reason_option
+def remember(call: Invocation, text: str, zone: str | None, reason: str | None, **options: Any) -> None:
     """Store a memory."""
-    scope = call.scope(call.open(create=True))
-    _print_stored(call, scope, scope.memory.remember(text, **options))
+    if None not in (options["ttl"], options["until"]):
+        raise decklog.InvalidInput("Say when it expires: pass either --ttl or --until, not both.")
+    if options["due"] is not None and options["kind"] != "todo":
+        raise decklog.InvalidInput("Only a todo has a due date. Pass --kind todo, or leave --due out.")
+    scope = call.scope(call.open(create=not options["replaces"], zone=zone))
+    new = checks.new_memory(scope._core.zone, text, **options)
+    written = writes.embed_and_write(scope._core, scope._address, new, values.check_reason(reason))
+    _print_stored(call, scope, written.memory)
+    for earlier in written.replaced:
+        render.line(f"It replaces {earlier.kind} {earlier.id}: {values.excerpt(earlier.text)}", err=True)
 
 
 @command("correct")
@@ -62,88 +78,57 @@ def correct(call: Invocation, text: str, all_subjects: bool, **options: Any) -> 
 @limit_option(10)
 def recall(call: Invocation, query: str, limit: int) -> None:
     """Find memories, best match first."""
-    found = call.scope(call.open()).memory.recall(query, limit=limit)
-    if call.json:
-        render.print_json({"memories": found, "omitted": found.omitted})
-    elif found:
-        render.table(
-            ["ID", "KIND", "KEY", "TEXT"], [(each.id, _kind_label(each), each.key, each.text) for each in found]
-        )
-        render.note_omitted(found.omitted)
-    else:
-        render.line("No memory matches.", err=True)
+    scope = call.scope(call.open())
+    _print_list(call, scope, scope.memory.recall(query, limit=limit), "No memory matches.")
+
+
+@command("related")
+@click.argument("text")
+@limit_option(3)
+def related(call: Invocation, text: str, limit: int) -> None:
+    """List the memories nearest to a text, however far, such as those that it might replace."""
+    scope = call.scope(call.open())
+    _print_list(call, scope, scope.memory.related(text, limit=limit), "Nothing is remembered here.")
 
 
 @command("retire")
 @click.option("--key", metavar="KEY", help="Every memory with this key.")
-@click.option("--id", "memory_id", metavar="ID", help="One memory.")
+@click.option("--id", "ids", metavar="ID", multiple=True, help="One memory. It may be repeated.")
 @reason_option
-def retire(call: Invocation, key: str | None, memory_id: str | None, reason: str | None) -> None:
+def retire(call: Invocation, key: str | None, ids: tuple[str, ...], reason: str | None) -> None:
     """Take a memory out of use. Its history stays."""
-    if (key is None) == (memory_id is None):
+    if (key is None) == (not ids):
         raise decklog.InvalidInput("Say what to retire: pass either --key KEY or --id ID.")
     scope = call.scope(call.open())
-    retired = scope.memory.retire(key=key, id=memory_id, reason=reason)
+    if ids:
+        retired = decisions.retire(scope._core, scope._address, ids, reason)
+    else:
+        retired = scope.memory.retire(key=key, reason=reason)
     call.output({"memories": retired}, f"Memories retired in {label(scope)}: {len(retired)}.")
 
 
-@command("review")
-@limit_option(100)
+@command("restore")
+@click.argument("memory_id", metavar="ID")
 @reason_option
-def review(call: Invocation, limit: int, reason: str | None) -> None:
-    """Accept, keep or retire the untrusted memories and old facts of an agent and its subjects.
+def restore(call: Invocation, memory_id: str, reason: str | None) -> None:
+    """Bring back a memory that was replaced or retired."""
+    scope = call.scope_for_decision(call.open())
+    memory = scope.memory.restore(memory_id, reason=reason)
+    call.output(memory, f"Restored {_kind_label(memory)} {memory.id} in {label(scope)}.")
 
-    Without a terminal, or with --json, it only lists them.
-    """
-    store = call.open()
-    due = due_for_review(store._core, call.scope(store)._address, limit)
+
+def _print_list(call: Invocation, scope: decklog.Scope, found: Listing[decklog.Memory], if_empty: str) -> None:
     if call.json:
-        render.print_json({"memories": due, "omitted": due.omitted})
-        return
-    if not due and not due.omitted:
-        render.line("No memory is due for review.", err=True)
-    elif sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
-        for number, memory in enumerate(due, 1):
-            if not _review_one(store, memory, f"{number} of {len(due)}", reason):
-                break
+        render.print_json({"memories": found, "omitted": found.omitted})
+    elif found:
+        rows = [
+            (each.id, _kind_label(each), each.key, each.times, each.due, "model" if each.by_model else None, each.text)
+            for each in found
+        ]
+        render.table(["ID", "KIND", "KEY", "TIMES", "DUE", "BY", "TEXT"], rows, scope._core.zone)
+        render.note_omitted(found.omitted)
     else:
-        rows = [(each.id, each.subject, _due_as(each), each.at, each.key, each.text) for each in due]
-        render.table(["ID", "SUBJECT", "DUE AS", "SAID", "KEY", "TEXT"], rows)
-    render.note_omitted(due.omitted)
-
-
-def _review_one(store: decklog.Store, memory: decklog.Memory, position: str, reason: str | None) -> bool:
-    """Ask about one memory, and return whether to continue."""
-    agent = store.agent(memory.agent)
-    scope = agent if memory.subject is None else agent.subject(memory.subject)
-    details = {"subject": memory.subject, "key": memory.key, "about": memory.about, "source": memory.source}
-    facts = [f"said {render.timestamp(memory.at)}", *(f"{name} {value!r}" for name, value in details.items() if value)]
-    render.line()
-    render.line(f"{position}: {_due_as(memory)}, {', '.join(facts)}")
-    render.line(f"  {memory.text}")
-    if not memory.trusted and memory.key is not None:
-        for current in scope.memory.versions(memory.key):
-            if current.status == "live" and current.about == memory.about:
-                render.line(f"  The value now: {current.text}")
-    approval = "keep" if memory.trusted else "accept"
-    words = [approval, "retire", "skip", "quit"]
-    answers = click.Choice([*words, *(word[0] for word in words)], case_sensitive=False)
-    question = ", ".join(f"[{word[0]}]{word[1:]}" for word in words)
-    answer = click.prompt(question, type=answers, default="skip", show_choices=False)[0]
-    try:
-        if answer == "a":
-            scope.memory.accept(memory.id, reason=reason)
-        elif answer == "k":
-            confirm_memory(store._core, memory, reason)
-        elif answer == "r":
-            scope.memory.retire(id=memory.id, reason=reason)
-    except (decklog.Refused, decklog.NotFound) as refusal:
-        render.warn(str(refusal))
-    return bool(answer != "q")
-
-
-def _due_as(memory: decklog.Memory) -> str:
-    return "old fact" if memory.trusted else f"untrusted {memory.kind}"
+        render.line(if_empty, err=True)
 
 
 def _print_stored(call: Invocation, scope: decklog.Scope, memory: decklog.Memory) -> None:

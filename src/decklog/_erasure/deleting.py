@@ -1,7 +1,7 @@
 """Deletes memories, messages and runs with their dependent rows, for both erasure and pruning."""
 
 from decklog._history import messages, sessions
-from decklog._memory import recall, requests
+from decklog._memory import kept, recall, requests
 from decklog._search import index
 from decklog._storage import Address, Transaction, batches, tombstones
 from decklog._storage.tombstones import Tombstone
@@ -14,7 +14,9 @@ def delete_memories(
     query = f"DELETE FROM decklog_memories WHERE {where_sql(condition, seqs)} RETURNING seq, id"
     if deleted := tx.all(query, scope.id, *params):
         index.erase(tx, recall.CORPUS, scope, [seq for seq, _ in deleted])
-        requests.drop_for(tx, scope, [memory_id for _, memory_id in deleted], keep_erasures=False)
+        ids = [memory_id for _, memory_id in deleted]
+        requests.drop_for(tx, scope, ids, keep_erasures=False)
+        kept.drop_for(tx, scope, ids)
     return len(deleted)
 
 

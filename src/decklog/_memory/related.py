@@ -101,13 +101,13 @@ class Comparer:
         self._neighbours = neighbours
 
     @classmethod
-    def load(cls, core: Core, scope: Address) -> "Comparer":
+    def load(cls, core: Core, scope: Address, *, may_embed: bool = True) -> "Comparer":
         """Also go by meaning, if the store has a model. Never call this inside a transaction."""
         if core.search.embedder is None:
             return cls()
         from decklog._search.neighbours import Neighbours
 
-        return cls(Neighbours.load(core.database, core.search, recall.CORPUS, scope)[0])
+        return cls(Neighbours.load(core.database, core.search, recall.CORPUS, scope, may_embed=may_embed)[0])
 
     def close_pairs(self, tx: Transaction, found: Sequence[Memory]) -> list[Pair]:
         """List the pairs that are on one topic, the closest first. Give the memories oldest first."""

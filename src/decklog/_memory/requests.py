@@ -64,13 +64,18 @@ def get_existing(tx: Transaction, scope: Address, request_id: str) -> RequestRow
 
 
 def list_open(tx: Transaction, scope: Address, limit: int | None) -> Listing[Request]:
-    """List the scope's own requests, oldest first. Nothing is left to end of a memory that has expired."""
-    is_open = (
-        "EXISTS (SELECT 1 FROM decklog_memories m WHERE m.scope = r.scope AND m.id = r.memory "
-        "AND (r.action = 'erase' OR (m.ended_at IS NULL AND m.expires_at > ?)))"
-    )
-    found = Select(TABLE.columns, f"{TABLE.name} r").equal("scope", scope.id).where(is_open, tx.now)
+    """List the scope's own requests, oldest first."""
+    found = filter_open(Select(TABLE.columns, f"{TABLE.name} t").equal("scope", scope.id), tx.now)
     return found.newest(tx, lambda row: to_request(tx, TABLE.build(scope, row)), limit)
+
+
+def filter_open(found: Select, now: int) -> Select:
+    """Nothing is left to end of a memory that has expired. The table of requests must go by the name `t`."""
+    is_open = (
+        "EXISTS (SELECT 1 FROM decklog_memories m WHERE m.scope = t.scope AND m.id = t.memory "
+        "AND (t.action = 'erase' OR (m.ended_at IS NULL AND m.expires_at > ?)))"
+    )
+    return found.where(is_open, now)
 
 
 def select_where(tx: Transaction, scope: Address, condition: str, *params: object) -> list[RequestRow]:

@@ -40,7 +40,7 @@ class Neighbours:
 
     @classmethod
     def load(
-        cls, database: Database, engine: SearchEngine, corpus: Corpus, scope: Address
+        cls, database: Database, engine: SearchEngine, corpus: Corpus, scope: Address, *, may_embed: bool = True
     ) -> "tuple[Neighbours | None, datetime]":
         """Return the neighbours, if there are documents, and the time. Never call it inside a transaction."""
         now, snapshots = engine.finder.cache.current(database, corpus, list(scope.visible.values()))
@@ -48,7 +48,7 @@ class Neighbours:
         signature = None
         if engine.embedder is not None and any(map(len, snapshots.values())):
             try:
-                snapshots = engine.finder.embed_backlog(corpus, snapshots, problems)
+                snapshots = engine.finder.embed_backlog(corpus, snapshots, problems) if may_embed else snapshots
                 signature = engine.embedder.signature()
             except ModelFailed as failure:
                 problems.append(health.model_problem(failure))

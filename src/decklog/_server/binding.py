@@ -33,7 +33,7 @@ _JSON_TYPES: dict[Any, Any] = {
     datetime | str: validation.Time,
     When: validation.When,
     Iterable[str]: validation.list_of(str),
-    Union[str, Iterable[str]]: str | validation.list_of(str),  # noqa: UP007
+    Union[str, Iterable[str]]: validation.Names,  # noqa: UP007
 }
 
 
@@ -73,7 +73,8 @@ class Operation:
 
     `method` defaults to `name`. A `run.*` method also takes `ticket`. `types` gives the JSON type of arguments
     whose annotation does not say it, and `convert` turns the JSON into what the method takes. Arguments in `first` lead
-    the list in error messages. `hide` and `first` are names separated by spaces.
+    the list in error messages, and only an operator may pass those in `for_operators`. These three are names
+    separated by spaces.
     """
 
     def __init__(
@@ -85,10 +86,12 @@ class Operation:
         method: str | None = None,
         hide: str = "",
         first: str = "",
+        for_operators: str = "",
         convert: Callable[[Scope, dict[str, Any]], dict[str, Any]] = lambda scope, arguments: arguments,
         **types: Any,
     ) -> None:
         self.name, self.role, self.summary = name, role, summary
+        self.for_operators = for_operators.split()
         self._handle, self._method_name = (method or name).split(".")
         self._method = getattr(_HANDLES[self._handle], self._method_name)
         self._convert = convert

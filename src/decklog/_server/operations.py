@@ -66,8 +66,8 @@ OPERATIONS = {operation.name: operation for operation in [
 
     Operation("runs.signal", "signal", "Give a run what it waits for. A repeat changes nothing"),
 
-    Operation("memory.remember", "agent", "Store a memory, replacing the one with the same key",
-        hide="locked replaces", kind=_KIND),
+    Operation("memory.remember", "agent", "Store a memory, in place of its key's. `replaces` needs an operator",
+        hide="locked", for_operators="replaces", kind=_KIND),
     Operation("history.append", "agent", "Add messages to a conversation, and count those that were new",
         messages=_MESSAGES),
     Operation("said.reserve", "agent", "Check a point and record it in one step, or refuse it as a repeat",
@@ -118,6 +118,7 @@ OPERATIONS = {operation.name: operation for operation in [
     Operation("memory.correct", "operator", "Store a locked memory, which no agent can replace",
         method="memory.remember", hide="ttl trusted locked at", convert=_locked_correction, kind=_KIND),
     Operation("memory.retire", "operator", "Take memories out of use, by key or id, even if locked"),
+    Operation("memory.restore", "operator", "Bring back a memory that was replaced or retired"),
     Operation("memory.erase", "operator", "Remove a memory, or all its versions, by key or id"),
     Operation("history.erase", "operator", "Remove a conversation, or one message of it"),
     Operation("said.dismiss", "operator", "Block a point for good"),

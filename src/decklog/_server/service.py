@@ -7,7 +7,7 @@ from typing import Any
 from decklog._server.operations import OPERATIONS
 from decklog._service import serialization
 from decklog._service.access_tokens import AccessTokens, Kind
-from decklog._service.callers import Caller
+from decklog._service.callers import Caller, Forbidden
 from decklog._storage.database import acting_as
 from decklog._store.scope import Scope
 from decklog._store.store import Store
@@ -43,5 +43,11 @@ class Service:
         """Both the arguments and the result are JSON values."""
         operation = OPERATIONS[name]
         with self.open_scope(caller, operation.role, agent, subject) as scope:
+            for argument in operation.for_operators:
+                if isinstance(arguments, dict) and arguments.get(argument) and not caller.has_role("operator"):
+                    raise Forbidden(
+                        f"Token {caller.name!r} has the role {caller.role!r}, and `{argument}` needs 'operator', so "
+                        "nothing was changed. Leave it out, or use a token with that role."
+                    )
             result = operation.perform(scope, arguments)
         return {} if result is None else serialization.serialize(result)

@@ -38,6 +38,13 @@ def list_of(item: Any) -> Any:
     return Annotated[list[item], Field(max_length=schemas.MAX_ITEMS)]
 
 
+Names = Annotated[
+    list[str],
+    Field(max_length=schemas.MAX_ITEMS, description="A single one may be given as a string."),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+
+
 def object_of(fields: dict[str, Any], *, required: Iterable[str]) -> Any:
     """Make the type of an object that has only these fields. An optional field that is null is left out."""
     optional = fields.keys() - required

@@ -40,6 +40,7 @@ TABLES = (
     ScopedTable("decklog_alerts", "alert", "key kind"),
     ScopedTable("decklog_memories", "memory", "id", corpus="memory", interleaved=True),
     ScopedTable("decklog_requests", "request", "id"),
+    ScopedTable("decklog_reviews", "review", "memory batch"),
     ScopedTable("decklog_conversations", "conversation", "id", interleaved=True),
     ScopedTable("decklog_messages", "message", "conversation id", corpus="history"),
     ScopedTable("decklog_session_items", "session_item", "conversation id"),

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, strategies as st
 from sheets import PAGE_PATHS, Sheet, crawl, on_postgres, on_sqlite, paths, press, read
 
-from decklog._memory.review import due_for_review
+from decklog._memory.review import untrusted_and_old_facts
 from decklog._server.console import display
 from decklog._server.console.display import link
 from decklog._server.console.model import audit
@@ -79,7 +79,7 @@ def test_an_empty_store_says_so_on_every_page(http):
 
 def test_the_inbox_is_emptied_by_its_own_buttons(store, clock, http, acme):
     depot.fill(store, clock)
-    due = due_for_review(store._core, store.agent("support")._address, None)
+    due = untrusted_and_old_facts(store._core, store.agent("support")._address, None)
     inbox = read(http, link(agent="support"))
     assert "4 things wait" in inbox.text
     assert [memory.text in inbox.text for memory in due] == [True, True]

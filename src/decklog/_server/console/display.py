@@ -30,7 +30,7 @@ def link(page: str = "", owner: Any = None, /, **query: object) -> str:
     """
     if owner is not None:
         query = {"agent": owner.agent, "subject": owner.subject, **query}
-    given = urlencode({name: value for name, value in query.items() if value is not None})
+    given = urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
     return f"{CONSOLE}{'/' if page else ''}{page}{'?' if given else ''}{given}"
 
 

@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Form
+from fastapi import APIRouter, Depends, Form, Query
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -77,15 +77,17 @@ def add_correction(view: View, text: FormText = None, key: FormText = None) -> R
 
 
 @router.post("/memory/accept")
-def accept(view: View, id: str, inbox: Inbox, reason: FormText = None) -> Response:
-    view.call("memory.accept", id=id, reason=reason)
+def accept(
+    view: View, id: str, inbox: Inbox, replaces: Annotated[list[str] | None, Query()] = None, reason: FormText = None
+) -> Response:
+    view.call("memory.accept", id=id, replaces=replaces, reason=reason)
     return redirect("accepted", inbox or link("memory", view, id=id))
 
 
 @router.post("/memory/keep")
-def keep(view: View, id: str, inbox: Inbox, reason: FormText = None) -> Response:
-    knowledge.keep(view, id, reason)
-    return redirect("kept", inbox or link("memory", view, id=id))
+def keep(view: View, id: str, inbox: Inbox, beside: str | None = None, reason: FormText = None) -> Response:
+    knowledge.keep(view, id, beside, reason)
+    return redirect("kept" if beside is None else "kept_all", inbox or link("memory", view, id=id))
 
 
 @router.post("/memory/correct")
@@ -108,10 +110,32 @@ def erase(
     sure: Checkbox = False,
     reason: FormText = None,
 ) -> Response:
-    if not sure:
-        raise InvalidInput("Nothing was erased. Tick the box to confirm that it cannot be brought back.")
+    knowledge.require_confirmation(sure)
     view.call("memory.erase", id=id, key=key, versions=versions, reason=reason)
     return redirect("erased", link("subject", view))
+
+
+@router.post("/pile/{decision}")
+def settle_pile(
+    view: View, decision: Literal["merge", "keep"], inbox: Inbox, ids: FormText = None, reason: FormText = None
+) -> Response:
+    """The ids are in the body, since a pile may have more than a URL can hold."""
+    knowledge.settle_pile(view, (ids or "").split(), reason, merge=decision == "merge")
+    return redirect("merged" if decision == "merge" else "kept_all", inbox or link())
+
+
+@router.post("/request/grant")
+def grant(
+    view: View, id: str, inbox: Inbox, versions: bool = False, sure: Checkbox = False, reason: FormText = None
+) -> Response:
+    knowledge.grant(view, id, reason, sure=sure, versions=versions)
+    return redirect("granted", inbox or link())
+
+
+@router.post("/request/decline")
+def decline(view: View, id: str, inbox: Inbox, reason: FormText = None) -> Response:
+    knowledge.decline(view, id, reason)
+    return redirect("declined", inbox or link())
 
 
 def _parse_result(result: str | None) -> object:

@@ -21,7 +21,7 @@ router = APIRouter(prefix=CONSOLE)
 
 @router.get("")
 def show_inbox(request: Request, view: View, only: QueryText = None, start: Start = 0) -> Response:
-    return _page(request, view, "inbox", categories=view.read(inbox.categories, only, start), only=only)
+    return _page(request, view, "inbox", categories=inbox.categories(view, only, start), only=only)
 
 
 @router.get("/effect")
@@ -66,7 +66,7 @@ def show_memories(
 @router.get("/memory")
 def show_memory(request: Request, view: View, id: str, start: Start = 0) -> Response:
     shown, versions = view.read(knowledge.versions, id, start)
-    return _page(request, view, "memory", shown=shown, versions=versions)
+    return _page(request, view, "memory", shown=shown, versions=versions, due=view.read(knowledge.if_accepted, id))
 
 
 @router.get("/search")

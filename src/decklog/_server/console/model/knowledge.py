@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from decklog._history.messages import CONVERSATION_COLUMNS, Conversation, to_conversation
-from decklog._memory import memories, version_chains
+from decklog._memory import decisions, memories, requests, review, version_chains
 from decklog._memory.memories import TABLE, Memory, MemoryRow
-from decklog._memory.review import confirm_memory, correct_memory
 from decklog._server.console.model.viewer import Page, Viewer, newest_page, paginate
 from decklog._storage import Address, Select, Transaction, placeholders, values
-from decklog.errors import NotFound, VersionConflict
+from decklog.errors import InvalidInput, NotFound, VersionConflict
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def versions(tx: Transaction, viewer: Viewer, memory_id: str, start: int) -> tup
 
 def correct(viewer: Viewer, memory_id: str, text: str, reason: str | None) -> Memory:
     with viewer.open_scope("operator"):
-        return correct_memory(viewer.core, _require_live(viewer, memory_id), text, reason)
+        return decisions.correct(viewer.core, _require_live(viewer, memory_id), text, reason)
 
 
 def retire(viewer: Viewer, memory_id: str, reason: str | None) -> None:
@@ -80,9 +79,44 @@ def retire(viewer: Viewer, memory_id: str, reason: str | None) -> None:
     viewer.call("memory.retire", id=_require_live(viewer, memory_id).id, reason=reason)
 
 
-def keep(viewer: Viewer, memory_id: str, reason: str | None) -> None:
+def keep(viewer: Viewer, memory_id: str, beside: str | None, reason: str | None) -> None:
+    """`beside` is the rule that it seemed to contradict."""
     with viewer.open_scope("operator"):
-        confirm_memory(viewer.core, _require_live(viewer, memory_id), reason)
+        ids = [_require_live(viewer, memory_id).id, *([] if beside is None else [beside])]
+        decisions.keep(viewer.core, viewer.address, ids, reason)
+
+
+def settle_pile(viewer: Viewer, ids: list[str], reason: str | None, *, merge: bool) -> None:
+    """A merge keeps the last of them."""
+    with viewer.open_scope("operator"):
+        if merge and ids:
+            decisions.merge(viewer.core, viewer.address, ids[-1], ids[:-1], reason)
+        else:
+            decisions.keep(viewer.core, viewer.address, ids, reason)
+
+
+def grant(viewer: Viewer, request_id: str, reason: str | None, *, sure: bool, versions: bool) -> None:
+    with viewer.open_scope("operator") as scope:
+        name = values.check_name(request_id, "request's id")
+        asked = viewer.core.database.read(lambda tx: requests.get_existing(tx, viewer.address, name))
+        if asked.action == "erase":
+            require_confirmation(sure)
+        decisions.grant(scope.memory, name, reason, versions=versions)
+
+
+def decline(viewer: Viewer, request_id: str, reason: str | None) -> None:
+    with viewer.open_scope("operator"):
+        decisions.decline(viewer.core, viewer.address, request_id, reason)
+
+
+def require_confirmation(sure: bool) -> None:
+    if not sure:
+        raise InvalidInput("Nothing was erased. Tick the box to confirm that it cannot be brought back.")
+
+
+def if_accepted(tx: Transaction, viewer: Viewer, memory_id: str) -> review.Item | None:
+    """Say what the memory would replace if it is untrusted."""
+    return review.load_due(tx, review.Due(viewer.address, memory_id, "untrusted"))
 
 
 def conversations(tx: Transaction, viewer: Viewer, start: int) -> Page[Conversation]:

@@ -41,3 +41,13 @@ CREATE TABLE decklog_requests (
     UNIQUE (scope, memory, action)
 );
 CREATE INDEX decklog_requests_by_successor ON decklog_requests (scope, successor) WHERE successor IS NOT NULL;
+
+-- A person looked at this memory in a review, and kept it. `batch` is a hash of the ids of all that were kept together.
+CREATE TABLE decklog_reviews (
+    seq SEQUENCE,
+    scope TEXT NOT NULL,
+    memory TEXT NOT NULL,
+    batch TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    UNIQUE (scope, memory, batch)
+);
