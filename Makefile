@@ -36,6 +36,8 @@ FAULTS ?= 1000
 chaos: $(VENV)/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m chaos --store sqlite --faults $(FAULTS)
 	PYTHONPATH=tests $(BIN)/python -m chaos --store postgres --faults $(FAULTS)
+	PYTHONPATH=tests $(BIN)/python -m chaos --store sqlite --faults $(FAULTS) --work desk
+	PYTHONPATH=tests $(BIN)/python -m chaos --store postgres --faults $(FAULTS) --work desk
 
 mutate: $(VENV)/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m chaos.mutate

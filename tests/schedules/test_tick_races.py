@@ -1,4 +1,4 @@
-"""Two workers and one schedule, with each race staged in the middle of the transaction that decides it."""
+"""Two workers and one schedule, with each race staged at the moment that decides it."""
 
 import threading
 import time
@@ -8,6 +8,7 @@ import pytest
 import decklog
 from decklog._runs import due, transitions
 from support.desks import HOUR, drain, elsewhere, in_the_middle_of
+from support.workers import race
 
 
 def pair(desk, task, **options):
@@ -22,14 +23,16 @@ def ticks(desk):
     return [event.detail["tick"] for event in desk.events() if event.kind == "schedule.ticked"]
 
 
-def test_a_worker_that_comes_to_a_tick_while_another_is_making_it_makes_nothing(desk, clock, monkeypatch):
-    entered = []
-    first, second = pair(desk, lambda run: entered.append(run.input))
+def test_of_two_workers_that_have_both_seen_a_tick_due_only_one_makes_it(desk, clock):
+    def subjects():
+        both_have_seen_it.wait(60)
+        return ["acme"]
+
+    both_have_seen_it, entered = threading.Barrier(2), []
+    workers = pair(desk, lambda run: entered.append(run.input), subjects=subjects)
     clock.advance(HOUR)
 
-    racing = in_the_middle_of(monkeypatch, transitions, "create", lambda: drain(second))
-    drain(first)
-    racing.join()
+    race(2, lambda number: drain(workers[number]))
 
     assert (len(entered), ticks(desk)) == (1, entered)
 

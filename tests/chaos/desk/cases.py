@@ -61,7 +61,7 @@ def runs_of(case: int) -> list[str]:
 
 
 def is_signalled_early(case: int) -> bool:
-    """Most signals come about when the run begins to wait, or for an offer about when its deadline passes."""
+    """Most signals come as soon as the run waits, or for an offer about when its deadline passes."""
     return case % FEWEST in (1, 2)
 
 

@@ -74,7 +74,7 @@ class Clerk:
                 scope.limits.set("coupons", cases.COUPON, per=_DAY)
             for key in cases.first_runs(case):
                 scope.runs.create(key)
-            self._delays[case] = self._random.uniform(0, 2 * cases.DEADLINE if cases.kind_of(case) == "offer" else 0.05)
+            self._delays[case] = self._random.uniform(0, 2 * cases.DEADLINE)
             self._open.append(case)
             self.count += 1
 
@@ -136,10 +136,13 @@ class Clerk:
     def _serve(self, case: int, scope: decklog.Scope) -> bool:
         """Do what the case needs from outside if its moment has come, and return whether it needs nothing more."""
         match cases.kind_of(case):
-            case "payment" | "offer" if not cases.is_never_signalled(case):
-                is_time = self._is_time(case, f"bill:{case}") or self._is_time(case, f"quote:{case}")
-                return (is_time or cases.is_signalled_early(case)) and self._signal(case, scope)
-            case "promotion" if self._is_time(case, f"coupon:{case}:a") or self._is_time(case, f"coupon:{case}:b"):
+            case "payment" | "offer" if cases.is_signalled_early(case):
+                return self._signal(case, scope)
+            case "payment" if scope.runs.get(f"payment:{case}").waits:  # Its attempt may well be still ending.
+                return self._signal(case, scope)
+            case "offer" if self._is_time_to_answer(case) and not cases.is_never_signalled(case):
+                return self._signal(case, scope)
+            case "promotion" if case in self.notes.raised or self._has_run_out(case, scope):
                 self.notes.raised.setdefault(case, len(self._ledger.acts))
                 scope.limits.set("coupons", 2 * cases.COUPON, per=_DAY)
                 return True
@@ -151,8 +154,13 @@ class Clerk:
                         scope.effects.resolve(act.key, happened=True, result=act.receipt, version=effect.version)
         return False
 
-    def _is_time(self, case: int, key: str) -> bool:
-        return key in self._acts and self._acts[key].at + self._delays[case] <= time.time()
+    def _is_time_to_answer(self, case: int) -> bool:
+        quote = self._acts.get(f"quote:{case}")
+        return quote is not None and quote.at + self._delays[case] <= time.time()
+
+    def _has_run_out(self, case: int, scope: decklog.Scope) -> bool:
+        """Whether one run of the promotion has its coupon, and the other waits for room."""
+        return any(f"coupon:{case}:{run}" in self._acts for run in "ab") and scope.limits.get("coupons").waiting > 0
 
     def _signal(self, case: int, scope: decklog.Scope) -> bool:
         [key] = cases.first_runs(case)

@@ -32,8 +32,8 @@ _DESK_EVENTS = (
     *("effect.awaiting_approval", "effect.rejected", "effect.undoing"),
 )
 _SCHEDULE_EVENTS = ("run.created", "schedule.ticked", "step.done")
-_MISHAP_RATE = 0.3
-_LONGEST_LIFE = 0.8
+_MISHAP_RATE = 0.4
+_LONGEST_LIFE = 1.5
 _FURTHEST_STEP = 120  # Two ticks.
 _CONCURRENCY = 3
 
@@ -60,7 +60,7 @@ def afflict(life: Life, chance: random.Random, fast_since: float) -> Life:
         frozen_for=chance.uniform(1.1, 2) * cases.LEASE,
     )
     if chance.random() < 0.3:
-        return replace(life, delay=chance.uniform(0, _LONGEST_LIFE / 2))
+        return replace(life, delay=chance.uniform(0, _LONGEST_LIFE / 3))
     event = chance.choice([*_EVENTS, *(_SCHEDULE_EVENTS if has_schedule else _DESK_EVENTS)])
     anywhere = f"{chance.choice(['before', 'after'])} {event}"
     return replace(life, point=chance.choice([anywhere, anywhere, chance.choice(faults.AROUND_THE_CALL)]))

@@ -188,7 +188,7 @@ class Tasks:
             try:
                 await task(run)
             except _WAITS:
-                await _pause(run, self._random.choice([0, _LINGER]))
+                await _pause(run, self._random.choice([0, _LINGER, 5 * _LINGER]) if self._life.lasts else 0)
                 if self._random.random() < 0.5:  # Otherwise it is swallowed, as a framework would.
                     raise
             except (_NotYet, *_EXPECTED):
