@@ -15,8 +15,8 @@ SLEEP = 0.2
 DEADLINE = 0.3
 """The seconds for which an offer waits for its answer."""
 
-WINDOW = 0.5
-CREDIT = {None: 100, "ann": 60}
+WINDOW = 1.0
+CREDIT = {None: 80, "ann": 60}
 """The rolling limit of the agent, and of one subject. Each is tight enough that runs queue for it."""
 COUPON = 60
 """A promotion's two runs each spend this from a daily limit that fits one, until the clerk doubles it."""
