@@ -4,7 +4,9 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
+from decklog._cli.group import cli as group
 from support.waiting import PATIENCE
 
 
@@ -37,6 +39,18 @@ def cli(tmp_path, monkeypatch):
     monkeypatch.setenv("DECKLOG_URL", str(tmp_path / "store.db"))
     monkeypatch.chdir(tmp_path)
     return Cli(tmp_path)
+
+
+@pytest.fixture
+def command(url):
+    """Runs a command in this process, on each database in turn."""
+
+    def run(verb, *words, code=0):
+        ended = CliRunner().invoke(group, [verb, "--store", url, *map(str, words)], catch_exceptions=False)
+        assert ended.exit_code == code, ended.output
+        return json.loads(ended.stdout) if "--json" in words else ended
+
+    return run
 
 
 @pytest.fixture

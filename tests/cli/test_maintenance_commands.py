@@ -1,4 +1,3 @@
-import json
 import os
 import pty
 import stat
@@ -12,16 +11,6 @@ from decklog._cli.group import cli
 from support.store_contents import exported, leave_unknown, never, orphans, populate, restore, traces
 
 LONG_AGO = timedelta(days=-100)
-
-
-@pytest.fixture
-def command(url):
-    def run(verb, *words, code=0):
-        ended = CliRunner().invoke(cli, [verb, "--store", url, *map(str, words)], catch_exceptions=False)
-        assert ended.exit_code == code, ended.output
-        return json.loads(ended.stdout) if "--json" in words else ended
-
-    return run
 
 
 @pytest.fixture

@@ -1,17 +1,14 @@
 """The monthly review of memory, and the commands that settle what it lists."""
 
-import json
 import os
 import pty
 import shlex
 
 import pytest
-from click.testing import CliRunner
 
 import decklog
 from decklog import testing
 from decklog._audit import auditor
-from decklog._cli.group import cli as group
 from decklog._memory import decisions, review
 from support.desks import DAY
 from support.models import Model, open_requests
@@ -22,16 +19,6 @@ OPPOSITES = [
     ("Escalate billing disputes to Ana", "Never escalate billing disputes, close them"),
     ("Sign replies with your first name", "Leave replies unsigned, with no name"),
 ]
-
-
-@pytest.fixture
-def command(url):
-    def run(verb, *words, code=0):
-        ended = CliRunner().invoke(group, [verb, "--store", url, *map(str, words)], catch_exceptions=False)
-        assert ended.exit_code == code, ended.output
-        return json.loads(ended.stdout) if "--json" in words else ended
-
-    return run
 
 
 @pytest.fixture
@@ -95,6 +82,7 @@ def test_a_month_of_notes_is_settled_by_six_commands(past, clock, acme, items, a
     for item, name in zip(found, ["newer-stays", "newer-stays", "merge", "merge", "retire", "retire"], strict=True):
         answer(item, name)
 
+    assert items() == []
     assert {memory.text for memory in acme.memory.all() if memory.kind != "summary"} == {
         *(newer for _, newer in OPPOSITES),
         "There are 69 open tickets in the queue",

@@ -25,9 +25,7 @@ def keep(core: Core, scope: Address, ids: Iterable[str], reason: str | None) -> 
         if not (own := [memory for memory in group if memory.scope == scope]):
             raise slots.not_found_error(scope, f"the id {names[0]!r}")
         for memory in own:
-            memory.confirmed_at = max(memory.confirmed_at, tx.now)
-            TABLE.save(tx, memory)
-            slots.record_event(tx, memory, "memory.confirmed", reason)
+            _confirm(tx, memory, reason)
         kept.record(tx, scope, group)
         return [memory.record() for memory in group]
 
@@ -50,7 +48,7 @@ def merge(core: Core, scope: Address, into: str, ids: Iterable[str], reason: str
             )
         if not all(memory.is_by_model for memory in earlier):  # It now stands for what a person wrote.
             survivor.by_model = 0
-            TABLE.save(tx, survivor)
+        _confirm(tx, survivor, reason)
         replacing.supersede(tx, earlier, survivor, reason, may_give_key=True)
         return [memory.record() for memory in earlier]
 
@@ -91,6 +89,12 @@ def grant(memory: Memories, request_id: str, reason: str | None, *, versions: bo
 def decline(core: Core, scope: Address, request_id: str, reason: str | None) -> Request:
     name, reason = values.check_name(request_id, "request's id"), values.check_reason(reason)
     return core.database.write(lambda tx: writes.decline(tx, scope, name, reason))
+
+
+def _confirm(tx: Transaction, memory: MemoryRow, reason: str | None) -> None:
+    memory.confirmed_at = max(memory.confirmed_at, tx.now)
+    TABLE.save(tx, memory)
+    slots.record_event(tx, memory, "memory.confirmed", reason)
 
 
 def _check_ids(ids: Iterable[str]) -> list[str]:
