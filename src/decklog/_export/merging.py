@@ -27,7 +27,13 @@ _ALERTING_STATUSES = {
 
 
 def _merge_conversations(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
-    """Messages follow later, and are counted as they are added."""
+    """Messages follow later, and are counted as they are added.
+
+    A conversation stays open to a model only if a model began it on both sides.
+    """
+    if closed := [row["id"] for row in rows if not row["by_model"]]:
+        condition = f"scope = ? AND id IN ({placeholders(closed)}) AND by_model IS NOT NULL"
+        tx.execute(f"UPDATE decklog_conversations SET by_model = NULL WHERE {condition}", owner.id, *closed)
     return [{**row, "messages": 0} for row in rows]
 
 
@@ -283,5 +289,5 @@ RULES: dict[str | None, Callable[[Transaction, ExportedScope, list[Fields]], lis
     "conversation": _merge_conversations,
 }
 
-MERGED_ON_CONFLICT = ("erasure", "remnant", "effect", "lease")
+MERGED_ON_CONFLICT = ("erasure", "remnant", "effect", "lease", "conversation")
 """These rules also see rows whose key the store has with other content."""

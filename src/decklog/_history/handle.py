@@ -8,6 +8,7 @@ from decklog._core import Core
 from decklog._history import messages
 from decklog._history.messages import CORPUS, Conversation, Hit, Message, NewMessage, parse_messages
 from decklog._search import index
+from decklog._search.embedding import Signature
 from decklog._search.query import check_query
 from decklog._storage import DEFAULT_LIMIT, Address, Listing, values, zones
 
@@ -105,11 +106,18 @@ def store_messages(
 def _store_batch(core: Core, scope: Address, batch: Sequence[NewMessage], embed: bool) -> list[NewMessage]:
     if not (new := core.database.read(lambda tx: messages.filter_new(tx, scope, batch))):
         return []
-    embedded = core.search.embed(CORPUS, [turn.text for turn in new]) if embed else None
-    vectors: Sequence[bytes | None] = embedded.vectors if embedded else [None] * len(new)
-    entries = {turn: index.build_entry(turn.document(), vector) for turn, vector in zip(new, vectors, strict=True)}
-    signature = embedded.signature if embedded else None
+    entries, signature = prepare_entries(core, new, embed=embed)
     return core.database.write(lambda tx: messages.append(tx, scope, entries, signature), repeatable=True)
+
+
+def prepare_entries(
+    core: Core, turns: Sequence[NewMessage], *, embed: bool = True
+) -> tuple[dict[NewMessage, index.Entry], Signature | None]:
+    """Analyse and embed messages, which is too slow to do inside a transaction."""
+    embedded = core.search.embed(CORPUS, [turn.text for turn in turns]) if embed else None
+    vectors: Sequence[bytes | None] = embedded.vectors if embedded else [None] * len(turns)
+    entries = {turn: index.build_entry(turn.document(), vector) for turn, vector in zip(turns, vectors, strict=True)}
+    return entries, embedded.signature if embedded else None
 
 
 def _batches(turns: Iterable[NewMessage]) -> Iterator[list[NewMessage]]:

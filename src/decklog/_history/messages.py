@@ -1,7 +1,7 @@
 """Defines the records of history, and the SQL that stores and reads them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from typing import Any
 
@@ -15,7 +15,7 @@ from decklog.errors import InvalidInput
 MAX_TEXT_BYTES = values.MAX_VALUE_BYTES
 
 CONVERSATION_COLUMNS = "scope, id, messages, first_at, last_at"
-_COLUMNS = "scope, id, conversation, speaker, text, at"
+_COLUMNS = "scope, id, conversation, speaker, text, at, by_model"
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Message:
     agent: str
     subject: str | None
     """This is `None` for an agent-wide message."""
+    by_model: bool = field(default=False, kw_only=True)
+    """Whether a model's tool logged it. Then it is the model's account of what was said, whoever the speaker is."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class NewMessage:
     speaker: str
     text: str
     at: int | None
+    by_model: bool = False
 
     def document(self) -> Document:
         return Document(self.text, self.conversation, self.speaker, self.at or 0)
@@ -115,7 +118,7 @@ def append(
     tx.insert(
         f"decklog_messages ({_COLUMNS})",
         [
-            (scope.id, turn.id, turn.conversation, turn.speaker, turn.text, at)
+            (scope.id, turn.id, turn.conversation, turn.speaker, turn.text, at, int(turn.by_model) or None)
             for turn, at in zip(new, times, strict=True)
         ],
     )
@@ -183,6 +186,23 @@ def conversations(tx: Transaction, scope: Address, limit: int | None) -> Listing
     return found.newest(tx, lambda row: to_conversation(scope, row), limit)
 
 
+def latest_conversations(
+    tx: Transaction, scope: Address, limit: int, offset: int, length: int
+) -> Listing[tuple[Conversation, str]]:
+    """List those that went on last first, each with the first `length` characters of its first message."""
+    owners = list(scope.visible)
+    visible = f"FROM decklog_conversations WHERE scope IN ({placeholders(owners)})"
+    opening = (
+        f"SELECT SUBSTR(text, 1, {length:d}) FROM decklog_messages m WHERE m.scope = c.scope AND m.conversation = c.id "
+        "ORDER BY m.seq LIMIT 1"
+    )
+    page = f"SELECT seq, {CONVERSATION_COLUMNS} {visible} ORDER BY last_at DESC, seq DESC LIMIT ? OFFSET ?"
+    query = f"SELECT {CONVERSATION_COLUMNS}, ({opening}) FROM ({page}) c ORDER BY last_at DESC, seq DESC"
+    rows = tx.all(query, *owners, limit, offset)
+    omitted = max(0, tx.value(f"SELECT COUNT(*) {visible}", *owners) - offset - len(rows))
+    return Listing(((to_conversation(scope, row[:-1]), row[-1] or "") for row in rows), omitted)
+
+
 def to_conversation(reader: Address, row: Row) -> Conversation:
     scope_id, name, count, first, last = row
     owner = reader.visible[scope_id]
@@ -213,6 +233,9 @@ def _select_conversation(owner: str, conversation: str) -> Select:
 
 
 def _message(reader: Address, row: Row) -> Message:
-    owner, message_id, conversation, speaker, text, at = row
+    owner, message_id, conversation, speaker, text, at, by_model = row
     address = reader.visible[owner]
-    return Message(message_id, conversation, speaker, text, values.to_datetime(at), address.agent, address.subject)
+    said_at = values.to_datetime(at)
+    return Message(
+        message_id, conversation, speaker, text, said_at, address.agent, address.subject, by_model=bool(by_model)
+    )

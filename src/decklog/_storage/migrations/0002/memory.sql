@@ -5,6 +5,10 @@ CREATE INDEX decklog_memories_by_chain ON decklog_memories (scope, chain) WHERE 
 -- A conversation's span is found again after each batch of its messages is deleted.
 CREATE INDEX decklog_messages_by_time ON decklog_messages (scope, conversation, at);
 
+-- 1 if a model's tool began the conversation, or logged the message. Otherwise these are NULL.
+ALTER TABLE decklog_conversations ADD COLUMN by_model INTEGER;
+ALTER TABLE decklog_messages ADD COLUMN by_model INTEGER;
+
 -- Erasing and pruning look for retired notes too.
 CREATE INDEX decklog_notes_by_run ON decklog_notes (scope, run);
 
