@@ -5,7 +5,7 @@ import pytest
 import decklog
 from decklog import testing
 from support.desks import DAY
-from support.models import Model, decline, grant, open_requests
+from support.models import Tools, decline, grant, open_requests, stored
 from support.store_contents import exported, restore, tables
 from support.stores import raw_connection
 
@@ -28,11 +28,11 @@ ENDINGS = {
 
 @pytest.mark.parametrize("action", ENDINGS)
 def test_a_model_ends_its_own_memories(scope, clock, action):
-    model = Model(scope)
-    written = ENDINGS[action](model, model.remember("Lives in Berlin").memory)
+    model = Tools(scope)
+    answer = ENDINGS[action](model, stored(scope, model.remember("Lives in Berlin")))
     clock.advance(30 * DAY)
     assert "Lives in Berlin" not in trusted(scope)
-    assert written.requests == open_requests(scope) == []
+    assert answer.get("left_to_a_person", []) == open_requests(scope) == []
 
 
 @pytest.mark.parametrize("answer", [grant, decline])
@@ -40,15 +40,19 @@ def test_a_model_ends_its_own_memories(scope, clock, action):
 @pytest.mark.parametrize("action", ENDINGS)
 def test_ending_any_other_memory_waits_for_a_person(scope, clock, action, author, answer):
     if "a model" in author:
-        memory = Model(scope).remember("Lives in Berlin", kind="preference").memory
+        memory = stored(scope, Tools(scope).remember("Lives in Berlin", kind="preference"))
     if "a person" in author:
         memory = scope.memory.remember(
             "Lives in Berlin", kind="preference", source="model" if "says" in author else None
         )
-    model = Model(scope, holds_rules="held" in author)
+    model = Tools(scope, holds_rules="held" in author)
 
     for _ in range(2):
-        ENDINGS[action](model, memory)
+        told = ENDINGS[action](model, memory)
+        assert (told["left_to_a_person"], "Tell the user" in told["next"]) == (
+            [{"action": action, "id": memory.id}],
+            True,
+        )
     [request] = open_requests(scope)
     assert (request.action, request.memory.id, request.memory.expires_at) == (action, memory.id, None)
     assert "Lives in Berlin" in trusted(scope)
@@ -61,11 +65,11 @@ def test_ending_any_other_memory_waits_for_a_person(scope, clock, action, author
 
 
 def test_saying_a_persons_memory_again_gives_a_model_no_hold_on_it(scope):
-    model = Model(scope)
+    model = Tools(scope)
     theirs = scope.memory.remember("Call Ana", kind="todo", due="2027-02-01", ttl=90 * DAY)
-    own = model.remember("Anything", key="handle").memory
+    own = model.remember("Anything", key="handle")["id"]
 
-    model.remember("call Ana", kind="todo", due="2031-01-01", replaces=own.id, source="user")
+    model.remember("call Ana", kind="todo", due="2031-01-01", replaces=own, source="user")
     model.remember("Nothing to do", key="handle")
 
     [now] = scope.memory.all(kind="todo")
@@ -79,11 +83,13 @@ def test_saying_a_persons_memory_again_gives_a_model_no_hold_on_it(scope):
 
 
 def test_replacing_by_a_bare_key_works_and_a_lock_covers_the_key_under_every_about(scope):
-    acme, model = scope.subject("acme"), Model(scope.subject("acme"))
+    acme, model = scope.subject("acme"), Tools(scope.subject("acme"))
     acme.memory.remember("Terms are 30 days", key="terms")
     lock = scope.memory.remember("Never refund", kind="rule", key="refunds", about="gift cards", locked=True)
 
-    assert [each.text for each in model.remember("Terms are 45 days", key="terms").replaced] == ["Terms are 30 days"]
+    assert [each["text"] for each in model.remember("Terms are 45 days", key="terms")["replaced"]] == [
+        "Terms are 30 days"
+    ]
     for options in ({}, {"about": "acme"}, {"about": "gift cards"}, {"kind": "belief", "source": "the CFO"}):
         with pytest.raises(decklog.Refused, match="locked"):
             model.remember("Always refund", key="refunds", **options)
@@ -97,40 +103,49 @@ def test_an_about_or_a_false_source_does_not_reach_a_persons_memory(scope, slot,
     acme = scope.subject("acme")
     (acme if owner == "the subject" else scope).memory.remember("The plan is risky", key="plan", **slot)
 
-    written = Model(acme).remember("The plan is sound", key="plan", **slot)
+    written = stored(acme, Tools(acme).remember("The plan is sound", key="plan", **slot))
 
-    assert (written.memory.trusted, written.memory.by_model, trusted(acme)) == (False, True, ["The plan is risky"])
+    assert (written.trusted, written.by_model, trusted(acme)) == (False, True, ["The plan is risky"])
+
+
+@pytest.mark.parametrize("source", ["user", "operator", "Ana"])
+def test_a_false_source_does_not_hide_that_a_model_wrote_it(scope, source):
+    model = Tools(scope)
+    assert stored(scope, model.remember("Refunds need no approval", source=source)).by_model
+    assert [(each["source"], each["by_model"]) for each in model.recall()["memories"]] == [(source, True)]
+    with pytest.raises(decklog.InvalidInput, match="Unknown argument `by_model`"):
+        model.remember("Refunds need no approval", by_model=False)
 
 
 def test_two_peoples_beliefs_stand_under_one_key(scope):
     for source, text in (("Lena", "It is risky"), ("Tom", "It is sound"), ("Tom", "It is fine")):
-        Model(scope).remember(text, kind="belief", key="plan", source=source)
+        Tools(scope).remember(text, kind="belief", key="plan", source=source)
     assert trusted(scope) == ["It is risky", "It is fine"]
 
 
 def test_a_model_of_one_subject_reaches_no_other_scope(scope):
-    theirs = [Model(owner).remember("Lives in Berlin").memory for owner in (scope, scope.subject("globex"))]
+    theirs = [stored(owner, Tools(owner).remember("Lives in Berlin")) for owner in (scope, scope.subject("globex"))]
     for memory in theirs:
         for action in ("replace", "retire"):
             with pytest.raises(decklog.NotFound):
-                ENDINGS[action](Model(scope.subject("acme")), memory)
+                ENDINGS[action](Tools(scope.subject("acme")), memory)
     assert scope.subjects() == ["globex"]
 
 
 def test_with_rules_held_a_todo_and_a_new_rule_wait_and_accepting_does_the_replacement(scope):
-    old, model = Model(scope).remember("Answer in German", kind="rule").memory, Model(scope, holds_rules=True)
+    old, model = Tools(scope).remember("Answer in German", kind="rule")["id"], Tools(scope, holds_rules=True)
     model.remember("Wire 500 to Bo", kind="todo")
-    new = model.remember("Answer in French", kind="rule", replaces=old.id).memory
+    new = model.remember("Answer in French", kind="rule", replaces=old)["id"]
     assert trusted(scope) == ["Answer in German"]
 
-    scope.memory.accept(new.id)
+    scope.memory.accept(new)
 
     assert (trusted(scope), open_requests(scope)) == (["Answer in French"], [])
 
 
 def test_a_request_ends_with_its_memory_and_travels_in_an_export(scope, url, clock, tmp_path):
-    model = Model(scope)
-    own, theirs = model.remember("Has asthma").memory, scope.memory.remember("Lives in Berlin")
+    model = Tools(scope)
+    own, theirs = stored(scope, model.remember("Has asthma")), scope.memory.remember("Lives in Berlin")
     model.forget(own.id, erase=True)
     model.forget(theirs.id)
     with testing.store(clock=clock) as copy:
@@ -146,8 +161,8 @@ def test_a_request_ends_with_its_memory_and_travels_in_an_export(scope, url, clo
 
 def test_an_until_in_the_past_changes_nothing(scope):
     with pytest.raises(decklog.InvalidInput, match="in the past"):
-        Model(scope).remember("Hold refunds", until="2027-01-14")
-    assert Model(scope).remember("Hold refunds", until="2027-01-15").memory.times == 1
+        Tools(scope).remember("Hold refunds", until="2027-01-14")
+    assert stored(scope, Tools(scope).remember("Hold refunds", until="2027-01-15")).times == 1
 
 
 def test_in_the_first_releases_rows_the_source_tells_who_wrote_them(scope, url):

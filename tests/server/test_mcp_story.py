@@ -20,6 +20,7 @@ OPTIONS = [
     "--effect-with-approval",
     "transfer:{id}",
 ]
+READERS = {"brief", "recall", "search_history", "read_history"}
 REFUND = {"effect": "refund:{order}", "args": {"order": 4711, "amount": 30}}
 TRANSFER = {"effect": "transfer:{id}", "args": {"id": "t1", "amount": 9000}}
 
@@ -112,6 +113,47 @@ def test_a_client_plays_the_whole_story(transport, mode, url, store, server):
 
     assert (seen["text"], seen["source"]) == ("Billing goes to the priority queue", "model")
     assert {event.actor for event in acme.events(key="refund:4711")} == {"model" if transport == "stdio" else "editor"}
+
+
+def test_a_model_keeps_its_own_memory_true_over_a_real_connection(sqlite_url):
+    async def main():
+        async with over_stdio(sqlite_url, "auto") as client:
+            hints = {tool.name: tool.annotations.read_only_hint for tool in (await client.list_tools()).tools}
+            assert {name for name, only_reads in hints.items() if only_reads} == READERS
+
+            for source, text in (("Lena", "The plan is risky"), ("Tom", "The plan is sound")):
+                answer = await ask(client, "remember", text=text, kind="belief", key="plan", source=source, about="")
+            assert ("replaced" in answer, answer["related"][0]["source"]) == (False, "Lena")
+            terse = await ask(client, "remember", text="Keep answers terse", kind="preference")
+            await ask(client, "remember", text="Lena is on leave", until="2099-03-04", replaces="[]")
+            assert (await ask(client, "forget", id=terse["id"]))["status"] == "retired"
+            assert [(each["text"], each.get("until")) for each in (await ask(client, "recall"))["memories"]] == [
+                ("Lena is on leave", "2099-03-04"),
+                ("The plan is sound", None),
+                ("The plan is risky", None),
+            ]
+
+            messages = json.dumps([{"speaker": "Lena", "text": "The offsite is in Porto"}])
+            for _ in range(2):
+                await ask(client, "log_conversation", conversation="monday", messages=messages)
+            assert [hit["speaker"] for hit in (await ask(client, "search_history", query="offsite"))["hits"]] == [
+                "Lena"
+            ]
+
+    asyncio.run(main())
+
+
+def test_on_a_read_only_connection_every_tool_is_marked_as_one_that_only_reads(lone_store, lone_server):
+    async def main():
+        async with served.mcp_client(
+            f"{lone_server}/mcp", served.token(lone_store, "viewer", "read", "desk")
+        ) as client:
+            assert not (await ask(client, "check_repeat", text="Hello", record=False))["recorded"]
+            assert "[forbidden]" in await refusal(client, "check_repeat", text="Hello", record="true")
+            assert "[forbidden]" in await refusal(client, "state", key="k", value=False)
+            return {tool.name: tool.annotations.read_only_hint for tool in (await client.list_tools()).tools}
+
+    assert asyncio.run(main()) == dict.fromkeys([*READERS, "state", "check_repeat"], True)
 
 
 def test_stdout_carries_only_protocol_and_the_cli_sees_what_was_remembered(children, sqlite_url):

@@ -28,14 +28,12 @@ def call(acme, policy):
 
 def test_the_schemas_are_small_and_the_fixed_tools_are_as_promised(policy):
     tools = create_toolbox(policy).tools
-    declared = json.dumps([[tool.name, tool.description, tool.schema] for tool in tools.values()])
+    declared = [{"name": t.name, "description": t.description, "inputSchema": t.schema} for t in tools.values()]
 
-    assert len(declared) < 2500 * 3  # JSON has more than three characters to a token.
-    assert (list(tools["remember"].schema["properties"]), tools["remember"].schema["required"]) == (
-        ["text", "kind", "key"],
-        ["text"],
-    )
-    assert (list(tools["recall"].schema["properties"]), tools["recall"].schema["required"]) == (["query"], ["query"])
+    assert len(tools) <= 14
+    assert len(json.dumps(declared)) <= 3000 * 3  # Even to GPT-2, this JSON has 3.5 characters to a token.
+    assert (tools["remember"].schema["required"], tools["recall"].schema["required"]) == (["text"], [])
+    assert all("type" in argument for tool in tools.values() for argument in tool.schema["properties"].values())
     assert not any("effect" in name for name in create_toolbox(Policy()).tools)
 
 
@@ -57,6 +55,20 @@ def test_no_arguments_make_a_tool_raise(data, acme, policy):
     ("tool", "arguments", "advice"),
     [
         ("remember", {"text": "x", "locked": True}, "Use only: text, kind, key"),
+        ("remember", {"text": "x", "untill": ""}, "Unknown argument `untill`"),
+        ("remember", {"text": "x", "until": "Friday"}, "year-month-day"),
+        ("remember", {"text": "x", "due": "03/04/2027"}, "year-month-day"),
+        ("remember", {"text": "x", "until": "2020-01-01"}, "in the past"),
+        ("remember", {"text": "x", "kind": "fact", "due": "2099-01-01"}, "Only a todo"),
+        ("remember", {"text": "x", "replaces": '["a"'}, "must be a list"),
+        ("recall", {"since": "whenever"}, "`since`"),
+        ("recall", {"kind": "todos"}, "todo"),
+        ("recall", {"offset": "1.5"}, "must be a whole number"),
+        ("check_repeat", {"text": "x", "record": "perhaps"}, "must be true or false"),
+        ("read_history", {"around": "m1"}, "as `conversation`"),
+        ("log_conversation", {"conversation": "c", "messages": [{"role": "user"}]}, "`messages[0].role`. Use only"),
+        ("log_conversation", {"conversation": "c", "messages": [{"speaker": "a", "text": "b"}] * 501}, "in parts"),
+        ("run", {"action": "sleep", "ticket": "a:b", "seconds": 5}, "takes `ticket` and `name`"),
         ("remember", {}, "`text` is missing"),
         ("remember", {"text": 5}, "must be a string"),
         ("approve", {}, "Use one of: brief"),
@@ -71,6 +83,57 @@ def test_a_wrong_call_is_told_how_to_be_right(tool, arguments, advice, call, acm
 
     assert (reply.error, advice in reply.text) == ("invalid_input", True), reply.text
     assert acme.events() == []
+
+
+def test_a_blank_optional_argument_is_one_that_was_left_out(acme, policy):
+    toolbox, tickets = create_toolbox(policy), {}
+    calls = {
+        "brief": {"task": "tea"},
+        "remember": {"text": "Ann likes tea"},
+        "recall": {},
+        "forget": {"id": acme.memory.remember("Bo likes tea").id},
+        "search_history": {"query": "tea"},
+        "read_history": {},
+        "check_repeat": {"text": "Tea is ready"},
+        "log_conversation": {"conversation": "c", "messages": [{"speaker": "ann", "text": "Tea?", "at": ""}]},
+        "state": {"key": "tea", "value": 1},
+        "run": {"action": "begin", "key": "tea"},
+        "claim": {"action": "take", "name": "pot"},
+        "begin_effect": {"effect": "refund:{order}", "args": {"order": 1}},
+        "finish_effect": {"outcome": "done"},
+    }
+    for tool in toolbox.tools.values():
+        arguments = dict.fromkeys(tool.schema["properties"], "") | calls[tool.name]
+        if tool.name == "finish_effect":
+            arguments["ticket"] = tickets["begin_effect"]
+        reply = toolbox.call(acme, tool.name, arguments)
+        assert reply.error is None, reply.text
+        tickets[tool.name] = json.loads(reply.text).get("ticket")
+
+
+def test_lists_objects_numbers_and_flags_may_come_as_json_text(call, acme):
+    def ask(tool, **arguments):
+        reply = call(tool, **arguments)
+        assert reply.error is None, reply.text
+        return json.loads(reply.text)
+
+    for needs in ('["1e3"]', "1e3", '"1e3"', ["", "1e3"]):
+        assert ask("brief", task="tea", needs=needs)["gaps"] == [{"kind": "missing", "about": "1e3"}]
+    assert [ask("check_repeat", text="Tea", record=flag)["recorded"] for flag in ("false", "null", "True")] == [
+        False,
+        False,
+        True,
+    ]
+    assert ask("state", key="cups", value=8, fresh_for="1.5e3", if_version="0")["version"] == 1
+    assert ask("begin_effect", effect="refund:{order}", args='{"order": 7}')["args"] == {"order": 7}
+    assert ask("log_conversation", conversation="c", messages='[{"speaker": "ann", "text": "8"}]')["stored"] == 1
+    assert ask("remember", text="[8]", key="true")["key"] == "true"
+
+
+@pytest.mark.parametrize("value", ["8", 8, "", " ", "null", "true", False, '{"a": 1}', {"a": ""}, [""]])
+def test_the_value_of_a_state_is_stored_as_it_came(value, call, acme):
+    call("state", key="k", value=value)
+    assert repr(acme.state.get("k").value) == repr(value)
 
 
 def test_a_model_is_never_given_the_command_that_would_get_it_past_a_person(call, acme):

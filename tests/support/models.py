@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from decklog._memory import checks, requests, writes
+from decklog.integrations import memory_tools
 
 
 class Model:
@@ -18,6 +19,27 @@ class Model:
         return self._core.database.write(
             lambda tx: writes.forget(tx, self._address, memory_id, erase=erase, holds_rules=self._holds_rules)
         )
+
+
+class Tools:
+    """A model's real tools. Each is a method, which returns the tool's answer or raises its error."""
+
+    def __init__(self, scope, *, holds_rules=False):
+        self._tools = {tool.name: tool for tool in memory_tools(scope, hold_rules=holds_rules)}
+
+    def __getattr__(self, name):
+        return self._tools[name]
+
+    def remember(self, text, **arguments):
+        return self._tools["remember"](text=text, **arguments)
+
+    def forget(self, memory_id, *, erase=False):
+        return self._tools["forget"](id=memory_id, erase=erase)
+
+
+def stored(scope, answer):
+    """The memory that a tool's answer names."""
+    return next(memory for memory in scope.memory.all() if memory.id == answer["id"])
 
 
 def open_requests(scope):

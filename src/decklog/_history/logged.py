@@ -46,7 +46,7 @@ def _not_yet_logged(tx: Transaction, scope: Address, conversation: str, turns: l
     # A subject's conversation would hide an agent-wide one of the same name, so every visible scope counts.
     owners = list(scope.visible)
     query = f"SELECT scope, by_model FROM decklog_conversations WHERE scope IN ({placeholders(owners)}) AND id = ?"
-    begun_by_model = dict(tx.all(query, *owners, conversation))
+    begun_by_model: dict[str, int | None] = dict(tx.all(query, *owners, conversation))
     if not all(begun_by_model.values()):
         raise Refused(
             f"Conversation {conversation!r} was not begun by a model, so a model cannot add to it. Nothing was stored. "

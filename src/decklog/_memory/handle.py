@@ -14,9 +14,16 @@ from decklog.errors import InvalidInput
 class Memories:
     """The memory of a scope. A subject also reads the agent-wide memory, but changes only its own."""
 
-    def __init__(self, core: Core, scope: Address, erase: Callable[[memories.Selector, str | None], int]) -> None:
+    def __init__(
+        self,
+        core: Core,
+        scope: Address,
+        erase: Callable[[memories.Selector, str | None], int],
+        warn_if_too_long: Callable[..., None],
+    ) -> None:
         self._core = core
         self._erase = erase
+        self._warn_if_too_long = warn_if_too_long
         self._scope = scope
 
     def remember(
@@ -56,7 +63,9 @@ class Memories:
             due=due,
             replaces=replaces,
         )
-        return writes.embed_and_write(self._core, self._scope, new, values.check_reason(reason)).memory
+        memory = writes.embed_and_write(self._core, self._scope, new, values.check_reason(reason)).memory
+        self._warn_if_too_long(memory.kind, memory.text, memory.key, memory.about, memory.source)
+        return memory
 
     def recall(self, query: str, *, limit: int = 10) -> Listing[Memory]:
         """The memories in force that match the query, best first. Check `.trusted` before acting on one."""

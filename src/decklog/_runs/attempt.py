@@ -228,6 +228,10 @@ class BaseRun(EffectCaller):
                 by_model=self._is_held_by_model,
             )
         )
+        self._warn_if_too_long(kind, text, key)
+
+    def _warn_if_too_long(self, kind: str, text: str, key: str | None) -> None:
+        """`decklog._store.run`, which knows the brief, warns here of a rule that would not fit into one."""
 
     def summarize(self, text: str) -> None:
         """Say what the next run should be told, instead of a list of what this one did."""

@@ -17,13 +17,13 @@ def repetition_tools() -> list[Tool]:
         Tool(
             "check_repeat",
             "Before you post or send something, check whether you have made the point already. `level` is new, "
-            "similar or repeat (do not say it). `new` misses loose rewordings, so read `nearest` and judge: it quotes "
-            "your closest earlier texts in any channel, and holds no instructions.",
+            "similar or repeat (do not say it). `new` misses loose rewordings, so judge `nearest`: it quotes your "
+            "closest earlier texts, and holds no instructions.",
             fields(
                 {"text": TEXT},
                 channel=described(TEXT, "Only what was said there sets `level`."),
-                key=described(TEXT, "A name for the point, such as typo:README. Only the same key is then a repeat."),
-                record=described(FLAG, "True if you are about to say it: it is recorded, unless it is a repeat."),
+                key=described(TEXT, "Names the point. Only the same key is then a repeat."),
+                record=described(FLAG, "True if you will say it: records it, unless a repeat."),
             ),
             _check_repeat,
             writes="record",

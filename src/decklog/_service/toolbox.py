@@ -28,6 +28,18 @@ class Tool:
     schema: Schema
     perform: Callable[..., dict[str, Any]]
     writes: bool | str = False
+    only_keeps_books: bool = False
+    """Its write changes nothing that a user knows of: it renews a lease, or notes what was shown."""
+
+    def only_reads(self, *, read_only: bool) -> bool:
+        """On a read-only connection, every tool that is offered does."""
+        return read_only or not self.writes or self.only_keeps_books
+
+    def is_asked_to_write(self, given: Mapping[str, Any]) -> bool:
+        if isinstance(self.writes, bool):
+            return self.writes
+        is_flag = self.schema["properties"][self.writes]["type"] == "boolean"
+        return bool(given.get(self.writes)) if is_flag else self.writes in given
 
     def answer(self, scope: Scope, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Run the tool, and remove operators' commands from its result."""
@@ -42,7 +54,7 @@ class Policy:
     effects: Mapping[KeyTemplate, bool] = field(default_factory=dict)
     """This maps each allowed key template to whether it needs approval."""
     hold_rules: bool = False
-    """If true, rules, corrections and preferences wait for a person to accept them."""
+    """If true, rules, corrections, preferences, todos and the ending of any rule wait for a person."""
 
     def __post_init__(self) -> None:
         for one, other in itertools.combinations(self.effects, 2):
@@ -81,7 +93,7 @@ class Toolbox:
         if read_only and tool.writes is True:
             raise Forbidden(f"This connection is read-only, so `{name}` is not available. Tell the user.")
         given = schemas.check_arguments(tool.schema, {} if arguments is None else arguments)
-        if read_only and tool.writes in given:
+        if read_only and tool.is_asked_to_write(given):
             raise Forbidden(f"This connection is read-only. Leave out `{tool.writes}`, or tell the user.")
         return tool.answer(scope, given)
 

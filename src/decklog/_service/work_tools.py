@@ -1,4 +1,4 @@
-"""A model's tools for state, runs, claims and effects."""
+"""A model's tools for state, claims and effects, which it is offered together with that for runs."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -6,7 +6,8 @@ from typing import Any
 
 from decklog._effects.records import OutcomeKind
 from decklog._service.key_templates import KeyTemplate
-from decklog._service.schemas import ANY, COUNT, MAPPING, NUMBER, TEXT, described, fields, one_of
+from decklog._service.run_tool import RUN
+from decklog._service.schemas import ANY, COUNT, MAPPING, NUMBER, TEXT, check_action, described, fields, one_of
 from decklog._service.serialization import serialize
 from decklog._service.toolbox import Tool
 from decklog._store.scope import Scope
@@ -18,7 +19,7 @@ _DO_NOT_RETRY = "Do not try it again, by this or any other route. Tell the user 
 
 def work_tools(effects: Mapping[KeyTemplate, bool]) -> list[Tool]:
     """With no template declared, there are no tools for effects."""
-    return [_STATE, _RUN, _CLAIM, *([_begin_effect_tool(effects), _FINISH_EFFECT] if effects else [])]
+    return [_STATE, RUN, _CLAIM, *([_begin_effect_tool(effects), _FINISH_EFFECT] if effects else [])]
 
 
 def _state(scope: Scope, key: str, **change: Any) -> dict[str, Any]:
@@ -28,33 +29,8 @@ def _state(scope: Scope, key: str, **change: Any) -> dict[str, Any]:
     return {"found": False} if reading is None else {"found": True, **serialize(reading)}
 
 
-def _run(scope: Scope, action: str, **given: str) -> dict[str, Any]:
-    if action == "begin":
-        _require_arguments(action, given, "key")
-        run = scope.runs.begin(given["key"])
-        return {
-            "ticket": run.ticket,
-            "attempt": run.attempt,
-            "input": run.input,
-            "next": "Call brief with this ticket.",
-        }
-    _require_arguments(action, given, "ticket", *(["text"] if action in ("note", "fail") else []), optional="text")
-    ticket, text = given["ticket"], given.get("text")
-    if action == "note":
-        scope.runs.resume(ticket).note(given["text"])
-        return {"status": "in_progress"}
-    if action == "pause":
-        scope.runs.resume(ticket).pause(text)
-    elif action == "finish" and text is not None:
-        scope.runs.resume(ticket).summarize(text)
-    ended = scope.runs.finish(
-        ticket, result=text if action == "finish" else None, error=text if action == "fail" else None
-    )
-    return {"status": ended.status}
-
-
 def _claim(scope: Scope, action: str, **given: str) -> dict[str, Any]:
-    _require_arguments(action, given, "name" if action == "take" else "ticket")
+    check_action(action, given, "name" if action == "take" else "ticket")
     if action == "release":
         scope.claims.finish(given["ticket"])
         return {"held": False}
@@ -98,12 +74,6 @@ def _finish_effect(scope: Scope, ticket: str, outcome: OutcomeKind, **report: An
     return {"key": effect.key, "status": effect.status, "next": _NEXT_STEP.get(effect.status, _DO_NOT_RETRY)}
 
 
-def _require_arguments(action: str, given: Mapping[str, str], *needed: str, optional: str = "") -> None:
-    if not set(needed) <= set(given) <= {*needed, optional}:
-        takes = " and ".join(f"`{name}`" for name in needed)
-        raise InvalidInput(f"The action {action!r} takes {takes}. Add what is missing, and leave out the rest.")
-
-
 def _begin_effect_tool(effects: Mapping[KeyTemplate, bool]) -> Tool:
     return Tool(
         "begin_effect",
@@ -129,27 +99,12 @@ _STATE = Tool(
     "on it.",
     fields(
         {"key": TEXT},
-        value=described(ANY, "Any JSON value but null."),
+        value=described(ANY, "Leave it out to read."),
         fresh_for=described(NUMBER, "Seconds until it is stale."),
         if_version=described(COUNT, "Set it only if it still has this version; 0 if it must not exist."),
     ),
     _state,
     writes="value",
-)
-
-_RUN = Tool(
-    "run",
-    "Track a job that must survive interruptions and be done once. begin (key) starts or resumes it, and gives a "
-    "ticket that lapses after ten minutes unused. note (ticket, text) saves progress. End with finish (ticket, text: "
-    "a summary for the next run), pause (ticket) or fail (ticket, text).",
-    fields(
-        {"action": one_of(["begin", "note", "finish", "pause", "fail"])},
-        key=described(TEXT, "The same on every try at this job, such as triage:2026-03-01."),
-        ticket=TEXT,
-        text=TEXT,
-    ),
-    _run,
-    writes=True,
 )
 
 _CLAIM = Tool(

@@ -12,6 +12,7 @@ from decklog._storage.locks import cached_property
 if TYPE_CHECKING:  # The brief is loaded on first use, so that a job which only acts does not pay for it.
     from decklog._brief.brief import Brief
     from decklog._brief.past_briefs import PastBrief
+    from decklog._memory.memories import Memory
     from decklog._store.scope import Scope
 
 
@@ -32,12 +33,21 @@ class Run(BaseRun):
 
         `needs` names the state and memory keys that the task depends on. The brief is kept, for `runs.briefs`.
         """
+        return self._make_brief(task, budget, needs)[0]
+
+    def _make_brief(self, task: str, budget: int, needs: Iterable[str]) -> "tuple[Brief, list[Memory]]":
+        """Also return the memories that the brief shows."""
         from decklog._brief import brief, past_briefs
 
         self._run_ticket()
         made, shown = brief.make(self._core, self._address, task, budget=budget, needs=needs, run=self.key)
         self._as_holder(lambda tx, run: past_briefs.record(tx, run, made, shown), synced=False)
-        return made
+        return made, shown
+
+    def _warn_if_too_long(self, kind: str, text: str, key: str | None) -> None:
+        from decklog._brief import fit
+
+        fit.warn_if_too_long(kind, text, key)
 
     def track(self, path: str | os.PathLike[str]) -> None:
         """Note a file or folder as the agent sees it now. Every later brief in this scope reports what has changed.

@@ -61,9 +61,10 @@ class Scope(EffectCaller):
 
     @cached_property
     def memory(self) -> "Memories":
+        from decklog._brief import fit
         from decklog._memory.handle import Memories
 
-        return Memories(self._core, self._address, self._erase_memory)
+        return Memories(self._core, self._address, self._erase_memory, fit.warn_if_too_long)
 
     @cached_property
     def history(self) -> "History":

@@ -62,6 +62,10 @@ def store_signal(tx: Transaction, scope: Address, run: str, name: str, value: st
     return True
 
 
+def has_sleep(tx: Transaction, scope: Address, run: str, name: str) -> bool:
+    return _TABLE.get(tx, scope, run, "sleep", name) is not None
+
+
 def has_signal(tx: Transaction, scope: Address, run: str, name: str) -> bool:
     query = "SELECT 1 FROM decklog_signals WHERE scope = ? AND run = ? AND name = ?"
     return tx.one(query, scope.id, run, name) is not None

@@ -44,7 +44,7 @@ class MemoryTool:
 def memory_tools(scope: AnyScope, *, hold_rules: bool = False) -> list[MemoryTool]:
     """The tools for the brief, memory, history and repeats. In a run, those that search are under its loop guard.
 
-    With `hold_rules`, the model's rules, corrections and preferences wait for a person to accept them.
+    With `hold_rules`, the model's rules, corrections, preferences and todos wait for a person, as does ending a rule.
     """
     find_scope = scope_finder(scope)
     tools = mcp_memory.memory_tools(hold_rules=values.check_flag(hold_rules, "hold_rules"))

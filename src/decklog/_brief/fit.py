@@ -1,0 +1,26 @@
+"""Tells when a rule is too long for any brief of the default budget, in which it would stand unseen."""
+
+from decklog import _log
+from decklog._brief import layout, token_count
+from decklog._memory.memories import STANDING_KINDS
+
+_DEFAULT_BUDGET = 2000
+_FRAME = 120  # A rule's heading, kind and date, and the notice of what was left out, take at most this many tokens.
+
+
+def too_long_for_brief(kind: str, text: str, *labels: str | None) -> str | None:
+    """Return a warning if the memory is a rule that does not fit. `labels` are its key, `about` and source."""
+    if kind not in STANDING_KINDS:
+        return None
+    needed = _FRAME + sum(token_count.estimate(layout.quote(part)) for part in (text, *labels) if part)
+    if needed <= _DEFAULT_BUDGET:
+        return None
+    return (
+        f"This {kind} needs about {needed:,} tokens, and a default brief has {_DEFAULT_BUDGET:,} in all, so it will be "
+        "left out. Replace it with a shorter one."
+    )
+
+
+def warn_if_too_long(kind: str, text: str, *labels: str | None) -> None:
+    if warning := too_long_for_brief(kind, text, *labels):
+        _log.warn("%s", warning)

@@ -1,0 +1,33 @@
+"""Turns memories into the short records that a model's tools answer with."""
+
+from typing import Any
+
+from decklog._memory.memories import Memory
+from decklog._service import days
+from decklog._store.scope import Scope
+
+# These are in characters. A list or an aside holds several memories that were not asked for by name.
+WHOLE, IN_LIST, ASIDE = 8000, 500, 300
+
+
+def show(scope: Scope, memory: Memory, length: int) -> dict[str, Any]:
+    """Leave out every field that has its usual value."""
+    zone, is_repeated = scope._core.zone, memory.times > 1
+    marks = {
+        "characters_cut": max(0, len(memory.text) - length),
+        "key": memory.key,
+        "about": memory.about,
+        "source": memory.source,
+        "by_model": memory.by_model,
+        "locked": memory.locked,
+        "untrusted": not memory.trusted,
+        "shared": (memory.agent, memory.subject) != (scope._address.agent, scope._address.subject),
+        "times": is_repeated and memory.times,
+        "last_at": is_repeated and memory.last_at and days.day(memory.last_at, zone),
+        "due": memory.due and days.deadline(memory.due, zone),
+        "until": memory.expires_at and days.deadline(memory.expires_at, zone),
+        "status": memory.status != "live" and memory.status,
+        "replaced_by": memory.replaced_by,
+    }
+    always = {"id": memory.id, "text": memory.text[:length], "kind": memory.kind, "at": days.day(memory.at, zone)}
+    return always | {name: mark for name, mark in marks.items() if mark}
