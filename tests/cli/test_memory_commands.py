@@ -31,3 +31,11 @@ def test_a_correction_must_name_an_existing_subject_or_all_of_them(cli):
     assert "Be brief" not in cli("brief", "anything", "--subject", "acme").stdout
     cli.json("correct", "Be brief", "--all-subjects")
     assert "Be brief" in cli("brief", "anything", "--subject", "acme").stdout
+
+
+def test_a_rule_that_fits_no_default_brief_is_stored_with_a_warning(cli):
+    long = "返金は必ず承認を得てから行うこと。" * 100
+    for words in (("remember", long, "--kind", "rule"), ("correct", long, "--all-subjects")):
+        ended = cli(*words)
+        assert (ended.returncode, ended.stderr.count("will be left out")) == (0, 1)
+    assert cli("remember", long).stderr == ""

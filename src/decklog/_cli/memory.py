@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import decklog
+from decklog._brief import fit
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command, label, limit_option, reason_option, zone_option
 from decklog._memory import checks, decisions, writes
@@ -43,7 +44,9 @@ def remember(call: Invocation, text: str, zone: str | None, reason: str | None, 
     scope = call.scope(call.open(create=not options["replaces"], zone=zone))
     new = checks.new_memory(scope._core.zone, text, **options)
     written = writes.embed_and_write(scope._core, scope._address, new, values.check_reason(reason))
-    _print_stored(call, scope, written.memory)
+    memory = written.memory
+    _print_stored(call, scope, memory)
+    fit.warn_if_too_long(memory.kind, memory.text, memory.key, memory.about, memory.source)
     for earlier in written.replaced:
         render.line(f"It replaces {earlier.kind} {earlier.id}: {values.excerpt(earlier.text)}", err=True)
 
