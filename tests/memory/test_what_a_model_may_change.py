@@ -78,7 +78,7 @@ def test_saying_a_persons_memory_again_gives_a_model_no_hold_on_it(scope):
         None,
         theirs.due,
         theirs.expires_at,
-        2,
+        1,
     )
 
 

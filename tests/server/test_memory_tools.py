@@ -38,6 +38,7 @@ def test_a_change_under_another_key_is_found_in_related_and_mended_by_the_same_c
     second = model.remember("Mira lives in Lisbon now", key="move", replaces=berlin["id"])
 
     assert (second["id"], second["related"], second["replaced"][0]["id"]) == (first["id"], [], berlin["id"])
+    assert "times" not in second  # Mira has said it only once.
     brief = model.brief(task="Where does Mira live?")
     assert brief["memories"] == [{"id": first["id"], "text": "Mira lives in Lisbon now"}]
     assert brief["today"] == "Sunday 2027-02-14"
@@ -134,6 +135,8 @@ def test_replacing_an_unknown_ended_locked_or_foreign_id_changes_nothing(scope):
         with pytest.raises(error):
             model.remember("New", replaces=[own, memory_id])
 
+    with pytest.raises(decklog.NotFound, match="Take the id from recall"):
+        model.forget("nonsense")
     assert (acme.events(), texts(model.recall())) == (before, ["Locked", "Own"])
 
 

@@ -145,9 +145,9 @@ def _vouched_first(memory: MemoryRow) -> tuple[bool, bool]:
 
 
 def _count_saying(current: MemoryRow, new: MemoryRow, request: NewMemory) -> None:
-    """A write with the very date of an earlier one is a retry of it."""
+    """A write with the very date of an earlier one is a retry of it. So is a model's that only adds `replaces`."""
     last_at = current.last_said_at
-    if request.at not in (current.at, last_at):
+    if request.at not in (current.at, last_at) and not (request.by_model and request.replaces):
         current.times, current.last_at = (current.times or 1) + 1, max(last_at, new.at)
 
 

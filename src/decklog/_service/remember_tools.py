@@ -1,6 +1,7 @@
 """A model's tools for changing its memory. What it may change is decided in `decklog._memory.writes`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from decklog._service.schemas import FLAG, TEXT, TEXTS, described, fields, one_o
 from decklog._service.toolbox import Tool
 from decklog._storage import Transaction, values
 from decklog._store.scope import Scope
+from decklog.errors import NotFound
 
 _HELD = "held: it takes effect once a person accepts it"
 
@@ -82,7 +84,10 @@ def _remember(
         key=names.get("key"),
         about=names.get("about"),
     )
-    written = writes.embed_and_write(core, scope._address, replace(new, by_model=True, holds_rules=hold_rules), None)
+    with _explaining_unknown_ids():
+        written = writes.embed_and_write(
+            core, scope._address, replace(new, by_model=True, holds_rules=hold_rules), None
+        )
     memory, show = written.memory, partial(shown_memories.show, scope, length=shown_memories.ASIDE)
     nearest = related.to_memory(core, scope._address, memory)
     kept = {name: value for name, value in show(memory).items() if name in ("key", "times", "due", "until")}
@@ -129,7 +134,8 @@ def _forget(hold_rules: bool, scope: Scope, id: str, erase: bool | None = None) 
         written = writes.forget(tx, scope._address, memory_id, erase=asks, holds_rules=hold_rules)
         return written, found is not None and found.status == "live" and not found.is_in_force(tx.now)
 
-    written, has_expired = scope._core.database.write(withdraw, repeatable=True)
+    with _explaining_unknown_ids():
+        written, has_expired = scope._core.database.write(withdraw, repeatable=True)
     status = "expired" if has_expired else written.memory.status
     return {
         "id": memory_id,
@@ -148,6 +154,18 @@ def _after_forgetting(written: Written, status: str) -> Iterator[str]:
         yield "It is out of use."
     if any(request.action == "erase" for request in written.requests):
         yield "It is not erased until a person agrees, so do not say that it is. Forget any memory that repeats it."
+
+
+@contextmanager
+def _explaining_unknown_ids() -> Iterator[None]:
+    """The library's advice is to check the agent and the subject, which a model can neither see nor choose."""
+    try:
+        yield
+    except NotFound as error:
+        raise NotFound(
+            f"{error.problem.partition(' Check the agent')[0]} Nothing was changed. Take the id from recall, and not "
+            "the key. A memory that is marked `shared` cannot be changed from here."
+        ) from None
 
 
 def _requests(written: Written) -> list[dict[str, str]]:
