@@ -88,7 +88,7 @@ def memories(folder: Path) -> None:
         subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def fill(path: str) -> None:
+def fill(path: str, memories: int = MEMORIES) -> None:
     """Rows go straight into a new store, with one real vector for each wording, or it would take an hour."""
     dice = random.Random(0)
     wordings = sorted({fact(dice) for _ in range(EMBEDDED)})
@@ -107,7 +107,7 @@ def fill(path: str) -> None:
                 entries[number + 1] = index.build_entry(recall._document(memory), embedded.vectors[place])
             index.add(tx, recall.CORPUS, scope._address, entries, embedded.signature)
 
-        for first in range(0, MEMORIES, 1000):
+        for first in range(0, memories, 1000):
             core.database.write(partial(remember, first=first), synced=False)
         for thing in THINGS:
             scope.memory.remember(f"Send any question about a {thing} to its own queue", kind="rule")

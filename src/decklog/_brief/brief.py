@@ -3,23 +3,21 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from itertools import islice
-from typing import TYPE_CHECKING
 
-from decklog._brief import gaps, knowledge, layout, progress, token_count
+from decklog._brief import gaps, knowledge, layout, lookup, progress, token_count
 from decklog._brief.gaps import Gap
+from decklog._brief.labels import Labels
 from decklog._brief.layout import Line, Page, Rank, Section, quote
 from decklog._brief.news import News
 from decklog._core import Core
-from decklog._memory import memories, recall
+from decklog._memory import memories
 from decklog._memory.memories import Memory
 from decklog._runs import records as run_records, unfinished
 from decklog._search.query import check_query
 from decklog._storage import Address, Transaction, values
 from decklog.errors import InvalidInput, NotFound
-
-if TYPE_CHECKING:
-    from decklog._search.finder import Results
 
 _MAX_NEEDS = 1000
 _MAX_NAMES_LENGTH = 200  # Gaps with the same fix share a line until their names have this many characters.
@@ -41,57 +39,56 @@ class Brief:
         return not self.gaps
 
 
+@dataclass(frozen=True)
+class _Request:
+    run: str | None
+    budget: int
+    needs: list[str]
+    with_ids: bool
+    zone: tzinfo
+
+
 def make(
-    core: Core, scope: Address, task: str, *, budget: int, needs: Iterable[str], run: str | None
+    core: Core, scope: Address, task: str, *, budget: int, needs: Iterable[str], run: str | None, ids: bool
 ) -> tuple[Brief, list[Memory]]:
     """Return the brief and the memories that it shows. The search and the disk scan precede the transaction."""
-    run_key = None if run is None else values.check_name(run, "run's key")
-    budget = values.check_count(budget, "budget", least=1)
-    keys = list(dict.fromkeys(values.check_names(needs, "needs")))
-    if len(keys) > _MAX_NEEDS:
-        raise InvalidInput(f"`needs` names {len(keys):,} keys. Name at most {_MAX_NEEDS:,}.")
-    found = _search(core, scope, check_query(task, "task"))
+    request = _Request(
+        run=None if run is None else values.check_name(run, "run's key"),
+        budget=values.check_count(budget, "budget", least=1),
+        needs=list(dict.fromkeys(values.check_names(needs, "needs"))),
+        with_ids=values.check_flag(ids, "ids"),
+        zone=core.zone,
+    )
+    if len(request.needs) > _MAX_NEEDS:
+        raise InvalidInput(f"`needs` names {len(request.needs):,} keys. Name at most {_MAX_NEEDS:,}.")
+    looked_up = lookup.look_up(core, scope, check_query(task, "task"), request.budget)
     file_gaps = gaps.changed_files(core, scope)
-    return core.database.read(lambda tx: _compose(tx, scope, run_key, budget, keys, found, file_gaps))
-
-
-def _search(core: Core, scope: Address, task: str) -> "Results | None":
-    """NumPy and the model load slowly, so nothing is searched unless something could be found."""
-    kinds = core.database.read(lambda tx: knowledge.kinds_to_search(tx, scope)) if task else ()
-    if not kinds:
-        return None
-    from decklog._search.finder import Finder, SearchRequest
-
-    request = SearchRequest(task, for_brief=True, labels=kinds)
-    if kinds == memories.STANDING_KINDS:  # Only the few rules of sibling agents can match, so keywords suffice.
-        return Finder(core.database, None, core.zone).find(recall.CORPUS, list(scope.visible.values()), request)
-    return core.search.find(recall.CORPUS, scope, request)
+    return core.database.read(lambda tx: _compose(tx, scope, request, looked_up, file_gaps))
 
 
 def _compose(
-    tx: Transaction,
-    scope: Address,
-    run_key: str | None,
-    budget: int,
-    needs: list[str],
-    found: "Results | None",
-    file_gaps: list[Gap],
+    tx: Transaction, scope: Address, request: _Request, looked_up: lookup.Lookup, file_gaps: list[Gap]
 ) -> tuple[Brief, list[Memory]]:
+    run_key, budget, needs = request.run, request.budget, request.needs
+    labels = Labels(scope.agent, request.zone, values.to_datetime(tx.now), request.with_ids)
     run = None if run_key is None else run_records.TABLE.get(tx, scope, run_key)
     if run is None and run_key is not None:
         raise NotFound(f"There is no run {run_key!r} in {scope}. Check the key, or leave `run` out.")
-    run_progress = None if run is None else progress.RunProgress(tx, run)
+    run_progress = None if run is None else progress.RunProgress(tx, run, labels)
     success, effects = unfinished.last_success(tx, scope), unfinished.open_effects(tx, scope)
     broken = [each for each in unfinished.failed_since(tx, scope, success) if each.key != run_key]
     news = News(tx, scope, run, success, run_progress.saved_work() if run_progress else [])
-    known, standing = knowledge.Knowledge(tx, scope), knowledge.list_standing(tx, scope)
+    known = knowledge.Knowledge(tx, scope, labels, looked_up)
+    binding = knowledge.list_binding(tx, scope, (*memories.STANDING_KINDS, "todo"))
+    standing = [memory for memory in binding if memory.kind != "todo"]
     new = news.filter_new(standing)
 
     lines = [
-        *known.standing_lines(standing, new, needs),
+        *known.standing_lines(standing, new, needs, budget),
+        *known.todo_lines([memory for memory in binding if memory.kind == "todo"], needs),
         *known.needed_lines(needs, [note.key for note in run_progress.notes] if run_progress else []),
         *known.summary_lines(news.replaced),
-        *(() if found is None else known.relevant_lines(found)),
+        *known.relevant_lines(),
         *news.lines(new, needs),
         *progress.other_work_lines(tx, scope, run_key, broken, effects),
         *(run_progress.lines(needs) if run_progress else ()),
@@ -126,15 +123,21 @@ def _fit_to_budget(
 
 
 def _fill_page(ranked: list[Line], room: int) -> tuple[Page, list[Gap]]:
-    """Return the page, and a gap for each essential line that was cut. The page names those if it can."""
+    """Return the page, and a gap for each essential line that was cut. The page names those if it can.
+
+    Spare preferences are only counted there, since their ids would take the room of a dozen of them.
+    """
     page = Page(room)
     page.add(line for line in ranked if line.rank < Rank.OMISSION)
-    omitted = [gaps.omitted(key) for key in dict.fromkeys(line.essential_key for line in page.cut) if key is not None]
-    omission_lines = islice(_gap_lines(omitted), _LEADING_GAP_LINES)
+    omission_lines = islice(_gap_lines(_omitted(page)), _LEADING_GAP_LINES)
     # The cut lines are counted already, so the lines that name them count as no items.
     page.add(replace(line, position=len(ranked) * _MAX_GAP_LINES, items=0) for line in omission_lines)
     page.add(line for line in ranked if line.rank > Rank.OMISSION)
-    return page, omitted
+    return page, _omitted(page)
+
+
+def _omitted(page: Page) -> list[Gap]:
+    return [gaps.omitted(key) for key in dict.fromkeys(line.essential_key for line in page.cut) if key is not None]
 
 
 def _gap_lines(all_gaps: Sequence[Gap]) -> Iterator[Line]:

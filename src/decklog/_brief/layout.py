@@ -24,6 +24,7 @@ class Section(Enum):
     STANDING = ("Standing rules", "standing rules")
     SUMMARY = ("Last summary (history: rules and facts override it)", "summaries")
     NEEDED = ("Needed for this task", "needed items")
+    TODOS = ("Open promises", "open promises")
     RELEVANT = ("May be relevant", "related memories")
     NEWS = ("What has changed", "changes")
     OTHERS = ("Other work", "items of other work")
@@ -49,12 +50,16 @@ class Rank(IntEnum):
     GAP = auto()
     LOCKED = auto()
     NEEDED = auto()
+    TODO = auto()
     STANDING = auto()
+    PREFERENCE = auto()
+    FURTHER_TODO = auto()
     OMISSION = auto()
     PROGRESS = auto()
     CONTEXT = auto()
     RELEVANT = auto()
     HINT = auto()
+    SPARE = auto()  # These are the preferences that bear least on the task, when not all can fit.
     DETAIL = auto()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from decklog._brief.knowledge import MAX_TEXT_LENGTH
+from decklog._brief.labels import Labels
 from decklog._brief.layout import Line, Rank, Section, format_age, quote, quote_json
 from decklog._effects import records as effect_records
 from decklog._effects.records import EffectRow
@@ -11,7 +12,7 @@ from decklog._memory.notes import Note
 from decklog._runs import records as run_records, steps, unfinished
 from decklog._runs.records import RunRow
 from decklog._runs.unfinished import OpenEffect, OpenRun
-from decklog._storage import Address, Select, Transaction, keep_last
+from decklog._storage import Address, Select, Transaction, keep_last, values
 
 _MAX_ITEMS = 100  # Reading more notes, steps or effects than this would make a long run slow to brief.
 _LEADING_ITEMS = 10  # This many of each outrank related memories.
@@ -20,8 +21,9 @@ _MAX_OTHERS = 3
 
 
 class RunProgress:
-    def __init__(self, tx: Transaction, run: RunRow) -> None:
+    def __init__(self, tx: Transaction, run: RunRow, labels: Labels) -> None:
         self._tx = tx
+        self._labels = labels
         self._run = run
         self.notes = notes.list_for_brief(tx, run.scope, run.key, _MAX_ITEMS)
         self._steps = steps.latest_steps(tx, run.scope, run.key, _MAX_ITEMS, _MAX_VALUE_LENGTH + 1)
@@ -50,13 +52,19 @@ class RunProgress:
             ],
             [(_describe_done(*effect), None) for effect in self._done],
             [(self._describe_effect(effect), None) for effect in self._open],
-            [(self._describe_note(note, needs), note.key if note.key in needs else None) for note in self.notes],
+            [(self._describe_note(note, needs), self._essential_key(note, needs)) for note in self.notes],
         ]
         # Unfinished work gets room before finished work, and newer before older.
         for number in (0, 3, 4, 2, 1):
             for recency, (text, needed) in enumerate(reversed(groups[number])):
                 rank = Rank.NEEDED if needed else Rank.PROGRESS if recency < _LEADING_ITEMS else Rank.DETAIL
                 yield Line(Section.RUN, rank, text, (number + 1) * _MAX_ITEMS - recency, needed)
+
+    def _essential_key(self, note: Note, needs: Sequence[str]) -> str | None:
+        """A note is essential if it is needed, or is a promise that is about due. One with no key goes by its run's."""
+        if note.kind == "todo" and self._labels.is_pressing(values.to_datetime(note.due)):
+            return note.key or self._run.key
+        return note.key if note.key in needs else None
 
     def _describe_run(self) -> list[str]:
         run = run_records.to_record(self._tx, self._run)
@@ -78,10 +86,10 @@ class RunProgress:
         return text
 
     def _describe_note(self, note: Note, needs: Sequence[str]) -> str:
-        key = "" if note.key is None else f" {quote(note.key)}"
+        label = self._labels.of_note(note)
         if notes.is_overruled(self._tx, self._run.scope, note):
-            return f"note{key} is overruled by a locked memory"
-        return f"note{key}: {quote(note.text, None if note.key in needs else MAX_TEXT_LENGTH)}"
+            return f"{label} is overruled by a locked memory"
+        return f"{label}: {quote(note.text, None if note.key in needs else MAX_TEXT_LENGTH)}"
 
 
 def other_work_lines(

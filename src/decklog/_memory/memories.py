@@ -219,13 +219,17 @@ def by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[Memory]
 
 
 def in_force_by_seq(tx: Transaction, scope: Address, seqs: Sequence[int]) -> list[MemoryRow]:
+    return list(map_in_force(tx, scope, seqs).values())
+
+
+def map_in_force(tx: Transaction, scope: Address, seqs: Sequence[int]) -> dict[int, MemoryRow]:
     """Load those that are in force. A memory replaced since the search yields its successor."""
     query = f"SELECT seq, scope, slot FROM decklog_memories WHERE seq IN ({index.sql_list(seqs)})"
     slots = {seq: (owner, slot) for seq, owner, slot in tx.all(query)}
     condition, params = in_force_condition(scope, tx.now)
     current = _select_visible(scope).among("slot", [slot for _, slot in slots.values()]).where(condition, *params)
     found = {(each.scope.id, each.slot): each for each in current.newest(tx, lambda row: _build_row(scope, row), None)}
-    return [found[slots[seq]] for seq in seqs if slots.get(seq) in found]
+    return {seq: found[slots[seq]] for seq in seqs if slots.get(seq) in found}
 
 
 def live_in_slots(tx: Transaction, scope: Address, *slots: str) -> list[MemoryRow]:

@@ -30,8 +30,12 @@ class Note:
     due: int | None = None
     by_model: bool = False
 
+    @property
+    def expires_at(self) -> int:
+        return memories.NEVER if self.ttl is None else min(self.at + self.ttl, memories.MAX_TIMESTAMP)
+
     def has_expired(self, now: int) -> bool:
-        return self.ttl is not None and self.at + self.ttl <= now
+        return self.expires_at <= now
 
     @property
     def slot(self) -> str:

@@ -1,6 +1,5 @@
 """Searches memories, and keeps their index up to date."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from decklog._memory import memories, summaries
@@ -25,20 +24,14 @@ def _read_documents(tx: Transaction, scope: Address, condition: str) -> list[tup
 CORPUS = index.Corpus("memory", _read_documents)
 
 
-def best_matches(
-    tx: Transaction,
-    scope: Address,
-    found: "Results",
-    limit: int,
-    wanted: Callable[[MemoryRow], bool] = lambda memory: True,
-) -> Listing[Memory]:
-    """Return the best matches that are in force and wanted. `omitted` may also count unchecked ones."""
+def best_matches(tx: Transaction, scope: Address, found: "Results", limit: int) -> Listing[Memory]:
+    """Return the best matches that are in force. `omitted` may also count unchecked ones."""
     kept: list[MemoryRow] = []
     checked = 0
     while checked < len(found) and len(kept) <= limit:
         docs = found.docs(4 * checked + limit + _EXTRA_MATCHES)[checked:]
         for batch in in_batches(docs):
-            kept += filter(wanted, memories.in_force_by_seq(tx, scope, batch))
+            kept += memories.in_force_by_seq(tx, scope, batch)
         checked += len(docs)
     shown = summaries.redact_outdated(tx, scope, [memory.record() for memory in kept[:limit]])
     return Listing(shown, len(kept) - len(shown) + len(found) - checked)

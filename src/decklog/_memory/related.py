@@ -25,10 +25,10 @@ MIN_NEAR_COPIES = 4
 
 _SAME_TOPIC = 0.35  # Two memories on one topic have this closeness,
 _SAME_TOPIC_BY_WORDS = 0.2  # or without a model, this cosine of their weighted words.
-_NEAR_COPY = 0.8  # Near copies have this plain cosine,
-_NEAR_COPY_BY_WORDS = 0.6  # or this share of their words in common, numbers aside.
+_NEAR_COPY_BY_WORDS = 0.6  # Near copies are close in meaning, or have this share of their words in common.
+_LEADERS_AT_ONCE = 32  # A brief wants only the first few piles, so not all pairs are compared.
 _MAX_HOLDERS = 50  # A word that more of the memories have is no topic.
-_MAX_CHARACTERS = 2000  # The rest of a longer text is not compared by its words.
+MAX_CHARACTERS = 2000  # The rest of a longer text is not compared by its words.
 _LETTERS = re.compile(r"[^\W\d]+")
 _NO_TOPIC = " ".join([*lexicon.ROLES, "prefers without"])
 
@@ -144,17 +144,20 @@ class Comparer:
 
     def piles(self, docs: Sequence[int], texts: Sequence[str]) -> Iterator[list[int]]:
         """Yield the place of each text that is in no pile yet, followed by those of its near copies."""
-        words = [frozenset(_LETTERS.findall(text[:_MAX_CHARACTERS].casefold())) for text in texts]
-        cosines = self._neighbours.cosines(docs, docs, centred=False) if self._neighbours and docs else None
+        words = [frozenset(_LETTERS.findall(text[:MAX_CHARACTERS].casefold())) for text in texts]
+        by_meaning: dict[int, list[bool]] = {}
         left = list(range(len(docs)))
         while left:
             first, *others = left
-            ours, row = words[first], [0.0] * len(docs) if cosines is None else cosines[first].tolist()
+            if first not in by_meaning and self._neighbours is not None:
+                leaders = left[:_LEADERS_AT_ONCE]
+                rows = self._neighbours.are_near_copies([docs[each] for each in leaders], docs)
+                by_meaning = dict(zip(leaders, rows, strict=True))
+            ours, is_copy = words[first], by_meaning.get(first, [False] * len(docs))
             copies = [
                 other
                 for other in others
-                if row[other] >= _NEAR_COPY
-                or 0 < len(ours & words[other]) >= _NEAR_COPY_BY_WORDS * len(ours | words[other])
+                if is_copy[other] or 0 < len(ours & words[other]) >= _NEAR_COPY_BY_WORDS * len(ours | words[other])
             ]
             yield [first, *copies]
             left = sorted(set(others).difference(copies))
@@ -169,7 +172,8 @@ class Comparer:
             closeness = self._neighbours.cosines(docs, docs, centred=True)
             for pair, cosine in by_words.items():
                 closeness[pair] += WORDS_WEIGHT * cosine
-            close = {pair: cosine for pair, cosine in close.items() if math.isnan(closeness[pair])}
+            # Where the model sees no topic, shared words still make one, unless it finds the two unrelated.
+            close = {pair: cosine for pair, cosine in close.items() if not closeness[pair] < _SAME_TOPIC_BY_WORDS}
             ones, others = (each.tolist() for each in (closeness >= _SAME_TOPIC).nonzero())
             close |= {pair: float(closeness[pair]) for pair in zip(ones, others, strict=True) if pair[0] < pair[1]}
         return sorted(((closeness, *pair) for pair, closeness in close.items()), key=lambda each: (-each[0], each[1:]))
@@ -180,7 +184,7 @@ def _word_cosines(found: Sequence[Memory]) -> dict[tuple[int, int], float]:
     ignored = analyser.everyday_terms().union(analyser.query_terms(_NO_TOPIC))
     holders: dict[str, list[int]] = {}
     for number, memory in enumerate(found):
-        for term in sorted(set(analyser.query_terms(f"{memory.text[:_MAX_CHARACTERS]} {memory.key or ''}")) - ignored):
+        for term in sorted(set(analyser.query_terms(f"{memory.text[:MAX_CHARACTERS]} {memory.key or ''}")) - ignored):
             holders.setdefault(term, []).append(number)
     squares = [0.0] * len(found)
     dots: dict[tuple[int, int], float] = defaultdict(float)

@@ -59,6 +59,11 @@ class Results:
     def __len__(self) -> int:
         return len(self._positions)
 
+    @property
+    def scored(self) -> Scored | None:
+        """Every document's scores, whether it matches or not."""
+        return self._scored
+
     def docs(self, count: int) -> list[int]:
         """Return the best documents. Among equals, the newest comes first."""
         return self._scored.collection.doc[self._top_positions(count)].tolist() if self._scored else []

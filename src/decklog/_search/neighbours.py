@@ -23,9 +23,12 @@ from decklog._storage import Address, Database, values
 WORDS_WEIGHT = 0.25
 """Shared words add up to this much to a cosine, since a model hardly tells one name or number from another."""
 
-_MEAN_SAMPLE = 256  # The mean of more vectors than this is no different.
+_NEAR_COPY = 0.8  # Near copies have this plain cosine.
+_MEAN_SAMPLE = 128  # The mean of more vectors than this is hardly different.
 _PRIOR_DOCUMENTS = 3  # The mean of one or two others is mostly their own topics, so it is diluted with so many zeros.
 _FIRST_BATCH = 32
+_FEW = 8
+_MAX_LATER = 5000  # Looking further back would make a brief cost several searches.
 _MAX_CHARACTERS = 2000  # The rest of a longer text is not compared.
 
 
@@ -37,6 +40,7 @@ class Neighbours:
         self._embedder = embedder
         self._signature = signature
         self._starts = np.cumsum([0, *map(len, collection.snapshots)])
+        self._latest: dict[int, tuple[Array, Array | None]] = {}
 
     @classmethod
     def load(
@@ -66,7 +70,7 @@ class Neighbours:
         If `doc` is the text's own document, its stored vector is used. Raises `ModelFailed`.
         """
         parsed = query.parse(text[:_MAX_CHARACTERS], (), now)
-        own = self._positions([-1 if doc is None else doc])
+        own = self.positions([-1 if doc is None else doc])
         is_stored = bool(self._has_vector(own)[0])
         vector = self._vectors(own) if is_stored else self._embed(text[:_MAX_CHARACTERS], parsed)
         return self._batches(self._word_shares(parsed), vector, is_stored)
@@ -78,13 +82,46 @@ class Neighbours:
     def cosines(self, ours: Sequence[int], theirs: Sequence[int], *, centred: bool) -> Array:
         """Return a row for each of our documents, with a column for each of theirs. Without a vector, it is NaN."""
         found = np.full((len(ours), len(theirs)), np.nan, dtype=np.float32)
-        rows, columns = self._positions(ours), self._positions(theirs)
+        rows, columns = self.positions(ours), self.positions(theirs)
         known_rows, known_columns = self._has_vector(rows), self._has_vector(columns)
         if known_rows.any() and known_columns.any():
             left, right = self._vectors(rows[known_rows]), self._vectors(columns[known_columns])
             cosines = self._centred(left, right, is_stored=True) if centred else self._above_floor(left @ right.T)
             found[np.ix_(known_rows, known_columns)] = cosines
         return found
+
+    def are_near_copies(self, ours: Sequence[int], theirs: Sequence[int]) -> list[list[bool]]:
+        return list((self.cosines(ours, theirs, centred=False) >= _NEAR_COPY).tolist())
+
+    def count_distinct(self) -> float:
+        """Estimate how many documents have a vector, with near copies counted once."""
+        return self._centre[1] if self._readable.any() else 0.0
+
+    def later(self, doc: int, text: str, now: datetime) -> dict[int, float]:
+        """Return the closest few of the later documents with this one's label, each with its closeness."""
+        collection, own = self._collection, self.positions([doc])
+        label = int(collection.label[own[0]])
+        if label not in self._latest:
+            alike = np.flatnonzero(collection.label == label)
+            latest = alike[np.argsort(collection.doc[alike], kind="stable")[-_MAX_LATER:]]
+            known = latest[self._readable[latest]]
+            self._latest[label] = latest, self._vectors(known) if len(known) else None
+        (latest, vectors), at = self._latest[label], collection.at[own[0]]
+        is_later = (collection.at[latest] > at) | ((collection.at[latest] == at) & (collection.doc[latest] > doc))
+        closeness = np.full(len(latest), np.nan)
+        if vectors is not None and self._has_vector(own)[0]:
+            closeness[self._readable[latest]] = self._centred(self._vectors(own), vectors, is_stored=True)[0]
+        if (unknown := np.isnan(closeness) & is_later).any():
+            closeness[unknown] = self._word_shares(query.parse(text[:_MAX_CHARACTERS], (), now))[latest[unknown]]
+        docs, closeness = collection.doc[latest[is_later]], closeness[is_later]
+        best = np.lexsort((-docs, -closeness))[:_FEW]
+        return dict(zip(docs[best].tolist(), closeness[best].tolist(), strict=True))
+
+    def positions(self, docs: Sequence[int]) -> Array:
+        """A document that was stored after the snapshots were taken gets -1."""
+        inside = np.flatnonzero(np.isin(self._collection.doc, docs))
+        known = dict(zip(self._collection.doc[inside].tolist(), inside.tolist(), strict=True))
+        return np.array([known.get(doc, -1) for doc in docs], dtype=np.int64)
 
     def _batches(self, shares: Array, vector: Array | None, is_stored: bool) -> Iterator[list[int]]:
         """One pass over the vectors gives the order nearly right, and each batch is then ordered exactly."""
@@ -120,7 +157,8 @@ class Neighbours:
 
     def _rough_cosines(self, vector: Array) -> Array:
         """These lack only the lengths of the documents' centred vectors."""
-        mean = self._mean * self._count / (self._count + _PRIOR_DOCUMENTS)
+        mean, count = self._centre
+        mean = mean * count / (count + _PRIOR_DOCUMENTS)
         centred = (vector - mean).astype(np.float32)
         dots = [
             each.cosines(centred) if self._readable[start:end].any() else np.full(len(each), np.nan)
@@ -133,11 +171,11 @@ class Neighbours:
 
         `is_stored` says whether the left vectors are documents too, as the right ones are.
         """
-        count, own = self._count, int(is_stored)
+        (mean, count), own = self._centre, int(is_stored)
         between = self._above_floor(left @ right.T)
-        left_sum = count * self._above_floor(left @ self._mean)[:, None]
-        right_sum = count * self._above_floor(right @ self._mean)[None, :]
-        sum_sum = count**2 * self._above_floor(self._mean @ self._mean)
+        left_sum = count * self._above_floor(left @ mean)[:, None]
+        right_sum = count * self._above_floor(right @ mean)[None, :]
+        sum_sum = count**2 * self._above_floor(mean @ mean)
         divisor = max(count - 1 - own, 0) + _PRIOR_DOCUMENTS
         left_mean, right_mean = (left_sum - between - own) / divisor, (right_sum - 1 - own * between) / divisor
         mean_mean = (sum_sum - 2 * right_sum + 1 + own * (1 + 2 * between - 2 * left_sum)) / divisor**2
@@ -159,19 +197,13 @@ class Neighbours:
         return np.asarray(readable & ~(collection.in_language(Kind.OTHER) & self._embedder.is_english_only))
 
     @cached_property
-    def _count(self) -> int:
-        return int(np.count_nonzero(self._readable))
-
-    @cached_property
-    def _mean(self) -> Array:
+    def _centre(self) -> tuple[Array, float]:
+        """Return the mean vector, and how many documents it stands for. A pile of near copies counts as one."""
         positions = np.flatnonzero(self._readable)
-        return np.asarray(self._vectors(positions[:: -(-len(positions) // _MEAN_SAMPLE)]).mean(axis=0))
-
-    def _positions(self, docs: Sequence[int]) -> Array:
-        """A document that was stored after the snapshots were taken gets -1."""
-        inside = np.flatnonzero(np.isin(self._collection.doc, docs))
-        known = dict(zip(self._collection.doc[inside].tolist(), inside.tolist(), strict=True))
-        return np.array([known.get(doc, -1) for doc in docs], dtype=np.int64)
+        sample = self._vectors(positions[:: -(-len(positions) // _MEAN_SAMPLE)])
+        weights = 1 / np.count_nonzero(self._above_floor(sample @ sample.T) >= _NEAR_COPY, axis=1).clip(min=1)
+        mean = (weights @ sample / weights.sum()).astype(np.float32)
+        return mean, float(weights.mean() * len(positions))
 
     def _has_vector(self, positions: Array) -> Array:
         return np.asarray((positions >= 0) & self._readable[positions])
