@@ -178,7 +178,8 @@ def test_the_rules_come_first_and_read_the_same_for_every_task_and_day(url, cloc
         clock.advance(timedelta(days=3))
         later = scope.brief("chase the invoices").text
 
-    assert first.split("\n\n")[0] == later.split("\n\n")[0] == '## Standing rules\n- rule: "Sign as Sam"'
+    assert first.split("\n\n")[0] == later.split("\n\n")[0]
+    assert re.match(r'## Standing rules\n- rule \([\d-]+\): "Sign as Sam"\n\n', first)
     assert re.search('from "contract".*3 days ago.*due in 30 days', later)
 
 
@@ -218,7 +219,7 @@ def test_a_resumed_run_is_warned_of_a_correction_that_its_plan_predates(url, clo
         scope.memory.remember("Never flag ACME", kind="correction")
         text = scope.brief("go", run="monday").text
 
-    assert re.findall(r"- \[new\].*", text) == ['- [new] correction: "Never flag ACME"']
+    assert re.findall(r"- \[new\] (\w+).*: (.*)", text) == [("correction", '"Never flag ACME"')]
     assert 'correction marked [new] came after this run saved the plan for "flag:acme"' in text
     assert '"flag:acme" is planned, with arguments {"customer":"acme"}' in text
 
@@ -241,7 +242,7 @@ def test_what_changed_since_the_last_run_is_told_once(url, clock):
             text = run.brief("go", needs=["balance"]).text
         afterwards = scope.brief("go", needs=["balance"]).text
 
-    for told in ('[new] rule: "Sign', 'new value: fact "terms"', 'holds: rule "copy"', 'has changed: "balance"'):
+    for told in ("[new] rule (", 'new value: fact "terms"', 'holds: rule "copy"', 'has changed: "balance"'):
         assert told in text
     assert "Net 30" not in text
     assert "Copy in Ana" not in text
