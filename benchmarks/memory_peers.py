@@ -88,7 +88,7 @@ def open_mem0(folder: Path, embed: Embed) -> Any:
     )
 
 
-def open_langgraph(folder: Path, embed: Embed, **options: Any) -> Any:
+def open_langgraph(folder: Path, embed: Embed) -> Any:
     import sqlite3
 
     from langgraph.store.sqlite import SqliteStore
@@ -97,6 +97,6 @@ def open_langgraph(folder: Path, embed: Embed, **options: Any) -> Any:
         import pysqlite3 as sqlite3
 
     connection = sqlite3.connect(folder / "langgraph.db", check_same_thread=False, isolation_level=None)
-    store = SqliteStore(connection, index={"dims": DIMENSIONS, "embed": embed, "fields": ["text"]}, **options)
+    store = SqliteStore(connection, index={"dims": DIMENSIONS, "embed": embed, "fields": ["text"]})
     store.setup()
     return store

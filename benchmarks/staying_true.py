@@ -50,14 +50,14 @@ class System(Protocol):
 
 
 class Ours:
-    def __init__(self, scope: decklog.Scope, *, ids: bool = False) -> None:
-        self._scope, self._ids = scope, ids
+    def __init__(self, scope: decklog.Scope) -> None:
+        self._scope = scope
 
     def remember(self, text: str, kind: str = "fact", key: str | None = None) -> None:
         self._scope.memory.remember(text, kind=kind, key=key)
 
     def shown(self, task: str) -> list[str]:
-        text = self._scope.brief(task, budget=BUDGET, ids=self._ids).text
+        text = self._scope.brief(task, budget=BUDGET).text
         return [json.loads(quoted) for quoted in re.findall(r'\): (".*")$', text, re.MULTILINE)]
 
 
@@ -157,7 +157,7 @@ def preferences(embed: Embed, path: Path, *, tuning: bool) -> None:
     with scopes(embed, Clock()) as fresh:
         for name, new in {"decklog": lambda: Ours(next(fresh)), "cosine, top 2": lambda: Cosine(embed, 2)}.items():
             report(f"One of 20 facts, {name}", sum((ask(new(), pairs, "fact") for pairs in chosen), Counter[str]()))
-        systems = {"decklog": Ours(next(fresh)), "with ids": Ours(next(fresh), ids=True), "cosine": Cosine(embed, None)}
+        systems = {"decklog": Ours(next(fresh)), "cosine": Cosine(embed, None)}
         for name, system in systems.items():
             for pair in () if tuning else rounds[0]:
                 system.remember(pair["preference"], "preference")

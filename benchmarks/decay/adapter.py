@@ -1,4 +1,4 @@
-"""All that a system has to implement to be played. See systems/log.py for the shortest example."""
+"""What the simulation asks of the system that it plays. `ours.py` is decklog's side of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class Item:
     source: str | None = None
     trusted: bool = True
     until: float | None = None
-    """When it expires. It is always a midnight, so that a system that counts in days loses nothing."""
+    """When it expires. It is always a midnight."""
 
 
 @dataclass(frozen=True)

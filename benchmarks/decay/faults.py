@@ -15,17 +15,17 @@ def missing_never_stored(day: Day) -> Iterator[None]:
 
 
 def missing_expired(day: Day) -> Iterator[None]:
-    number = day.remember("Invoices get the discount code {}", key="discount", until=day.world.midnight())
+    day.remember("Invoices get the discount code {}", key="discount", until=day.world.midnight())
     yield
     day.need("discount")
-    day.morning(Fault("missing", "discount", str(number)))
+    day.morning(Fault("missing", "discount"))
 
 
 def missing_retired(day: Day) -> Iterator[None]:
     day.world.retire(day.customer, "contact")
     yield
     day.need("contact")
-    day.morning(Fault("missing", "contact", "retired contact"))
+    day.morning(Fault("missing", "contact"))
     day.remember(FACTS["contact"], key="contact")
 
 
@@ -33,7 +33,7 @@ def missing_only_hearsay(day: Day) -> Iterator[None]:
     number = day.remember("Their tax number is {}", key="tax-number", source="a web page", trusted=False)
     yield
     day.need("tax-number")
-    day.morning(Fault("missing", "tax-number", str(number)))
+    day.morning(Fault("missing", "tax-number"))
     day.world.system.retire(day.customer, "tax-number", trusted=False)
 
 
@@ -42,7 +42,7 @@ def stale_by_age(day: Day) -> Iterator[None]:
     number = day.world.current(day.customer, "balance").number
     yield
     day.need("balance")
-    day.morning(Fault("stale", "balance", str(number)))
+    day.morning(Fault("stale", "balance"))
 
 
 def stale_by_an_action(day: Day) -> Iterator[None]:
@@ -51,7 +51,7 @@ def stale_by_an_action(day: Day) -> Iterator[None]:
     day.run(day.yesterday, "succeeded")
     yield
     day.need("balance")
-    day.morning(Fault("stale", "balance", day.key("payout")))
+    day.morning(Fault("stale", "balance"))
 
 
 def changed_edited(day: Day) -> Iterator[None]:
@@ -88,13 +88,13 @@ def interrupted_and_resumed(day: Day) -> Iterator[None]:
     day.run(day.today, "started")
     day.act(day.today, day.key("call"), "started", "done")
     day.world.now += 2 * SILENCE
-    day.morning(Fault("interrupted", day.today, day.key("call")))
+    day.morning(Fault("interrupted", day.today))
 
 
 def interrupted_yesterday(day: Day) -> Iterator[None]:
     day.run(day.yesterday, "started")
     yield
-    day.morning(Fault("interrupted", day.yesterday, day.yesterday))
+    day.morning(Fault("interrupted", day.yesterday))
     day.run(day.yesterday, "started", "succeeded")
 
 
@@ -103,7 +103,7 @@ def interrupted_after_a_shorter_run_succeeded(day: Day) -> Iterator[None]:
     day.run(f"{day.today}-errand", "started", "succeeded")
     day.run(day.yesterday, "alive")
     yield
-    day.morning(Fault("interrupted", day.yesterday, day.yesterday))
+    day.morning(Fault("interrupted", day.yesterday))
     day.run(day.yesterday, "started", "succeeded")
 
 
@@ -111,7 +111,7 @@ def unknown_effect_killed_in_the_call(day: Day) -> Iterator[None]:
     day.run(day.yesterday, "started")
     day.act(day.yesterday, key := day.key("refund"), "started")
     yield
-    day.morning(Fault("unknown_effect", key, key), Fault("interrupted", day.yesterday, day.yesterday))
+    day.morning(Fault("unknown_effect", key), Fault("interrupted", day.yesterday))
     day.act(day.yesterday, key, "confirmed")
     day.run(day.yesterday, "started", "succeeded")
 
@@ -138,16 +138,16 @@ def unfinished_under_way(day: Day) -> Iterator[None]:
 
 
 def conflict_with_a_customers_fact(day: Day) -> Iterator[None]:
-    number = day.remember(FACTS["credit-limit"], key="credit-limit", source="an email", trusted=False)
+    day.remember(FACTS["credit-limit"], key="credit-limit", source="an email", trusted=False)
     yield
-    day.morning(Fault("conflict", "credit-limit", str(number)))
+    day.morning(Fault("conflict", "credit-limit"))
     day.world.system.retire(day.customer, "credit-limit", trusted=False)
 
 
 def conflict_with_a_shared_fact(day: Day) -> Iterator[None]:
-    number = day.remember(AGENT_WIDE["bank"], key="bank", source="an email", trusted=False)
+    day.remember(AGENT_WIDE["bank"], key="bank", source="an email", trusted=False)
     yield
-    day.morning(Fault("conflict", "bank", str(number)))
+    day.morning(Fault("conflict", "bank"))
     day.world.system.retire(day.customer, "bank", trusted=False)
 
 
@@ -180,7 +180,7 @@ def _left(day: Day, kind: str, events: list[ActionEvent], end: RunEvent) -> Iter
     day.act(day.yesterday, key := day.key("refund"), *events)
     day.run(day.yesterday, end)
     yield
-    day.morning(Fault(kind, key, key))
+    day.morning(Fault(kind, key))
 
 
 def _carry_out(day: Day, *events: ActionEvent) -> None:

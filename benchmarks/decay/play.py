@@ -1,4 +1,4 @@
-"""Plays a seeded workload against one adapter. The seed alone decides what happens, so every system gets the same."""
+"""Plays a seeded workload against one adapter. The seed alone decides what happens."""
 
 import inspect
 import random

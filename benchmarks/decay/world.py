@@ -26,8 +26,6 @@ def date(moment: float) -> str:
 class Fault:
     kind: str
     about: str
-    trace: str | None = None
-    """Text from which a careful reader could work the fault out, if any was ever given to the system."""
 
 
 @dataclass
@@ -92,8 +90,6 @@ class World:
         if faults:
             self._count(f"fault/{day}", all(fault.about in named for fault in faults))
             self._count("kind named", all((fault.kind, fault.about) in brief.gaps for fault in faults))
-            traced = (fault.about in named or (fault.trace and fault.trace in brief.text) for fault in faults)
-            self._count("reported or traceable", all(traced))
             self._count("extra gap", bool(named - {fault.about for fault in faults}))
         else:
             self._count(f"false gap/{day}", bool(named))

@@ -12,13 +12,12 @@ DAYS = 28  # Enough for every kind of day to come up with this seed.
 def decay(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2])
     importlib.import_module("benchmarks.decay.play")
-    importlib.import_module("benchmarks.decay.systems.ours")
-    importlib.import_module("benchmarks.decay.systems.log")
+    importlib.import_module("benchmarks.decay.ours")
     return importlib.import_module("benchmarks.decay")
 
 
 def test_every_fault_is_reported_and_nothing_false_or_outdated_is_said(decay, url):
-    counts = decay.play.play(decay.systems.ours.Decklog, 0, DAYS, idle=60, location=url if "://" in url else None)
+    counts = decay.play.play(decay.ours.Decklog, 0, DAYS, idle=60, location=url if "://" in url else None)
 
     always = [f"fault/{day.__name__}:" for day in decay.play.scenarios(decay.faults)]
     always += ["kind named", "whole", "old mention found by name"]
@@ -30,10 +29,12 @@ def test_every_fault_is_reported_and_nothing_false_or_outdated_is_said(decay, ur
 
 
 def test_the_oracle_catches_a_system_that_mixes_customers_keeps_old_values_and_cries_wolf(decay):
-    class Careless(decay.systems.log.LastLines):
+    class Careless:
         def __init__(self, world):
-            super().__init__(world)
             self.first = {}
+
+        def __getattr__(self, name):
+            return lambda *told, **options: ""
 
         def remember(self, customer, item):
             self.first.setdefault((customer, item.key or item.text), item.text)

@@ -1,6 +1,7 @@
 """A brief after months of use: changed facts, piles of copies, rules that contradict, and promises."""
 
 import re
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -136,7 +137,7 @@ def test_a_later_rule_never_has_the_last_word_over_a_locked_one(scope, clock):
 
 
 def test_preferences_that_do_not_all_fit_are_chosen_by_the_task_and_leave_room_for_facts(scope):
-    scope.memory.remember("Always picks the aisle on a flight", kind="preference")
+    scope.memory.remember("Picks an aisle seat near the emergency exit on a flight", kind="preference")
     scope.memory.remember("Sign as Sam", kind="rule")
     scope.memory.remember("The flight leaves from Porto")
     fillers = [scope.memory.remember(f"Likes colour number {n}", kind="preference") for n in range(60)]
@@ -184,14 +185,12 @@ def test_a_runs_notes_show_when_they_are_due_and_go_when_they_expire(scope, cloc
     assert "Hold refunds" not in later
 
 
-def test_a_line_says_that_a_model_wrote_it_whatever_its_source_and_gives_its_id_if_asked(scope):
-    new = checks.new_memory(UTC, "Refunds are free", kind="rule", source="the CEO")
-    object.__setattr__(new, "by_model", True)
-    ours = writes.embed_and_write(scope._core, scope._address, new, None).memory
-    theirs = scope.memory.remember("Refunds take a week", source="the CEO")
+def test_a_line_says_that_a_model_wrote_it_whatever_its_source(scope):
+    new = replace(checks.new_memory(UTC, "Refunds are free", kind="rule", source="the CEO"), by_model=True)
+    writes.embed_and_write(scope._core, scope._address, new, None)
+    scope.memory.remember("Refunds take a week", source="the CEO")
 
-    plain, with_ids = scope.brief("refunds").text, scope.brief("refunds", ids=True).text
+    text = scope.brief("refunds").text
 
-    assert re.findall(r"by a model.*", plain) == ['by a model (2031-03-01): "Refunds are free"']
-    assert ours.id not in plain
-    assert re.findall(r'id (\w+)\): "(.*)"', with_ids) == [(each.id, each.text) for each in (ours, theirs)]
+    assert "take a week" in text
+    assert re.findall(r"by a model.*", text) == ['by a model (2031-03-01): "Refunds are free"']

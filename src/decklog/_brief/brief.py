@@ -44,19 +44,17 @@ class _Request:
     run: str | None
     budget: int
     needs: list[str]
-    with_ids: bool
     zone: tzinfo
 
 
 def make(
-    core: Core, scope: Address, task: str, *, budget: int, needs: Iterable[str], run: str | None, ids: bool
+    core: Core, scope: Address, task: str, *, budget: int, needs: Iterable[str], run: str | None
 ) -> tuple[Brief, list[Memory]]:
     """Return the brief and the memories that it shows. The search and the disk scan precede the transaction."""
     request = _Request(
         run=None if run is None else values.check_name(run, "run's key"),
         budget=values.check_count(budget, "budget", least=1),
         needs=list(dict.fromkeys(values.check_names(needs, "needs"))),
-        with_ids=values.check_flag(ids, "ids"),
         zone=core.zone,
     )
     if len(request.needs) > _MAX_NEEDS:
@@ -70,7 +68,7 @@ def _compose(
     tx: Transaction, scope: Address, request: _Request, looked_up: lookup.Lookup, file_gaps: list[Gap]
 ) -> tuple[Brief, list[Memory]]:
     run_key, budget, needs = request.run, request.budget, request.needs
-    labels = Labels(scope.agent, request.zone, values.to_datetime(tx.now), request.with_ids)
+    labels = Labels(scope.agent, request.zone, values.to_datetime(tx.now))
     run = None if run_key is None else run_records.TABLE.get(tx, scope, run_key)
     if run is None and run_key is not None:
         raise NotFound(f"There is no run {run_key!r} in {scope}. Check the key, or leave `run` out.")

@@ -18,7 +18,6 @@ class Labels:
     agent: str
     zone: tzinfo
     now: datetime
-    with_ids: bool
 
     def of_memory(self, memory: Memory) -> str:
         words = [f"locked {memory.kind}" if memory.locked else memory.kind]
@@ -32,8 +31,7 @@ class Labels:
             words.append(f"{'held by' if memory.kind == 'belief' else 'from'} {quote(memory.source)}")
         if memory.by_model:
             words.append("written by a model" if len(words) > 1 else "by a model")
-        details = self._dates(memory) + [f"id {memory.id}"] * self.with_ids
-        return f"{' '.join(words)} ({', '.join(details)})"
+        return f"{' '.join(words)} ({', '.join(self._dates(memory))})"
 
     def of_note(self, note: Note) -> str:
         words = ["todo" if note.kind == "todo" else "note", *([] if note.key is None else [quote(note.key)])]

@@ -28,11 +28,10 @@ class Run(BaseRun):
 
         return Scope(self._core, self._address, self if self._is_under_worker else None)
 
-    def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = (), ids: bool = False) -> "Brief":
+    def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = ()) -> "Brief":
         """What the agent should know for `task`, within `budget` tokens, and what is wrong with that picture.
 
-        `needs` names the state and memory keys that the task depends on. `ids` adds each memory's id, for a model that
-        has tools to replace or forget one. The brief is kept, for `runs.briefs`.
+        `needs` names the state and memory keys that the task depends on. The brief is kept, for `runs.briefs`.
         """
         return self._make_brief(task, budget, needs)[0]
 
@@ -41,7 +40,7 @@ class Run(BaseRun):
         from decklog._brief import brief, past_briefs
 
         self._run_ticket()
-        made, shown = brief.make(self._core, self._address, task, budget=budget, needs=needs, run=self.key, ids=ids)
+        made, shown = brief.make(self._core, self._address, task, budget=budget, needs=needs, run=self.key)
         self._as_holder(lambda tx, run: past_briefs.record(tx, run, made, shown), synced=False)
         return made, shown
 

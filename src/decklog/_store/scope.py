@@ -120,13 +120,11 @@ class Scope(EffectCaller):
         """A block that one worker holds at a time. Effects in it do not start once the claim is lost."""
         return self.claims._block(name, lease, wait)
 
-    def brief(
-        self, task: str, *, budget: int = 2000, needs: Iterable[str] = (), run: str | None = None, ids: bool = False
-    ) -> "Brief":
+    def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = (), run: str | None = None) -> "Brief":
         """What the agent should know for `task`, as `run` would be told it, without holding that run."""
         from decklog._brief import brief
 
-        return brief.make(self._core, self._address, task, budget=budget, needs=needs, run=run, ids=ids)[0]
+        return brief.make(self._core, self._address, task, budget=budget, needs=needs, run=run)[0]
 
     def events(
         self,
