@@ -30,7 +30,7 @@ def missing_retired(day: Day) -> Iterator[None]:
 
 
 def missing_only_hearsay(day: Day) -> Iterator[None]:
-    number = day.remember("Their tax number is {}", key="tax-number", source="a web page", trusted=False)
+    day.remember("Their tax number is {}", key="tax-number", source="a web page", trusted=False)
     yield
     day.need("tax-number")
     day.morning(Fault("missing", "tax-number"))
@@ -39,7 +39,6 @@ def missing_only_hearsay(day: Day) -> Iterator[None]:
 
 def stale_by_age(day: Day) -> Iterator[None]:
     day.observe(nights=1)
-    number = day.world.current(day.customer, "balance").number
     yield
     day.need("balance")
     day.morning(Fault("stale", "balance"))
