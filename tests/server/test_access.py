@@ -34,7 +34,7 @@ RULES = {
     "/console/sign-in": "link",
 }
 READING_TOOLS = {"brief", "recall", "search_history", "read_history", "check_repeat", "state"}
-WRITING_TOOLS = {"remember", "run", "claim", "begin_effect", "finish_effect"}
+WRITING_TOOLS = {"remember", "forget", "log_conversation", "run", "claim", "begin_effect", "finish_effect"}
 
 PRIVATE = "zanzibar"
 ACME = {"agent": "desk", "subject": "acme"}
@@ -207,6 +207,8 @@ def test_every_tool_keeps_to_its_tokens_role_and_subject(store, server, acme):
         ("claim", {"action": "release", "ticket": acme.tickets["claims"]}),
         ("begin_effect", {"effect": "refund:{order}", "args": {"order": 1}, "run": acme.tickets["runs"]}),
         ("finish_effect", {"ticket": acme.tickets["effects"], "outcome": "done"}),
+        ("forget", {"id": acme.scope.memory.all()[0].id}),
+        ("log_conversation", {"conversation": "k", "messages": [{"speaker": "ann", "text": "The vault is empty"}]}),
         ("check_repeat", {"text": "Something new", "record": True}),
         ("state", {"key": "k", "value": 2}),
         ("remember", {"text": "The vault is empty", "key": "k"}),
@@ -231,5 +233,5 @@ def test_every_tool_keeps_to_its_tokens_role_and_subject(store, server, acme):
     offered, read, changed = asyncio.run(walk(stranger))
     assert offered == READING_TOOLS | WRITING_TOOLS == {*calls, *dict(changes)}
     assert not any(PRIVATE in result.content[0].text for result in read + changed)
-    assert [result.is_error for result in changed] == [True] * 5 + [False] * 3
+    assert [result.is_error for result in changed] == [True] * 6 + [False] * 4
     assert acme.trail() == before
