@@ -23,7 +23,7 @@ COUPON = 60
 
 SWEPT = ("north", "south")
 """The subjects of the schedule."""
-SPEED = 120
+SPEED = 60
 """The schedule ticks once a minute, so it has an agent of its own, whose clock runs this much faster."""
 
 UNDOS = {"return": "refund", "goodwill": "voucher"}

@@ -12,7 +12,7 @@ from chaos.service import Ledger
 from chaos.trial import Plan, Trial
 
 _CASES_PER_HOST = 3
-# In peace, nothing is due later than a deadline, a limit's window or a step of the clock, which is about a second.
+# In peace, nothing is due later than a deadline, a limit's window or a step of the clock, which is two seconds.
 _IDLE_ROUNDS = 20
 
 
