@@ -16,7 +16,7 @@ from benchmarks.acting.stores import DATABASES, Stores
 
 ROUNDS = 9
 EFFECTS_EACH = {1: 100, 8: 25}  # By the number of workers. This is also the length of a run.
-QUEUED_RUNS = 200
+QUEUED_RUNS = 100
 WARM_UP = 10
 SLOW_SYNC_MS = 5
 SYNCED_EFFECTS = 1000

@@ -61,7 +61,7 @@ def sleepers(stores: Stores) -> None:
         with decklog.open(crowded, embedder=None) as among, decklog.open(empty, embedder=None) as alone:
             put_to_sleep(among.agent("bench"), SUBJECTS, SLEEPERS_EACH)
             stores.settle()
-            rounds = [[_drain(store.agent("bench"), number) for store in (among, alone)] for number in range(10)]
+            rounds = [[_drain(store.agent("bench"), number) for store in (among, alone)] for number in range(8)]
         ratio = measures.ratio(*zip(*rounds[1:], strict=True), float)
         print(f"Time to drain among {SUBJECTS * SLEEPERS_EACH:,} sleeping runs against none, {database}:\n    {ratio}")
         _idle(crowded)
