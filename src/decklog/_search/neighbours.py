@@ -28,7 +28,7 @@ _MEAN_SAMPLE = 128  # The mean of more vectors than this is hardly different.
 _PRIOR_DOCUMENTS = 3  # The mean of one or two others is mostly their own topics, so it is diluted with so many zeros.
 _FIRST_BATCH = 32
 _FEW = 8
-_MAX_LATER = 5000  # Looking further back would make a brief cost several searches.
+_MAX_LATER = 3000  # Looking further back would make a brief cost several searches.
 _MAX_CHARACTERS = 2000  # The rest of a longer text is not compared.
 
 
@@ -210,6 +210,8 @@ class Neighbours:
 
     def _vectors(self, positions: Array) -> Array:
         assert self._signature is not None
+        if len(self._collection.snapshots) == 1:
+            return self._collection.snapshots[0].directions(positions)
         vectors = np.empty((len(positions), len(self._signature.vector)), dtype=np.float32)
         for each, start, end in zip(self._collection.snapshots, self._starts, self._starts[1:], strict=False):
             if (inside := (positions >= start) & (positions < end)).any():

@@ -105,13 +105,14 @@ class Segment:
         return np.asarray((self.vectors[own].astype(np.float32) @ queries.T).max(axis=1) * self.scales[own])
 
     def directions(self, rows: Array) -> Array:
-        """Return the sum of each entry's vectors. The entries must have some."""
+        """Return the mean direction of each entry's vectors, as a unit vector. The entries must have some."""
         counts = self.metadata["vectors"][rows]
         firsts = self._ends[1][rows] - counts
-        sums = self.vectors[firsts].astype(np.float32)
+        found = np.multiply(self.vectors[firsts], self.scales[firsts, None], dtype=np.float32)
         for number in np.flatnonzero(counts > 1):
-            sums[number] = self.vectors[firsts[number] : firsts[number] + counts[number]].sum(axis=0)
-        return sums
+            total = self.vectors[firsts[number] : firsts[number] + counts[number]].sum(axis=0)
+            found[number] = total / max(float(np.linalg.norm(total)), 1)
+        return np.asarray(found)
 
     def vector_cosines(self, queries: Array) -> Array:
         """Return a row for each vector, with a column for each query. The segment must have vectors."""
@@ -208,11 +209,11 @@ class Snapshot:
         """Return one unit vector for each of these documents, which must have vectors."""
         rows = self._rows[positions]
         numbers = self._starts.searchsorted(rows, "right") - 1
-        sums = np.empty((len(rows), len(self.header.model or b"")), dtype=np.float32)
+        found = np.empty((len(rows), len(self.header.model or b"")), dtype=np.float32)
         for number in set(numbers.tolist()):
             inside = numbers == number
-            sums[inside] = self.segments[number].directions(rows[inside] - self._starts[number])
-        return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1))
+            found[inside] = self.segments[number].directions(rows[inside] - self._starts[number])
+        return found
 
     @cached_property
     def _spellings(self) -> dict[str, list[int]]:
