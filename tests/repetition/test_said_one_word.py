@@ -72,6 +72,18 @@ def test_one_word_replaced_added_or_dropped_is_similar_in_any_script_and_at_any_
     assert wrong == []
 
 
+def test_an_answer_does_not_repeat_its_question_nor_a_status_its_other_tense(agent):
+    pairs = [
+        ("Is the billing database backed up?", "The billing database is backed up."),
+        ("The fix is deployed?", "The fix is deployed."),
+        ("The site was down", "The site is down"),
+        ("Your invoice will be sent", "Your invoice was sent"),
+    ]
+    assert [pair for pair in pairs for a, b in (pair, pair[::-1]) if level(agent, a, b) == "repeat"] == []
+    assert level(agent, "Is the billing database backed up?", "is the billing database backed up") == "repeat"
+    assert level(agent, "Your invoice was sent", "Your invoice has been sent") == "repeat"
+
+
 def test_no_edit_of_one_word_makes_a_repeat(agent):
     chance = random.Random(0)
     words = "parcel depot invoice driver morning late paid review team work sealed good change return support".split()

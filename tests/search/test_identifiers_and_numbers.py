@@ -29,6 +29,9 @@ SPELLINGS = [
     ("1250000", "The flat costs 12,50,000 rupees"),
     ("12500", "المبلغ ١٢٬٥٠٠ ريال"),
     ("८८४१", "Order 8841 has shipped"),
+    ("148000", "家賃は14万8000円です"),
+    ("80000", "敷金は8万円でした"),
+    ("0551498765", "Ruf mich unter 0551 / 49 87 65 an"),
     ("8841", "หมายเลข๘๘๔๑"),
     ("8841", "订单８８４１号已发货"),
     ("5551234567", "Call me on (555) 123-4567 tonight"),
@@ -125,3 +128,10 @@ def test_the_passage_of_a_long_message_has_the_other_spelling(sqlite_url):
             history = store.agent(f"a{number}").history
             history.append("chat", [{"speaker": "user", "text": f"{filler}\n{text}\n{filler}"}])
             assert [text in hit.passage for hit in history.search(query)] == [True], query
+
+
+def test_a_serial_number_that_nobody_has_finds_no_other(sqlite_url, real_model):
+    with decklog.open(sqlite_url) as store:
+        scope = fill(store.agent("agent"), ["Your order 1234567 has shipped", "The order cost 450 euros"])
+        assert found(scope, "order 9999999") == []
+        assert scope.history.search("order 1234567")[0].text == "Your order 1234567 has shipped"

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from decklog._repetition import minimal_pairs, word_order, wording
+from decklog._repetition import grammar, minimal_pairs, word_order, wording
 from decklog._repetition.verdicts import REPEAT, SIMILAR, Similarity
 from decklog._repetition.wording import Wording
 from decklog._search.snapshot import Array
@@ -90,11 +90,17 @@ def compare(new: Chunk, old: Chunk, topic: Topic) -> Similarity:
 
 
 def unless_minimal_pair(result: Similarity, new: Wording, old: Wording) -> Similarity:
-    """Lower a repeat to the top of `similar` if the texts differ by one word. A higher score stays the higher."""
-    if result.score < REPEAT or (change := minimal_pairs.find(new, old)) is None:
+    """Lower a repeat to the top of `similar` if the texts differ by one word, or by mood or tense.
+
+    A higher score stays the higher.
+    """
+    if result.score < REPEAT:
+        return result
+    change = minimal_pairs.find(new, old)
+    if (why := grammar.difference(new, old) if change is None else change.describe()) is None:
         return result
     score = REPEAT - 0.01 - (1 - result.score) / 10
-    return Similarity(score, change.describe(), conflicting=True, overruled_at=SYNONYM_PROBABILITY)
+    return Similarity(score, why, conflicting=True, overruled_at=SYNONYM_PROBABILITY)
 
 
 def _weigh(new: Chunk, old: Chunk, topic: Topic) -> Similarity:

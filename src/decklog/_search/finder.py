@@ -146,7 +146,9 @@ class Finder:
         if not request.conversational:
             allowed &= relevance.filter_memories(scored, for_brief=request.for_brief)
         elif request.abstain:
-            allowed = relevance.filter_messages(scored, allowed)
+            allowed = relevance.filter_messages(
+                scored, allowed, has_period=(request.since, request.until) != (None, None)
+            )
         return Results(problems, scored, np.flatnonzero(allowed), request.text, vectors)
 
     def embed_backlog(

@@ -13,13 +13,14 @@ _PIECE = re.compile("U+(?!l)|U?l+|d+")  # This reads a token's shape: upper case
 _MAX_LENGTH = 128
 _MIN_MEAN_PIECE = 2.5  # A hash or a key falls into shorter pieces, which mean nothing.
 
-_DIGIT_GROUPS = re.compile(r"(?:\+ ?)?[0-9]++(?:(?:[,.'’\u066c/]|\)? ?[-\u2010-\u2013] ?|\)? ?\(|\) ?| )[0-9]++)*+")
+_DIGIT_GROUPS = re.compile(r"(?:\+ ?)?[0-9]++(?:(?:[,.'’\u066c/]| / |\)? ?[-\u2010-\u2013] ?|\)? ?\(|\) ?| )[0-9]++)*+")
 # The first alternative groups by thousands, and the second by lakhs.
 _AMOUNT = re.compile(
     r"(?<![0-9])(?<![0-9][,.])[1-9][0-9]{0,2}(?:([,.'’\u066c ])[0-9]{3}(?:\1[0-9]{3}){0,5}|(?:,[0-9]{2}){1,5},[0-9]{3})"
     r"(?![0-9])"
 )
 _IBAN = re.compile(r"[A-Z][A-Z][0-9]{2}(?: [A-Z0-9]{4}){2,7}(?: [0-9][A-Z0-9]{0,2})?\b")
+_MYRIADS = re.compile(r"(?<![0-9.,])(?:([0-9]{1,4})[億亿억])?([0-9]{1,4})[万萬만]([0-9]{1,4})?(?![0-9,千百])")
 _MIN_JOINED, _MAX_JOINED = 6, 34  # These are the digits of a short phone number, and of the longest account number.
 _MAX_GROUPS = 9
 _MIN_NATIONAL = 7
@@ -52,6 +53,9 @@ def numbers(text: str, *, with_ends: bool = False) -> Iterator[Compound]:
     """
     for iban in _IBAN.findall(text):
         yield Compound(iban, iban.split(), [iban.replace(" ", "").lower()])
+    for found in () if text.isascii() else _MYRIADS.finditer(text):  # East Asia groups by ten thousands: 14万8000.
+        digits = "".join((group or "").zfill(4) for group in found.groups()).lstrip("0")
+        yield Compound(found[0], [group for group in found.groups() if group], [digits or "0"])
     for run in _DIGIT_GROUPS.findall(text):
         if len(run) <= _MIN_UNPADDED:
             continue

@@ -28,6 +28,9 @@ EVERYDAY = """
 """
 """These are indexed, since "May" and "US" matter, but make a match only if the query has nothing else."""
 
+RECAP = "remind summarize summarise summary recap review topic subject cover conversation chat speak"
+"""With a day, these ask for all that was said on it."""
+
 _IRREGULAR = """
     became:become began:begin begun:begin bought:buy broke:break broken:break brought:bring built:build came:come
     caught:catch chose:choose chosen:choose drank:drink drew:draw drawn:draw drove:drive driven:drive ate:eat

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decklog._search import analyser, coverage, ranking
+from decklog._search import analyser, coverage, lexicon, ranking
 from decklog._search.index import Trait
 from decklog._search.languages import Kind
 from decklog._search.query import Query
@@ -48,6 +48,7 @@ _MEDIAN_MARGIN, _HIGH_COSINE = 0.1, 0.55  # A cosine must exceed the median by t
 _FOREIGN_MARGIN = 0.06  # Unrelated texts are this much closer to a multilingual model if neither is English.
 _SYNONYM_COSINE = 0.4  # A text without the query's only word needs this cosine to be about the same thing.
 _RARE_DOCUMENTS = 20  # A number that more documents have singles none of them out.
+_SERIAL_DIGITS = 6  # A shorter number that no text has may be an amount that is misremembered.
 _CODE_SHARE = 0.4  # A number that is this much of a query is what the query asks about.
 
 
@@ -79,12 +80,17 @@ def filter_memories(scored: Scored, *, for_brief: bool) -> Array:
     return np.asarray(by_words | (overlap.is_enough & (cosine >= min_cosine)) | (stands_out & (cosine >= threshold)))
 
 
-def filter_messages(scored: Scored, allowed: Array) -> Array:
+def filter_messages(scored: Scored, allowed: Array, *, has_period: bool) -> Array:
     """Abstain unless some allowed message matches by itself. If one does, weaker matches and replies count too."""
     query, cosine, size = scored.query, scored.cosine, len(scored.collection)
     mentioned = scored.by_speaker | (scored.date_score > 0)
     if query.topic <= analyser.everyday_terms() and mentioned.any():  # "What did Ana say yesterday?"
         return np.asarray(allowed & (mentioned | (scored.bm25.score > 0)))
+    if _asks_for_recap(query):
+        if (scored.date_score == 1).any():
+            return np.asarray(allowed & (scored.date_score == 1))
+        if has_period and query.terms and not query.dates and not query.is_one_word:
+            return allowed
     overlap = coverage.measure(scored, query.topic or frozenset(query.terms))
     asks = scored.collection.has(Trait.QUESTION)
     if not mentioned.any() and (holders := _code_holders(scored, overlap, allowed)) is not None:
@@ -112,6 +118,12 @@ def filter_messages(scored: Scored, allowed: Array) -> Array:
     return np.asarray(allowed & (related | (scored.date_score > 0) | matches) & (matches & allowed).any())
 
 
+def _asks_for_recap(query: Query) -> bool:
+    """Whether it names no topic, as in "Summarize yesterday's conversation"."""
+    asked = analyser.terms(" ".join({query.terms[term] for term in query.topic}))
+    return set(asked) - analyser.everyday_terms() <= set(analyser.terms(lexicon.RECAP))
+
+
 def _both_foreign(scored: Scored) -> Array:
     return ~scored.collection.in_language(Kind.ENGLISH) & (scored.query.language is Kind.OTHER)
 
@@ -132,7 +144,9 @@ def _code_holders(scored: Scored, overlap: coverage.Overlap, allowed: Array) -> 
     if any(code.is_whole_query for code in codes):
         return holders if holders.any() or codes[0].is_number else None
     share = sum(overlap.shares.get(term, 0) for term in {term for code in codes for term in code.parts})
-    return holders if share >= _CODE_SHARE and 0 < np.count_nonzero(holders) <= _RARE_DOCUMENTS else None
+    is_serial = any(sum(map(str.isdigit, part)) >= _SERIAL_DIGITS for code in codes for part in code.parts)
+    fewest = 0 if is_serial else 1
+    return holders if share >= _CODE_SHARE and fewest <= np.count_nonzero(holders) <= _RARE_DOCUMENTS else None
 
 
 def _follows(scored: Scored, turns: Array) -> Array:
