@@ -41,9 +41,8 @@ def search(call: Invocation, query: str, zone: str | None, **options: Any) -> No
         render.line(f"  {hit.speaker}: {' '.join(with_ellipses(hit).split())}")
     if not hits:
         others = agents_instead_of(store, call.scope(store).agent_name)
-        render.line(
-            f"No message matches.{f' This store has no such agent. It has {others}.' if others else ''}", err=True
-        )
+        known = f" This store has no such agent. It has {others}." if others else ""
+        render.line(f"No message matches.{known}", err=True)
 
 
 @command("reindex", agent_help="Only this agent, with its subjects.  [default: the whole store]")
