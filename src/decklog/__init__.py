@@ -42,7 +42,9 @@ if TYPE_CHECKING:
     from decklog._history.messages import Conversation, Hit, Message
     from decklog._leases.claims import Claim, ClaimRecord
     from decklog._limits.handle import Limit
+    from decklog._memory.changes import Consolidation, MemoryChange
     from decklog._memory.memories import Memory
+    from decklog._memory.origins import Origin
     from decklog._repetition.entailment import EntailmentJudge
     from decklog._repetition.said import SaidEntry, Say
     from decklog._repetition.verdicts import Match, Verdict
@@ -71,6 +73,7 @@ __all__ = [
     "Claim",
     "ClaimRecord",
     "CommitInDoubt",
+    "Consolidation",
     "Conversation",
     "DecklogError",
     "Denied",
@@ -89,9 +92,11 @@ __all__ = [
     "Looping",
     "Match",
     "Memory",
+    "MemoryChange",
     "Message",
     "NeedsReview",
     "NotFound",
+    "Origin",
     "OverLimit",
     "PastBrief",
     "Pending",
@@ -137,7 +142,9 @@ _NAMES_IN = {
     "_history.messages": ["Conversation", "Hit", "Message"],
     "_leases.claims": ["Claim", "ClaimRecord"],
     "_limits.handle": ["Limit"],
+    "_memory.changes": ["Consolidation", "MemoryChange"],
     "_memory.memories": ["Memory"],
+    "_memory.origins": ["Origin"],
     "_repetition.entailment": ["EntailmentJudge"],
     "_repetition.said": ["SaidEntry", "Say"],
     "_repetition.verdicts": ["Match", "Verdict"],

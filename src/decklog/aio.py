@@ -145,6 +145,7 @@ class _Memories(_Async[Memories]):
     versions = awaited(Memories.versions, "search")
     accept = awaited(Memories.accept, "search")
     restore = awaited(Memories.restore, "search")
+    consolidate = awaited(Memories.consolidate, "search")
     retire = awaited(Memories.retire, "search")
     erase = awaited(Memories.erase, "search")
 

@@ -14,6 +14,7 @@ _COMMAND_MODULES = {
     "related": "memory",
     "retire": "memory",
     "restore": "memory",
+    "consolidate": "consolidation",
     "review": "review",
     "accept": "review",
     "keep": "review",

@@ -1,8 +1,5 @@
 """The command that imports conversations and memories."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,10 +8,11 @@ import click
 import decklog
 from decklog._cli import render
 from decklog._cli.invocation import DEFAULT_AGENT, Invocation, command
+from decklog._cli.progress import progress_bars
 from decklog._storage import Address, values
 
 if TYPE_CHECKING:
-    from decklog._importing.importer import ImportReport, Progress
+    from decklog._importing.importer import ImportReport
 
 _MAX_SCOPES_SHOWN = 5
 
@@ -36,7 +34,7 @@ def import_(call: Invocation, file: str, no_embed: bool) -> None:
         DEFAULT_AGENT if call.agent is None else values.check_name(call.agent, "agent's name"),
         None if call.subject is None else values.check_name(call.subject, "subject's name"),
     )
-    with _progress() as progress:
+    with progress_bars() as progress:
         report = importer.import_path(
             Path(file),
             lambda: call.open(create=True)._core,
@@ -67,23 +65,3 @@ def _print_report(report: "ImportReport") -> None:
         render.line(f"Records of all kinds restored: {records:,}.")
     if report.skipped:
         render.table(["SKIPPED", "WHY"], [(f"{count:,}", why) for why, count in report.skipped.most_common()])
-
-
-@contextmanager
-def _progress() -> Iterator["Progress"]:
-    """Show a bar for each stage, on a terminal only."""
-    if not sys.stderr.isatty():
-        yield lambda stage, done, total: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress as Bars, TaskID
-
-    tasks: dict[str, TaskID] = {}
-    with Bars(console=Console(stderr=True), transient=True) as bars:
-
-        def show(stage: str, done: int, total: int | None) -> None:
-            if stage not in tasks:
-                tasks[stage] = bars.add_task(stage, total=total)
-            bars.update(tasks[stage], completed=done, total=total)
-
-        yield show

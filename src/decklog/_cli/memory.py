@@ -120,6 +120,11 @@ def restore(call: Invocation, memory_id: str, reason: str | None) -> None:
     call.output(memory, f"Restored {_kind_label(memory)} {memory.id} in {label(scope)}.")
 
 
+def describe_origin(origin: "decklog.Origin") -> str:
+    said = f"{origin.speaker}, in message {origin.message!r} of conversation {origin.conversation!r}"
+    return f"drawn from {said if origin.memory is None else f'memory {origin.memory}'}: {origin.quote!r}"
+
+
 def _print_list(call: Invocation, scope: decklog.Scope, found: Listing[decklog.Memory], if_empty: str) -> None:
     if call.json:
         render.print_json({"memories": found, "omitted": found.omitted})
@@ -129,6 +134,9 @@ def _print_list(call: Invocation, scope: decklog.Scope, found: Listing[decklog.M
             for each in found
         ]
         render.table(["ID", "KIND", "KEY", "TIMES", "DUE", "BY", "TEXT"], rows, scope._core.zone)
+        for each in found:
+            if each.origin is not None:
+                render.line(f"{each.id} is {describe_origin(each.origin)}")
         render.note_omitted(found.omitted)
     else:
         render.line(if_empty, err=True)

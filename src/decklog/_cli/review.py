@@ -11,7 +11,7 @@ import decklog
 from decklog._cli import render
 from decklog._cli.erasure import confirm_erasure
 from decklog._cli.invocation import Invocation, command, label, limit_option, reason_option
-from decklog._cli.memory import replaces_option
+from decklog._cli.memory import describe_origin, replaces_option
 from decklog._memory import decisions, requests, review as due
 from decklog._memory.memories import STANDING_KINDS
 from decklog._memory.review import Item
@@ -266,6 +266,7 @@ def _show_memory(item: Item, memory: decklog.Memory, prefix: str = "") -> None:
         memory.expires_at and f"expires {render.timestamp(memory.expires_at)}",
         *(f"{name} {value!r}" for name, value in named.items() if value),
         memory.by_model and "written by a model",
+        memory.origin and describe_origin(memory.origin),
         memory.locked and "locked",
         not memory.trusted and "untrusted",
         memory.status != "live" and memory.status,

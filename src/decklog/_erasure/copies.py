@@ -80,11 +80,18 @@ class BriefRefs:
 
 
 def redact_copies(
-    database: Database, owner: Address, erased: ErasedTexts, refs: BriefRefs, *, exempt: Collection[str] = ()
+    database: Database,
+    owner: Address,
+    erased: ErasedTexts,
+    refs: BriefRefs,
+    erase_drawn: Callable[[set[str]], object],
+    *,
+    exempt: Collection[str] = (),
 ) -> None:
     """Redact the quotes in the owner's scope and below, and blank the briefs that showed any.
 
-    The caller deletes the memories in `refs`. The texts in `exempt` are known not to be copies.
+    The caller deletes the memories in `refs`. The texts in `exempt` are known not to be copies. `erase_drawn` gets
+    the ids of the memories that hold a copy, while a retry could still find them.
     """
     redactor, originals = _Redactor(erased, exempt), set(refs.memory_ids)
     found: list[tuple[Address, CopyColumn, list[int]]] = []
@@ -98,6 +105,7 @@ def redact_copies(
             elif target.table == _NOTES:
                 refs.runs.update((scope.id, row[2]) for row in rows)
             found.append((scope, target, [row[0] for row in rows]))
+    erase_drawn(refs.memory_ids - originals)
     blank_briefs(database, owner, refs)  # After the redaction, a retry could not find these briefs.
     found.sort(key=lambda each: each[1].table == _NOTES)  # Notes go last, since one may be the only original.
     for scope, target, seqs in found:

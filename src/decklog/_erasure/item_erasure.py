@@ -1,12 +1,13 @@
 """Erases one memory, conversation or message. Its copies go first, so that a retry can still find them."""
 
+from collections.abc import Callable
 from functools import partial
 
 from decklog._core import Core
-from decklog._erasure import compaction, copies, deleting
+from decklog._erasure import compaction, copies, deleting, drawn
 from decklog._erasure.quotes import ErasedTexts
 from decklog._history import sessions
-from decklog._memory import memories, version_chains, wording
+from decklog._memory import memories, origins, version_chains, wording
 from decklog._memory.memories import MemoryRow, Selector
 from decklog._storage import Address, Database, Row, Transaction, batches, scopes
 from decklog._trail import events
@@ -19,24 +20,16 @@ def erase_memory(core: Core, scope: Address, selector: Selector, reason: str | N
     with compaction.clearing_traces(core):
         found = database.read(lambda tx: _find_memories(tx, scope, selector))
         notes = _find_notes(database, scope, selector, found)
-        if not found and not notes:
+        # A source that has been pruned can still be erased by its id, for the sake of what was drawn from it.
+        sources = {version.id for version in found} | ({selector.name} if selector.column == "id" else set())
+        erase_drawn = _DrawnErasure(database, scope, reason).erase
+        had_drawn = erase_drawn(sources)
+        if found or notes:
+            _remove(database, scope, found, notes, selector, reason, erase_drawn)
+        elif not had_drawn:
             raise _not_found(scope, str(selector))
-        ids = [version.id for version in found]
-        keys = {selector.name} if selector.about is None else set()
-        refs = copies.BriefRefs(set(ids), keys, {(scope.id, run) for _, run, *_ in notes})
-        texts = {(version.text, version.trusted) for version in found} | {(note[3], bool(note[4])) for note in notes}
-        trusted, untrusted = ({text for text, is_trusted in texts if is_trusted == wanted} for wanted in (True, False))
-        earlier = set() if trusted or notes else _earlier_reasons(database, scope, set(ids))
-        erased = ErasedTexts.from_memories(trusted, untrusted, {version.key for version in found})
-        copies.redact_copies(database, scope, erased, refs, exempt=earlier)
-        _blank_reasons(database, scope, set(ids))
-        for batch in batches.in_batches(notes):
-            batches.write(database, partial(_delete_notes, scope, batch))
-        # The selected version goes last, so that a retry still finds the others through it.
-        for id_batch in batches.in_batches(sorted(ids, key=lambda memory_id: memory_id == selector.name)):
-            batches.write(database, partial(_delete_memories, scope, id_batch, reason))
-        copies.blank_briefs(database, scope, refs)  # A brief may have been recorded meanwhile.
-        return len(ids)
+        erase_drawn(sources)  # A consolidation may have committed meanwhile.
+        return len(found)
 
 
 def erase_history(core: Core, scope: Address, conversation: str, message_id: str | None, reason: str | None) -> int:
@@ -52,10 +45,14 @@ def erase_history(core: Core, scope: Address, conversation: str, message_id: str
         texts = {seq: text for page in pages for seq, text in page}
         # A framework's session may hold items, such as tool calls, and yet no message.
         has_items = message_id is None and database.read(lambda tx: sessions.read(tx, scope, conversation, 1))
-        if not texts and not has_items:
+        sources = {origins.history_reference(scope, conversation, message_id)}
+        erase_drawn = _DrawnErasure(database, scope, reason).erase
+        if not erase_drawn(sources) and not texts and not has_items:
             part = "" if message_id is None else f"message {message_id!r} in "
             raise _not_found(scope, f"{part}conversation {conversation!r}")
-        copies.redact_copies(database, scope, ErasedTexts.from_messages(texts.values()), copies.BriefRefs())
+        copies.redact_copies(
+            database, scope, ErasedTexts.from_messages(texts.values()), copies.BriefRefs(), erase_drawn
+        )
         query = "SELECT messages FROM decklog_conversations WHERE scope = ? AND id = ?"
         if message_id is None or database.read(lambda tx: tx.value(query, scope.id, conversation)) == 1:
             _delete_conversation_events(database, scope, conversation)
@@ -68,7 +65,54 @@ def erase_history(core: Core, scope: Address, conversation: str, message_id: str
             batches.write(database, lambda tx: sessions.clear(tx, scope, conversation))
         for batch in batches.in_batches(texts):
             batches.write(database, partial(delete, batch))
+        erase_drawn(sources)  # A consolidation may have committed meanwhile.
         return len(texts)
+
+
+class _DrawnErasure:
+    """Erases what consolidation drew from a source, with its own copies, from which more may have been drawn."""
+
+    def __init__(self, database: Database, owner: Address, reason: str | None) -> None:
+        self._database = database
+        self._owner = owner
+        self._reason = reason
+        self._begun: set[str] = set()
+
+    def erase(self, sources: set[str]) -> bool:
+        """Return whether anything was drawn from these."""
+        by_scope = drawn.find(self._database, self._owner, sources)
+        for scope, rows in by_scope.items():
+            if found := [memory for memory in rows if memory.id not in self._begun]:
+                self._begun.update(memory.id for memory in found)
+                _remove(self._database, scope, found, [], None, self._reason, self.erase)
+        return bool(by_scope)
+
+
+def _remove(
+    database: Database,
+    scope: Address,
+    found: list[MemoryRow],
+    notes: list[Row],
+    selector: Selector | None,
+    reason: str | None,
+    erase_drawn: Callable[[set[str]], object],
+) -> None:
+    ids = [version.id for version in found]
+    keys = {selector.name} if selector is not None and selector.about is None else set()
+    refs = copies.BriefRefs(set(ids), keys, {(scope.id, run) for _, run, *_ in notes})
+    texts = {(version.text, version.trusted) for version in found} | {(note[3], bool(note[4])) for note in notes}
+    trusted, untrusted = ({text for text, is_trusted in texts if is_trusted == wanted} for wanted in (True, False))
+    earlier = set() if trusted or notes else _earlier_reasons(database, scope, set(ids))
+    erased = ErasedTexts.from_memories(trusted, untrusted, {version.key for version in found})
+    copies.redact_copies(database, scope, erased, refs, erase_drawn, exempt=earlier)
+    _blank_reasons(database, scope, set(ids))
+    for batch in batches.in_batches(notes):
+        batches.write(database, partial(_delete_notes, scope, batch))
+    # The selected version goes last, so that a retry still finds the others through it.
+    last = None if selector is None else selector.name
+    for id_batch in batches.in_batches(sorted(ids, key=lambda memory_id: memory_id == last)):
+        batches.write(database, partial(_delete_memories, scope, id_batch, reason))
+    copies.blank_briefs(database, scope, refs)  # A brief may have been recorded meanwhile.
 
 
 def _find_memories(tx: Transaction, scope: Address, selector: Selector) -> list[MemoryRow]:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, get_args
 from decklog._effects import records as effect_records, transitions as effect_transitions
 from decklog._export.layouts import Layout
 from decklog._limits import ledger
-from decklog._memory import memories, requests
+from decklog._memory import memories, origins, requests
 from decklog._runs import transitions as run_transitions
 from decklog._runtime import holders
 from decklog._runtime.holders import Holder
@@ -181,7 +181,13 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
     "schedule": {"cron": _is_cron_line, "zone": lambda zone: zone == "UTC" or zones.parse_zone(zone)},
     "step": {"result": _json_of()},
     "reading": {"value": _json_of()},
-    "memory": {"kind": _one_of(*memories.KINDS), "status": _one_of("live", "replaced", "retired")},
+    "memory": {
+        "kind": _one_of(*memories.KINDS),
+        "status": _one_of("live", "replaced", "retired"),
+        "origin": origins.decode,
+        "drawn_from": _list_of(lambda name: _all_are(str, name)),
+    },
+    "message": {"consolidated_to": lambda characters: characters >= 0},
     "request": {"action": _one_of(*get_args(requests.Action))},
     "note": {"ttl": _is_duration},
     "brief": {

@@ -1,11 +1,13 @@
 """Provides `scope.memory`, which checks a caller's arguments and opens the transactions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime
 
 from decklog._core import Core
 from decklog._memory import checks, memories, recall, related, summaries, writes
+from decklog._memory.changes import Consolidation
 from decklog._memory.memories import Memory
+from decklog._runtime.flows import Flow, blocking
 from decklog._search.query import check_query
 from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, keep_last, values
 from decklog.errors import InvalidInput
@@ -20,9 +22,11 @@ class Memories:
         scope: Address,
         erase: Callable[[memories.Selector, str | None], int],
         warn_if_too_long: Callable[..., None],
+        consolidate: Callable[[Callable[[str], object], bool], Flow[Consolidation]],
     ) -> None:
         self._core = core
         self._erase = erase
+        self._consolidate = consolidate
         self._warn_if_too_long = warn_if_too_long
         self._scope = scope
 
@@ -124,6 +128,15 @@ class Memories:
         """Take one memory, or all with a key, out of use, even if locked, and return them. History stays."""
         (column, name), reason = _key_or_id("retire", key, id), values.check_reason(reason)
         return Listing(self._core.database.write(lambda tx: writes.retire(tx, self._scope, column, name, reason)))
+
+    @blocking
+    def consolidate(self, llm: Callable[[str], str | Awaitable[str]], *, dry_run: bool = False) -> Flow[Consolidation]:
+        """Show `llm` the scope's own new messages and memories, and make the changes for which it has a true quote.
+
+        `llm` turns a prompt into text. If it raises, so does this: what was settled stays, and the rest is still new.
+        A change to the standing rules waits for a person. `dry_run` asks the model, and stores nothing.
+        """
+        return (yield from self._consolidate(llm, dry_run))
 
     def erase(
         self,

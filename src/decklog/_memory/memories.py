@@ -1,13 +1,15 @@
 """Defines the memory record and the queries that decide which memories a scope sees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from decklog._memory import origins
+from decklog._memory.origins import Origin
 from decklog._search import index
 from decklog._storage import Address, Listing, Row, Select, Transaction, placeholders, values
-from decklog._storage.rows import FLAG, ScopedRow, Table
+from decklog._storage.rows import FLAG, OPTIONAL_LIST, ScopedRow, Table
 
 STANDING_KINDS = ("rule", "correction", "preference")
 """These kinds appear in every brief."""
@@ -59,6 +61,8 @@ class Memory:
     """Whether a model's tool wrote it, and nobody else has said it since. No argument sets this."""
     replaced_by: str | None = None
     """This is the id of the memory that replaced it."""
+    origin: Origin | None = None
+    """If consolidation wrote it, this has the quote that it was drawn from, and leads to the source."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,9 @@ class MemoryRow(ScopedRow):
     replaced_by: str | None = None
     wording: str | None = None
     """Unkeyed texts that are one memory share this hash."""
+    origin: str | None = None
+    drawn_from: list[str] = field(default_factory=list)
+    """This names its source, that one's source, and so on. Erasing any of them erases it."""
 
     @property
     def is_by_model(self) -> bool:
@@ -144,6 +151,7 @@ class MemoryRow(ScopedRow):
             due=values.to_datetime(self.due_at),
             by_model=self.is_by_model,
             replaced_by=self.replaced_by,
+            origin=None if self.origin is None else origins.decode(self.origin),
         )
 
 
@@ -151,8 +159,8 @@ TABLE = Table(
     "decklog_memories",
     MemoryRow,
     "id slot kind key about source run trusted locked at confirmed_at days since expires_at ended_at status text chain "
-    "by_model times last_at due_at replaced_by wording",
-    codecs={"trusted": FLAG, "locked": FLAG},
+    "by_model times last_at due_at replaced_by origin drawn_from wording",
+    codecs={"trusted": FLAG, "locked": FLAG, "drawn_from": OPTIONAL_LIST},
 )
 
 

@@ -40,6 +40,8 @@ class NewMemory:
     by_model: bool = False
     holds_rules: bool = False
     """Whether this model's changes to the standing rules, and its todos, wait for a person."""
+    origin: str | None = None
+    drawn_from: tuple[str, ...] = ()
 
 
 class Stored(NamedTuple):
@@ -124,6 +126,8 @@ def build_row(tx: Transaction, scope: Address, request: NewMemory) -> MemoryRow:
         text=request.text,
         by_model=int(request.by_model),
         due_at=request.due,
+        origin=request.origin,
+        drawn_from=list(request.drawn_from),
     )
     memory.wording = wording.digest_of(memory)
     trusted_slot, quarantine_slot = of(memory)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from decklog._memory.memories import Memory
+from decklog._memory.origins import Origin
 from decklog._service import days
 from decklog._store.scope import Scope
 
@@ -28,6 +29,12 @@ def show(scope: Scope, memory: Memory, length: int) -> dict[str, Any]:
         "until": memory.expires_at and days.deadline(memory.expires_at, zone),
         "status": memory.status != "live" and memory.status,
         "replaced_by": memory.replaced_by,
+        "origin": memory.origin and length > ASIDE and _show_origin(memory.origin, length),
     }
     always = {"id": memory.id, "text": memory.text[:length], "kind": memory.kind, "at": days.day(memory.at, zone)}
     return always | {name: mark for name, mark in marks.items() if mark}
+
+
+def _show_origin(origin: Origin, length: int) -> dict[str, str]:
+    place = {"conversation": origin.conversation, "message": origin.message, "memory": origin.memory}
+    return {"quote": origin.quote[:length]} | {name: value for name, value in place.items() if value}

@@ -1,6 +1,6 @@
 """`Scope`: the handle through which an agent works, bound to one agent and at most one subject."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from decklog._leases import leases
 from decklog._leases.blocks import Block
 from decklog._leases.claims import Claim, Claims
 from decklog._runs import transitions as run_transitions
+from decklog._runtime.flows import Flow
 from decklog._search.periods import When, parse_extent
 from decklog._state.handle import State
 from decklog._storage import DEFAULT_LIMIT, Address, Duration, Listing, Transaction, keep_last, scopes, values
@@ -25,6 +26,7 @@ if TYPE_CHECKING:  # Memory and briefs are loaded on first use, so that a job wh
     from decklog._brief.brief import Brief
     from decklog._history.handle import History
     from decklog._limits.handle import Limits
+    from decklog._memory.changes import Consolidation
     from decklog._memory.handle import Memories
     from decklog._memory.memories import Selector
     from decklog._repetition.handle import Said
@@ -64,7 +66,7 @@ class Scope(EffectCaller):
         from decklog._brief import fit
         from decklog._memory.handle import Memories
 
-        return Memories(self._core, self._address, self._erase_memory, fit.warn_if_too_long)
+        return Memories(self._core, self._address, self._erase_memory, fit.warn_if_too_long, self._consolidate)
 
     @cached_property
     def history(self) -> "History":
@@ -165,6 +167,11 @@ class Scope(EffectCaller):
 
     def _owner(self, key: str) -> EffectCaller | None:
         return self._worker_run or super()._owner(key)
+
+    def _consolidate(self, llm: Callable[[str], object], dry_run: bool) -> "Flow[Consolidation]":
+        from decklog._consolidation.consolidator import Consolidator
+
+        return Consolidator(self._core, self._address, llm, dry_run=dry_run).run()
 
     def _erase_memory(self, selector: "Selector", reason: str | None) -> int:
         from decklog._erasure import item_erasure
