@@ -1,0 +1,1 @@
+"""Measures what a model keeps of months of conversations, through `memory.consolidate`."""
