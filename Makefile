@@ -7,13 +7,24 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest lint chaos mutate engines reference constraints
+.PHONY: demo test test-torch test-oldest lint chaos mutate engines reference constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/decklog demo
 
 test: lint
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+# The tests that need PyTorch, which is too large for the usual environment. Compiling all of it would double the wait.
+TORCH := .venv-torch
+test-torch: $(TORCH)/.installed
+	$(TORCH)/bin/pytest tests/with_torch
+
+$(TORCH)/.installed: pyproject.toml constraints.txt constraints-torch.txt
+	$(PYTHON) -m venv $(TORCH)
+	$(TORCH)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		--constraint constraints.txt --constraint constraints-torch.txt --editable '.[learn,judge]' hypothesis pytest
+	@touch $@
 
 # The tests, with the lowest version of each dependency that pyproject.toml allows. Two files are left out, since they
 # need schemathesis and a newer FastAPI themselves.

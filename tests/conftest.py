@@ -8,6 +8,8 @@ import pytest
 import decklog
 from support import Children, Clock, PostgresServer, PostgresUnavailable
 
+collect_ignore = ["with_torch"]  # `make test-torch` runs these, in an environment of their own.
+
 _PATIENT = hypothesis.settings(
     deadline=None,
     suppress_health_check=[hypothesis.HealthCheck.function_scoped_fixture, hypothesis.HealthCheck.too_slow],

@@ -155,6 +155,7 @@ class _History(_Async[History]):
     search = awaited(History.search, "search")
     read = awaited(History.read, "search")
     conversations = awaited(History.conversations, "search")
+    rate = awaited(History.rate, "search")
     erase = awaited(History.erase, "search")
 
 

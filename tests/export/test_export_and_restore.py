@@ -9,8 +9,10 @@ from hypothesis import given, settings, strategies as st
 
 import decklog
 from decklog._export import exporter
+from decklog._learning import adapters
 from decklog._storage import batches
 from decklog._storage.tables import TABLES
+from support.lessons import correct
 from support.store_contents import exported, leave_unknown, never, orphans, populate, populate_waiting, restore, tables
 from support.workers import ask_approval
 
@@ -38,6 +40,8 @@ def test_a_store_moves_between_databases_and_time_zones_unchanged(
     source, postgres_url, sqlite_url, tmp_path, monkeypatch
 ):
     fill(source, tmp_path)
+    correct(acme(source), "ticket", "Which desk?", "Oak")
+    source._core.database.write(lambda tx: adapters.record(tx, acme(source)._address, "1", "/adapter", "tiny", []))
     first = exported(source)
     kinds = {json.loads(line).get("record") for line in first.decode().splitlines()}
     assert kinds >= {table.record for table in TABLES}
@@ -48,7 +52,7 @@ def test_a_store_moves_between_databases_and_time_zones_unchanged(
             patch.setenv("TZ", zone)
             time.tzset()
             counts = restore(moved, content, tmp_path)
-            assert (counts["conversations"], counts["messages"]) == (2, 6)
+            assert (counts["conversations"], counts["messages"]) == (3, 8)
             assert restore(moved, content, tmp_path) == dict.fromkeys(counts, 0)
             content = exported(moved)
             assert content == first

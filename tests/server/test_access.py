@@ -24,7 +24,7 @@ V1_PATHS = {
     "operator": """effects/approve effects/deny effects/drop effects/resolve runs/cancel runs/reopen runs/release
         claims/release limits/set limits/remove schedules/pause schedules/resume schedules/remove
         memory/accept memory/correct memory/retire memory/restore memory/erase
-        history/erase said/dismiss scope/erase""",
+        history/rate history/erase said/dismiss scope/erase""",
 }
 RULES = {
     **{f"/v1/{path}": role for role, paths in V1_PATHS.items() for path in paths.split()},
@@ -59,6 +59,7 @@ class Acme:
         self.memory = scope.memory.remember(f"The vault is in {PRIVATE}", key="k", trusted=False)
         scope.memory.remember(f"The vault is not in {PRIVATE}", kind="rule", key="k")
         scope.history.append("k", [{"speaker": "ann", "text": f"The vault is in {PRIVATE}"}])
+        scope.history.append("k", [{"speaker": "assistant", "text": "Noted", "id": self.memory.id}])
         self.said = scope.said.record(f"The vault is in {PRIVATE}")
         scope.state.set("k", PRIVATE)
         scope.runs.create("k", PRIVATE)
@@ -79,6 +80,7 @@ class Acme:
             "ticket": self.tickets.get(collection),
             "version": 1,
             "happened": True,
+            "good": True,
             "value": 1,
             "amount": 1,
             "per": 1,

@@ -140,7 +140,12 @@ def orphans(url):
     }
     for part in ("steps", "notes", "briefs", "answers", "timers", "signals", "effect_waiters", "limit_waiters"):
         holds[f"{part} of runs"] = keys(part, "scope", "run") <= keys("runs", "scope", "key")
+    rated = keys("ratings", "scope", "conversation", "message") | keys(
+        "rated_messages", "scope", "conversation", "message"
+    )
+    holds["messages of ratings"] = rated <= keys("messages", "scope", "conversation", "id")
+    holds["rated messages"] = keys("rated_messages", "scope", "rating") == keys("ratings", "scope", "id")
     for table in (name.removeprefix("decklog_") for name in stored if name != "decklog_meta"):
-        owners = named | erased if table in ("erasures", "remnants", "spending", "events") else named
+        owners = named | erased if table in ("erasures", "remnants", "spending", "adapters", "events") else named
         holds[f"scope of {table}"] = keys(table, "scope") <= owners
     return [name for name, valid in holds.items() if not valid]

@@ -6,6 +6,8 @@ from functools import partial
 from decklog._audit import checks, memory, stalled
 from decklog._audit.findings import SEVERITIES, Finding
 from decklog._core import Core
+from decklog._learning import adapters
+from decklog._learning.adapters import Adapter
 from decklog._search import health, index, reindexing
 from decklog._search.embedding import ModelFailed
 from decklog._search.health import Problem
@@ -20,11 +22,12 @@ def audit(
     *,
     success_within: Duration | None = None,
     overdue_after: Duration | None = None,
+    orphans: Iterable[Adapter] = (),
 ) -> list[Finding]:
     """List what is wrong in these scopes, the most severe first, without changing anything.
 
     With `success_within`, each agent must have had a run succeed in that time, and so must each scope that had work.
-    Work that stays unfinished for `overdue_after` needs a person.
+    Work that stays unfinished for `overdue_after` needs a person. `orphans` are adapters whose scope was erased.
     """
     audited = list(scopes)
     within = None if success_within is None else values.parse_duration(success_within, "success_within")
@@ -38,6 +41,8 @@ def audit(
     agents = dict.fromkeys(scope.agent for scope in audited)
     neighbours = core.database.read(lambda tx: [scope for agent in agents for scope in list_scopes(tx, agent)])
     found += checks.check_subject_names(audited, neighbours)
+    held = core.database.read(lambda tx: adapters.list_of(tx, {scope.id for scope in audited}))
+    found += checks.check_adapters([*held, *orphans])
     found += _check_indexes(core, audited)
     return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from decklog._audit import stalled
 from decklog._audit.findings import Finding, make_finding, scope_command, truncate
 from decklog._brief import past_briefs
+from decklog._learning.adapters import Adapter
 from decklog._leases import leases
 from decklog._memory import conflicts
 from decklog._runs import records as run_records
@@ -47,6 +48,13 @@ def check_subject_names(audited: Iterable[Address], neighbours: Iterable[Address
         elif _fold(name) in _NULL_NAMES:
             message = f"Subject {name!r} looks like a missing value, so several customers may be sharing it."
             yield Finding("warning", "miskeyed_subject", scope.agent, name, name, message, fix)
+
+
+def check_adapters(found: Iterable[Adapter]) -> Iterator[Finding]:
+    for adapter in found:
+        if adapter.erased_lessons:
+            agent, subject = (None, None) if adapter.scope is None else (adapter.scope.agent, adapter.scope.subject)
+            yield Finding("warning", "erased_lesson", agent, subject, adapter.folder, adapter.problem, adapter.fix)
 
 
 def _abandoned_claims(tx: Transaction, scope: Address) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ import decklog
 from decklog._audit import auditor
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command
+from decklog._learning import adapters
 
 _COLOURS = {"critical": "red", "warning": "yellow"}
 
@@ -27,9 +28,10 @@ def audit(call: Invocation, **thresholds: float | None) -> None:
     """
     store = call.open()
     scopes = [scope._address for scope in store.scopes() if call.covers(scope._address)]
-    if not scopes and call.is_narrowed:  # A mistyped monitor must not stay green.
+    orphans = store._core.database.read(lambda tx: adapters.list_orphans(tx, call.agent, call.subject))
+    if not scopes and not orphans and call.is_narrowed:  # A mistyped monitor must not stay green.
         raise decklog.NotFound("No scope matches, so nothing was audited. Check --agent and --subject.")
-    found = auditor.audit(store._core, scopes, **thresholds)
+    found = auditor.audit(store._core, scopes, orphans=orphans, **thresholds)
     urgent = sum(finding.needs_person for finding in found)
     if call.json:
         listed = [{**render.public_fields(finding), "fix": call.with_store(finding.fix)} for finding in found]

@@ -9,6 +9,7 @@ import decklog
 from decklog._cli import render
 from decklog._cli.invocation import Invocation, command, label, reason_option
 from decklog._erasure import compaction, pruning, scope_erasure
+from decklog._learning import adapters
 from decklog._storage import values
 
 _EXPIRED_DAYS = 30.0  # This lets `as_of` look back into last month.
@@ -16,6 +17,7 @@ _RETENTIONS = {
     "expired": "Memories that expired this long ago.",
     "replaced": "Versions that were replaced or retired this long ago.",
     "mentions": "Mentions last raised this long ago.",
+    "ratings": "Ratings given this long ago. Until then, their replies and what led to them are kept.",
     "history": "Messages this old.",
     "runs": "Runs that succeeded or were cancelled this long ago, with their steps, notes and briefs.",
     "trail": "Events this old.",
@@ -79,7 +81,10 @@ def erase(
     else:
         counts = {}
         scope.erase(forget_effects=forget_effects, force=force, reason=reason)
-    call.output({"agent": scope.agent_name, "subject": scope.subject_name, "erased": True, **counts}, f"Erased {what}.")
+    record: dict[str, object] = {"agent": scope.agent_name, "subject": scope.subject_name, "erased": True, **counts}
+    if holding := adapters.holding_erased(store._core, scope._address):  # The erasure has warned of each.
+        record["adapters"] = [adapter.folder for adapter in holding]
+    call.output(record, f"Erased {what}.")
 
 
 def _retention_options(function: Callable[..., None]) -> Callable[..., None]:

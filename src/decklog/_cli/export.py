@@ -11,6 +11,7 @@ import click
 
 import decklog
 from decklog._cli.invocation import Invocation, command
+from decklog._core import Core
 from decklog._export import exporter
 
 
@@ -26,15 +27,21 @@ def export(call: Invocation, file: str) -> None:
     if file == "-":
         exporter.export(core, sys.stdout.buffer, agent=call.agent, subject=call.subject)
         return
+    with output_file(core, file) as out:
+        counts = exporter.export(core, out, agent=call.agent, subject=call.subject)
+    call.output({"file": file, **counts}, f"Exported {counts['records']:,} records to {file}.")
+
+
+@contextmanager
+def output_file(core: Core, file: str) -> Iterator[BinaryIO]:
     path = os.path.realpath(file)
     if path in [core.database.location + suffix for suffix in ("", "-wal", "-shm")]:
         raise decklog.InvalidInput(f"{file} is the store itself. Name another file.")
     try:
         with _open_atomically(file, path) as out:
-            counts = exporter.export(core, out, agent=call.agent, subject=call.subject)
+            yield out
     except OSError as error:
         raise decklog.Refused(f"Cannot write {file}: {error.strerror}. Mend that, or name another file.") from error
-    call.output({"file": file, **counts}, f"Exported {counts['records']:,} records to {file}.")
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Deletes memories, messages and runs with their dependent rows, for both erasure and pruning."""
 
-from decklog._history import messages, sessions
+from decklog._history import messages, ratings, sessions
 from decklog._memory import kept, recall, requests
 from decklog._search import index
 from decklog._storage import Address, Transaction, batches, tombstones
@@ -25,17 +25,25 @@ def delete_messages(
 ) -> int:
     """A conversation is deleted with its last message, and a framework's items with any message of their turn."""
     index.lock(tx, messages.CORPUS, scope)
-    query = f"DELETE FROM decklog_messages WHERE {where_sql(condition, seqs)} RETURNING seq, conversation, at"
+    query = f"DELETE FROM decklog_messages WHERE {where_sql(condition, seqs)} RETURNING seq, conversation, at, id"
     deleted = tx.all(query, scope.id, *params)
     times: dict[str, list[int]] = {}
-    for _, conversation, at in deleted:
+    for _, conversation, at, _ in deleted:
         times.setdefault(conversation, []).append(at)
     for conversation, deleted_times in times.items():
         _shrink_conversation(tx, scope, conversation, deleted_times)
         sessions.delete_orphaned_turns(tx, scope, conversation)
     if deleted:
-        index.erase(tx, messages.CORPUS, scope, [seq for seq, _, _ in deleted])
+        index.erase(tx, messages.CORPUS, scope, [seq for seq, *_ in deleted])
+        ratings.delete_with_messages(tx, scope, [(conversation, each) for _, conversation, _, each in deleted])
     return len(deleted)
+
+
+def delete_ratings(tx: Transaction, scope: Address, condition: str, *, seqs: list[int]) -> int:
+    index.lock(tx, messages.CORPUS, scope)
+    found = tx.all(f"SELECT id FROM decklog_ratings WHERE {where_sql(condition, seqs)}", scope.id)
+    ratings.delete(tx, scope, [rating_id for (rating_id,) in found])
+    return len(found)
 
 
 def delete_finished_runs(tx: Transaction, scope: Address, statuses: dict[str, str]) -> None:

@@ -7,6 +7,7 @@ from decklog._core import Core
 from decklog._erasure import compaction, copies, deleting, drawn
 from decklog._erasure.quotes import ErasedTexts
 from decklog._history import sessions
+from decklog._learning import adapters
 from decklog._memory import memories, origins, version_chains, wording
 from decklog._memory.memories import MemoryRow, Selector
 from decklog._storage import Address, Database, Row, Transaction, batches, scopes
@@ -66,6 +67,7 @@ def erase_history(core: Core, scope: Address, conversation: str, message_id: str
         for batch in batches.in_batches(texts):
             batches.write(database, partial(delete, batch))
         erase_drawn(sources)  # A consolidation may have committed meanwhile.
+        adapters.warn_of_erased(core, scope)
         return len(texts)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from decklog._core import Core
 from decklog._effects import records as effect_records
 from decklog._erasure import deleting
+from decklog._history import ratings
 from decklog._storage import Address, Transaction, batches, scopes, values
 from decklog._trail import events
 
@@ -52,7 +53,8 @@ KINDS = {
         "kind = 'mention' AND ended_at IS NULL AND locked = 0 AND confirmed_at <= {before}",
         deleting.delete_memories,
     ),
-    "history": _Kind("decklog_messages", "at <= {before}", deleting.delete_messages),
+    "ratings": _Kind("decklog_ratings", "at <= {before}", deleting.delete_ratings),
+    "history": _Kind("decklog_messages", f"at <= {{before}} AND {ratings.IS_UNRATED}", deleting.delete_messages),
     "runs": _Kind(
         "decklog_runs",
         "status IN ('success', 'cancelled') AND finished_at <= {before} AND NOT EXISTS ("
@@ -77,7 +79,8 @@ def prune(
         since = min(summaries.values()) if scope.subject is None else summaries[scope]
         counted: set[tuple[str, int]] = set()  # A mention can also have expired.
         # The trail goes first, or an age of 0 would take the events of this pruning too.
-        for name in sorted(ages, key=lambda name: name != "trail"):
+        # Ratings go next, and so free their messages.
+        for name in sorted(ages, key=lambda name: (name != "trail", name != "ratings")):
             kind = KINDS[name]
             condition = kind.condition.format(before=now - ages[name], summaries_since=since)
             for seqs in batches.in_batches(database.read(partial(_find_due, scope, kind.table, condition))):

@@ -10,6 +10,7 @@ from functools import partial
 from decklog._core import Core
 from decklog._effects import records as effect_records
 from decklog._erasure import compaction, copies
+from decklog._learning import adapters
 from decklog._limits import ledger
 from decklog._runs.records import IS_OPEN
 from decklog._storage import Address, Row, Transaction, batches, scopes, tombstones, values
@@ -67,6 +68,7 @@ def erase_scope(core: Core, address: Address, *, forget_effects: bool, force: bo
                 pass
         if refs.memory_ids:
             copies.blank_briefs(database, root, refs)  # A brief may have been recorded meanwhile.
+        adapters.warn_of_erased(core, root)
 
 
 def has_been_used(core: Core, address: Address) -> bool:

@@ -261,6 +261,14 @@ def _merge_requests(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -
     return [row if memories.TABLE.get(tx, owner.require_address(), row["memory"]) else {} for row in rows]
 
 
+def _merge_rated_messages(tx: Transaction, owner: ExportedScope, rows: list[Fields]) -> list[Fields]:
+    """Where both sides rated a reply, the store's rating stays, with its own messages."""
+    ids = list({row["rating"] for row in rows})
+    rated = tx.all(f"SELECT id FROM decklog_ratings WHERE scope = ? AND id IN ({placeholders(ids)})", owner.id, *ids)
+    known = {rating_id for (rating_id,) in rated}
+    return [row if row["rating"] in known else {} for row in rows]
+
+
 def _precedence(tx: Transaction, memory: memories.MemoryRow) -> tuple[bool, bool, int]:
     return memory.expires_at > tx.now, memory.locked, memory.confirmed_at
 
@@ -287,6 +295,7 @@ RULES: dict[str | None, Callable[[Transaction, ExportedScope, list[Fields]], lis
     "request": _merge_requests,
     "memory": _merge_memories,
     "conversation": _merge_conversations,
+    "rated_message": _merge_rated_messages,
 }
 
 MERGED_ON_CONFLICT = ("erasure", "remnant", "effect", "lease", "conversation")

@@ -194,11 +194,12 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "gaps": _list_of(lambda gap: len(gap) == 3 and _all_are(str, *gap)),
         "shown": _list_of(lambda memory_id: _all_are(str, memory_id)),
     },
+    "adapter": {"parent": _SCOPE_ID.fullmatch, "lessons": _list_of(lambda lesson: _all_are(str, lesson))},
     "session_item": {"item": _json_of()},
     "event": {"detail": _json_of(dict)},
     "lease": {"holder": lambda text: _is_holder(holders.decode(text))},
 }
-_ERASED_SCOPE_RECORDS = ("erasure", "remnant", "spending", "event")
+_ERASED_SCOPE_RECORDS = ("erasure", "remnant", "spending", "adapter", "event")
 
 
 class Reader:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from decklog._core import Core
-from decklog._history import messages
+from decklog._history import messages, ratings
 from decklog._history.messages import CORPUS, Conversation, Hit, Message, NewMessage, parse_messages
 from decklog._search import index
 from decklog._search.embedding import Signature
@@ -85,10 +85,24 @@ class History:
         """Return the `limit` most recently begun conversations, oldest first."""
         return self._core.database.read(lambda tx: messages.conversations(tx, self._scope, limit))
 
+    def rate(self, conversation: str, id: str, *, good: bool, better: str | None = None) -> None:
+        """Record a person's word on one of the agent's replies, in place of any earlier rating of it.
+
+        `better` is what the agent should have said. That, or else a good reply, becomes one of the scope's lessons.
+        Raises `NotFound` if the scope has no such message, and `InvalidInput` if the agent did not say it.
+        """
+        name, message_id = values.check_name(conversation, "conversation's name"), values.check_name(id, "message's id")
+        is_good = values.check_flag(good, "good")
+        reply = None if better is None else values.check_text(better, "better reply", limit=messages.MAX_TEXT_BYTES)
+        self._core.database.write(
+            lambda tx: ratings.rate(tx, self._scope, name, message_id, is_good, reply), repeatable=True
+        )
+
     def erase(self, conversation: str, id: str | None = None, *, reason: str | None = None) -> int:
         """Remove a conversation, or one message of it, for good, and return how many messages went.
 
-        Quotations in notes, summaries and reasons go too. Raises `NotFound` if the scope has no such message.
+        Quotations in notes, summaries and reasons go too, and so do the ratings that rest on these messages. A
+        warning names each adapter that was trained on one. Raises `NotFound` if the scope has no such message.
         """
         name = values.check_name(conversation, "conversation's name")
         message_id = None if id is None else values.check_name(id, "message's id")

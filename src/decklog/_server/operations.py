@@ -120,6 +120,7 @@ OPERATIONS = {operation.name: operation for operation in [
     Operation("memory.retire", "operator", "Take memories out of use, by key or id, even if locked"),
     Operation("memory.restore", "operator", "Bring back a memory that was replaced or retired"),
     Operation("memory.erase", "operator", "Remove a memory, or all its versions, by key or id"),
+    Operation("history.rate", "operator", "Say whether a reply of the agent was good, or what would have been better"),
     Operation("history.erase", "operator", "Remove a conversation, or one message of it"),
     Operation("said.dismiss", "operator", "Block a point for good"),
     Operation("scope.erase", "operator", "Remove the scope and all below it, with their tokens"),

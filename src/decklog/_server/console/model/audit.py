@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from decklog._audit import auditor
 from decklog._audit.findings import SEVERITIES, Finding
+from decklog._learning import adapters
 from decklog._runs import records as run_records, unfinished
 from decklog._server.console.model.viewer import Page, Viewer, paginate
 from decklog._storage import Address, Listing, Transaction
@@ -32,7 +33,10 @@ class Report:
 def report(viewer: Viewer, start: int) -> Report:
     in_view = viewer.read(_open_work_first)
     batch = paginate(in_view, start, SCOPES_AUDITED)
-    found = auditor.audit(viewer.core, batch.items)
+    orphans = (
+        [] if start else viewer.core.database.read(lambda tx: adapters.list_orphans(tx, viewer.agent, viewer.subject))
+    )
+    found = auditor.audit(viewer.core, batch.items, orphans=orphans)
     if viewer.caller.subject is not None:  # These findings name other subjects.
         found = [finding for finding in found if finding.kind != "miskeyed_subject"]
     counts = {severity: sum(finding.severity == severity for finding in found) for severity in SEVERITIES}
