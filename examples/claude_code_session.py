@@ -1,4 +1,4 @@
-"""What Claude Code would be told: sends `decklog hook` the events of a short session, in a throwaway folder."""
+"""What Claude Code would be told: sends `decklog hook` the events of two short sessions, in a throwaway folder."""
 
 import json
 import subprocess
@@ -9,8 +9,8 @@ from pathlib import Path
 import decklog
 
 
-def send(event: str, **fields: object) -> None:
-    payload = {"session_id": "monday", "cwd": str(project), "hook_event_name": event, **fields}
+def send(event: str, session: str = "monday", **fields: object) -> None:
+    payload = {"session_id": session, "cwd": str(project), "hook_event_name": event, **fields}
     hook = [sys.executable, "-m", "decklog", "hook", "--store", str(folder / "decklog.db")]
     if output := subprocess.check_output(hook, input=json.dumps(payload), text=True):
         print(f"{event} adds to the context:\n{json.loads(output)['hookSpecificOutput']['additionalContext']}\n")
@@ -19,7 +19,7 @@ def send(event: str, **fields: object) -> None:
 with tempfile.TemporaryDirectory() as temporary:
     folder = Path(temporary).resolve()
     (project := folder / "shop").mkdir()
-    (project / ".git").mkdir()
+    subprocess.run(["git", "init", "--quiet", project], check=True)
     (prices := project / "prices.py").write_text("VAT = 0.20\n")
 
     with decklog.open(folder / "decklog.db", embedder=None) as store:
@@ -31,5 +31,7 @@ with tempfile.TemporaryDirectory() as temporary:
         send("Stop", last_assistant_message="The till rounds half up.")
         prices.write_text("VAT = 0.21\n")  # Someone else's edit.
         send("UserPromptSubmit", prompt="Now add the discount")
+        (project / "CLAUDE.md").write_text("Prices are in cents.\n")
+        send("SessionStart", session="tuesday", source="startup")
 
         print("Found later:", shop.history.search("How does the till round?")[0].text)

@@ -1,90 +1,13 @@
 """The hook and its installer, as real processes, with events shaped as Claude Code documents them."""
 
 import json
-import logging
-import os
 import stat
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
-
-import decklog
-from decklog._cli.group import cli
-
-SESSION = "5e551011-0000-4000-8000-000000000001"
-
-
-@pytest.fixture(scope="session")
-def bytecode(tmp_path_factory):
-    return tmp_path_factory.mktemp("bytecode")
-
-
-@pytest.fixture(autouse=True)
-def _children_compile_once(bytecode, monkeypatch):
-    if os.environ.get("PYTHONDONTWRITEBYTECODE"):
-        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE")
-        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(bytecode))
-
-
-def command(*words, text="", **options):
-    words = [sys.executable, "-m", "decklog", *map(str, words)]
-    return subprocess.run(words, input=text, capture_output=True, text=True, **options)
-
-
-def in_process(*words):
-    """For what a person runs. Events always go to a process of their own."""
-    return CliRunner().invoke(cli, list(map(str, words)))
-
-
-class Claude:
-    def __init__(self, folder, url):
-        self.url, self.repository, self.transcript = url, folder.resolve() / "shop", folder / "transcript.jsonl"
-        (self.repository / ".git").mkdir(parents=True)
-        (self.repository / "src").mkdir()
-        self.lines = 0
-
-    def event(self, name, **fields):
-        common = {"session_id": SESSION, "transcript_path": str(self.transcript), "cwd": str(self.repository / "src")}
-        return json.dumps({**common, "hook_event_name": name, **fields})
-
-    def send(self, name, **fields):
-        """The context that the hook adds."""
-        ended = command("hook", "--store", self.url, text=self.event(name, **fields))
-        assert (ended.returncode, ended.stderr) == (0, "")
-        if not ended.stdout:
-            return ""
-        (output,) = json.loads(ended.stdout).values()
-        assert (output.keys(), output["hookEventName"]) == ({"hookEventName", "additionalContext"}, name)
-        return output["additionalContext"]
-
-    def uses(self, tool, path):
-        assert not self.send("PostToolUse", tool_name=tool, tool_input={"file_path": str(path)}, tool_use_id="t1")
-
-    def logs(self, speaker, text):
-        self.lines += 1
-        ids = {"sessionId": SESSION, "uuid": f"line-{self.lines}", "parentUuid": f"line-{self.lines - 1}"}
-        with self.transcript.open("a") as file:
-            print(json.dumps({**ids, "type": speaker, "message": {"role": speaker, "content": text}}), file=file)
-
-
-@pytest.fixture(autouse=True)
-def _keep_the_loggers_handlers(monkeypatch):
-    """A command that is run in this process replaces them."""
-    monkeypatch.setattr(logging.getLogger("decklog"), "handlers", list(logging.getLogger("decklog").handlers))
-
-
-@pytest.fixture
-def claude(tmp_path, sqlite_url):
-    return Claude(tmp_path, sqlite_url)
-
-
-@pytest.fixture
-def agent(sqlite_url):
-    with decklog.open(sqlite_url) as store:
-        yield store.agent("default")
+from hooked import SESSION, Claude, command, in_process
 
 
 def test_the_brief_is_the_repositorys_and_after_compaction_follows_the_request(claude, agent):
@@ -200,11 +123,12 @@ def test_no_event_loads_a_model_and_an_idle_one_loads_next_to_nothing(claude, ag
         assert ended.returncode == 0
         return {line.split()[-1] for line in ended.stderr.splitlines()}
 
-    busy = loaded("SessionStart", source="startup") | loaded("UserPromptSubmit", prompt="When do we open?")
+    start, prompt = loaded("SessionStart", source="startup"), loaded("UserPromptSubmit", prompt="When do we open?")
     idle = loaded("PreToolUse", tool_name="Bash", tool_input={"command": "ls"}) | loaded("SomeLaterEvent")
 
-    assert "sqlite3" in busy
-    assert not busy & {"huggingface_hub", "onnxruntime"}
+    assert "sqlite3" in prompt
+    assert not (start | prompt) & {"huggingface_hub", "onnxruntime"}
+    assert "numpy" not in prompt
     assert not idle & {"sqlite3", "click"}
 
 
@@ -302,4 +226,4 @@ def test_settings_that_cannot_be_parsed_are_left_alone(content, tmp_path):
 def test_the_example_tells_its_story(children):
     printed = children.start(sys.executable, Path(__file__).parents[2] / "examples" / "claude_code_session.py").output()
 
-    assert all(part in printed for part in ("Never edit", "prices.py", "rounds half up"))
+    assert all(part in printed for part in ("Never edit", "prices.py", "CLAUDE.md", "rounds half up"))

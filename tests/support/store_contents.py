@@ -9,6 +9,8 @@ from decklog._export import exporter, restoring
 from decklog._memory import decisions
 from decklog._service.access_tokens import AccessTokens
 from decklog._service.conversations import SessionItems
+from decklog._tracking import visits
+from decklog._tracking.repository import Location
 from support.models import Model
 from support.stores import raw_connection
 
@@ -42,8 +44,10 @@ def populate(scope, word, folder):
 
 
 def populate_waiting(agent, word):
-    """Put `word` into every kind of row that a worker or a model leaves, for the agent and for its subject `word`."""
+    """Put `word` into every kind of row that a worker, a model or a hook leaves, for the agent and its subject."""
     scope, worker = agent.subject(word), decklog.Worker(agent)
+    visit = (scope._address, Location(word, word), word, lambda visit: visit.tasks.append(["1", word]))
+    scope._core.database.write(lambda tx: visits.update(tx, *visit))
     scope.limits.set(word, 10, per=3600)
     worker.task(f"daily {word}", cron="0 9 1 1 *")(repr)
 

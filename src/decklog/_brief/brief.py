@@ -99,7 +99,13 @@ def _compose(
         *known.gaps,
         *gaps.in_memory(tx, scope),
     ]
-    return _fit_to_budget(lines, all_gaps, Counter({Section.RUN: run_progress.unlisted if run_progress else 0}), budget)
+    unlisted = Counter({Section.RUN: run_progress.unlisted if run_progress else 0})
+    brief, shown = _fit_to_budget(lines, all_gaps, unlisted, budget)
+    if not (outdated := list(gaps.in_ties(shown))):
+        return brief, shown
+    # Only a memory that is shown makes a gap, and the gap's own line can change which are.
+    brief, shown = _fit_to_budget(lines, [*all_gaps, *outdated], unlisted, budget)
+    return replace(brief, gaps=tuple(dict.fromkeys([*brief.gaps, *gaps.in_ties(shown)]))), shown
 
 
 def _fit_to_budget(

@@ -1,12 +1,13 @@
 """Finds the gaps in a brief, and words what an agent can do about each."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from decklog._core import Core
 from decklog._memory import conflicts
+from decklog._memory.memories import Memory
 from decklog._runs import unfinished
 from decklog._runs.records import RunRow
 from decklog._runs.unfinished import OpenEffect, OpenRun
@@ -89,6 +90,14 @@ def in_memory(tx: Transaction, scope: Address) -> Iterator[Gap]:
         verbs = "The value is locked, so retire" if conflict.locked else "Check which is right, then accept or retire"
         fix = f"An untrusted source says otherwise. {verbs} memory {conflict.memory_id}{where}."
         yield Gap("conflict", conflict.key, fix)
+
+
+def in_ties(shown: Iterable[Memory]) -> Iterator[Gap]:
+    for memory in shown:
+        for path in memory.changed:
+            what = "Removed" if path in memory.gone else "Edited"
+            fix = f"{what} since memory {memory.id} was saved. Check it, then say it again, replace or retire it."
+            yield Gap("changed", path, fix)
 
 
 def changed_files(core: Core, scope: Address) -> list[Gap]:

@@ -9,6 +9,7 @@ from decklog._memory.notes import Note
 from decklog._storage import values, zones
 
 _DAYS_OF_NOTICE = 3
+_MAX_FILES, _PATH_LENGTH = 3, 200
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Labels:
             words.append(f"{'held by' if memory.kind == 'belief' else 'from'} {quote(memory.source)}")
         if memory.by_model:
             words.append("written by a model" if len(words) > 1 else "by a model")
-        return f"{' '.join(words)} ({', '.join(self._dates(memory))})"
+        return f"{' '.join(words)} ({', '.join(self._dates(memory))}){_changed_files(memory)}"
 
     def of_note(self, note: Note) -> str:
         words = ["todo" if note.kind == "todo" else "note", *([] if note.key is None else [quote(note.key)])]
@@ -75,3 +76,12 @@ class Labels:
 
     def _days_since(self, moment: datetime) -> int:
         return (self._day(self.now) - self._day(moment)).days
+
+
+def _changed_files(memory: Memory) -> str:
+    marks = [
+        f"{quote(path, _PATH_LENGTH)} {'is gone' if path in memory.gone else 'has changed'}"
+        for path in memory.changed[:_MAX_FILES]
+    ]
+    more = f", and {len(memory.changed) - len(marks)} more" * (len(memory.changed) > len(marks))
+    return f" [may be out of date: {', '.join(marks)}{more}]" if marks else ""

@@ -2,13 +2,14 @@
 
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
 import decklog
 from decklog._cli.invocation import Invocation, command, without_password
-from decklog._hook import events, repository, settings
+from decklog._hook import events, project, settings
 
 
 @command("hook")
@@ -20,26 +21,34 @@ from decklog._hook import events, repository, settings
     metavar="FILE",
     help="The settings to change.  [default: .claude/settings.local.json in this repository]",
 )
-def hook(call: Invocation, action: str | None, path: Path | None) -> None:
+@click.option("--mcp", is_flag=True, help="Also add the MCP server to this repository's .mcp.json, on the same memory.")
+def hook(call: Invocation, action: str | None, path: Path | None, mcp: bool) -> None:
     """Serve as a hook of Claude Code, or install that hook.
 
-    Alone, it acts on the event on standard input: it gives the brief, records the conversation and notices changed
-    files. The subject is the repository's path, unless --subject names another. `install` adds the hook to the
-    settings, with the options given here, and `uninstall` takes it out.
+    Alone, it acts on the event on standard input: it gives the brief and the hand-over, records the conversation and
+    notices changed files. The subject is the repository's path, unless --subject names another. `install` adds the hook
+    to the settings, with the options given here, and `uninstall` takes it out, with its MCP server.
     """
     if action is None:
-        if path is not None:
-            raise click.UsageError("--settings goes with `install` or `uninstall`.")
+        if path is not None or mcp:
+            raise click.UsageError("--settings and --mcp go with `install` or `uninstall`.")
         sys.exit(events.respond(call.store, call.agent, call.subject))
-    path = path or Path(repository.locate(os.getcwd()).worktree, ".claude", "settings.local.json")
-    path = path.expanduser().absolute()
+    location = project.locate(os.getcwd())
+    path = (path or Path(location.worktree, ".claude", "settings.local.json")).expanduser().absolute()
+    servers = Path(location.worktree, ".mcp.json")
     if action == "uninstall":
-        changed = settings.uninstall(path)
-        sentence = f"Removed the hooks from {path}." if changed else f"{path} has no hooks of decklog."
+        changed, with_server = settings.uninstall(path, servers)
+        also = f", and the MCP server from {servers}" * with_server
+        sentence = f"Removed the hooks from {path}{also}." if changed else f"{path} has no hooks of decklog."
     else:
-        changed = settings.install(path, _checked_options(call))
-        sentence = f"Added the hooks to {path}. They apply to new sessions." if changed else f"{path} has the hooks."
-    call.output({"settings": str(path), "changed": changed}, sentence)
+        if mcp and find_spec("mcp") is None:
+            raise decklog.Refused("--mcp needs the server's packages. Install its extra: pip install '.[server]'")
+        options, subject = _checked_options(call), project.subject_of(location)
+        changed, with_server = settings.install(path, options, servers, subject, with_server=mcp)
+        also = f", and the MCP server to {servers}" * with_server
+        added = f"Added the hooks to {path}{also}. They apply to new sessions."
+        sentence = added if changed else f"{path} has the hooks."
+    call.output({"settings": str(path), "changed": changed, "mcp": str(servers) if with_server else None}, sentence)
 
 
 def _checked_options(call: Invocation) -> list[str]:

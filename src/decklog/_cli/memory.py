@@ -33,6 +33,13 @@ replaces_option = click.option(
 @replaces_option
 @click.option("--source", metavar="NAME", help="Who or what said so.")
 @click.option("--about", metavar="NAME", help="Whom or what it is about.")
+@click.option(
+    "--path",
+    "paths",
+    metavar="FILE",
+    multiple=True,
+    help="Mark it once this file has changed. It may be repeated.  [default: the files that TEXT names]",
+)
 @zone_option
 @reason_option
 def remember(call: Invocation, text: str, zone: str | None, reason: str | None, **options: Any) -> None:
@@ -42,11 +49,13 @@ def remember(call: Invocation, text: str, zone: str | None, reason: str | None, 
     if options["due"] is not None and options["kind"] != "todo":
         raise decklog.InvalidInput("Only a todo has a due date. Pass --kind todo, or leave --due out.")
     scope = call.scope(call.open(create=not options["replaces"], zone=zone))
-    new = checks.new_memory(scope._core.zone, text, **options)
+    new = checks.new_memory(scope._core.zone, text, **options | {"paths": options["paths"] or None})
     written = writes.embed_and_write(scope._core, scope._address, new, values.check_reason(reason))
     memory = written.memory
     _print_stored(call, scope, memory)
     fit.warn_if_too_long(memory.kind, memory.text, memory.key, memory.about, memory.source)
+    if memory.paths:
+        render.line(f"It is tied to {', '.join(map(repr, memory.paths))}.", err=True)
     for earlier in written.replaced:
         render.line(f"It replaces {earlier.kind} {earlier.id}: {values.excerpt(earlier.text)}", err=True)
 
@@ -147,4 +156,5 @@ def _print_stored(call: Invocation, scope: decklog.Scope, memory: decklog.Memory
 
 
 def _kind_label(memory: decklog.Memory) -> str:
-    return memory.kind if memory.trusted else f"{memory.kind} (untrusted)"
+    marks = ["untrusted"] * (not memory.trusted) + render.changed_files(memory)
+    return f"{memory.kind} ({', '.join(marks)})" if marks else memory.kind

@@ -6,12 +6,15 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from decklog._storage import zones
 from decklog._waits.records import Wait
+
+if TYPE_CHECKING:
+    from decklog._memory.memories import Memory
 
 # Control characters, line separators, the marks that reorder text on screen, and surrogates, which cannot be printed.
 _UNSAFE_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -71,6 +74,10 @@ def waits(awaited: Sequence[Wait], due_at: datetime | None, zone: tzinfo = UTC) 
     if not awaited:
         return None if due_at is None else f"a worker, from {timestamp(due_at, zone)}"
     return ", or ".join(f"{wait}, until {timestamp(wait.until, zone)}" if wait.until else str(wait) for wait in awaited)
+
+
+def changed_files(memory: "Memory") -> list[str]:
+    return [f"{path!r} {'is gone' if path in memory.gone else 'has changed'}" for path in memory.changed]
 
 
 def shell_quote(word: str) -> str:

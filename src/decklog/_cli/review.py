@@ -267,6 +267,7 @@ def _show_memory(item: Item, memory: decklog.Memory, prefix: str = "") -> None:
         *(f"{name} {value!r}" for name, value in named.items() if value),
         memory.by_model and "written by a model",
         memory.origin and describe_origin(memory.origin),
+        *render.changed_files(memory),
         memory.locked and "locked",
         not memory.trusted and "untrusted",
         memory.status != "live" and memory.status,

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -50,14 +51,15 @@ _hold_rules_option = click.option(
 @_approval_option
 @_hold_rules_option
 @click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
+@click.option("--no-log", is_flag=True, help="Leave out log_conversation, as when a hook records the conversation.")
 @zone_option
 @judge_option
-def mcp(call: Invocation, read_only: bool, zone: str | None, judge: bool, **policy_options: Any) -> None:
+def mcp(call: Invocation, read_only: bool, no_log: bool, zone: str | None, judge: bool, **policy_options: Any) -> None:
     """Serve a model's tools over MCP, on standard input and output.
 
     The model cannot leave the scope that --agent and --subject name.
     """
-    policy = _policy(**policy_options)
+    policy = replace(_policy(**policy_options), logs=not no_log, ties_files=True)
     with _require_server_extra():
         from decklog._server import mcp_tools
 

@@ -61,6 +61,7 @@ COPY_COLUMNS = (
     CopyColumn("decklog_effects", "rejections", apply=partial(_redact_field, 1)),
     CopyColumn("decklog_alerts", "message", apply=_redact_alert),
     CopyColumn("decklog_said", "dismissed"),
+    CopyColumn("decklog_visits", "tasks", paraphrased=True, apply=partial(_redact_field, 1)),
     CopyColumn("decklog_briefs", "text"),
     CopyColumn("decklog_briefs", "gaps", "gap_count > 0", apply=partial(_redact_field, 2)),
 )
@@ -123,12 +124,17 @@ def blank_briefs(database: Database, owner: Address, refs: BriefRefs, *, exempt:
                 blanked = []
                 for seq, run, ids, encoded, has_text in page:
                     gaps = json.loads(encoded)
-                    kept = [gap for gap in gaps if gap[1] not in keys and gap[1] not in refs.memory_ids]
+                    kept = [gap for gap in gaps if gap[1] not in keys and refs.memory_ids.isdisjoint(_ids_in(*gap))]
                     showed = (scope.id, run) in refs.runs or not refs.memory_ids.isdisjoint(json.loads(ids))
                     if kept != gaps or (has_text and showed):
                         blanked.append((json.dumps(kept, ensure_ascii=False), seq, scope.id))
                 if blanked:
                     batches.write(database, partial(_blank_batch, blanked))
+
+
+def _ids_in(kind: str, about: str, fix: str) -> list[str]:
+    """A gap about a memory's file names the memory in its fix."""
+    return [about, *fix.split()] if kind == "changed" else [about]
 
 
 class _Redactor:

@@ -11,6 +11,7 @@ from decklog._learning import adapters
 from decklog._memory import memories, origins, version_chains, wording
 from decklog._memory.memories import MemoryRow, Selector
 from decklog._storage import Address, Database, Row, Transaction, batches, scopes
+from decklog._tracking import visits
 from decklog._trail import events
 from decklog.errors import NotFound
 
@@ -57,6 +58,7 @@ def erase_history(core: Core, scope: Address, conversation: str, message_id: str
         query = "SELECT messages FROM decklog_conversations WHERE scope = ? AND id = ?"
         if message_id is None or database.read(lambda tx: tx.value(query, scope.id, conversation)) == 1:
             _delete_conversation_events(database, scope, conversation)
+            batches.write(database, lambda tx: visits.forget_session(tx, scope, conversation))
 
         def delete(seqs: list[int], tx: Transaction) -> None:
             if count := deleting.delete_messages(tx, scope, condition, *params, seqs=seqs):

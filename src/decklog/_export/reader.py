@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from decklog._runtime.holders import Holder
 from decklog._storage import Address, migrate, tombstones, values, zones
 from decklog._storage.database import Column
 from decklog._storage.migrate import FORMAT
+from decklog._tracking.ties import Tie
 from decklog._waits import records as waits
 from decklog.errors import InvalidInput
 
@@ -139,6 +141,10 @@ def _is_cron_line(line: str) -> bool:
     return bool(cron.parse(line, "UTC"))
 
 
+def _is_tie(fields: Any) -> bool:
+    return _is_list_of_names(fields) and b"\0" not in os.fsencode("".join(Tie(*fields)))
+
+
 def _is_reading_reference(pair: Any) -> bool:
     scope_id, key = pair
     return _all_are(str, scope_id, key) and "\0" not in key and len(key.encode()) <= values.MAX_NAME_BYTES
@@ -186,6 +192,7 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "status": _one_of("live", "replaced", "retired"),
         "origin": origins.decode,
         "drawn_from": _list_of(lambda name: _all_are(str, name)),
+        "ties": _list_of(_is_tie),
     },
     "message": {"consolidated_to": lambda characters: characters >= 0},
     "request": {"action": _one_of(*get_args(requests.Action))},

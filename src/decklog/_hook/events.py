@@ -9,12 +9,14 @@ import os
 import sys
 from typing import Any
 
+from decklog._hook.names import EVENTS, TOOLS
+
 OPTIONS = ("--store", "--agent", "--subject")
-FILE_TOOLS = ("Read", "Edit", "MultiEdit", "Write", "NotebookEdit")
-EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PreCompact", "Stop", "SessionEnd")
 TIMEOUT = 15  # Claude Code silently kills the hook after this many seconds.
 
 _DEADLINE = TIMEOUT - 3  # The hook gives up sooner, so that it can say why.
+_AFTER_ANSWER = 2  # Once it has answered, it waits only this long to note what it has told.
+_STARTS = ("SessionStart", "SubagentStart")
 _MAX_EVENT_BYTES = 64 * 1024 * 1024  # An event can hold a whole file or picture.
 _TEXT_FIELDS = ("hook_event_name", "session_id", "transcript_path", "cwd", "tool_name")
 
@@ -38,7 +40,8 @@ def respond(store: str | None = None, agent: str | None = None, subject: str | N
     except (ValueError, RecursionError, OSError) as error:
         return _fail("", f"Standard input is not an event of Claude Code: {error}. For help, run: decklog hook --help")
     name = event["hook_event_name"]
-    if name not in EVENTS or (name == "PostToolUse" and event.get("tool_name") not in FILE_TOOLS):
+    # What a subagent reads, edits or plans is unknown to the main agent.
+    if name not in EVENTS or (name == "PostToolUse" and (event.get("tool_name") not in TOOLS or event.get("agent_id"))):
         return 0
     import threading
 
@@ -47,13 +50,27 @@ def respond(store: str | None = None, agent: str | None = None, subject: str | N
     deadline = threading.Timer(_DEADLINE, _give_up, [name])
     deadline.daemon = True
     deadline.start()
+    has_answered = False
+
+    def answer(context: str) -> None:
+        """Claude Code takes the answer only with code 0. If the rest fails, the same is merely told again later."""
+        nonlocal deadline, has_answered
+        deadline.cancel()
+        _add_context(name, context)
+        deadline, has_answered = threading.Timer(_AFTER_ANSWER, os._exit, [0]), True
+        deadline.daemon = True
+        deadline.start()
+
     try:
         from decklog._hook import session
 
-        session.handle_event(event, store, agent, subject, lambda context: _add_context(name, context))
+        session.handle_event(event, store, agent, subject, answer)
     except Exception as error:
         known = isinstance(error, DecklogError)
-        return _fail(name, str(error) if known else f"The {name} hook failed: {type(error).__name__}: {error}")
+        problem = str(error) if known else f"The {name} hook failed: {type(error).__name__}: {error}"
+        if not has_answered:
+            return _fail(name, problem)
+        _complain(problem)
     finally:
         deadline.cancel()
     return 0
@@ -79,10 +96,15 @@ def _add_context(event: str, context: str, **more: str) -> None:
     print(json.dumps(output), flush=True)
 
 
-def _fail(event: str, problem: str) -> int:
+def _complain(problem: str) -> str:
     message = "decklog: " + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in problem[:2000])
     print(message, file=sys.stderr, flush=True)
-    if event != "SessionStart":
+    return message
+
+
+def _fail(event: str, problem: str) -> int:
+    message = _complain(problem)
+    if event not in _STARTS:
         return 1
     # The model must not take the lack of a brief to mean that there are no rules. Output counts only with code 0.
     warning = "decklog could not give its brief, so standing rules and memories are missing here. Tell the user."

@@ -5,8 +5,9 @@ The transcript lags, so an event's text is stored provisionally until the transc
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from decklog._hook.masking import mask
 from decklog._importing.sources import claude_code, records
 from decklog._service import conversations
 from decklog._storage import values
@@ -18,7 +19,8 @@ _CHUNK_BYTES = 4 * 1024 * 1024  # Reading in chunks bounds the memory that a lon
 
 
 def record_new_messages(scope: Scope, session: str, transcript: str | None, speaker: str, text: str) -> None:
-    """Store the transcript's new messages, and this event's `text` if they lack it."""
+    """Store the transcript's new messages, and this event's `text` if they lack it. Secrets are masked."""
+    text = mask(text)
     recent = scope.history.read(session, limit=_RECENT_MESSAGES)
     provisional = [message for message in recent if message.id.startswith(_PROVISIONAL_PREFIX)]
     confirmed = [message for message in recent if not message.id.startswith(_PROVISIONAL_PREFIX)]
@@ -26,7 +28,7 @@ def record_new_messages(scope: Scope, session: str, transcript: str | None, spea
     last = [(message.speaker, message.text) for message in recent[-1:]]
     header = json.dumps({"sessionId": session}).encode()  # Some lines do not name their session.
     for lines in _read_chunks(transcript, confirmed[-1].id if confirmed else None):
-        if not (new := [message for message in claude_code.read_messages([header, *lines]) if message.id not in known]):
+        if not (new := list(_masked(m for m in claude_code.read_messages([header, *lines]) if m.id not in known))):
             continue
         conversations.append_messages(scope, new)
         arrived = [old for old in provisional if any(_matches(old.speaker, old.text, m.speaker, m.text) for m in new)]
@@ -37,17 +39,19 @@ def record_new_messages(scope: Scope, session: str, transcript: str | None, spea
         conversations.record_chat(scope, session, [message])
 
 
-def last_request(scope: Scope, session: str) -> str | None:
-    recent = scope.history.read(session, limit=_RECENT_MESSAGES)
-    return next((message.text for message in reversed(recent) if message.speaker == "user"), None)
-
-
 def user_text(prompt: str) -> str:
     """Return what the transcript will keep of a prompt: no command, and nothing that Claude Code added."""
     if prompt.startswith("/"):
         return ""
     parsed = claude_code.read(lambda: [{"type": "user", "message": {"content": prompt}}])
     return "".join(item.text for item in parsed if isinstance(item, records.Message))
+
+
+def _masked(messages: Iterable[records.Message]) -> Iterator[records.Message]:
+    """A mask can be longer than its secret, so a message at the limit of size is split again."""
+    for each in messages:
+        parts = records.split_message(each.conversation, each.id, each.speaker, mask(each.text), each.at)
+        yield from (part for part in parts if isinstance(part, records.Message))
 
 
 def _matches(speaker: str, text: str, stored_speaker: str, stored: str) -> bool:

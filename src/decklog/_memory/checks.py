@@ -1,10 +1,12 @@
 """Checks the arguments of a write, for the library and for a model's tools alike."""
 
+from dataclasses import replace
 from datetime import tzinfo
 
 from decklog._memory import memories
 from decklog._memory.slots import NewMemory
 from decklog._storage import values, zones
+from decklog._tracking import ties as file_ties
 from decklog.errors import InvalidInput
 
 _MAX_REPLACED = 200
@@ -25,8 +27,12 @@ def new_memory(
     due: object = None,
     until: object = None,
     replaces: object = (),
+    paths: object = (),
 ) -> NewMemory:
-    """A bare date is a day in `zone`: a todo is due as it begins, and a memory holds `until` it has ended."""
+    """A bare date is a day in `zone`: a todo is due as it begins, and a memory holds `until` it has ended.
+
+    With `paths=None`, it is tied to the files that its text names.
+    """
     new = NewMemory(
         text=values.check_text(text, "memory's text", limit=memories.MAX_TEXT_BYTES),
         kind=values.check_choice(kind, "kind of memory", memories.KINDS),
@@ -43,7 +49,11 @@ def new_memory(
     )
     if new.locked and not new.trusted:
         raise InvalidInput("A memory cannot be both locked and untrusted. Lock only what the operator vouches for.")
-    return new
+    if paths is None and new.kind != "summary":  # A summary tells of the past, which no edit changes.
+        ties = file_ties.to_files_named_in(new.text)
+    else:
+        ties = file_ties.to_paths(() if paths is None else paths)
+    return replace(new, ties=ties) if ties else new
 
 
 def parse_due(due: object, kind: object, zone: tzinfo) -> int | None:

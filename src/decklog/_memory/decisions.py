@@ -93,6 +93,7 @@ def decline(core: Core, scope: Address, request_id: str, reason: str | None) -> 
 
 def _confirm(tx: Transaction, memory: MemoryRow, reason: str | None) -> None:
     memory.confirmed_at = max(memory.confirmed_at, tx.now)
+    memory.renew_ties()
     TABLE.save(tx, memory)
     slots.record_event(tx, memory, "memory.confirmed", reason)
 

@@ -1,5 +1,6 @@
 """Provides `scope.memory`, which checks a caller's arguments and opens the transactions."""
 
+import os
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime
 
@@ -44,6 +45,7 @@ class Memories:
         at: datetime | str | None = None,
         due: datetime | str | None = None,
         replaces: str | Iterable[str] = (),
+        paths: Iterable[str | os.PathLike[str]] | None = None,
         reason: str | None = None,
     ) -> Memory:
         """Store the text, once however often it is said. It replaces the value with the same `key` and `about`.
@@ -51,7 +53,8 @@ class Memories:
         With an `at` older than that value's, it joins the history instead, and comes back with the status `replaced`.
         `ttl` counts from `at`. Raises `Refused` if it would replace or shadow a locked memory without being locked.
         `replaces` ends the memories with these ids, whatever their keys, and a text with no key takes theirs. `due` is
-        for a `todo`.
+        for a `todo`. `paths` ties it to files, so that it is marked once one has changed. By default, inside a git
+        repository, it is tied to the files that its text names.
         """
         new = checks.new_memory(
             self._core.zone,
@@ -66,6 +69,7 @@ class Memories:
             at=at,
             due=due,
             replaces=replaces,
+            paths=paths,
         )
         memory = writes.embed_and_write(self._core, self._scope, new, values.check_reason(reason)).memory
         self._warn_if_too_long(memory.kind, memory.text, memory.key, memory.about, memory.source)

@@ -1,5 +1,6 @@
 """Defines the memory record and the queries that decide which memories a scope sees."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -9,7 +10,7 @@ from decklog._memory import origins
 from decklog._memory.origins import Origin
 from decklog._search import index
 from decklog._storage import Address, Listing, Row, Select, Transaction, placeholders, values
-from decklog._storage.rows import FLAG, OPTIONAL_LIST, ScopedRow, Table
+from decklog._storage.rows import FLAG, OPTIONAL_LIST, Codec, ScopedRow, Table
 
 STANDING_KINDS = ("rule", "correction", "preference")
 """These kinds appear in every brief."""
@@ -63,6 +64,12 @@ class Memory:
     """This is the id of the memory that replaced it."""
     origin: Origin | None = None
     """If consolidation wrote it, this has the quote that it was drawn from, and leads to the source."""
+    paths: tuple[str, ...] = ()
+    """These are the files that it is tied to, each by its place in its repository."""
+    changed: tuple[str, ...] = ()
+    """Those of `paths` that were edited or removed after it was last said. If there is one, it may no longer hold."""
+    gone: tuple[str, ...] = ()
+    """Those of `changed` that were removed."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +120,8 @@ class MemoryRow(ScopedRow):
     origin: str | None = None
     drawn_from: list[str] = field(default_factory=list)
     """This names its source, that one's source, and so on. Erasing any of them erases it."""
+    ties: list[Sequence[str]] = field(default_factory=list)
+    """Each has the fields of a `Tie`."""
 
     @property
     def is_by_model(self) -> bool:
@@ -130,7 +139,15 @@ class MemoryRow(ScopedRow):
         """A faded mention is left out of briefs."""
         return self.kind == "mention" and now - self.confirmed_at > _FADES_AFTER * self.days**2
 
+    def renew_ties(self, added: Sequence[Sequence[str]] = ()) -> None:
+        """Whoever says it again vouches for it with its files as they are now."""
+        if self.ties or added:
+            from decklog._tracking import ties
+
+            self.ties = ties.renewed(self.ties, added)
+
     def record(self) -> Memory:
+        """Every reader comes through here, so this is where a live memory's files are checked."""
         return Memory(
             id=self.id,
             text=self.text,
@@ -152,15 +169,28 @@ class MemoryRow(ScopedRow):
             by_model=self.is_by_model,
             replaced_by=self.replaced_by,
             origin=None if self.origin is None else origins.decode(self.origin),
+            **(self._files() if self.ties else {}),
         )
 
+    def _files(self) -> dict[str, tuple[str, ...]]:
+        from decklog._tracking import ties
 
+        differing = dict(ties.differing(self.ties)) if self.status == "live" else {}
+        return {
+            "paths": tuple(ties.Tie(*tie).name for tie in self.ties),
+            "changed": tuple(differing),
+            "gone": tuple(name for name, is_gone in differing.items() if is_gone),
+        }
+
+
+# A file's name need not be UTF-8, so it is stored escaped.
+_TIES: Codec = (lambda ties: json.dumps(ties) if ties else None, OPTIONAL_LIST[1])
 TABLE = Table(
     "decklog_memories",
     MemoryRow,
     "id slot kind key about source run trusted locked at confirmed_at days since expires_at ended_at status text chain "
-    "by_model times last_at due_at replaced_by origin drawn_from wording",
-    codecs={"trusted": FLAG, "locked": FLAG, "drawn_from": OPTIONAL_LIST},
+    "by_model times last_at due_at replaced_by origin drawn_from wording ties",
+    codecs={"trusted": FLAG, "locked": FLAG, "drawn_from": OPTIONAL_LIST, "ties": _TIES},
 )
 
 

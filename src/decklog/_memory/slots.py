@@ -42,6 +42,7 @@ class NewMemory:
     """Whether this model's changes to the standing rules, and its todos, wait for a person."""
     origin: str | None = None
     drawn_from: tuple[str, ...] = ()
+    ties: Sequence[Sequence[str]] = ()
 
 
 class Stored(NamedTuple):
@@ -128,6 +129,7 @@ def build_row(tx: Transaction, scope: Address, request: NewMemory) -> MemoryRow:
         due_at=request.due,
         origin=request.origin,
         drawn_from=list(request.drawn_from),
+        ties=list(request.ties),
     )
     memory.wording = wording.digest_of(memory)
     trusted_slot, quarantine_slot = of(memory)
@@ -173,6 +175,8 @@ def _confirm(tx: Transaction, current: MemoryRow, new: MemoryRow, is_late: bool,
         current.source = new.source if current.source == MODEL_SOURCE and current.kind != "belief" else current.source
     if not is_late and not _is_self_mention(new):
         current.days, current.confirmed_at = _count_days(current, new), new.at
+    if not is_late:
+        current.renew_ties(new.ties)
     if not is_late and may_change:
         current.due_at = current.due_at if new.due_at is None else new.due_at
         # A model that says something again has seldom been told that it now holds for ever.

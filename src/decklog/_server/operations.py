@@ -33,8 +33,13 @@ def _recovery(by: str, **settings: Any) -> Repeat | Token:
     return Repeat() if by == "repeat" else Token(**settings)
 
 
+def _without_files(scope: Scope, arguments: dict[str, Any]) -> dict[str, Any]:
+    """A caller must not learn which files the server has by naming them."""
+    return {**arguments, "paths": ()}
+
+
 def _locked_correction(scope: Scope, arguments: dict[str, Any]) -> dict[str, Any]:
-    return {"kind": "correction", **arguments, "locked": True}
+    return {"kind": "correction", **_without_files(scope, arguments), "locked": True}
 
 
 # fmt: off
@@ -67,7 +72,7 @@ OPERATIONS = {operation.name: operation for operation in [
     Operation("runs.signal", "signal", "Give a run what it waits for. A repeat changes nothing"),
 
     Operation("memory.remember", "agent", "Store a memory, in place of its key's. `replaces` needs an operator",
-        hide="locked", for_operators="replaces", kind=_KIND),
+        hide="locked paths", for_operators="replaces", convert=_without_files, kind=_KIND),
     Operation("history.append", "agent", "Add messages to a conversation, and count those that were new",
         messages=_MESSAGES),
     Operation("said.reserve", "agent", "Check a point and record it in one step, or refuse it as a repeat",
@@ -116,7 +121,7 @@ OPERATIONS = {operation.name: operation for operation in [
     Operation("schedules.remove", "operator", "Forget the schedule of a task that is gone"),
     Operation("memory.accept", "operator", "Vouch for an untrusted memory"),
     Operation("memory.correct", "operator", "Store a locked memory, which no agent can replace",
-        method="memory.remember", hide="ttl trusted locked at", convert=_locked_correction, kind=_KIND),
+        method="memory.remember", hide="ttl trusted locked at paths", convert=_locked_correction, kind=_KIND),
     Operation("memory.retire", "operator", "Take memories out of use, by key or id, even if locked"),
     Operation("memory.restore", "operator", "Bring back a memory that was replaced or retired"),
     Operation("memory.erase", "operator", "Remove a memory, or all its versions, by key or id"),

@@ -16,8 +16,9 @@ _BUDGET = 2000
 _FIRST_WORDS = 48  # This many characters tell a model which line of the brief an id belongs to.
 
 
-def memory_tools(*, hold_rules: bool = False) -> list[Tool]:
-    return [_BRIEF, remember_tool(hold_rules), RECALL, forget_tool(hold_rules), *history_tools(), *repetition_tools()]
+def memory_tools(*, hold_rules: bool = False, ties_files: bool = False) -> list[Tool]:
+    remember = remember_tool(hold_rules, ties_files)
+    return [_BRIEF, remember, RECALL, forget_tool(hold_rules), *history_tools(), *repetition_tools()]
 
 
 def _brief(scope: Scope, task: str, needs: Any = (), run: str | None = None) -> dict[str, Any]:

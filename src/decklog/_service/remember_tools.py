@@ -20,7 +20,7 @@ from decklog.errors import NotFound
 _HELD = "held: it takes effect once a person accepts it"
 
 
-def remember_tool(hold_rules: bool) -> Tool:
+def remember_tool(hold_rules: bool, ties_files: bool) -> Tool:
     return Tool(
         "remember",
         "Keep one self-contained statement for later conversations. Write out names and dates. Not for secrets. If "
@@ -40,7 +40,7 @@ def remember_tool(hold_rules: bool) -> Tool:
             source=described(TEXT, "Who said or believes it."),
             about=described(TEXT, "Whom it concerns, if not the user."),
         ),
-        partial(_remember, hold_rules),
+        partial(_remember, hold_rules, ties_files),
         writes=True,
     )
 
@@ -63,6 +63,7 @@ def forget_tool(hold_rules: bool) -> Tool:
 
 def _remember(
     hold_rules: bool,
+    ties_files: bool,
     scope: Scope,
     text: str,
     kind: str | None = None,
@@ -83,6 +84,7 @@ def _remember(
         replaces=replaces,
         key=names.get("key"),
         about=names.get("about"),
+        paths=None if ties_files else (),
     )
     with _explaining_unknown_ids():
         written = writes.embed_and_write(

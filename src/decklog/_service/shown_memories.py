@@ -27,6 +27,8 @@ def show(scope: Scope, memory: Memory, length: int) -> dict[str, Any]:
         "last_at": is_repeated and memory.last_at and days.day(memory.last_at, zone),
         "due": memory.due and days.deadline(memory.due, zone),
         "until": memory.expires_at and days.deadline(memory.expires_at, zone),
+        "files_changed_since": [path for path in memory.changed if path not in memory.gone],
+        "files_gone": list(memory.gone),
         "status": memory.status != "live" and memory.status,
         "replaced_by": memory.replaced_by,
         "origin": memory.origin and length > ASIDE and _show_origin(memory.origin, length),

@@ -55,6 +55,10 @@ class Policy:
     """This maps each allowed key template to whether it needs approval."""
     hold_rules: bool = False
     """If true, rules, corrections, preferences, todos and the ending of any rule wait for a person."""
+    logs: bool = True
+    """If false, something else records the conversation, and the model is not asked to."""
+    ties_files: bool = False
+    """If true, a memory is tied to the files that it names. That is only for a model that works in this folder."""
 
     def __post_init__(self) -> None:
         for one, other in itertools.combinations(self.effects, 2):

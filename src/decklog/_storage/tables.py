@@ -51,6 +51,7 @@ TABLES = (
     ScopedTable("decklog_briefs", "brief", "run attempt at"),
     ScopedTable("decklog_tracked", "tracked", "id"),
     ScopedTable("decklog_fingerprints", "fingerprint", "id"),
+    ScopedTable("decklog_visits", None),  # A visit describes a working tree of this machine.
     ScopedTable("decklog_events", "event"),
     ScopedTable("decklog_indexes", None, "corpus"),
     ScopedTable("decklog_entries", None),

@@ -1,14 +1,17 @@
-"""Fingerprints files and folders. This reads the disk, so it must never run inside a transaction."""
+"""Fingerprints files and folders. A scan may read much of the disk, so it must never run inside a transaction."""
 
 import hashlib
 import os
 import stat
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import TypeAlias
 
+from decklog._storage import values
 from decklog._tracking import disk
 from decklog._tracking.gitignore import IgnoreRules
+from decklog.errors import InvalidInput
 
 MAX_FILES = 200_000
 MAX_HASHED_BYTES = 256 * 1024 * 1024
@@ -20,8 +23,10 @@ FOLDER, SPECIAL, UNREADABLE = "folder", "special", "unreadable"
 # File times come from a coarse clock, so a file this new can be edited again without its stamp changing.
 _TICK_NS = 50_000_000
 _WHOLE_SECOND_TICK_NS = 3_000_000_000  # FAT keeps times to two seconds.
+_MAX_PATH_BYTES = 4096
 _STORE_SUFFIXES = ("", "-wal", "-shm", "-journal", "-locks")
 
+AnyPath: TypeAlias = str | os.PathLike[str]
 Fingerprint: TypeAlias = tuple[str, str]
 """This pairs a stamp, which any write changes, with a content hash. An unreliable stamp is blank."""
 
@@ -35,15 +40,35 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(os.path.join(folder, ""))
 
 
+def absolute_path(path: AnyPath) -> str:
+    """The next run may have another working directory. Links are kept, so that pointing one elsewhere is noticed."""
+    given = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if isinstance(given, str):
+        values.check_text(given.encode(errors="replace").decode(), "path", limit=_MAX_PATH_BYTES)
+        with suppress(UnicodeEncodeError, FileNotFoundError):
+            return os.fsdecode(os.fsencode(os.path.abspath(os.path.expanduser(given))))
+    raise InvalidInput(f"{values.excerpt(repr(given))} does not name a file or folder. Pass a full path, as text.")
+
+
 class Scanner:
     """Collects fingerprints in `seen`. A file whose stamp matches `known` is not read again."""
 
-    def __init__(self, known: Mapping[str, Fingerprint], store: str, *, recheck_ignored: bool) -> None:
+    def __init__(
+        self,
+        known: Mapping[str, Fingerprint],
+        store: str,
+        *,
+        recheck_ignored: bool,
+        max_files: int | None = None,
+        hasher: Callable[[str, os.stat_result, bool], str] | None = None,
+    ) -> None:
         """The `store` file is skipped. Unchanged files are matched against .gitignore only with `recheck_ignored`."""
         self.seen: dict[str, Fingerprint] = {}
         self._known = known
         self._store = store
         self._recheck_ignored = recheck_ignored
+        self._max_files = max_files or MAX_FILES
+        self._hasher = hasher or _hash_content
         self._started_at = time.time_ns()
 
     def scan(self, roots: Iterable[str], under: str | None = None) -> None:
@@ -53,6 +78,15 @@ class Scanner:
                 self._scan_root(root, None)
             elif is_within(under, root):
                 self._scan_root(root, under)
+
+    def look_at(self, path: str, *, follow: bool) -> Fingerprint | None:
+        """Fingerprint one path without entering it, or return `None` if nothing is there."""
+        try:
+            return self._fingerprint(path, os.stat(path, follow_symlinks=follow), follow=follow)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError:
+            return "", UNREADABLE
 
     def _scan_root(self, root: str, under: str | None) -> None:
         """A link is followed only if it is itself a tracked path."""
@@ -71,7 +105,7 @@ class Scanner:
             self.seen[root] = self._fingerprint(root, status, follow=True)
 
     def _walk(self, root: str, under: str | None) -> None:
-        store_files, limit = self._store_files(root), len(self.seen) + MAX_FILES
+        store_files, limit = self.store_files(root), len(self.seen) + self._max_files
         folders = [(root, IgnoreRules.inherited_by(root))]
         while folders:
             folder, rules = folders.pop()
@@ -113,7 +147,7 @@ class Scanner:
         if known is not None and known[0] == stamp:
             return known
         try:
-            content = _hash_content(path, status, follow)
+            content = self._hasher(path, status, follow)
         except OSError:
             return "", UNREADABLE
         tick = _TICK_NS if status.st_ctime_ns % 1_000_000_000 else _WHOLE_SECOND_TICK_NS
@@ -121,7 +155,7 @@ class Scanner:
         is_reliable = status.st_ctime_ns < self._started_at - tick and (status.st_size > 0 or not follow)
         return (stamp if is_reliable else ""), content
 
-    def _store_files(self, root: str) -> set[str]:
+    def store_files(self, root: str) -> set[str]:
         """Return the paths of the store's files, as reached from this root."""
         real = os.path.realpath(root)
         if not is_within(self._store, real):

@@ -1,35 +1,30 @@
 """Tracks and untracks paths for a scope. The disk is read between transactions, never in one."""
 
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeAlias
 
 from decklog._core import Core
-from decklog._storage import Address, Transaction, values
+from decklog._storage import Address, Transaction
 from decklog._tracking import fingerprints, records
-from decklog._tracking.fingerprints import Fingerprint, Scanner, TooManyFiles, is_within
+from decklog._tracking.fingerprints import AnyPath, Fingerprint, Scanner, TooManyFiles, absolute_path, is_within
 from decklog._tracking.records import Snapshot
 from decklog.errors import InvalidInput
 
-_MAX_PATH_BYTES = 4096
-
-AnyPath: TypeAlias = str | os.PathLike[str]
 Guard: TypeAlias = Callable[[Transaction], None]
 """A guard raises if the caller may no longer write, as when it has lost its run."""
 
 
 def track(core: Core, scope: Address, path: AnyPath, guard: Guard = lambda tx: None) -> None:
-    _save_snapshot(core, scope, _absolute(path), guard, adding=True)
+    _save_snapshot(core, scope, absolute_path(path), guard, adding=True)
 
 
 def refresh(core: Core, scope: Address, path: AnyPath) -> None:
     """Record that the agent has seen this path as it is now. Anything untracked is left alone."""
-    _save_snapshot(core, scope, _absolute(path), lambda tx: None, adding=False)
+    _save_snapshot(core, scope, absolute_path(path), lambda tx: None, adding=False)
 
 
 def untrack(core: Core, scope: Address, path: AnyPath, guard: Guard = lambda tx: None) -> bool:
-    root = _absolute(path)
+    root = absolute_path(path)
     before = core.database.read(lambda tx: records.read(tx, scope, root))
     if root not in before.roots:
         return False
@@ -71,13 +66,3 @@ def _scan(core: Core, before: Snapshot, roots: list[str], under: str) -> dict[st
             "Track a part of it, or ignore more in its .gitignore."
         ) from None
     return {path: found for path, found in scanner.seen.items() if is_within(path, under)}
-
-
-def _absolute(path: AnyPath) -> str:
-    """The next run may have another working directory. Links are kept, so that pointing one elsewhere is noticed."""
-    given = os.fspath(path) if isinstance(path, os.PathLike) else path
-    if isinstance(given, str):
-        values.check_text(given.encode(errors="replace").decode(), "path", limit=_MAX_PATH_BYTES)
-        with suppress(UnicodeEncodeError, FileNotFoundError):
-            return os.fsdecode(os.fsencode(os.path.abspath(os.path.expanduser(given))))
-    raise InvalidInput(f"{values.excerpt(repr(given))} does not name a file or folder. Pass a full path, as text.")

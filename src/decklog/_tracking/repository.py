@@ -6,26 +6,19 @@ from typing import NamedTuple
 
 class Location(NamedTuple):
     worktree: str
-    """The root of the working tree, or the folder itself outside git."""
+    """The root of the working tree."""
     repository: str
     """The main worktree, which all worktrees of a repository share."""
 
 
-def locate(folder: str) -> Location:
-    start = current = os.path.realpath(folder)
+def find(folder: str) -> Location | None:
+    """Return `None` outside git."""
+    current = os.path.realpath(folder)
     while not os.path.exists(os.path.join(current, ".git")):
         if (parent := os.path.dirname(current)) == current:
-            return _outside_git(start)
+            return None
         current = parent
     return Location(current, _main_worktree(current) or current)
-
-
-def _outside_git(folder: str) -> Location:
-    """Prefer the folder that the session began in, since the agent may have run `cd`."""
-    project = os.environ.get("CLAUDE_PROJECT_DIR")
-    if project and os.path.commonpath([folder, project := os.path.realpath(project)]) == project:
-        return Location(project, project)
-    return Location(folder, folder)
 
 
 def _main_worktree(worktree: str) -> str | None:
