@@ -18,7 +18,8 @@ class Importer:
             content = given if isinstance(given, str | bytes) else json.dumps(given)
             given = self.folder / "input"
             given.write_bytes(content.encode() if isinstance(content, str) else content)
-        return CliRunner().invoke(import_, [str(given), "--store", self.url, *options], catch_exceptions=False)
+        words = [str(given), "--store", self.url, *map(str, options)]
+        return CliRunner().invoke(import_, words, catch_exceptions=False)
 
     def report(self, given, *options):
         ended = self.run(given, "--json", *options)

@@ -1,6 +1,8 @@
 """Small exports in the shape of each source."""
 
+import io
 import json
+import zipfile
 
 NOON = 1772366400  # 2026-03-01T12:00:00Z
 
@@ -23,6 +25,16 @@ def line(uuid, parent, kind, content, *, session="s", reply=None, **more):
     """A line of a Claude Code log."""
     message = {"role": kind, "content": content, "id": reply}
     return {"type": kind, "uuid": uuid, "parentUuid": parent, "sessionId": session, "message": message, **more}
+
+
+def zipped(members):
+    """A zip whose members are bytes, text or JSON values."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in members.items():
+            stored = content if isinstance(content, str | bytes) else json.dumps(content)
+            archive.writestr(zipfile.ZipInfo(name), stored, zipfile.ZIP_DEFLATED)
+    return packed.getvalue()
 
 
 def lines(*records):

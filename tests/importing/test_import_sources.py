@@ -83,7 +83,7 @@ def test_a_zip_and_its_folder_are_read_by_shape_not_by_name(bring, tmp_path):
     report = bring.report(tmp_path / "export")
 
     assert (report["conversations"], report["skipped"]) == (2, {"file of another kind": 3})
-    assert "conversations.json, upload.json" in report["warnings"][0]
+    assert ["conversations.json: no record" in warning for warning in report["warnings"]] == [True]
     assert bring.report(tmp_path / "folder")["skipped"] == {"file of another kind": 3, "already in the store": 2}
 
 

@@ -1,30 +1,21 @@
 """Noise for each parser that is written by hand. `--hypothesis-profile=thorough` gives it far more."""
 
-import io
 import json
-import zipfile
 
 import pytest
 from hypothesis import given, strategies as st
-from import_samples import chat, line, lines
+from import_samples import chat, line, lines, zipped
 
 import decklog
 from decklog._service.key_templates import KeyTemplate
-
-
-def zipped(content):
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("conversations.json"), content, zipfile.ZIP_DEFLATED)
-    return packed.getvalue()
-
 
 DOCUMENT = json.dumps([chat("c", "Hi 😀", "Hello")], indent=1)
 FILES = {
     "document": DOCUMENT.encode(),
     "utf-16": DOCUMENT.encode("utf-16"),
     "log": lines(line("u", None, "user", "Hi"), line("a", "u", "assistant", "Hello")).encode(),
-    "zip": zipped(DOCUMENT),
+    "zip": zipped({"conversations.json": DOCUMENT}),
+    "zip in a zip": zipped({"inner.zip": zipped({"conversations.json": DOCUMENT})}),
 }
 SPLINTERS = st.binary(max_size=2) | st.sampled_from([b'"', b"\\", b"\\ud83d", b"\n", b"[" * 600, b"9" * 5000])
 DATE_WORDS = "last this in on of since may Sept. feb 29 31st 00 0000 0001 9999 2024-13 9999-12-31 week 999 days ago ٣ ,"

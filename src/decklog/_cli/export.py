@@ -1,4 +1,4 @@
-"""The command that exports a store as JSON Lines."""
+"""The command that exports a store as JSON Lines, or its memories as Markdown."""
 
 import os
 import sys
@@ -10,6 +10,7 @@ from typing import BinaryIO
 import click
 
 import decklog
+from decklog._cli import markdown_page
 from decklog._cli.invocation import Invocation, command
 from decklog._core import Core
 from decklog._export import exporter
@@ -17,19 +18,28 @@ from decklog._export import exporter
 
 @command("export", agent_help="Only this agent and its subjects.")
 @click.argument("file")
-def export(call: Invocation, file: str) -> None:
+@click.option(
+    "--format",
+    "file_format",
+    type=click.Choice(["jsonl", "markdown"], case_sensitive=False),
+    default="jsonl",
+    show_default=True,
+    help="markdown gives only the memories in force, as a page to read and commit.",
+)
+def export(call: Invocation, file: str, file_format: str) -> None:
     """Write one snapshot of the store to FILE, for `decklog import`.
 
-    It covers the whole store, unless narrowed by --agent or --subject. FILE is JSON Lines, and only its owner may read
-    it. Give - for standard output.
+    It covers the whole store, unless narrowed by --agent or --subject. Only its owner may read FILE.
+    Give - for standard output.
     """
     core = call.open()._core
+    write, unit = (markdown_page.export, "memories") if file_format == "markdown" else (exporter.export, "records")
     if file == "-":
-        exporter.export(core, sys.stdout.buffer, agent=call.agent, subject=call.subject)
+        write(core, sys.stdout.buffer, agent=call.agent, subject=call.subject)
         return
     with output_file(core, file) as out:
-        counts = exporter.export(core, out, agent=call.agent, subject=call.subject)
-    call.output({"file": file, **counts}, f"Exported {counts['records']:,} records to {file}.")
+        counts = write(core, out, agent=call.agent, subject=call.subject)
+    call.output({"file": file, **counts}, f"Exported {counts[unit]:,} {unit} to {file}.")
 
 
 @contextmanager

@@ -18,25 +18,28 @@ _MAX_SCOPES_SHOWN = 5
 
 
 @command("import")
-@click.argument("file")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--no-embed", is_flag=True, help="Do not run the model. `decklog reindex` embeds later.")
-def import_(call: Invocation, file: str, no_embed: bool) -> None:
+def import_(call: Invocation, files: tuple[str, ...], no_embed: bool) -> None:
     """Bring in conversations and memories.
 
-    FILE is a file, a folder or a zip from ChatGPT, Claude.ai, Claude Code, mem0, the MCP memory server or `decklog
+    Each FILE is a file, a folder or a zip from ChatGPT, Claude.ai, Claude Code, mem0, the MCP memory server or `decklog
     export`. All of it is checked before any is stored. Importing it again adds only what is new.
+
+    A folder's MEMORY.md, CLAUDE.md, AGENTS.md and daily notes become trusted facts. Importing those again also replaces
+    the items that were edited, and retires those that were removed.
     """
     from decklog._importing import importer
 
-    if not file:  # An unset shell variable would otherwise import the working directory.
+    if not all(files):  # An unset shell variable would otherwise import the working directory.
         raise decklog.InvalidInput("FILE is blank. Name a file, a folder or a zip.")
     scope = Address(
         DEFAULT_AGENT if call.agent is None else values.check_name(call.agent, "agent's name"),
         None if call.subject is None else values.check_name(call.subject, "subject's name"),
     )
     with progress_bars() as progress:
-        report = importer.import_path(
-            Path(file),
+        report = importer.import_paths(
+            [Path(file) for file in files],
             lambda: call.open(create=True)._core,
             scope,
             named=call.is_narrowed,
@@ -61,6 +64,10 @@ def _print_report(report: "ImportReport") -> None:
     if len(names) > _MAX_SCOPES_SHOWN:
         names = [f"{len(names):,} scopes"]
     render.line(f"Added {', '.join(counts[:-1])} and {counts[-1]}{' to ' if names else ''}{', '.join(names)}.")
+    if report.added["replaced"] or report.added["retired"]:
+        render.line(
+            f"Replaced {report.added['replaced']:,} and retired {report.added['retired']:,}, as the notes changed."
+        )
     if records := report.added["records"]:
         render.line(f"Records of all kinds restored: {records:,}.")
     if report.skipped:

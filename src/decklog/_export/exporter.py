@@ -21,9 +21,6 @@ _LINE_BREAKS = (("\x85", "\\u0085"), ("\u2028", "\\u2028"), ("\u2029", "\\u2029"
 
 def export(core: Core, out: BinaryIO, *, agent: str | None = None, subject: str | None = None) -> dict[str, int]:
     """Write one snapshot of the store, or of one agent or subject, and count what it holds."""
-    for name, what in ((agent, "agent's name"), (subject, "subject's name")):
-        if name is not None:
-            values.check_name(name, what)
     counts: Counter[str] = Counter()
     started = False
 
@@ -43,16 +40,24 @@ def export(core: Core, out: BinaryIO, *, agent: str | None = None, subject: str 
     return summarize_counts(counts)
 
 
+def choose_scopes(tx: Transaction, agent: str | None, subject: str | None) -> dict[str, Address | None]:
+    """Return the scopes to export, by id. A subject without an agent matches every agent."""
+    for name, what in ((agent, "agent's name"), (subject, "subject's name")):
+        if name is not None:
+            values.check_name(name, what)
+    if (agent, subject) == (None, None):
+        return scopes.covered_scopes(tx, None)
+    agents = {scope.agent for scope in scopes.list_scopes(tx)} if agent is None else {agent}
+    if not (chosen := scopes.covered_scopes(tx, [Address(name, subject) for name in agents])):
+        raise NotFound("No scope matches, so nothing was exported. Check --agent and --subject.")
+    return chosen
+
+
 def _export_lines(
     database: Database, tx: Transaction, agent: str | None, subject: str | None, counts: Counter[str]
 ) -> Iterator[str]:
-    """Yield the export, and count its records in `counts`. A subject without an agent matches every agent."""
-    if (agent, subject) == (None, None):
-        chosen = scopes.covered_scopes(tx, None)
-    else:
-        agents = {scope.agent for scope in scopes.list_scopes(tx)} if agent is None else {agent}
-        if not (chosen := scopes.covered_scopes(tx, [Address(name, subject) for name in agents])):
-            raise NotFound("No scope matches, so nothing was exported. Check --agent and --subject.")
+    """Yield the export, and count its records in `counts`."""
+    chosen = choose_scopes(tx, agent, subject)
     tables = read_layouts(database, tx)
     yield _encode_line({"decklog": FORMAT, "store": tx.value("SELECT value FROM decklog_meta WHERE name = 'store_id'")})
     for scope_id, scope in chosen.items():

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -33,23 +34,35 @@ def restore(core: Core, path: str | os.PathLike[str]) -> dict[str, int]:
     """
     database, corpora = core.database, {corpus.name: corpus for corpus in core.corpora()}
     counts: Counter[str] = Counter()
-    try:
-        with open(path, "rb") as file:
-            reader = Reader(file, os.fspath(path), database.read(partial(read_layouts, database)))
-            upgrade = format_1.Upgrade()
-            for owner, layout, row in reader.read_rows():  # This first pass also checks the whole file.
-                upgrade.scan(owner, layout, row)
-            database.store_id = database.write(lambda tx: _adopt_store_id(tx, reader.store_id), repeatable=True)
-            upgraded = upgrade.apply(reader.read_rows()) if reader.format == 1 else reader.read_rows()
-            for layout, rows in groupby(upgraded, key=itemgetter(1)):
-                restorer = _TableRestorer(database, layout, corpora.get(layout.table.corpus or ""))
-                restorer.restore(map(itemgetter(0, 2), rows), counts)
-            for addresses in batches.in_batches(owner.address for owner in reader.owners.values() if owner.address):
-                batches.write(database, partial(_register_scopes, addresses))  # A listed scope may have no rows.
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror or error}. Name an ordinary file.") from error
+    with _reading(database, path) as reader:
+        upgrade = format_1.Upgrade()
+        for owner, layout, row in reader.read_rows():  # This first pass also checks the whole file.
+            upgrade.scan(owner, layout, row)
+        database.store_id = database.write(lambda tx: _adopt_store_id(tx, reader.store_id), repeatable=True)
+        upgraded = upgrade.apply(reader.read_rows()) if reader.format == 1 else reader.read_rows()
+        for layout, rows in groupby(upgraded, key=itemgetter(1)):
+            restorer = _TableRestorer(database, layout, corpora.get(layout.table.corpus or ""))
+            restorer.restore(map(itemgetter(0, 2), rows), counts)
+        for addresses in batches.in_batches(owner.address for owner in reader.owners.values() if owner.address):
+            batches.write(database, partial(_register_scopes, addresses))  # A listed scope may have no rows.
     differing = counts.pop("differing", 0)
     return {**summarize_counts(counts), "differing": differing}
+
+
+def check(core: Core, path: str | os.PathLike[str]) -> None:
+    """Raise `InvalidInput` if the export is damaged."""
+    with _reading(core.database, path) as reader:
+        for _ in reader.read_rows():
+            pass
+
+
+@contextmanager
+def _reading(database: Database, path: str | os.PathLike[str]) -> Iterator[Reader]:
+    try:
+        with open(path, "rb") as file:
+            yield Reader(file, os.fspath(path), database.read(partial(read_layouts, database)))
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror or error}. Name an ordinary file.") from error
 
 
 def _adopt_store_id(tx: Transaction, store_id: str) -> str:

@@ -2,17 +2,20 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import TypeAlias
 
 from decklog._core import Core
 from decklog._history.handle import store_messages
 from decklog._history.messages import NewMessage
-from decklog._importing.known_facts import KnownFacts
-from decklog._importing.sources import detection, files
+from decklog._importing import forks, note_sync, selection
+from decklog._importing.known_facts import ALREADY_STORED, KnownFacts
+from decklog._importing.sources import detection
 from decklog._importing.sources.records import Fact, Item, Message, Notice, Skipped
 from decklog._memory import writes
 from decklog._memory.slots import NewMemory
@@ -24,8 +27,8 @@ Progress: TypeAlias = Callable[[str, int, int | None], None]
 
 _BATCH_FACTS, _BATCH_CHARACTERS = 100, 100_000  # Indexing this much holds the write lock for about 50 ms.
 _PAUSE_SECONDS = 0.005  # This lets other writers take the lock between batches.
-_ALREADY_STORED = "already in the store"
-_MAX_FILES_LISTED = 5
+_LATER = "A later version was imported."
+_COPIED = "message that a fork shares with another session"
 
 
 @dataclass
@@ -38,53 +41,52 @@ class ImportReport:
     embedded: int = 0
 
 
-def import_path(
-    path: Path, open_core: Callable[[], Core], scope: Address, *, named: bool, embed: bool, progress: Progress
+def import_paths(
+    paths: Sequence[Path],
+    open_core: Callable[[], Core],
+    scope: Address,
+    *,
+    named: bool,
+    embed: bool,
+    progress: Progress,
 ) -> ImportReport:
     """Import into the scope, which the user may have `named`. The store opens only once the input is valid."""
-    report = ImportReport()
-    with files.open_path(path) as found:
-        if found and found[0].named_by_user and detection.is_own_export(found[0]):
-            if named:
-                raise InvalidInput(
-                    f"{path} is decklog's own export, which names its scopes. Drop --agent and --subject."
-                )
-            _restore(core := open_core(), path, report)
-        else:
-            known = _select_known_files(path, found, report)
-            size = sum(file.size for file in known)
-            for _ in detection.read_items(known, lambda done: progress("Checking", done, size)):
-                pass
-            items = detection.read_items(known, lambda done: progress("Storing", done, size))
-            _ItemWriter(core := open_core(), scope, report).store(items)
+    with ExitStack() as stack:
+        found = selection.select(paths, stack)
+        report = ImportReport(skipped=Counter({"file of another kind": len(found.others)}), warnings=found.warnings)
+        if found.own_exports and named:
+            raise InvalidInput(
+                f"{found.own_exports[0]} is decklog's own export, which names its scopes. Drop --agent and --subject."
+            )
+        size = sum(file.size for file in found.exports)
+        for _ in detection.read_items(found.exports, lambda done: progress("Checking", done, size)):
+            pass
+        core = open_core()
+        if found.own_exports:
+            _restore(core, found.own_exports, report)
+        items = detection.read_items(found.exports, lambda done: progress("Storing", done, size))
+        _ItemWriter(core, scope, report).store(items)
+    if found.notes:
+        outcome = note_sync.sync(core, scope, found.notes, found.note_folders)
+        report.added.update(outcome.counts)
+        report.skipped.update(outcome.skipped)
+        report.warnings += dict.fromkeys(outcome.warnings)
+        report.scopes[scope] = None
     if embed and core.search.embedder is not None:
         _embed(core, report, progress)
     report.skipped = +report.skipped
     return report
 
 
-def _select_known_files(path: Path, found: list[files.File], report: ImportReport) -> list[files.File]:
-    known: list[files.File] = []
-    others: list[files.File] = []
-    for file in found:
-        (known if detection.is_known(file) else others).append(file)
-    if not known:
-        raise InvalidInput(f"Cannot import {path}: no file in it has a known shape. {detection.SUPPORTED_FORMATS}")
-    report.skipped["file of another kind"] = len(others)
-    # The extension only hints at which files the user expected to import.
-    if expected := [file.name for file in others if file.name.lower().endswith((".json", ".jsonl", ".zip"))]:
-        names = ", ".join(name.removeprefix(f"{path}/") for name in expected[:_MAX_FILES_LISTED])
-        more = f" and {len(expected) - _MAX_FILES_LISTED:,} more" if len(expected) > _MAX_FILES_LISTED else ""
-        report.warnings.append(f"No conversations or memories were found in {names}{more}.")
-    return known
-
-
-def _restore(core: Core, path: Path, report: ImportReport) -> None:
+def _restore(core: Core, paths: Sequence[Path], report: ImportReport) -> None:
     from decklog._export import restoring
 
-    counts = restoring.restore(core, path)
-    report.skipped["in the store with other content, which stays"] = counts.pop("differing")
-    report.added.update(counts)
+    for path in paths[1:]:  # The first is checked as it is restored.
+        restoring.check(core, path)
+    for path in paths:
+        counts = restoring.restore(core, path)
+        report.skipped["in the store with other content, which stays"] += counts.pop("differing")
+        report.added.update(counts)
     report.scopes = dict.fromkeys(core.database.read(scopes.list_scopes))
 
 
@@ -107,23 +109,31 @@ class _ItemWriter:
         self._characters = 0
 
     def store(self, items: Iterable[Item]) -> None:
-        for new in store_messages(self._core, self._scope, self._dispatch(items), embed=False):
-            if new:
-                started = self._core.database.read(partial(self._count_new_conversations, new))
-                self._report.added.update(conversations=started, messages=len(new))
-                self._report.skipped[_ALREADY_STORED] -= len(new)
+        # Each log is stored before the next is compared with the store, since that may be a fork of it.
+        for log, messages in groupby(self._dispatch(items), lambda each: each.forkable and each.conversation):
+            for new in store_messages(self._core, self._scope, self._prepare(messages, bool(log)), embed=False):
+                if new:
+                    started = self._core.database.read(partial(self._count_new_conversations, new))
+                    self._report.added.update(conversations=started, messages=len(new))
+                    self._report.skipped[ALREADY_STORED] -= len(new)
         self._flush_facts()
 
-    def _dispatch(self, items: Iterable[Item]) -> Iterator[NewMessage]:
+    def _prepare(self, messages: Iterable[Message], from_log: bool) -> Iterator[NewMessage]:
+        """A message counts as skipped until it has passed each step."""
+        for each in forks.without_copies(self._core.database, self._scope, messages) if from_log else messages:
+            self._report.skipped[_COPIED] -= from_log
+            self._report.skipped[ALREADY_STORED] += 1
+            at = values.parse_timestamp(each.at, "at") if each.at else None
+            yield NewMessage(each.conversation, each.id, each.speaker, each.text, at)
+
+    def _dispatch(self, items: Iterable[Item]) -> Iterator[Message]:
         """Yield the messages, and handle the other items in passing."""
         for item in items:
             match item:
-                case Message(conversation, message_id, speaker, text, at):
+                case Message():
                     self._report.scopes[self._scope] = None
-                    self._report.skipped[_ALREADY_STORED] += 1
-                    yield NewMessage(
-                        conversation, message_id, speaker, text, values.parse_timestamp(at, "at") if at else None
-                    )
+                    self._report.skipped[_COPIED] += item.forkable
+                    yield item
                 case Fact():
                     self._queue_fact(item)
                 case Skipped(reason, count):
@@ -137,8 +147,8 @@ class _ItemWriter:
         if scope not in self._known_facts:
             self._known_facts[scope] = self._core.database.read(lambda tx: KnownFacts(tx, scope))
             self._report.scopes[scope] = None
-        if (memory := self._known_facts[scope].admit(fact)) is None:
-            self._report.skipped[_ALREADY_STORED] += 1
+        if isinstance(memory := self._known_facts[scope].admit(fact), Skipped):
+            self._report.skipped[memory.reason] += 1
             return
         self._pending_facts.append((scope, memory))
         self._characters += len(fact.text)
@@ -153,11 +163,15 @@ class _ItemWriter:
         return sum(sizes[name] == size for name, size in tx.all(query, self._scope.id, *sizes))
 
     def _flush_facts(self) -> None:
-        def remember(tx: Transaction) -> None:
-            for scope, memory in sorted(self._pending_facts, key=lambda each: each[0].id):  # This orders the locks.
-                writes.remember(tx, scope, memory, "A later version was imported." if memory.replaces else None)
+        def remember(tx: Transaction) -> int:
+            in_lock_order = sorted(self._pending_facts, key=lambda each: each[0].id)
+            return sum(
+                writes.write(tx, scope, memory, _LATER if memory.retires else None).is_new
+                for scope, memory in in_lock_order
+            )
 
         if self._pending_facts:
-            self._core.database.write(remember, repeatable=True)
-            self._report.added["memories"] += len(self._pending_facts)
+            added = self._core.database.write(remember, repeatable=True)
+            self._report.added["memories"] += added
+            self._report.skipped[ALREADY_STORED] += len(self._pending_facts) - added
             self._pending_facts, self._characters = [], 0

@@ -41,6 +41,7 @@ TABLES = (
     ScopedTable("decklog_memories", "memory", "id", corpus="memory", interleaved=True),
     ScopedTable("decklog_requests", "request", "id"),
     ScopedTable("decklog_reviews", "review", "memory batch"),
+    ScopedTable("decklog_note_items", "note_item", "id"),
     ScopedTable("decklog_conversations", "conversation", "id", interleaved=True),
     ScopedTable("decklog_messages", "message", "conversation id", corpus="history"),
     ScopedTable("decklog_ratings", "rating", "conversation message"),

@@ -1,16 +1,14 @@
 """Reads ChatGPT's export, where each conversation is a `mapping` of nodes that name their parents."""
 
-import re
 from collections.abc import Iterator
 
-from decklog._importing.sources import branches, records, times
+from decklog._importing.sources import branches, chatgpt_marks, records, times
 from decklog._importing.sources.branches import VisibleMessage
 from decklog._importing.sources.records import Item, Record, Skipped, field, keyword
 
 _TEXT_TYPES = ("", "text", "multimodal_text")
 _REASONING_TYPES = ("thoughts", "reasoning_recap")
 _CONTEXT_TYPES = ("user_editable_context", "model_editable_context")
-_CITATION = re.compile("\ue200(?:file)?cite\ue202[^\ue200\ue201]*\ue201")  # ChatGPT shows this as a link.
 
 
 def recognises(record: Record) -> bool:
@@ -62,7 +60,8 @@ def _parse_message(key: str, message: Record) -> VisibleMessage | Skipped:
     if kind in _REASONING_TYPES or message.get("channel") == "analysis":
         return Skipped(records.REASONING)
     parts = (part.get("text") if isinstance(part, dict) else part for part in field(content, "parts", list))
-    text = _CITATION.sub("", "\n".join(part for part in parts if isinstance(part, str) and part))
+    marked = "\n".join(part for part in parts if isinstance(part, str) and part)
+    text = chatgpt_marks.as_shown(marked, is_reply=role == "assistant")
     if kind not in _TEXT_TYPES or not text.strip():
         return Skipped(records.NO_TEXT)
     message_id = records.to_name(message.get("id")) or records.to_name(key)

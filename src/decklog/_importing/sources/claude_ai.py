@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-from decklog._importing.sources import branches, records, times
+from decklog._importing.sources import branches, markdown, records, times
 from decklog._importing.sources.branches import VisibleMessage
 from decklog._importing.sources.records import Fact, Item, MalformedInput, Record, Skipped, field, keyword
 
@@ -13,6 +13,7 @@ _ROOT_UUID = "00000000-0000-4000-8000-000000000000"
 _MEMORY_KEYS = ("conversations_memory", "project_memories", "memory_files")
 _PLACEHOLDER = re.compile(r"(```\n)?This block is not supported on your current device yet\.(\n```)?")
 _HEADING = re.compile(r"#{1,6} (.{1,100})|\*\*([^*]{1,100})\*\*:?|\*([^* ][^*]{0,100})\*")
+_ZIP_NAME = re.compile(r"\w[\w .()-]{0,200}\.zip", re.ASCII | re.IGNORECASE)
 _BULLET = re.compile(r"^[-*•] ", re.MULTILINE)
 
 
@@ -22,6 +23,14 @@ def recognises(record: Record) -> bool:
 
 def read(record: Record) -> Iterator[Item]:
     return _read_conversation(record) if "chat_messages" in record else _read_memories(record)
+
+
+def listed_zips(record: Record) -> list[str] | None:
+    """If this is an export's manifest, return the names of its zips. Their links are secrets, and are never read."""
+    if not isinstance(parts := record.get("data_files"), list):
+        return None
+    names = (part.get("filename") for part in parts if isinstance(part, dict))
+    return [name for name in names if isinstance(name, str) and _ZIP_NAME.fullmatch(name)] or None
 
 
 def _read_conversation(record: Record) -> Iterator[Item]:
@@ -82,7 +91,7 @@ def _read_memories(record: Record) -> Iterator[Item]:
 def _split_page(page: str, system: str, at: datetime | None = None) -> Iterator[Item]:
     """Make each paragraph or bullet a fact under its heading, since a whole page would match every query."""
     heading = ""
-    for paragraph in re.split(r"\n[ \t]*\n", page.replace("\r\n", "\n")):
+    for paragraph in re.split(r"\n[ \t]*\n", markdown.without_front_matter(page.replace("\r\n", "\n"))):
         first, _, rest = paragraph.strip().partition("\n")
         if found := _HEADING.fullmatch(first.strip()):
             heading = f"{found[found.lastindex or 0].rstrip(':')}: "

@@ -1,6 +1,7 @@
 """Reads Claude Code's logs, where each JSON line names its parent. The hook loads this, so it imports little."""
 
 import json
+import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -17,6 +18,7 @@ _GENERATED_PREFIXES = (
     *("<ide_opened_file>", "<ide_selection>", "<user-prompt-submit-hook>", "[Request interrupted by user"),
 )
 _REMINDER, _REMINDER_END = "<system-reminder>", "</system-reminder>"
+_COMMAND_NAME = re.compile(r"<command-name>\s*/?([^<\s]{1,200})\s*</command-name>")
 _NONE = -1  # `hash` never returns it.
 _ABANDONED, _ACTIVE, _REPEATED = range(3)
 
@@ -24,6 +26,16 @@ _ABANDONED, _ACTIVE, _REPEATED = range(3)
 def recognises(record: Record) -> bool:
     markers = record.keys() & {"sessionId", "parentUuid", "leafUuid", "snapshot"}
     return "type" in record and bool(markers or (keyword(record, "type") in _SPEAKERS and "message" in record))
+
+
+def fork_order(head: Iterable[Record]) -> tuple[bool, float]:
+    """Return a key, from a log's first lines, that sorts a session before its forks as far as those lines tell."""
+    began = None
+    for record in head:
+        began = began or times.parse_time(record.get("timestamp"))
+        if keyword(record, "type") in _SPEAKERS:
+            return "forkedFrom" in record, began.timestamp() if began else 0
+    return False, 0
 
 
 def read_messages(lines: Iterable[str | bytes]) -> list[Message]:
@@ -36,7 +48,7 @@ def read_messages(lines: Iterable[str | bytes]) -> list[Message]:
         with suppress(ValueError, RecursionError, MalformedInput):
             if isinstance(record := json.loads(line), dict):
                 _Tree([record])  # Both calls raise on a malformed line.
-                _parse_message(record)
+                _parse_message(_unqueued(record))
                 readable.append(record)
     return [item for item in read(lambda: readable) if isinstance(item, Message)]
 
@@ -69,6 +81,7 @@ class _Tree:
         self._parents, self._previous, self._replies = array("q"), array("q"), array("q")
         self._statuses = bytearray()
         self._leaves: dict[str, int] = {}
+        self._queued: list[tuple[int, str, int]] = []
         for session, record in _with_session_ids(lines):
             self._add(session, record)
 
@@ -82,6 +95,13 @@ class _Tree:
         forked = set(self._replies_with_status(_ABANDONED)).intersection(self._replies_with_status(_ACTIVE)) - {_NONE}
         for position, reply in enumerate(self._replies):
             if reply in forked and self._statuses[position] == _ABANDONED:
+                self._statuses[position] = _ACTIVE
+        # A queued prompt may be the newest line, or stand beside the chain. Then it goes with the line before it.
+        parents = set(self._parents) if self._queued else set()
+        for position, session, name in self._queued:
+            before = self._previous[position]
+            is_loose = position > self._leaves.get(session, _NONE) or name not in parents
+            if is_loose and (before == _NONE or self._statuses[before] == _ACTIVE):
                 self._statuses[position] = _ACTIVE
         return self._statuses
 
@@ -97,20 +117,47 @@ class _Tree:
         self._previous.append(self._leaves.get(session, _NONE))
         self._replies.append(_NONE if (reply := _reply_id(record)) is None else hash((session, reply)))
         if keyword(record, "type") in _SPEAKERS and not repeated and not records.flag(record, "isSidechain"):
-            self._leaves[session] = position
+            if _is_queued_prompt(record):
+                self._queued.append((position, session, _NONE if uuid is None else hash((session, uuid))))
+            else:
+                self._leaves[session] = position
 
 
 def _with_session_ids(lines: Iterable[Record]) -> Iterator[tuple[str, Record]]:
     session = None
-    for record in lines:
+    for record in map(_unqueued, lines):
         session = records.to_name(record.get("sessionId")) or session
         if session is None and keyword(record, "type") in _SPEAKERS:
             session = _line_id(record)
         yield session or "", record
 
 
+def _is_queued_prompt(record: Record) -> bool:
+    """Tell whether the user typed this while Claude worked. Tasks and other agents use the same queue."""
+    if not isinstance(queued := record.get("attachment"), dict) or keyword(queued, "type") != "queued_command":
+        return False
+    sender = keyword(origin, "kind") if isinstance(origin := queued.get("origin"), dict) else ""
+    return keyword(queued, "commandMode") in ("", "prompt") and sender in ("", "human")
+
+
+def _unqueued(record: Record) -> Record:
+    """Give a queued prompt the shape of any other."""
+    if not _is_queued_prompt(record):
+        return record
+    queued = record["attachment"]
+    return {
+        **record,
+        "type": "user",
+        "message": {"content": queued.get("prompt")},
+        "timestamp": record.get("timestamp") or queued.get("timestamp"),
+        "isMeta": records.flag(record, "isMeta") or records.flag(queued, "isMeta"),
+    }
+
+
 def _line_id(record: Record) -> str:
-    if uuid := records.to_name(record.get("uuid")):
+    """A line that a fork has copied goes by the id of its original."""
+    original = fork.get("messageUuid") if isinstance(fork := record.get("forkedFrom"), dict) else None
+    if uuid := records.to_name(original) or records.to_name(record.get("uuid")):
         return uuid
     parent, at = records.to_name(record.get("parentUuid")), times.parse_time(record.get("timestamp"))
     return records.content_id(keyword(record, "type"), parent, at, [block.get("text") for block in _blocks(record)])
@@ -151,10 +198,19 @@ def _strip_generated_text(text: str) -> str:
     first, *others = text.split(_REMINDER)
     rest = (part.partition(_REMINDER_END)[2] if _REMINDER_END in part else _REMINDER + part for part in others)
     typed = (first + "".join(rest)).strip() if others else text
+    if typed.lstrip().startswith("<command-"):
+        return _typed_command(typed)
     return "" if typed.lstrip().startswith(_GENERATED_PREFIXES) else typed
+
+
+def _typed_command(text: str) -> str:
+    """Return a slash command as it was typed, if any words came after it."""
+    head, _, rest = text.partition("<command-args>")
+    words, name = rest.rpartition("</command-args>")[0].strip(), _COMMAND_NAME.search(head)
+    return f"/{name[1]} {words}" if name and words else words
 
 
 def _join_parts(session: str, parts: list[VisibleMessage]) -> Iterator[Item]:
     # The last line's id keeps a reply that was imported unfinished from passing for the whole.
     text = "\n\n".join(dict.fromkeys(part.text for part in parts))
-    return records.split_message(session, parts[-1].id or "", parts[-1].speaker, text, parts[0].at)
+    return records.split_message(session, parts[-1].id or "", parts[-1].speaker, text, parts[0].at, forkable=True)

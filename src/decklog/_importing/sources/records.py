@@ -33,6 +33,8 @@ class Message:
     speaker: str
     text: str
     at: datetime | None
+    forkable: bool = False
+    """Whether another conversation may hold a copy of it, under the same id."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Fact:
     at: datetime | None = None
     agent: str | None = None
     subject: str | None = None
+    expires_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -109,9 +112,11 @@ def content_id(*parts: object) -> str:
     return values.digest(*map(ascii, parts))
 
 
-def split_message(conversation: str, message_id: str, speaker: str, text: str, at: datetime | None) -> Iterator[Item]:
+def split_message(
+    conversation: str, message_id: str, speaker: str, text: str, at: datetime | None, *, forkable: bool = False
+) -> Iterator[Item]:
     for number, part in enumerate((yield from _split_text(text, values.MAX_VALUE_BYTES))):
-        yield Message(conversation, _part_id(message_id, number), speaker, part, at)
+        yield Message(conversation, _part_id(message_id, number), speaker, part, at, forkable)
 
 
 def split_fact(whole: Fact) -> Iterator[Item]:

@@ -44,6 +44,8 @@ class RecordStream:
         self.truncated_line: int | None = None
         """If an unfinished last line was skipped, this is its number."""
         self.repaired = False
+        self.envelope: dict[str, Any] = {}
+        """These are the other fields of the object that holds the records, such as a page's `count`."""
 
     @property
     def location(self) -> str:
@@ -72,7 +74,7 @@ class RecordStream:
                     raise
                 self.truncated_line = self._line
                 return
-            yield from _unwrap(value)
+            yield from self._unwrap(value)
 
     def _read_document(self, events: Iterator[_Event]) -> Iterator[object]:
         for event, value in events:
@@ -93,8 +95,18 @@ class RecordStream:
             else:
                 record[entry[1]] = _build_value(first, events)
         self._record_characters = self._record_events = 0
-        if not wraps:
+        if wraps:
+            self.envelope = record
+        else:
             yield record
+
+    def _unwrap(self, value: object) -> list[object]:
+        if isinstance(value, dict) and "type" not in value:
+            lists = {key: inner for key, inner in value.items() if key in _WRAPPER_KEYS and isinstance(inner, list)}
+            if lists:
+                self.envelope = {key: inner for key, inner in value.items() if key not in lists}
+                return [item for inner in lists.values() for item in inner]
+        return value if isinstance(value, list) else [value]
 
     def _read_array(self, events: Iterator[_Event]) -> Iterator[object]:
         while (first := next(events))[0] != "end_array":
@@ -231,13 +243,6 @@ def _is_unfinished(line: str) -> bool:
 
 def _has_more(text: IO[str]) -> bool:
     return any(not chunk.isspace() for chunk in iter(lambda: text.read(_CHUNK), ""))
-
-
-def _unwrap(value: object) -> list[object]:
-    if isinstance(value, dict) and "type" not in value:
-        lists = [inner for key, inner in value.items() if key in _WRAPPER_KEYS and isinstance(inner, list)]
-        return [item for inner in lists for item in inner] if lists else [value]
-    return value if isinstance(value, list) else [value]
 
 
 def _describe_error(error: Exception) -> str:

@@ -19,6 +19,10 @@ _DATE_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b
 _DECORATION = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|[-/.,]", re.IGNORECASE)
 
 
+class AmbiguousDate(MalformedInput):
+    """The day and the month can be read either way round."""
+
+
 def parse_time(value: object) -> datetime | None:
     """Return the time in UTC, or `None` if it is blank. A missing zone means UTC."""
     text = " ".join(value.split()) if isinstance(value, str) else str(value)
@@ -56,7 +60,7 @@ def _parse_date(text: str) -> str:
         with suppress(ValueError):
             candidates.add(datetime.strptime(plain, date_format).date().isoformat())
     if len(candidates) > 1 and "." not in text:
-        raise MalformedInput(
+        raise AmbiguousDate(
             f"the date {text!r} could be {' or '.join(sorted(candidates))}, so write it as one of those"
         )
     if len(candidates) > 1:  # Nobody who writes a date with dots puts the month first.
