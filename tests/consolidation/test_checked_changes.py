@@ -139,7 +139,7 @@ def test_no_conversation_changes_a_standing_rule_until_a_person_agrees(scope):
     assert rule not in scope.memory.all()
 
 
-@pytest.mark.parametrize(("stored", "ended", "waits"), [(5, 5, False), (6, 6, True), (24, 6, False), (24, 7, True)])
+@pytest.mark.parametrize(("stored", "ended", "waits"), [(5, 5, False), (6, 6, True), (12, 6, False), (12, 7, True)])
 def test_a_batch_that_would_end_too_much_waits(agent, stored, ended, waits):
     ids = [agent.memory.remember(f"Retry the upload, try {number}").id for number in range(stored)]
     merge = {"text": "Uploads need retries", "quote": "Retry the upload", "replaces": ids[1:ended]}

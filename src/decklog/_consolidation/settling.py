@@ -17,8 +17,9 @@ from decklog._storage import Address, Transaction, values
 from decklog._trail import events
 from decklog.errors import Refused
 
-MAX_SHARE, ALWAYS_ALLOWED = 0.25, 5
-"""A batch waits for a person if it would end more than this share of the scope's memories, and more than this many."""
+MAX_SHARE, ALWAYS_ALLOWED = 0.5, 5
+"""A batch waits for a person if it would end more than this share of the scope's memories, and more than this many.
+One move or change of job can rightly end a third of a small scope."""
 
 _REASON = "consolidation"
 _SAME_SITTING = 3600 * values.SECOND  # What an agent notes during a conversation is no newer than that conversation.
