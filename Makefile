@@ -1,7 +1,7 @@
 PYTHON ?= $(shell python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo python3 || echo python3.11)
 VENV ?= .venv
 BIN := $(VENV)/bin
-EXTRAS := postgres,server,notify,multilingual,langgraph,openai-agents,pydantic-ai
+EXTRAS := postgres,server,notify,multilingual,langgraph,langchain,openai-agents,pydantic-ai
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 # Tests start hundreds of processes, each of which would compile the package again.

@@ -84,7 +84,7 @@ def openai_agents(scope, tools):
 
     class Model(agents.Model):
         async def get_response(self, system_instructions, input, *args, **kwargs):
-            start = max(index for index, item in enumerate(input) if item.get("role") == "user")
+            start = max(index for index, item in enumerate(input) if str(item.get("content")).startswith("[["))
             results = [item["output"] for item in input[start:] if item.get("type") == "function_call_output"]
             move = _next_move(input[start]["content"], results, system_instructions)
             said = (

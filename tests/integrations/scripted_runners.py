@@ -11,7 +11,9 @@ from pathlib import Path
 import decklog
 from decklog.integrations import once
 
-FRAMEWORKS = ["langgraph", "openai_agents", "pydantic_ai"]
+FRAMEWORKS = ["langchain", "langgraph", "openai_agents", "pydantic_ai"]
+PROCESSES = multiprocessing.get_context("forkserver")  # The frameworks take seconds to import.
+PROCESSES.set_forkserver_preload([f"decklog.integrations.{name}" for name in FRAMEWORKS])
 OWN_INSTRUCTIONS, ANSWER = "You work at the desk.", "All is handled."
 
 
@@ -22,7 +24,28 @@ class Seen:
     results: list[str] = field(default_factory=list)
     failed: list[bool] = field(default_factory=list)
     instructions: list[str] = field(default_factory=list)
+    updates: list[str] = field(default_factory=list)
+    """The messages of the last request that bring the brief up to date."""
     schemas: dict[str, dict] = field(default_factory=dict)
+
+
+def _updates(texts):
+    return [text for text in texts if isinstance(text, str) and text.startswith("[brief ")]
+
+
+def _langchain_reply(messages, replies, seen):
+    seen.instructions.append(messages[0].content)
+    seen.updates = _updates(message.content for message in messages)
+    results = [message for message in messages if message.type == "tool"]
+    seen.results, seen.failed = [m.content for m in results], [m.status == "error" for m in results]
+    return replies.pop(0)
+
+
+def _langchain_schemas(tools):
+    return {
+        tool.name: tool.tool_call_schema if isinstance(tool.tool_call_schema, dict) else {"properties": tool.args}
+        for tool in tools
+    }
 
 
 def langgraph_of(scope, tools, replies, seen, checkpointer=None, **options):
@@ -33,18 +56,9 @@ def langgraph_of(scope, tools, replies, seen, checkpointer=None, **options):
 
     from decklog.integrations import langgraph as adapter
 
-    def scripted(messages):
-        seen.instructions.append(messages[0].content)
-        results = [message for message in messages if message.type == "tool"]
-        seen.results, seen.failed = [m.content for m in results], [m.status == "error" for m in results]
-        return replies.pop(0)
-
-    model = RunnableLambda(scripted)
+    model = RunnableLambda(lambda messages: _langchain_reply(messages, replies, seen))
     node = ToolNode(tools) if scope is None else adapter.tool_node([*tools, *adapter.memory_tools(scope)], **options)
-    seen.schemas = {
-        name: tool.tool_call_schema if isinstance(tool.tool_call_schema, dict) else {"properties": tool.args}
-        for name, tool in node.tools_by_name.items()
-    }
+    seen.schemas = _langchain_schemas(node.tools_by_name.values())
     model = model if scope is None else adapter.briefed(scope, model)
     builder = StateGraph(MessagesState)
     builder.add_node(
@@ -67,6 +81,32 @@ def langgraph_replies(*turns):
 
 def langgraph(scope, tools, calls, prompt, seen):
     graph = langgraph_of(scope, tools, langgraph_replies(*([call] for call in calls)), seen, interrupts=False)
+    _invoke(graph, tools, prompt)
+
+
+def langchain(scope, tools, calls, prompt, seen):
+    from langchain.agents import create_agent
+    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+
+    from decklog.integrations.langchain import Decklog
+
+    replies = langgraph_replies(*([call] for call in calls))
+
+    class Model(GenericFakeChatModel):
+        def bind_tools(self, tools, **options):
+            seen.schemas = _langchain_schemas(tools)
+            return self
+
+        def _generate(self, messages, *args, **kwargs):
+            self.messages = iter([_langchain_reply(messages, replies, seen)])
+            return super()._generate(messages, *args, **kwargs)
+
+    middleware = [] if scope is None else [Decklog(scope, interrupts=False)]
+    agent = create_agent(Model(messages=iter([])), tools, system_prompt=OWN_INSTRUCTIONS, middleware=middleware)
+    _invoke(agent, tools, prompt)
+
+
+def _invoke(graph, tools, prompt):
     given = ({"messages": [("user", prompt)]}, {"configurable": {"thread_id": "chat"}})
     if any(map(asyncio.iscoroutinefunction, tools)):
         asyncio.run(graph.ainvoke(*given))
@@ -96,6 +136,7 @@ def openai_agents(scope, tools, calls, prompt, seen):
     outputs = [item["output"] for item in model.calls[-1].input if item.get("type") == "function_call_output"]
     seen.results = outputs[len(outputs) - len(calls) :]
     seen.failed = [output.startswith("[") for output in seen.results]  # The SDK has no status for an output.
+    seen.updates = _updates(item.get("content") for item in model.calls[-1].input)
     seen.instructions = [call.system_instructions for call in model.calls]
     seen.schemas = {tool.name: tool.params_json_schema for tool in agent.tools}
 
@@ -111,6 +152,7 @@ def pydantic_ai(scope, tools, calls, prompt, seen):
 
     def scripted(messages, info):
         seen.instructions.append(info.instructions)
+        seen.updates = _updates(getattr(part, "content", None) for message in messages for part in message.parts)
         seen.schemas = {tool.name: tool.parameters_json_schema for tool in info.function_tools}
         results = [part for message in messages for part in message.parts if isinstance(part, ToolReturnPart)]
         seen.results = [part.content if isinstance(part.content, str) else json.dumps(part.content) for part in results]
@@ -154,9 +196,7 @@ def refunds(*orders, note):
 
 def first_process(framework, story, url, ledger):
     """Play the part of a story that comes before the restart, and give the exit code and what the model was told."""
-    processes = multiprocessing.get_context("forkserver")  # The frameworks take seconds to import.
-    processes.set_forkserver_preload([f"decklog.integrations.{name}" for name in FRAMEWORKS])
-    child = processes.Process(target=_before_restart, args=(dict(os.environ), framework, story, url, ledger))
+    child = PROCESSES.Process(target=_before_restart, args=(dict(os.environ), framework, story, url, ledger))
     child.start()
     try:
         child.join(300)

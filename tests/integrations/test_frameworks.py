@@ -28,7 +28,7 @@ def test_killed_after_a_payment_it_pays_once(framework, desk, sqlite_url, ledger
 
     assert [order for order, _ in payments(ledger)] == [1, 2, 3]
     assert seen.results == ["refunded 3", "refunded 2", "refunded 1"]
-    assert "refund:1" in seen.instructions[0]
+    assert "refund:1" in seen.updates[0]
     assert desk.runs.get("today").status == "success"
 
 
@@ -111,7 +111,7 @@ def test_the_model_gets_the_brief_and_the_memory_tools_and_is_recorded(framework
     seen = play(framework, acme, [], calls, "Which warehouse takes the pallets?")
 
     assert all(part in seen.instructions[0] for part in (OWN_INSTRUCTIONS, "Never promise a date", "Leith"))
-    assert "Write in Scots" in seen.instructions[1]
+    assert "Write in Scots" in seen.updates[0]
     assert "Leith" in seen.results[1]
     assert seen.failed == [False, False, True]
     assert "Hull" not in str(seen)
@@ -128,16 +128,16 @@ def test_the_frameworks_context_and_the_token_are_passed_but_neither_stored_nor_
     from langgraph.prebuilt import ToolRuntime
     from pydantic_ai import RunContext
 
-    Context = {"langgraph": ToolRuntime, "openai_agents": agents.RunContextWrapper, "pydantic_ai": RunContext}
+    Context = {"openai_agents": agents.RunContextWrapper, "pydantic_ai": RunContext}.get(framework, ToolRuntime)
     got = []
 
     class Address(pydantic.BaseModel):
         town: str
 
     @once(desk, "ship:{order}", recover=decklog.Token("token"))
-    async def ship(context: Context[framework], order: int, to: Address, token: str) -> Address:
+    async def ship(context: Context, order: int, to: Address, token: str) -> Address:
         """Ship an order."""
-        got.append((isinstance(context, Context[framework]), to, bool(token)))
+        got.append((isinstance(context, Context), to, bool(token)))
         return to
 
     with desk.run("today"):

@@ -78,6 +78,15 @@ class Style:
         self.worker.run(until_idle=True)
         return self.results(scope, key)
 
+    def chat_until_it_waits(self, scope, calls, told):
+        """A plain loop tells the model, as does LangGraph without interrupts. The others end the attempt at once."""
+        scope.runs.create("chat:1", input=calls)
+        self.worker.run(until_idle=True)
+        if self.build in (reusable_agents.any_sdk, reusable_agents.langgraph):
+            assert codes(self.results(scope, "chat:1")) == told
+        else:
+            assert self.heard == {}
+
     def results(self, scope, key):
         assert (scope.subject_name, key) in self.heard, scope.runs.get(key).error
         return self.heard[scope.subject_name, key]["results"]
@@ -260,7 +269,7 @@ def test_a_swallowed_request_for_approval_parks_the_run_until_it_is_decided(styl
     options = {"approval": lambda arguments: arguments["cents"] > 500}
     style.serve(once(worker, "refund:{order}", **options)(style.tool(refund_function(paid))))
 
-    assert codes(style.chat(acme, "chat:1", refund_of(1, 500), refund_of(2, 501))) == ["refunded", "approval_pending"]
+    style.chat_until_it_waits(acme, [refund_of(1, 500), refund_of(2, 501)], ["refunded", "approval_pending"])
     testing.work_for(worker, DAY)
     assert (waits(acme, "chat:1"), acme.runs.get("chat:1").attempts) == (("waiting", ["approval"]), 1)
 
@@ -274,8 +283,7 @@ def test_a_swallowed_limit_parks_the_run_until_there_is_room(style, desk, acme, 
     options = {"spends": lambda arguments: {"refunds": arguments["cents"]}}
     style.serve(once(worker, "refund:{order}", **options)(style.tool(refund_function(paid))))
 
-    results = style.chat(acme, "chat:1", refund_of(1, 700), refund_of(2, 600))
-    assert codes(results) == ["refunded", "over_limit"]
+    style.chat_until_it_waits(acme, [refund_of(1, 700), refund_of(2, 600)], ["refunded", "over_limit"])
     testing.work_for(worker, DAY - HOUR)
     assert (waits(acme, "chat:1"), desk.limits.get("refunds").left) == (("waiting", ["limit"]), 300)
 
@@ -301,8 +309,7 @@ def test_a_swallowed_wait_parks_the_run_and_nothing_is_sent_after_it(style, kind
         hold_async if style.is_async else hold, once(worker, "refund:{order}")(style.tool(refund_function(paid)))
     )
 
-    results = style.chat(acme, "chat:1", ("hold", {}), refund_of(1))
-    assert codes(results) == ["waiting", "waiting"]
+    style.chat_until_it_waits(acme, [("hold", {}), refund_of(1)], ["waiting", "waiting"])
     assert (waits(acme, "chat:1"), paid) == (("waiting", [kind]), [])
 
     acme.runs.signal("chat:1", "return")

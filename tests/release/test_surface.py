@@ -19,6 +19,7 @@ MODULES = [
     "",
     ".testing",
     ".integrations",
+    ".integrations.langchain",
     ".integrations.langgraph",
     ".integrations.openai_agents",
     ".integrations.pydantic_ai",

@@ -11,6 +11,8 @@ from decklog._service.access_tokens import AccessTokens
 from decklog._service.conversations import SessionItems
 from decklog._tracking import visits
 from decklog._tracking.repository import Location
+from decklog.integrations._dialogue import Dialogue, Turn
+from decklog.integrations._replay import Slot
 from support.models import Model
 from support.stores import raw_connection
 
@@ -53,6 +55,8 @@ def populate_waiting(agent, word):
 
     @worker.task(word)
     def wait_for_everything(run):
+        Dialogue(scope, [Turn("user", word, word)], 2000, word).brief()
+        Slot(run, word).save(word, word)
         run.effect(f"spend:{word}", dict, spends={word: 10})
         with contextlib.suppress(decklog.OverLimit):
             run.effect(f"spend more:{word}", dict, spends={word: 1})

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
-from decklog._erasure import deleting, quotes
+from decklog._erasure import deleting, dialogues, quotes
 from decklog._erasure.quotes import ErasedTexts
 from decklog._memory import recall
 from decklog._search import index
@@ -97,6 +97,7 @@ def redact_copies(
     redactor, originals = _Redactor(erased, exempt), set(refs.memory_ids)
     found: list[tuple[Address, CopyColumn, list[int]]] = []
     for scope in database.read(lambda tx: scopes.list_family(tx, owner)):
+        dialogues.delete_quoting(database, scope, erased)
         for target in COPY_COLUMNS:
             pages = batches.read_pages(database, _select_list(target), target.table, target.where, scope.id)
             rows = [row for page in pages for row in page if redactor.redact_row(target, row) != row[1]]
@@ -118,6 +119,7 @@ def blank_briefs(database: Database, owner: Address, refs: BriefRefs, *, exempt:
     """Search every scope that could have seen the owner's memory, since any agent may name another in `reads`."""
     for scope in database.read(scopes.list_scopes):
         if owner.subject in (None, scope.subject) and scope.id not in exempt:
+            dialogues.delete_showing(database, scope, refs.memory_ids, {r for s, r in refs.runs if s == scope.id})
             keys = refs.keys if owner in scope.lineage else set()
             columns = "run, shown, gaps, text IS NOT NULL"
             for page in batches.read_pages(database, columns, "decklog_briefs", "scope = ?", scope.id):

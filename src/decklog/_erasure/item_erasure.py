@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from decklog._core import Core
-from decklog._erasure import compaction, copies, deleting, drawn
+from decklog._erasure import compaction, copies, deleting, dialogues, drawn
 from decklog._erasure.quotes import ErasedTexts
 from decklog._history import sessions
 from decklog._learning import adapters
@@ -55,6 +55,7 @@ def erase_history(core: Core, scope: Address, conversation: str, message_id: str
         copies.redact_copies(
             database, scope, ErasedTexts.from_messages(texts.values()), copies.BriefRefs(), erase_drawn
         )
+        dialogues.delete_of_conversation(database, scope, conversation, is_whole=message_id is None)
         query = "SELECT messages FROM decklog_conversations WHERE scope = ? AND id = ?"
         if message_id is None or database.read(lambda tx: tx.value(query, scope.id, conversation)) == 1:
             _delete_conversation_events(database, scope, conversation)

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from decklog._core import Core
 from decklog._effects import records as effect_records
-from decklog._erasure import deleting
+from decklog._erasure import deleting, dialogues
 from decklog._history import ratings
 from decklog._storage import Address, Transaction, batches, scopes, values
 from decklog._trail import events
 
 _RUN_TABLES = {
     "decklog_steps": "seq",
+    "decklog_replies": "seq",
     "decklog_notes": "seq",
     "decklog_briefs": "seq",
     "decklog_answers": "digest",
@@ -92,6 +93,8 @@ def prune(
                 while name == "runs" and not batches.write(database, partial(_delete_run_children, scope, where)):
                     pass
                 counts[name] += batches.write(database, partial(_delete_batch, scope, name, condition, seqs, reason))
+        if "history" in ages and not dry_run:
+            dialogues.prune(database, scope, now - ages["history"])
     return counts
 
 

@@ -202,6 +202,8 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "shown": _list_of(lambda memory_id: _all_are(str, memory_id)),
     },
     "adapter": {"parent": _SCOPE_ID.fullmatch, "lessons": _list_of(lambda lesson: _all_are(str, lesson))},
+    "briefing": {"shown": lambda text: _json_of(dict)(text) and _all_are(str, *json.loads(text).values())},
+    "reply": {"reply": _json_of()},
     "session_item": {"item": _json_of()},
     "event": {"detail": _json_of(dict)},
     "lease": {"holder": lambda text: _is_holder(holders.decode(text))},

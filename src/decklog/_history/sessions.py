@@ -19,7 +19,10 @@ class Item(NamedTuple):
     opens_turn: bool
 
 
-def append(tx: Transaction, scope: Address, conversation: str, items: Sequence[Item]) -> None:
+def append(
+    tx: Transaction, scope: Address, conversation: str, items: Sequence[Item], run: str | None, attempt: int | None
+) -> None:
+    """`run` and `attempt` are given for items that the run's next attempt will add again."""
     tx.lock(scope.id, "session", conversation)
     query = f"SELECT turn FROM decklog_session_items WHERE {_IN_SESSION} AND message IS NOT NULL ORDER BY seq DESC"
     turn = tx.value(f"{query} LIMIT 1", scope.id, conversation) or 0
@@ -28,8 +31,8 @@ def append(tx: Transaction, scope: Address, conversation: str, items: Sequence[I
         if item.message is not None and (item.opens_turn or not turn):
             turn += 1
         # What comes before the first message belongs to its turn, and is erased with it.
-        rows.append((scope.id, conversation, values.new_id(), max(turn, 1), item.message, item.encoded))
-    tx.insert("decklog_session_items (scope, conversation, id, turn, message, item)", rows)
+        rows.append((scope.id, conversation, values.new_id(), max(turn, 1), item.message, item.encoded, run, attempt))
+    tx.insert("decklog_session_items (scope, conversation, id, turn, message, item, run, attempt)", rows)
     scopes.register(tx, scope)
 
 
@@ -46,6 +49,13 @@ def pop(tx: Transaction, scope: Address, conversation: str) -> tuple[str, str | 
     last = f"SELECT MAX(seq) FROM decklog_session_items WHERE {_IN_SESSION}"
     query = f"DELETE FROM decklog_session_items WHERE seq = ({last}) RETURNING item, message"
     return tx.one(query, scope.id, conversation)
+
+
+def roll_back(tx: Transaction, scope: Address, conversation: str, run: str, attempt: int) -> None:
+    """Remove what the run's earlier attempts added. Their messages stay in history, and get the same ids again."""
+    tx.lock(scope.id, "session", conversation)
+    query = f"DELETE FROM decklog_session_items WHERE {_IN_SESSION} AND run = ? AND attempt < ?"
+    tx.execute(query, scope.id, conversation, run, attempt)
 
 
 def clear(tx: Transaction, scope: Address, conversation: str) -> None:

@@ -26,6 +26,10 @@ class CallsUnderWay:
             self._count -= 1
             self._changed.notify_all()
 
+    @property
+    def is_any(self) -> bool:
+        return self._count > 0
+
     def when_none(self, action: Callable[[], object], *, unless: Callable[[], bool]) -> None:
         """Wait until no call is under way, or until `unless` holds, and act before another can begin."""
         with self._changed:

@@ -34,6 +34,7 @@ TABLES = (
     ScopedTable("decklog_effect_waiters", "effect_waiter", "effect run"),
     ScopedTable("decklog_limit_waiters", "limit_waiter", "run effect"),
     ScopedTable("decklog_steps", "step", "run key"),
+    ScopedTable("decklog_replies", "reply", "run id"),
     ScopedTable("decklog_answers", "answer", "run digest"),
     ScopedTable("decklog_notes", "note", "run slot kind keep at text"),
     ScopedTable("decklog_readings", "reading", "key"),
@@ -50,6 +51,7 @@ TABLES = (
     ScopedTable("decklog_session_items", "session_item", "conversation id"),
     ScopedTable("decklog_said", "said", "id", corpus="said"),
     ScopedTable("decklog_briefs", "brief", "run attempt at"),
+    ScopedTable("decklog_briefings", "briefing", "id"),
     ScopedTable("decklog_tracked", "tracked", "id"),
     ScopedTable("decklog_fingerprints", "fingerprint", "id"),
     ScopedTable("decklog_visits", None),  # A visit describes a working tree of this machine.

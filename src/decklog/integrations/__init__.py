@@ -1,6 +1,7 @@
 """Tools that act once, a loop guard and memory tools, for a plain loop on any model's SDK.
 
-The modules `langgraph`, `openai_agents` and `pydantic_ai` put them into those frameworks, and load only when used.
+The modules `langchain`, `langgraph`, `openai_agents` and `pydantic_ai` put them into those frameworks, and load only
+when used.
 """
 
 import importlib
@@ -16,6 +17,6 @@ __all__ = ["MemoryTool", "Reply", "acall_tool", "call_tool", "memory_tools", "on
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name in ("langgraph", "openai_agents", "pydantic_ai"):
+        if name in ("langchain", "langgraph", "openai_agents", "pydantic_ai"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

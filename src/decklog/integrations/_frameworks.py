@@ -6,6 +6,7 @@ from importlib import metadata
 from decklog.errors import Refused
 
 SUPPORTED = {
+    "langchain": ("langchain", "1.3", "2"),
     "langgraph": ("langgraph", "1.2", "2"),
     "openai-agents": ("openai-agents", "0.21", "1"),
     "pydantic-ai": ("pydantic-ai-slim", "2.30", "3"),

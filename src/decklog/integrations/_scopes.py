@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 AnyScope: TypeAlias = "Scope | aio.Scope | BaseWorker"
 
-_TASK_LENGTH = 2000  # A request's first characters give its topic, and the rest is usually pasted.
-
 
 def scope_finder(given: AnyScope) -> Callable[[], Scope]:
     """Check what a tool is being defined with, and return a function that gives the scope of each call."""
@@ -63,9 +61,3 @@ def _scope_of_current_run(agent: Scope) -> Scope:
         f"This tool acts in the scope of the current run of {agent.agent_name}, and there is none. Call it from a "
         "task. A thread that the task starts needs its context: use contextvars.copy_context().run."
     )
-
-
-def brief_for(scope: Scope, request: str, budget: int) -> str:
-    """Return the brief for a request, with the progress of any current run."""
-    task = request[:_TASK_LENGTH].replace("\0", " ").encode(errors="replace").decode()
-    return (current_run(scope) or scope).brief(task, budget=budget).text

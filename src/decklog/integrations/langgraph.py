@@ -1,4 +1,4 @@
-"""LangGraph: a tool node that turns approvals into interrupts, and a model that is briefed and recorded."""
+"""LangGraph: a tool node that waits for approvals, a model that is briefed, and a graph that resumes by itself."""
 
 # The version is checked before the framework is imported.
 # ruff: noqa: E402
@@ -8,66 +8,40 @@ from decklog.integrations import _frameworks
 _frameworks.require("langgraph")
 
 import asyncio
-import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import BaseMessage, message_to_dict, messages_from_dict
 from langchain_core.messages.utils import convert_to_messages
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.prebuilt import ToolNode
-from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import interrupt
+from langgraph.pregel import Pregel
+from langgraph.types import Command, StateSnapshot
 
-from decklog._effects.options import Pending
-from decklog._importing.sources import records
-from decklog._service import conversations
-from decklog._service.conversations import ChatMessage
 from decklog._storage import values
-from decklog.errors import ApprovalPending, DecklogError
-from decklog.integrations import _memory
-from decklog.integrations._replies import call_tool, explain_to_model
-from decklog.integrations._scopes import AnyScope, brief_for, current_run, scope_finder
-from decklog.integrations._tools import ToolCallRecord, record_tool_call
+from decklog.errors import InvalidInput
+from decklog.integrations import _langchain_calls, _memory, _replay
+from decklog.integrations._langchain_calls import ModelCall
+from decklog.integrations._replies import call_tool
+from decklog.integrations._scopes import AnyScope, current_run, scope_finder
 
-__all__ = ["briefed", "memory_tools", "tool_node"]
+__all__ = ["briefed", "memory_tools", "resumable", "tool_node"]
 
-_interrupt_lock = threading.Lock()  # The calls of one node run on threads, but share its count of interrupts.
+_CALL = "decklog_call"  # This key of a checkpoint's metadata says which call of which run wrote it.
 
 
 def tool_node(tools: Sequence[BaseTool | Callable[..., Any]], *, interrupts: bool = True, **options: Any) -> ToolNode:
     """A `ToolNode`, with its `options`, in which decklog's refusals are error messages that a model can act on.
 
-    An effect that waits for approval interrupts the graph, or without `interrupts` is such a message too. Only a
-    decision in the store lets it through, never the value that the graph is resumed with.
+    An effect that waits for approval interrupts the graph, and under a worker any wait ends the attempt. Without
+    `interrupts` they are such messages too. Only a decision in the store lets an effect through, never the value that
+    the graph is resumed with.
     """
     values.check_flag(interrupts, "interrupts")
-
-    def wrap(request: ToolCallRequest, execute: Callable[[ToolCallRequest], Any]) -> Any:
-        with record_tool_call() as record:
-            try:
-                result = execute(request)
-            except DecklogError as error:
-                result = error
-        if (outcome := _failure(result, record)) is None:
-            return result
-        if interrupts and isinstance(outcome, ApprovalPending):
-            _interrupt_until_decided(_approval_request(request, record))
-        return _refusal(request, outcome)
-
-    async def awrap(request: ToolCallRequest, execute: Callable[[ToolCallRequest], Any]) -> Any:
-        with record_tool_call() as record:
-            try:
-                result = await execute(request)
-            except DecklogError as error:
-                result = error
-        if (outcome := _failure(result, record)) is None:
-            return result
-        if interrupts and isinstance(outcome, ApprovalPending):
-            _interrupt_until_decided(await asyncio.to_thread(_approval_request, request, record))
-        return _refusal(request, outcome)
-
+    wrap = partial(_langchain_calls.call_tool, interrupts=interrupts)
+    awrap = partial(_langchain_calls.acall_tool, interrupts=interrupts)
     users_wrap, users_awrap = options.pop("wrap_tool_call", None), options.pop("awrap_tool_call", None)
     # A node that has only a sync wrapper uses it for async calls too, so one of ours must not displace it.
     options["awrap_tool_call"] = None if users_wrap and not users_awrap else _nested(users_awrap, awrap)
@@ -75,44 +49,73 @@ def tool_node(tools: Sequence[BaseTool | Callable[..., Any]], *, interrupts: boo
 
 
 def briefed(scope: AnyScope, model: Runnable[Any, Any], *, budget: int = 2000) -> Runnable[Any, Any]:
-    """The chat model, given the brief in its system message, and with the conversation recorded in history.
+    """The chat model, briefed and with the conversation recorded in history. Under a worker its replies are saved.
 
     Bind tools first. The conversation is named by the `thread_id`. The brief never enters the graph's state.
     """
     find_scope = scope_finder(scope)
     values.check_count(budget, "budget", least=1)
 
-    def record(config: RunnableConfig, messages: Sequence[BaseMessage], start: int) -> None:
-        thread = config.get("configurable", {}).get("thread_id")
-        if thread is None:
-            thread = run.key if (run := current_run(find_scope())) else "default"
-        chat_messages = (
-            ChatMessage(message.id or records.content_id(index, message.text), speaker, str(message.text))
-            for index, message in enumerate(messages, start)
-            if (speaker := _speaker(message))
-        )
-        conversations.record_chat(find_scope(), thread, chat_messages)
-
-    def prepare(given: Any, config: RunnableConfig) -> list[BaseMessage]:
-        messages = _messages(given)
-        # Only what is new since the model last spoke, so that a message which was erased does not come back.
-        start = max((index + 1 for index, each in enumerate(messages) if isinstance(each, AIMessage)), default=0)
-        record(config, messages[start:], start)
-        task = next((str(each.text) for each in reversed(messages) if isinstance(each, HumanMessage)), "")
-        return _add_brief(messages, brief_for(find_scope(), task, budget))
-
     def invoke(given: Any, config: RunnableConfig, **options: Any) -> Any:
-        reply = model.invoke(messages := prepare(given, config), config, **options)
-        record(config, [reply], len(messages))
+        call = ModelCall(find_scope(), _messages(given), config, budget)
+        with call.slot:
+            if (reply := _saved_reply(call)) is None:
+                system, messages = call.prepare()
+                _save(call, reply := model.invoke([system, *messages], config, **options))
+        call.record([reply])
         return reply
 
     async def ainvoke(given: Any, config: RunnableConfig, **options: Any) -> Any:
-        messages = await asyncio.to_thread(prepare, given, config)
-        reply = await model.ainvoke(messages, config, **options)
-        await asyncio.to_thread(record, config, [reply], len(messages))
+        call = ModelCall(find_scope(), _messages(given), config, budget)
+        with call.slot:
+            if (reply := await asyncio.to_thread(_saved_reply, call)) is None:
+                system, messages = await asyncio.to_thread(call.prepare)
+                reply = await model.ainvoke([system, *messages], config, **options)
+                await asyncio.to_thread(_save, call, reply)
+        await asyncio.to_thread(call.record, [reply])
         return reply
 
     return RunnableLambda(invoke, ainvoke, name="briefed")
+
+
+def resumable(scope: AnyScope, graph: Pregel[Any, Any, Any, Any]) -> Runnable[Any, Any]:
+    """The graph, which goes on from its checkpoint when a later attempt of a run invokes it again.
+
+    The input is then not added a second time. In a run, the `thread_id` is by default one of that run's own.
+    """
+    find_scope = scope_finder(scope)
+    if not isinstance(graph, Pregel):
+        raise InvalidInput(f"This needs a compiled graph, not a {type(graph).__name__}. Call its compile() first.")
+
+    def mark(given: Any, config: RunnableConfig) -> tuple[RunnableConfig, dict[str, Any]]:
+        """Return the config with its thread, and the metadata of this call's checkpoints if it can be resumed."""
+        if (run := current_run(found := find_scope())) is None or not graph.checkpointer:
+            return config, {}
+        settings = {"thread_id": f"{found._address.id}/{run.key}", **config.get("configurable", {})}
+        where = () if isinstance(given, Command) else (found._address.id, str(settings["thread_id"]))
+        return {**config, "configurable": settings}, {_CALL: where and _replay.repeatable_id(run, *where)}
+
+    def invoke(given: Any, config: RunnableConfig, **options: Any) -> Any:
+        config, marks = mark(given, config)
+        if marks:
+            latest = graph.get_state(config)
+            own = next(graph.get_state_history(config, filter=marks, limit=1), None) if marks[_CALL] else None
+            if own and not own.tasks and own.config != latest.config:
+                return own.values
+            given, config = _resume(given, config, marks, own, latest)
+        return graph.invoke(given, config, **options)
+
+    async def ainvoke(given: Any, config: RunnableConfig, **options: Any) -> Any:
+        config, marks = mark(given, config)
+        if marks:
+            latest = await graph.aget_state(config)
+            found = [s async for s in graph.aget_state_history(config, filter=marks, limit=1)] if marks[_CALL] else []
+            if (own := next(iter(found), None)) and not own.tasks and own.config != latest.config:
+                return own.values
+            given, config = _resume(given, config, marks, own, latest)
+        return await graph.ainvoke(given, config, **options)
+
+    return RunnableLambda(invoke, ainvoke, name="resumable")
 
 
 def memory_tools(scope: AnyScope, *, hold_rules: bool = False) -> list[BaseTool]:
@@ -138,56 +141,29 @@ def _nested(outer: Callable[..., Any] | None, inner: Callable[..., Any]) -> Call
     return lambda request, execute: outer(request, lambda changed: inner(changed, execute))
 
 
-def _failure(result: Any, record: ToolCallRecord) -> DecklogError | Pending | None:
-    """Return what kept the call from succeeding, even if the node has turned it into a message."""
-    if isinstance(result, DecklogError):
-        return result
-    if not isinstance(result, ToolMessage):
-        return None
-    if isinstance(record.outcome, Pending):
-        return record.outcome if result.content == str(record.outcome) else None
-    return record.outcome if result.status == "error" else None
-
-
-def _refusal(request: ToolCallRequest, outcome: DecklogError | Pending) -> ToolMessage:
-    call = request.tool_call
-    return ToolMessage(explain_to_model(outcome), name=call["name"], tool_call_id=call["id"], status="error")
-
-
-def _approval_request(request: ToolCallRequest, record: ToolCallRecord) -> dict[str, Any] | None:
-    if record.effect is None or not isinstance(record.outcome, ApprovalPending):
-        return None
-    scope, key = record.effect
-    if (effect := scope.effects.get(key)) is None:
-        return None
-    where = {"agent": scope.agent_name, "subject": scope.subject_name, "tool": request.tool_call["name"]}
-    # If it was decided meanwhile, its version has changed, and a resumed graph goes straight through.
-    return {"kind": "approval", **where, "key": key, "args": effect.args, "version": effect.version}
-
-
-def _interrupt_until_decided(request: dict[str, Any] | None) -> None:
-    """Interrupt, however often the graph has been resumed: `interrupt` first returns each earlier resume value."""
-    with _interrupt_lock:
-        while request is not None:
-            interrupt(request)
-
-
 def _messages(given: Any) -> list[BaseMessage]:
     if hasattr(given, "to_messages"):
         return list(given.to_messages())
     return convert_to_messages([given] if isinstance(given, str) else given)
 
 
-def _speaker(message: object) -> str | None:
-    return "user" if isinstance(message, HumanMessage) else "assistant" if isinstance(message, AIMessage) else None
+def _saved_reply(call: ModelCall) -> BaseMessage | None:
+    saved = call.slot.load()
+    return None if saved is None else messages_from_dict([saved])[0]
 
 
-def _add_brief(messages: list[BaseMessage], brief: str) -> list[BaseMessage]:
-    """Extend an existing system message, since some models take only one."""
-    if not (messages and isinstance(first := messages[0], SystemMessage)):
-        return [SystemMessage(brief), *messages]
-    system_text = first.content
-    content = (
-        f"{system_text}\n\n{brief}" if isinstance(system_text, str) else [*system_text, {"type": "text", "text": brief}]
-    )
-    return [first.model_copy(update={"content": content}), *messages[1:]]
+def _save(call: ModelCall, reply: object) -> None:
+    if isinstance(reply, BaseMessage):
+        call.save(message_to_dict(reply))
+
+
+def _resume(
+    given: Any, config: RunnableConfig, marks: dict[str, Any], own: StateSnapshot | None, latest: StateSnapshot
+) -> tuple[Any, RunnableConfig]:
+    """Return what to invoke the graph with. `own` is the last checkpoint that this call wrote in an earlier attempt."""
+    # A command goes on with the call that was interrupted, and so takes its mark.
+    mark = marks[_CALL] or dict(latest.metadata or {}).get(_CALL, "")
+    config = {**config, "metadata": {**config.get("metadata", {}), _CALL: mark}}
+    if own is not None and own.config != latest.config:  # Another run has used the thread since, so it forks here.
+        config["configurable"] = {**config["configurable"], **own.config["configurable"]}
+    return given if own is None else None, config

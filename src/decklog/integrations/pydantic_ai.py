@@ -8,28 +8,41 @@ from decklog.integrations import _frameworks
 _frameworks.require("pydantic-ai")
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import KW_ONLY, dataclass
+import json
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from pydantic_ai import RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import ToolFailed
-from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart, UserPromptPart
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
+    ToolCallPart,
+    UserPromptPart,
+)
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import FunctionToolset
+from pydantic_core import to_jsonable_python
 
-from decklog._importing.sources import records
-from decklog._service import conversations
-from decklog._service.conversations import ChatMessage
 from decklog._storage import values
 from decklog.errors import DecklogError
+from decklog.integrations._dialogue import GUIDE, Dialogue, Turn
 from decklog.integrations._memory import MemoryTool, memory_tools
+from decklog.integrations._replay import ToolSlot, note_refusal
 from decklog.integrations._replies import explain_to_model, reject_pending
-from decklog.integrations._scopes import AnyScope, brief_for, scope_finder
+from decklog.integrations._scopes import AnyScope, scope_finder
+from decklog.integrations._tools import record_tool_call
 
 __all__ = ["Decklog"]
+
+_MADE_UP_ID = re.compile(r"\w{8}-\w{4}-7\w{3}-\w{4}-\w{12}")  # An agent that is given no id makes a UUID of version 7.
 
 
 @dataclass
@@ -51,13 +64,9 @@ class Decklog(AbstractCapability[Any]):
     def get_serialization_name(cls) -> None:
         """It holds an open store, so no agent's spec can make one."""
 
-    def get_instructions(self) -> Callable[[RunContext[Any]], Awaitable[str]]:
-        async def brief(ctx: RunContext[Any]) -> str:
-            earlier = (prompt.text for message in reversed(ctx.messages) for prompt in _prompts([message]))
-            task = _text(ctx.prompt or "") or next(earlier, "")
-            return await asyncio.to_thread(brief_for, scope_finder(self.scope)(), task, self.budget)
-
-        return brief
+    def get_instructions(self) -> str:
+        """The brief itself is added to each request, since the user's stored messages keep these instructions."""
+        return GUIDE
 
     def get_toolset(self) -> FunctionToolset[Any] | None:
         if not self.memory_tools:
@@ -67,17 +76,48 @@ class Decklog(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        # Only what is new since the model last spoke, so that a message which was erased does not come back.
-        messages = request_context.messages
-        start = max((index + 1 for index, each in enumerate(messages) if isinstance(each, ModelResponse)), default=0)
-        await self._record(ctx, list(_prompts(messages[start:])))
+        await asyncio.to_thread(self._dialogue(ctx, ctx.messages).record_prompts)
         return request_context
+
+    async def wrap_model_request(
+        self,
+        ctx: RunContext[Any],
+        *,
+        request_context: ModelRequestContext,
+        handler: Callable[[ModelRequestContext], Awaitable[ModelResponse]],
+    ) -> ModelResponse:
+        dialogue = self._dialogue(ctx, request_context.messages)
+        own = request_context.model_request_parameters.instruction_parts or []
+        with dialogue.slot([part.content for part in own]) as slot:
+            if saved := await asyncio.to_thread(slot.load):
+                (response,) = ModelMessagesTypeAdapter.validate_json(json.dumps(saved))
+                assert isinstance(response, ModelResponse)
+                return replace(response, run_id=ctx.run_id, conversation_id=ctx.conversation_id)
+            if not hasattr(AbstractCapability, "prepare_model_request"):  # Older releases lack that hook.
+                request_context = await self.prepare_model_request(ctx, request_context)
+            response = await handler(request_context)
+            if slot.saves:
+                reply = ModelMessagesTypeAdapter.dump_python([response], mode="json")
+                await asyncio.to_thread(lambda: slot.save(reply, dialogue.conversation))
+            return response
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        briefed = await asyncio.to_thread(self._dialogue(ctx, request_context.messages).brief)
+        parameters = request_context.model_request_parameters
+        instructions = [*(parameters.instruction_parts or []), InstructionPart(briefed.opening.text, dynamic=True)]
+        return replace(
+            request_context,
+            messages=briefed.weave(request_context.messages, lambda text: ModelRequest([UserPromptPart(text)])),
+            model_request_parameters=replace(parameters, instruction_parts=instructions),
+        )
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         if text := response.text:
-            await self._record(ctx, [ChatMessage(records.content_id(response.timestamp, text), "assistant", text)])
+            await asyncio.to_thread(self._dialogue(ctx, ctx.messages).record_reply, text)
         return response
 
     async def wrap_tool_execute(
@@ -89,16 +129,22 @@ class Decklog(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: Callable[[dict[str, Any]], Awaitable[Any]],
     ) -> Any:
-        try:
-            return reject_pending(await handler(args))
-        except DecklogError as error:
-            raise ToolFailed(explain_to_model(error)) from error  # `ModelRetry` would tell the model to try again.
+        with ToolSlot(call.tool_call_id, call.tool_name, call.args) as slot, record_tool_call() as record:
+            if saved := await asyncio.to_thread(slot.load):
+                return saved[0]
+            try:
+                result = reject_pending(await handler(args))
+            except DecklogError as error:
+                note_refusal(call.tool_call_id, error)
+                raise ToolFailed(explain_to_model(error)) from error  # `ModelRetry` would tell the model to try again.
+            await asyncio.to_thread(slot.save_result, result, record)
+            return result
 
-    async def _record(self, ctx: RunContext[Any], messages: list[ChatMessage]) -> None:
-        if messages:
-            await asyncio.to_thread(
-                conversations.record_chat, scope_finder(self.scope)(), ctx.conversation_id, messages
-            )
+    def _dialogue(self, ctx: RunContext[Any], messages: Sequence[ModelMessage]) -> Dialogue:
+        scope, turns, name = scope_finder(self.scope)(), list(map(_turn, messages)), ctx.conversation_id
+        if name is not None and _MADE_UP_ID.fullmatch(name):
+            return Dialogue(scope, turns, self.budget, made_up=name)
+        return Dialogue(scope, turns, self.budget, name)
 
 
 def _as_tool(tool: MemoryTool) -> Tool[Any]:
@@ -108,10 +154,17 @@ def _as_tool(tool: MemoryTool) -> Tool[Any]:
     return Tool.from_schema(answer, tool.name, tool.description, tool.schema)
 
 
-def _prompts(messages: Iterable[ModelMessage]) -> Iterator[ChatMessage]:
-    for part in (part for message in messages for part in message.parts):
-        if isinstance(part, UserPromptPart) and (text := _text(part.content)):
-            yield ChatMessage(records.content_id(part.timestamp.isoformat(), text), "user", text)
+def _turn(message: ModelMessage) -> Turn:
+    """Times and the ids of runs are left out, since they differ in each attempt and no model is sent them."""
+    fields = ("part_kind", "tool_call_id", "tool_name", "args", "content")
+    parts = [[getattr(part, name, None) for name in fields] for part in message.parts]
+    content = json.dumps(to_jsonable_python(parts, bytes_mode="base64", fallback=str), sort_keys=True)
+    if isinstance(message, ModelResponse):
+        return Turn("assistant", content)
+    prompts = [_text(part.content) for part in message.parts if isinstance(part, UserPromptPart)]
+    if call_ids := [call_id for part in message.parts if (call_id := getattr(part, "tool_call_id", None))]:
+        return Turn("tool", content, "\n\n".join(prompts), call_ids=call_ids)
+    return Turn("user" if prompts else "other", content, "\n\n".join(prompts))
 
 
 def _text(content: Any) -> str:
