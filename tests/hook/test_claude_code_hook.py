@@ -84,6 +84,18 @@ def test_the_conversation_is_recorded_once_though_the_transcript_lags(url, store
     assert recorded() == said[1:]
 
 
+def test_a_fork_is_recorded_without_what_it_copied(claude, agent):
+    claude.logs("user", "Rename the ledger")
+    claude.transcript.write_text(claude.transcript.read_text().replace("line-1", SESSION))
+    claude.send("SessionEnd", reason="other")
+    claude.logs("user", "Try another name")
+    claude.transcript.write_text(claude.transcript.read_text().replace(f'Id": "{SESSION}', 'Id": "fork'))
+
+    claude.send("SessionEnd", reason="other", session_id="fork")
+
+    assert [each.text for each in agent.subject(str(claude.repository)).history.read("fork")] == ["Try another name"]
+
+
 def test_lines_that_name_no_session_belong_to_the_events(claude, agent):
     claude.transcript.write_text(json.dumps({"type": "user", "message": {"content": "Rename the ledger"}}))
 

@@ -19,6 +19,7 @@ _ISSUED = (
     r"SG\.[\w-]{16,}\.[\w-]{16,}",  # SendGrid
     r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",  # A JSON web token
 )
+_SHORTEST_ISSUED = 15
 _SECRET_NAME = r"(?:password|passwd|passphrase|secret|token|(?:api|access|secret|private|account)[_-]?key)"
 _NO_PLACEHOLDER = r"(?!\$[({]|(?-i:\$[A-Z][A-Z0-9_]{0,60})\b|<|\{[\w{ .]{1,60}\}|\*{3}|\[masked\])"
 _PRIVATE = r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
@@ -44,7 +45,6 @@ _PATTERNS = (
         rf"(?i)({_SECRET_NAME}[\"']?[ \t]{{0,9}}[:=][ \t]{{0,9}}[\"']?){_NO_PLACEHOLDER}"
         r"(?:(?<=[\"'])[^\s\"']{8,200}+(?=[\"'])|(?=[^\s\"']{0,200}\d)[^\s\"'`,;&()\[\]]{8,}+(?![(\[]))",
     ),
-    (("-", "_", ".", "akia", "asia", "aiza"), rf"(){_START}(?:{'|'.join(_ISSUED)})"),
 )
 
 
@@ -53,4 +53,6 @@ def mask(text: str) -> str:
     for signs, pattern in _PATTERNS:
         if any(sign in folded for sign in signs):
             text = re.sub(pattern, rf"\g<1>{MASK}", text)
+    if any(len(word) >= _SHORTEST_ISSUED for word in text.split()):
+        text = re.sub(rf"{_START}(?:{'|'.join(_ISSUED)})", MASK, text)
     return text

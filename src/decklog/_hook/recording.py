@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from decklog._hook.masking import mask
+from decklog._importing import forks
 from decklog._importing.sources import claude_code, records
 from decklog._service import conversations
 from decklog._storage import values
@@ -28,7 +29,8 @@ def record_new_messages(scope: Scope, session: str, transcript: str | None, spea
     last = [(message.speaker, message.text) for message in recent[-1:]]
     header = json.dumps({"sessionId": session}).encode()  # Some lines do not name their session.
     for lines in _read_chunks(transcript, confirmed[-1].id if confirmed else None):
-        if not (new := list(_masked(m for m in claude_code.read_messages([header, *lines]) if m.id not in known))):
+        unknown = _masked(each for each in claude_code.read_messages([header, *lines]) if each.id not in known)
+        if not (new := list(forks.without_copies(scope._core.database, scope._address, unknown))):
             continue
         conversations.append_messages(scope, new)
         arrived = [old for old in provisional if any(_matches(old.speaker, old.text, m.speaker, m.text) for m in new)]

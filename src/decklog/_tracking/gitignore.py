@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from decklog._tracking import disk
@@ -26,6 +25,8 @@ class IgnoreRules:
     @classmethod
     def inherited_by(cls, root: str) -> "IgnoreRules":
         """Collect the rules above a tracked folder, up to the top of its repository."""
+        from pathlib import PurePath  # A hook that walks no folder should not wait for this import.
+
         ancestors = [root, *map(str, PurePath(root).parents)]
         top = next(
             (depth for depth, folder in enumerate(ancestors) if os.path.lexists(os.path.join(folder, ".git"))), None
