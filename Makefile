@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-torch test-oldest lint chaos mutate engines reference constraints
+.PHONY: demo test test-torch test-oldest lint chaos mutate engines claude-code reference constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/decklog demo
@@ -60,6 +60,13 @@ engines: $(VENV)/.installed-dev
 	$(BIN)/uv pip install --quiet --python $(ENGINES) --constraint constraints.txt \
 		--requirement examples/engines/requirements.txt --editable .
 	$(ENGINES)/bin/python examples/engines/kill_and_resume.py
+
+# The hook and the MCP server under the real Claude Code, with a stand-in for the model. It needs Node.js and npm.
+CLIENT ?= .venv-claude-code
+CLIENT_VERSION ?= 2.1.358
+claude-code: $(VENV)/.installed-dev
+	npm install --silent --ignore-scripts --prefix $(CLIENT) @anthropic-ai/claude-code@$(CLIENT_VERSION)
+	PYTHONPATH=tests $(BIN)/python -m real_client node $(abspath $(CLIENT))/node_modules/@anthropic-ai/claude-code/cli-wrapper.cjs
 
 reference: $(VENV)/.installed-dev
 	$(BIN)/python tests/cli/test_cli_reference.py
