@@ -9,7 +9,6 @@ from hypothesis import given, settings, strategies as st
 
 import decklog
 from decklog._export import exporter
-from decklog._importing import importer
 from decklog._learning import adapters
 from decklog._storage import batches
 from decklog._storage.tables import TABLES
@@ -33,8 +32,6 @@ def fill(store, folder):
     populate(store.agent("triage"), "quixote", folder)
     populate_waiting(store.agent("triage"), "acme")
     leave_unknown(acme(store), "refund")
-    (note := folder / "MEMORY.md").write_text("- The gate code is on the door")
-    importer.import_paths([note], lambda: store._core, acme(store)._address, named=True, embed=False, progress=print)
     store.agent("triage").subject("gone").effect("pay", dict)
     store.agent("triage").subject("gone").erase()
 

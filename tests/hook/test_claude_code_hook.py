@@ -239,3 +239,17 @@ def test_the_example_tells_its_story(children):
     printed = children.start(sys.executable, Path(__file__).parents[2] / "examples" / "claude_code_session.py").output()
 
     assert all(part in printed for part in ("Never edit", "prices.py", "CLAUDE.md", "rounds half up"))
+
+
+def test_a_fork_records_only_what_it_adds(claude, agent):
+    def log(session, *texts):
+        ids = [None, *(f"{number:08}-0000-4000-8000-000000000000" for number in range(len(texts)))]
+        lines = (
+            {"type": "user", "sessionId": session, "parentUuid": parent, "uuid": name, "message": {"content": text}}
+            for parent, name, text in zip(ids, ids[1:], texts, strict=False)
+        )
+        claude.transcript.write_text("".join(json.dumps(line) + "\n" for line in lines))
+        claude.send("SessionEnd", session_id=session, reason="other")
+        return [message.text for message in agent.subject(str(claude.repository)).history.read(session)]
+
+    assert [log("main", "Shared"), log("fork", "Shared", "Own")] == [["Shared"], ["Own"]]

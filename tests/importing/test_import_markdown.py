@@ -167,7 +167,7 @@ def test_what_a_person_decided_stands(bring_to_both, write):
 
 
 @pytest.mark.parametrize(
-    "damage", [b"", b" \n", b"\xff- x", b"\0" * 64, b"x" * 2_000_001, b"- " * 40 + b"x"], ids=range(6)
+    "damage", [b"", b" \n", b"\xff- x", b"\0" * 64, b"x" * 2_000_001, b"- " * 40 + b"x", b"x\n" * 20_001], ids=range(7)
 )
 def test_a_blank_or_unreadable_note_retires_nothing(bring, write, damage):
     write("AGENTS.md", "Other")
@@ -189,6 +189,19 @@ def test_a_deleted_note_is_retired_unless_the_folder_is_empty(bring, write):
     assert changes(bring, write("AGENTS.md", "")) == (0, 0, 0)
     assert changes(bring, write("AGENTS.md", "Other") / "AGENTS.md") == (0, 0, 0)
     assert changes(bring, folder) == (0, 0, 1)
+
+
+def test_a_fact_is_marked_once_the_file_that_it_names_has_gone(bring, write):
+    for name in (".git/HEAD", "api/pay.py", "api/AGENTS.md", "api/2026-03-01.md"):
+        folder = write(name, "The code is in pay.py")
+    bring(folder)
+
+    (folder / "api/pay.py").unlink()
+
+    assert {each.source: each.gone for each in bring.memories()} == {
+        "api/AGENTS.md": ("api/pay.py",),
+        "api/2026-03-01.md": (),
+    }
 
 
 def test_a_moved_folder_is_followed(bring, write, tmp_path):

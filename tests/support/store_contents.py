@@ -3,9 +3,12 @@
 import contextlib
 import io
 import subprocess
+import tempfile
+from pathlib import Path
 
 import decklog
 from decklog._export import exporter, restoring
+from decklog._importing import importer
 from decklog._memory import decisions
 from decklog._service.access_tokens import AccessTokens
 from decklog._service.conversations import SessionItems
@@ -46,7 +49,7 @@ def populate(scope, word, folder):
 
 
 def populate_waiting(agent, word):
-    """Put `word` into every kind of row that a worker, a model or a hook leaves, for the agent and its subject."""
+    """Put `word` into every kind of row that a worker, a model, a hook or an import leaves."""
     scope, worker = agent.subject(word), decklog.Worker(agent)
     visit = (scope._address, Location(word, word), word, lambda visit: visit.tasks.append(["1", word]))
     scope._core.database.write(lambda tx: visits.update(tx, *visit))
@@ -68,6 +71,9 @@ def populate_waiting(agent, word):
     scope.runs.create(f"{word}:1")
     scope.runs.signal(f"{word}:1", word, word)
     worker.run(until_idle=True)
+    with tempfile.TemporaryDirectory() as folder:
+        (note := Path(folder, "MEMORY.md")).write_text(f"- A note says {word}")
+        importer.import_paths([note], lambda: scope._core, scope._address, named=True, embed=False, progress=print)
     contested = scope.memory.remember(f"A model wants {word} forgotten")
     Model(scope).forget(contested.id)
     decisions.keep(scope._core, scope._address, [contested.id], word)

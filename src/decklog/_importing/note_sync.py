@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from decklog._importing.sources.notes import Note
 from decklog._memory import memories, recall, wording
 from decklog._memory.slots import NewMemory
 from decklog._storage import Address, Transaction, batches, placeholders, values, zones
+from decklog._tracking import ties
 
 # An item is taken for an edit of another if they share this much of their runs of three letters. Less will do if they
 # are the only changes under their heading. A wrong guess only swaps "replaced" and "retired".
@@ -66,6 +67,12 @@ def sync(core: Core, scope: Address, notes: Sequence[Note], folders: Sequence[Pa
     live = _load_texts(core, scope, [*removed, *unchanged])
     outcome.skipped.update(ALREADY_STORED if link.memory in live else OVERRULED for link in unchanged)
     _pair_edits(added, removed, live)
+    for item in added:
+        if item.request.at is None:  # A daily note tells of the past, which no edit changes.
+            folder = str(note_links.decode_path(item.link.file).parent)
+            item.request = replace(
+                item.request, ties=ties.to_files_named_in(item.request.text[item.link.start :], folder)
+            )
 
     # Items that only moved come first, so that their memories are held by the time their old places let go.
     added.sort(key=lambda item: item.earlier is not None)

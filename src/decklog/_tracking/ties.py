@@ -56,12 +56,12 @@ def to_paths(given: object) -> list[Tie]:
     return [_tie(file) for file in dict.fromkeys(found)]
 
 
-def to_files_named_in(text: str) -> list[Tie]:
-    """Tie to the files of the working folder's repository that the text names. Outside git there are none."""
+def to_files_named_in(text: str, folder: str | None = None) -> list[Tie]:
+    """Tie to the files that the text names in the repository of the folder, or the working one, if it has one."""
     words = list(islice(dict.fromkeys(_words_like_files(text)), _MAX_WORDS_TRIED))
-    if not words or (here := _here()) is None:
+    if not words or (here := _here() if folder is None else repository.find(folder)) is None:
         return []
-    found = (_find_file(os.path.abspath(word), word, here) for word in words)
+    found = (_find_file(os.path.abspath(os.path.join(folder or "", word)), word, here) for word in words)
     inside = (file for file in dict.fromkeys(found) if file and is_within(file, here.worktree))
     return [_tie(file) for file in islice((file for file in inside if ".git" not in file.split(os.sep)), _MAX_NAMED)]
 

@@ -8,10 +8,12 @@ from decklog._importing.sources.records import MalformedInput
 from decklog._storage.values import excerpt
 
 if TYPE_CHECKING:
+    from markdown_it.token import Token
     from markdown_it.tree import SyntaxTreeNode as Node
 
 EXPORT_MARK = "<!-- Written by `decklog export`. Edits here do not reach the store, and an import skips this page. -->"
-MAX_ITEMS = 20_000
+MAX_LINES = 20_000
+MAX_TOKENS = 200_000  # The parser makes five of a list item, and three of a table's cell.
 MAX_LEVELS = 60  # A list takes two of the parser's levels, and a quotation one.
 
 _MAX_LABEL = 200  # Each item repeats its headings and lead-ins, so they are cut to this length.
@@ -41,16 +43,25 @@ def split(page: str) -> list[Block]:
     from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode
 
-    # A no-break space after "-" or "#" would hide an item or a heading. A line such as
-    # "[todo]: ring" would vanish as a link's definition.
-    parser = MarkdownIt("commonmark", {"maxNesting": MAX_LEVELS + 2}).enable("table").disable(["inline", "reference"])
-    tokens = parser.parse(_TYPED_BULLET.sub(r"\1- ", without_front_matter(page).replace("\xa0", " ")))
-    if any(token.level > MAX_LEVELS for token in tokens):  # The parser drops what lies deeper, without a word.
-        raise MalformedInput(f"its lists are nested {MAX_LEVELS // 2} deep or more")
-    blocks = _Splitter().read(SyntaxTreeNode(tokens))
-    if len(blocks) > MAX_ITEMS:
-        raise MalformedInput(f"it has more than {MAX_ITEMS:,} items")
-    return blocks
+    if page.count("\n") > MAX_LINES:
+        raise MalformedInput(f"it has more than {MAX_LINES:,} lines")
+    # A no-break space after "-" or "#" would hide an item or a heading.
+    page = _TYPED_BULLET.sub(r"\1- ", without_front_matter(page.replace("\xa0", " ")))
+    # A line such as "[todo]: ring" would vanish as a link's definition.
+    parser = MarkdownIt("commonmark", {"maxNesting": MAX_LEVELS + 2}).enable("table").disable("reference")
+    parser.block.parse(page, parser, {}, tokens := _LimitedTokens())
+    return _Splitter().read(SyntaxTreeNode(tokens))
+
+
+class _LimitedTokens(list["Token"]):
+    """Stops the parser as soon as a page passes a limit."""
+
+    def append(self, token: "Token") -> None:
+        if token.level > MAX_LEVELS:  # The parser would drop what lies deeper, without a word.
+            raise MalformedInput(f"its lists are nested {MAX_LEVELS // 2} deep or more")
+        if len(self) >= MAX_TOKENS:
+            raise MalformedInput(f"it has more than about {MAX_TOKENS // 4:,} items and table cells")
+        super().append(token)
 
 
 class _Splitter:
