@@ -10,6 +10,8 @@ import os
 import signal
 from pathlib import Path
 
+from scripted_runners import processes
+
 import decklog
 from decklog.integrations import once, read_only
 
@@ -262,9 +264,7 @@ class Desk:
 
 def work_in_a_process(url, build, folder):
     """Return the exit code of a worker that does all that is due."""
-    from scripted_runners import PROCESSES
-
-    child = PROCESSES.Process(target=_work, args=(dict(os.environ), url, build, folder))
+    child = processes().Process(target=_work, args=(dict(os.environ), url, build, folder))
     child.start()
     try:
         child.join(120)

@@ -12,8 +12,6 @@ import decklog
 from decklog.integrations import once
 
 FRAMEWORKS = ["langchain", "langgraph", "openai_agents", "pydantic_ai"]
-PROCESSES = multiprocessing.get_context("forkserver")  # The frameworks take seconds to import.
-PROCESSES.set_forkserver_preload([f"decklog.integrations.{name}" for name in FRAMEWORKS])
 OWN_INSTRUCTIONS, ANSWER = "You work at the desk.", "All is handled."
 
 
@@ -194,9 +192,15 @@ def refunds(*orders, note):
     return [("refund", {"order": order, "note": note}) for order in orders]
 
 
+def processes():
+    context = multiprocessing.get_context("forkserver")  # The frameworks take seconds to import.
+    context.set_forkserver_preload([f"decklog.integrations.{name}" for name in FRAMEWORKS])
+    return context
+
+
 def first_process(framework, story, url, ledger):
     """Play the part of a story that comes before the restart, and give the exit code and what the model was told."""
-    child = PROCESSES.Process(target=_before_restart, args=(dict(os.environ), framework, story, url, ledger))
+    child = processes().Process(target=_before_restart, args=(dict(os.environ), framework, story, url, ledger))
     child.start()
     try:
         child.join(300)
