@@ -33,7 +33,7 @@ def test_what_the_model_remembers_over_mcp_reaches_the_hook_and_knows_its_file(c
 
     assert "log_conversation" not in tools
     assert json.loads(recalled.content[0].text)["memories"][0]["files_changed_since"] == ["src/pay.py"]
-    assert 'has changed]: "Never edit src/pay.py by hand"' in claude.send("SessionStart", source="startup")
+    assert '[since it was said: "src/pay.py" has changed]: "Never edit' in claude.send("SessionStart", source="startup")
 
 
 def test_the_server_keeps_step_with_the_hooks_and_leaves_with_them(claude, paths):

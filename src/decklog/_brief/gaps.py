@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from decklog._core import Core
 from decklog._memory import conflicts
-from decklog._memory.memories import Memory
+from decklog._memory.memories import STANDING_KINDS, Memory
 from decklog._runs import unfinished
 from decklog._runs.records import RunRow
 from decklog._runs.unfinished import OpenEffect, OpenRun
@@ -96,8 +96,10 @@ def in_ties(shown: Iterable[Memory]) -> Iterator[Gap]:
     for memory in shown:
         for path in memory.changed:
             what = "Removed" if path in memory.gone else "Edited"
-            fix = f"{what} since memory {memory.id} was saved. Check it, then say it again, replace or retire it."
-            yield Gap("changed", path, fix)
+            how = "Check it, then say it again, replace or retire it."
+            if memory.locked or memory.kind in STANDING_KINDS:
+                how = "It holds until the user says it again, replaces or retires it, so ask if it no longer fits."
+            yield Gap("changed", path, f"{what} since memory {memory.id} was saved. {how}")
 
 
 def changed_files(core: Core, scope: Address) -> list[Gap]:

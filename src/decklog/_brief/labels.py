@@ -84,4 +84,6 @@ def _changed_files(memory: Memory) -> str:
         for path in memory.changed[:_MAX_FILES]
     ]
     more = f", and {len(memory.changed) - len(marks)} more" * (len(memory.changed) > len(marks))
-    return f" [may be out of date: {', '.join(marks)}{more}]" if marks else ""
+    # Anyone who can edit a file must not be able to make a rule about it sound lapsed.
+    lead = "since it was said" if memory.kind in STANDING_KINDS else "may be out of date"
+    return f" [{lead}: {', '.join(marks)}{more}]" if marks else ""

@@ -32,7 +32,7 @@ def record_new_messages(scope: Scope, session: str, transcript: str | None, spea
         unknown = _masked(each for each in claude_code.read_messages([header, *lines]) if each.id not in known)
         if not (new := list(forks.without_copies(scope._core.database, scope._address, unknown))):
             continue
-        conversations.append_messages(scope, forks.without_copies(scope._core.database, scope._address, new))
+        conversations.append_messages(scope, new)
         arrived = [old for old in provisional if any(_matches(old.speaker, old.text, m.speaker, m.text) for m in new)]
         conversations.delete_messages(scope, session, [message.id for message in arrived])
         last = [(new[-1].speaker, new[-1].text)]
