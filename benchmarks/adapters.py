@@ -77,15 +77,18 @@ def measure(command: list[str], event: object, folder: Path) -> Cost:
 def report_hooks(folder: Path) -> None:
     (project := folder / "project").mkdir()
     (file := project / "main.py").write_text("print('Hello')\n")
+    subprocess.run(["git", "init", "--quiet", project], check=True)
     hook = [sys.executable, "-P", "-m", "decklog", "hook", "--store", str(folder / "hooks.db")]
     with decklog.open(hook[-1], embedder=None) as store:
         store.agent("default").memory.remember("Never push to main", kind="rule")
+        store.agent("default").memory.remember("Invoices are rendered by the Typst worker")
     costs: dict[str, list[Cost]] = {}
     for number in range(ROUNDS + 1):
         events = {
             IDLE: {"tool_name": "Bash", "tool_input": {"command": "ls"}},
             "PostToolUse (Read)": {"tool_name": "Read", "tool_input": {"file_path": str(file)}},
             "UserPromptSubmit": {"prompt": f"Do step {number}"},
+            "Stop": {"last_assistant_message": f"Step {number} is done"},
             "SessionStart": {"source": "startup"},
             "SessionEnd (nothing new)": {"reason": "other"},
         }
