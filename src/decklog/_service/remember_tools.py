@@ -23,20 +23,20 @@ _HELD = "held: it takes effect once a person accepts it"
 def remember_tool(hold_rules: bool, ties_files: bool) -> Tool:
     return Tool(
         "remember",
-        "Keep one self-contained statement for later conversations. Write out names and dates. Not for secrets. If "
-        "it makes one of the answer's `related` memories untrue, call again with `replaces`.",
+        "Keep one self-contained statement for later conversations. Write out names and dates. No secrets unless the "
+        "user asks. If it makes one of the answer's `related` memories untrue, call again with `replaces`.",
         fields(
             {"text": TEXT},
             kind=described(
                 one_of((*STANDING_KINDS, *TOPICAL_KINDS, "todo")),
-                "Default: fact. A rule, correction or preference is in every brief: only what the user told you. A "
-                "belief is an opinion: give its source. A mention is a passing remark, and fades. A todo is a promise, "
-                "open until you forget it.",
+                "Default: fact. A rule, correction or preference is in every brief: only what the user told you, and "
+                "must not be missed, such as an allergy. A belief is an opinion: give its source. A mention is a "
+                "passing remark, and fades. A todo is a promise, open until you forget it.",
             ),
             key=described(TEXT, "A short name, such as home-city. The same key replaces the old value."),
             replaces=described(TEXTS, "Ids of memories that this makes untrue."),
             until=described(TEXT, "The last day on which it holds, as YYYY-MM-DD. Then it vanishes."),
-            due=described(TEXT, "A todo's date."),
+            due=described(TEXT, "A todo's deadline. Briefs show it from three days before."),
             source=described(TEXT, "Who said or believes it."),
             about=described(TEXT, "Whom it concerns, if not the user."),
         ),
@@ -122,8 +122,8 @@ def _after_remembering(written: Written, named: Sequence[str], nearest: Sequence
     left = {request.memory.id for request in written.requests}
     if any(each.id not in left for each in nearest):
         yield (
-            "If this makes a related memory untrue, or says the same, repeat this call with its id in `replaces`. "
-            "Otherwise you are done."
+            "`related` are merely the nearest. If this makes one untrue, or says the same, repeat this call with its "
+            "id in `replaces`. Otherwise you are done."
         )
 
 
