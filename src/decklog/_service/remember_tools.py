@@ -36,7 +36,7 @@ def remember_tool(hold_rules: bool, ties_files: bool) -> Tool:
             key=described(TEXT, "A short name, such as home-city. The same key replaces the old value."),
             replaces=described(TEXTS, "Ids of memories that this makes untrue."),
             until=described(TEXT, "The last day on which it holds, as YYYY-MM-DD. Then it vanishes."),
-            due=described(TEXT, "A todo's deadline. Briefs show it from three days before."),
+            due=described(TEXT, "A todo's real deadline, never an earlier reminder. Briefs show it 3 days ahead."),
             source=described(TEXT, "Who said or believes it."),
             about=described(TEXT, "Whom it concerns, if not the user."),
         ),
