@@ -41,7 +41,7 @@ _BRIEF = Tool(
     "Call this first. Gives today's date, the standing rules, promises that are due, what bears on the task, and "
     "`gaps`: what is missing, stale or in doubt. Follow the rules, and do not guess across a gap.",
     fields(
-        {"task": described(TEXT, "The request, in the user's words.")},
+        {"task": described(TEXT, "One request, in the user's words.")},
         needs=described(TEXTS, "State or memory keys that it depends on."),
         run=described(TEXT, "Your run's ticket."),
     ),
