@@ -159,6 +159,7 @@ def test_a_promise_comes_up_three_days_before_its_day_in_the_stores_zone_and_sta
         scope.memory.remember("Water the plants", kind="todo")
         call = scope.memory.remember("Call the landlord", kind="todo", due="2031-03-05")
         seen = []
+        assert "1 more open promise is due later" in scope.brief("").text
         for _ in range(6):
             *dated, undated = section(scope.brief(""), "Open promises")
             assert "Water the plants" in undated

@@ -66,6 +66,9 @@ class Knowledge:
         for position, memory in enumerate(pressing):
             rank = Rank.NEEDED if memory.key in needs else Rank.TODO if position < _LEADING_TODOS else Rank.FURTHER_TODO
             yield self._line(Section.TODOS, rank, memory, position)
+        if later := len(found) - len(pressing):  # Without this, the promises above would pass for all that are open.
+            text = f"{later} more open promise{' is' if later == 1 else 's are'} due later. Recall lists them."
+            yield Line(Section.MORE, Rank.CONTEXT, text, items=0)
 
     def needed_lines(self, keys: Sequence[str], noted: Iterable[str | None]) -> Iterator[Line]:
         """The keys in `noted` are not missing, since the run's notes show them."""
