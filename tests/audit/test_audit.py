@@ -114,9 +114,9 @@ def test_decay_of_knowledge(timed, acme, clock):
 
     assert audit(timed) == [
         ("warning", "conflict", "terms"),
-        ("info", "review_due", "memory"),
         ("info", "ran_with_gaps", "monday"),
         ("info", "stale_reading", "balance"),
+        ("info", "review_due", "memory"),
     ]
 
 

@@ -9,11 +9,9 @@ from hypothesis import given, settings, strategies as st
 
 import decklog
 from decklog._export import exporter
-from decklog._learning import adapters
 from decklog._storage import batches
 from decklog._storage.tables import TABLES
-from support.lessons import correct
-from support.store_contents import exported, leave_unknown, never, orphans, populate, populate_waiting, restore, tables
+from support.store_contents import exported, leave_unknown, never, orphans, populate, populate_format_2, restore, tables
 from support.workers import ask_approval
 
 
@@ -30,7 +28,7 @@ def acme(store):
 def fill(store, folder):
     populate(acme(store), "zanzibar", folder)
     populate(store.agent("triage"), "quixote", folder)
-    populate_waiting(store.agent("triage"), "acme")
+    populate_format_2(store.agent("triage"), "acme")
     leave_unknown(acme(store), "refund")
     store.agent("triage").subject("gone").effect("pay", dict)
     store.agent("triage").subject("gone").erase()
@@ -40,8 +38,6 @@ def test_a_store_moves_between_databases_and_time_zones_unchanged(
     source, postgres_url, sqlite_url, tmp_path, monkeypatch
 ):
     fill(source, tmp_path)
-    correct(acme(source), "ticket", "Which desk?", "Oak")
-    source._core.database.write(lambda tx: adapters.record(tx, acme(source)._address, "1", "/adapter", "tiny", []))
     first = exported(source)
     kinds = {json.loads(line).get("record") for line in first.decode().splitlines()}
     assert kinds >= {table.record for table in TABLES}

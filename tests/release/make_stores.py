@@ -15,7 +15,7 @@ from unittest import mock
 import decklog
 from decklog._storage.migrate import FORMAT
 from support import PostgresServer
-from support.store_contents import leave_unknown, populate, populate_waiting, tables
+from support.store_contents import leave_unknown, populate, populate_format_2, tables
 
 HERE = Path(__file__).parent
 WRITTEN_AT = 1_800_000_000
@@ -38,7 +38,7 @@ def fill(url, folder):
             acme.effect("transfer:2", dict, args={"amount": 10_000}, approval=True)
         acme.effect("deploy:3", lambda: decklog.Pending("job-3"), holds="production")
         acme.runs.create("queued", input={"ticket": 7})
-        populate_waiting(agent, "acme")
+        populate_format_2(agent, "acme")
         gone.effect("refund:4", dict)
         gone.erase()
     assert [name for name, rows in tables(url).items() if not rows] == []

@@ -7,7 +7,7 @@ from decklog._service.access_tokens import AccessTokens
 from decklog._service.conversations import SessionItems
 from release.kept import RELEASED, put
 from release.make_stores import WRITTEN_AT, fill, vowels
-from support.store_contents import never, populate_waiting, tables
+from support.store_contents import never, populate_format_2, tables
 
 
 @pytest.fixture(params=RELEASED, ids="format {}".format)
@@ -60,7 +60,7 @@ def test_its_knowledge_is_found_without_reindexing(released):
 
 def test_it_ends_with_the_tables_and_columns_of_a_new_store(released, url, tmp_path):
     fill(str(tmp_path / "new.db"), tmp_path)
-    populate_waiting(released.agent("triage"), "acme")  # These tables are new since the release, and so are empty.
+    populate_format_2(released.agent("triage"), "acme")  # These tables are new since the release, and so are empty.
 
     def columns(of):
         return {name: set(rows[0]) if rows else None for name, rows in tables(of).items()}

@@ -9,6 +9,7 @@ from pathlib import Path
 import decklog
 from decklog._export import exporter, restoring
 from decklog._importing import importer
+from decklog._learning import adapters
 from decklog._memory import decisions
 from decklog._service.access_tokens import AccessTokens
 from decklog._service.conversations import SessionItems
@@ -48,8 +49,8 @@ def populate(scope, word, folder):
         run.pause()
 
 
-def populate_waiting(agent, word):
-    """Put `word` into every kind of row that a worker, a model, a hook or an import leaves."""
+def populate_format_2(agent, word):
+    """Put `word` into every kind of row that a worker, a model, a hook, an import or a rating leaves."""
     scope, worker = agent.subject(word), decklog.Worker(agent)
     visit = (scope._address, Location(word, word), word, lambda visit: visit.tasks.append(["1", word]))
     scope._core.database.write(lambda tx: visits.update(tx, *visit))
@@ -77,6 +78,9 @@ def populate_waiting(agent, word):
     contested = scope.memory.remember(f"A model wants {word} forgotten")
     Model(scope).forget(contested.id)
     decisions.keep(scope._core, scope._address, [contested.id], word)
+    scope.history.append("rated", [{"speaker": who, "text": word, "id": who} for who in ("user", "assistant")])
+    scope.history.rate("rated", "assistant", good=False, better=f"More {word}")
+    scope._core.database.write(lambda tx: adapters.record(tx, scope._address, "1", "/adapter", "tiny", []))
 
 
 def leave_unknown(scope, key, **options):

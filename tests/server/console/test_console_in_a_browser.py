@@ -136,7 +136,7 @@ def test_the_keyboard_alone_denies_and_enter_in_a_reason_decides_nothing(acme, s
     page.keyboard.press("Tab")
     expect(page.get_by_role("link", name="Skip to the content")).to_be_in_viewport()
     page.keyboard.press("Enter")
-    for _ in range(10):  # Past the filter, the five parts of the inbox and the effect's link.
+    for _ in range(12):  # Past the filter, the seven parts of the inbox and the effect's link.
         page.keyboard.press("Tab")
     expect(page.get_by_label("Reason")).to_be_focused()
     page.keyboard.type("Wrong account")
