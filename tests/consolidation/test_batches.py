@@ -196,3 +196,13 @@ def test_a_command_that_fails_gets_a_clear_message_and_loses_nothing(agent, comm
 
     assert (ended.exit_code, message in ended.stderr) == (1, True)
     assert agent.memory.consolidate(note_everything).made
+
+
+def test_a_command_that_fails_for_one_subject_goes_on_to_the_others(agent, command):
+    say(agent.subject("ana"), "Something that the filter objects to")
+    say(agent.subject("bo"), FACTS[0])
+
+    ended = command("consolidate", "--llm-command", """grep -q "filter objects" && exit 3; echo '{"changes": []}'""")
+
+    assert (ended.exit_code, "helper/ana was not finished" in ended.stderr) == (1, True)
+    assert agent.subject("bo").memory.consolidate(note_everything).made == []

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sqlite3
+import subprocess
 
 import pytest
 from hooked import Claude
@@ -246,3 +247,25 @@ def test_a_start_on_a_locked_store_still_gives_its_brief_and_only_that(claude, s
 
     assert "Never push" in claude.send("SessionStart", source="startup")
     writer.close()
+
+
+def test_it_names_the_files_of_a_turn_that_was_interrupted(claude, shop):
+    claude.send("SessionStart", source="startup")
+    claude.send("UserPromptSubmit", prompt="Refactor the payment module")
+    shop.write({"src/pay.py": "half of it"})
+    claude.uses("Edit", shop.root / "src/pay.py")
+    claude.send("SessionEnd")
+
+    assert '- Edited in its last turn, which did not end: "src/pay.py"' in claude.start("next")
+
+
+def test_it_says_that_a_merge_has_stopped_at_a_conflict(claude, shop):
+    claude.start("monday")
+    shop.git("switch", "-c", "other")
+    shop.commit("Theirs", {"Makefile": "theirs"})
+    shop.git("switch", "-")
+    shop.commit("Ours", {"Makefile": "ours"})
+    with pytest.raises(subprocess.CalledProcessError):
+        shop.git("merge", "other")
+
+    assert "- A merge or a rebase is unfinished. Files with conflicts: 1." in claude.start("tuesday")

@@ -29,8 +29,16 @@ SECRETS = {
     "curl -H 'Authorization: Basic YW5hOnB3ZA=='": "curl -H 'Authorization: Basic [masked]'",
     f"AWS_SECRET_ACCESS_KEY={BODY}/+x": "AWS_SECRET_ACCESS_KEY=[masked]",
     '{"password": "correcthorse"}': '{"password": "[masked]"}',
+    'os.environ["API_KEY"] = "Zq31abcd99ffff"': 'os.environ["API_KEY"] = "[masked]"',
+    'DB_PASSWORD="correct horse battery"': 'DB_PASSWORD="[masked]"',
+    "DB_PASSWORD=ab1;Zq37xyzw DB_PASS=hunter2hunter": "DB_PASSWORD=[masked] DB_PASS=[masked]",
+    f"SECRET_KEY_BASE={BODY} STRIPE_KEY={BODY}": "SECRET_KEY_BASE=[masked] STRIPE_KEY=[masked]",
+    "curl -u admin:hunter --password hunter22 now": "curl -u admin:[masked] --password [masked] now",
+    "Cookie: session=a1b2c3d4e5f6; theme=dark\nAccept: */*": "Cookie: [masked]\nAccept: */*",
+    '**Password:** hunter2hunter, token: str = "a1b2c3d4e5"': '**Password:** [masked], token: str = "[masked]"',
 }
 HARMLESS = [
+    "SSH_KEY=~/.ssh/id_ed25519 PRIMARY_KEY=order_2031_id, docker run -u 1000:1000 and the --password flag",
     "token = next_token(stream2) and password: required",
     "See https://example.com:8443/a@b, ssh://git@example.com/shop and ana@example.com",
     "postgresql://ana:${PASSWORD}@db/shop with API_KEY=$API_KEY_2",

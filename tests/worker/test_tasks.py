@@ -329,3 +329,14 @@ def test_a_worker_needs_an_agent_and_tasks_that_take_the_run():
         ]:
             with pytest.raises(decklog.InvalidInput, match=words):
                 make()
+
+
+def test_a_task_that_did_nothing_does_not_hide_the_summary_of_one_that_did(desk, worker, clock):
+    worker.task("ticket")(lambda run: run.effect("refund:1", lambda: "paid"))
+    worker.task("tidy")(lambda run: None)
+    for key in ("ticket:1", "tidy:1"):
+        desk.runs.create(key)
+        worker.run(until_idle=True)
+        clock.advance(60)
+
+    assert [memory.run for memory in desk.memory.all(kind="summary")] == ["ticket:1"]

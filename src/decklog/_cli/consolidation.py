@@ -12,6 +12,8 @@ from decklog._cli.progress import progress_bars
 from decklog._runtime import flows
 from decklog._storage import Address, scopes, values
 
+_MAX_FAILED_SCOPES = 10  # By then it is the command that is at fault, and each try may take the whole time-out.
+
 
 @command("consolidate")
 @click.option(
@@ -35,7 +37,8 @@ def consolidate(call: Invocation, line: str, timeout: float, dry_run: bool, zone
     """Draw facts from new conversations, and tidy up new memories, with your own model.
 
     It goes through an agent and each of its subjects, or through one --subject. A change counts only with a quote that
-    stands in its source. Changes to the rules wait for `decklog review`. It exits with 1 if an answer was unreadable.
+    stands in its source. Changes to the rules wait for `decklog review`. It exits with 1 if an answer was unreadable,
+    or the command failed.
     """
     from decklog._consolidation.consolidator import Consolidator
 
@@ -47,12 +50,18 @@ def consolidate(call: Invocation, line: str, timeout: float, dry_run: bool, zone
         render.warn(f"Nothing is stored in {label(root)}. Check --agent and --subject.")
     llm = partial(llm_command.ask, line, timeout)
     reports: dict[Address, decklog.Consolidation] = {}
+    failed: list[Address] = []
     try:
         with progress_bars() as progress:
             for scope in family:
                 consolidator = Consolidator(store._core, scope, llm, dry_run=dry_run)
                 reports[scope] = consolidator.report
-                flows.drive(consolidator.run(partial(progress, "Consolidating")))
+                try:
+                    flows.drive(consolidator.run(partial(progress, "Consolidating")))
+                except (decklog.Refused, decklog.TimedOut) as failure:  # A filter may object to one subject's text.
+                    render.warn(f"{scope} was not finished. {failure}")
+                    if len(failed := [*failed, scope]) == _MAX_FAILED_SCOPES:
+                        raise
     finally:
         if not call.json:
             _print_changes(reports)
@@ -65,7 +74,7 @@ def consolidate(call: Invocation, line: str, timeout: float, dry_run: bool, zone
     call.output({"dry_run": dry_run, **totals}, f"{heading} in {label(root)}: {counts}.")
     if totals["waiting"] and not dry_run:
         render.line(f"To decide on what waits: {call.scoped_command(root._address, 'review')}", err=True)
-    if totals["unreadable"]:
+    if totals["unreadable"] or failed:
         sys.exit(1)
 
 

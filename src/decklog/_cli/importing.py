@@ -18,9 +18,9 @@ _MAX_SCOPES_SHOWN = 5
 
 
 @command("import")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.argument("file", metavar="FILE...", nargs=-1, required=True)
 @click.option("--no-embed", is_flag=True, help="Do not run the model. `decklog reindex` embeds later.")
-def import_(call: Invocation, files: tuple[str, ...], no_embed: bool) -> None:
+def import_(call: Invocation, file: tuple[str, ...], no_embed: bool) -> None:
     """Bring in conversations and memories.
 
     Each FILE is a file, a folder or a zip from ChatGPT, Claude.ai, Claude Code, mem0, the MCP memory server or `decklog
@@ -31,7 +31,7 @@ def import_(call: Invocation, files: tuple[str, ...], no_embed: bool) -> None:
     """
     from decklog._importing import importer
 
-    if not all(files):  # An unset shell variable would otherwise import the working directory.
+    if not all(file):  # An unset shell variable would otherwise import the working directory.
         raise decklog.InvalidInput("FILE is blank. Name a file, a folder or a zip.")
     scope = Address(
         DEFAULT_AGENT if call.agent is None else values.check_name(call.agent, "agent's name"),
@@ -39,7 +39,7 @@ def import_(call: Invocation, files: tuple[str, ...], no_embed: bool) -> None:
     )
     with progress_bars() as progress:
         report = importer.import_paths(
-            [Path(file) for file in files],
+            [Path(each) for each in file],
             lambda: call.open(create=True)._core,
             scope,
             named=call.is_narrowed,

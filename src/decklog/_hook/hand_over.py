@@ -19,7 +19,9 @@ _TASKS_ROOM, _UNCOMMITTED_ROOM, _COMMITS_ROOM, _FILES_ROOM = 600, 300, 900, 1200
 _TERSE_WORDS = 4  # A request such as "go on" or "yes, please" says nothing without the one before it.
 
 
-def last_visit(visit: Visit, messages: Sequence[Message], now: int, *, is_own: bool, is_here: bool) -> str:
+def last_visit(
+    visit: Visit, messages: Sequence[Message], edits: Sequence[str], now: int, *, is_own: bool, is_here: bool
+) -> str:
     lines = list(_conversation(messages))
     if visit.tasks:
         tasks = (_quote(text, _NAME_LENGTH) for _, text in visit.tasks)
@@ -27,6 +29,9 @@ def last_visit(visit: Visit, messages: Sequence[Message], now: int, *, is_own: b
     if visit.tree is not None and (tree := Tree.decode(visit.tree)).uncommitted:
         names, count = map(_quote_path, tree.uncommitted), len(tree.uncommitted) + tree.unlisted
         lines.append(f"Uncommitted then: {_join(names, count, _MAX_UNCOMMITTED, _UNCOMMITTED_ROOM)}")
+    if edits:
+        edited = _join(map(_quote_path, edits), len(edits), _MAX_UNCOMMITTED, _UNCOMMITTED_ROOM)
+        lines.append(f"Edited in its last turn, which did not end: {edited}")
     where = "" if is_here else ", in another worktree"
     who = "This session so far" if is_own else f"The last visit, {layout.format_age(visit.at, now)}{where}"
     return _section(f"{who} (history, not a request)", lines)

@@ -21,6 +21,11 @@ _ISSUED = (
 )
 _SHORTEST_ISSUED = 15
 _SECRET_NAME = r"(?:password|passwd|passphrase|secret|token|(?:api|access|secret|private|account)[_-]?key)"
+# In capitals, as in an environment, more names are secret: DB_PASS, STRIPE_KEY, SECRET_KEY_BASE.
+_SECRET_VARIABLE = (
+    r"\b(?:[A-Z0-9]{1,30}_){0,5}(?:PASSWORD|PASSWD|SECRET|TOKEN|(?<=_)(?:PASS|PWD|KEY))(?:_KEY)?(?:_BASE)?"
+    r"(?<!PUBLIC_KEY)(?<!PRIMARY_KEY)"
+)
 _NO_PLACEHOLDER = r"(?!\$[({]|(?-i:\$[A-Z][A-Z0-9_]{0,60})\b|<|\{[\w{ .]{1,60}\}|\*{3}|\[masked\])"
 _PRIVATE = r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 
@@ -39,10 +44,21 @@ _PATTERNS = (
     (("authorization",), r"(?i)(authorization[\"']?\s{0,9}[:=]\s{0,9}[\"']?(?:bearer|basic|token) +)[\w.~+/=-]{8,}"),
     (("bearer ",), r"(?i)(\bbearer +)(?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{16,}"),
     (("?",), rf"(?i)([?&](?:[\w-]{{0,30}}(?:{_SECRET_NAME}|signature)|sig|pwd)=){_NO_PLACEHOLDER}[^\s&#\"'`)]+"),
+    (("cookie:",), r"(?im)(\b(?:set-)?cookie: +)[\w.-]{1,100}=[^\n\"'`]{8,}"),
+    (("--",), rf"(?i)(--(?:[a-z]{{1,20}}-)?{_SECRET_NAME}[ =][\"']?){_NO_PLACEHOLDER}(?=\S{{0,200}}\d)[^\s\"'`]{{6,}}"),
+    (("curl",), rf"((?<!\S)(?:-u|--user) +[\"']?[^\s:]{{1,100}}:){_NO_PLACEHOLDER}(?!\d+\s)[^\s\"'`]+"),
+    (
+        ("password", "passphrase"),
+        rf"(?i)(pass(?:word|phrase)[\"']?\]? ?[:=] ?[\"']){_NO_PLACEHOLDER}[^\n\"']{{8,200}}+(?=[\"'])",
+    ),
+    (
+        ("pass", "secret", "token", "key", "pwd"),
+        rf"({_SECRET_VARIABLE}=[\"']?){_NO_PLACEHOLDER}(?![/~.])(?=[^\s\"']{{0,200}}\d)[^\s\"'`]{{8,}}+",
+    ),
     # In `NAME=value` and `name: "value"`, a digit or quotes tell a secret from code such as `token = next_token`.
     (
         ("pass", "secret", "token", "key"),
-        rf"(?i)({_SECRET_NAME}[\"']?[ \t]{{0,9}}[:=][ \t]{{0,9}}[\"']?){_NO_PLACEHOLDER}"
+        rf"(?i)({_SECRET_NAME}[\"']?\]?(?:: str)?[ \t]{{0,9}}[:=](?:\*\*)?[ \t]{{0,9}}[\"']?){_NO_PLACEHOLDER}"
         r"(?:(?<=[\"'])[^\s\"']{8,200}+(?=[\"'])|(?=[^\s\"']{0,200}\d)[^\s\"'`,;&()\[\]]{8,}+(?![(\[]))",
     ),
 )

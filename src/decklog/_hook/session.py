@@ -90,9 +90,12 @@ class _Session:
         earlier, now = self._database.read(
             lambda tx: (visits.list_earlier(tx, self._scope._address, self._location, self._id), tx.now)
         )
-        watch = watching.Watch(self._scope, self._location, next((each for each in earlier if each.tree), None))
-        changes = watch.since_last_look("Changed in the working tree since", even_if_nothing=True)
-        hand_over = "".join(f"{part}\n" for part in (self._last_visit(earlier, now), changes) if part)
+        looked, (worked, messages) = next((each for each in earlier if each.tree), None), self._last_at_work(earlier)
+        watch = watching.Watch(self._scope, self._location, looked)
+        since = "since" if worked in (None, looked) else "since a later session, in which nothing was said"
+        changes = watch.since_last_look(f"Changed in the working tree {since}", even_if_nothing=True)
+        visit = "" if worked is None else self._describe_visit(worked, messages, watch.own_edits, now)
+        hand_over = "".join(f"{part}\n" for part in (visit, changes) if part)
         text, shown = self.brief(url, hand_over)
         self._add_context(text)
         self._save(watch.tree, shown=shown)
@@ -157,16 +160,19 @@ class _Session:
         if is_within(path, self._location.worktree) and os.path.isfile(path):
             tracking.track(self._scope._core, self._scope._address, path)
 
-    def _last_visit(self, earlier: Iterable[Visit], now: int) -> str:
+    def _last_at_work(self, earlier: Iterable[Visit]) -> tuple[Visit | None, Sequence["decklog.Message"]]:
         """A session that was opened and closed without a word does not hide the work before it."""
-        from decklog._hook import hand_over
-
         for visit in earlier:
             if (messages := self._recent_messages(visit.session)) or visit.tasks:
-                is_own = visit.session == self._id and self._event.get("source") in ("compact", "resume")
-                said = () if is_own else messages  # Claude Code brings those back itself.
-                return hand_over.last_visit(visit, said, now, is_own=is_own, is_here=visit.is_in(self._location))
-        return ""
+                return visit, messages
+        return None, ()
+
+    def _describe_visit(self, visit: Visit, messages: Sequence["decklog.Message"], edits: list[str], now: int) -> str:
+        from decklog._hook import hand_over
+
+        is_own = visit.session == self._id and self._event.get("source") in ("compact", "resume")
+        said = () if is_own else messages  # Claude Code brings those back itself.
+        return hand_over.last_visit(visit, said, edits, now, is_own=is_own, is_here=visit.is_in(self._location))
 
     def _recent_messages(self, session: str) -> Sequence["decklog.Message"]:
         return self._scope.history.read(session, limit=_RECENT_MESSAGES) if session else ()

@@ -28,6 +28,8 @@ class Watch:
         self._survey = Survey(self._root, self._core.database.location, self._earlier)
         self._listed: set[str] = set()
         self.tree = self._survey.tree
+        self.own_edits: list[str] = []
+        """After `since_last_look`, these are the files that the agent itself wrote in a turn that never ended."""
 
     def files_read_before(self) -> str:
         """List the files that the agent has read or written, and that differ now."""
@@ -57,6 +59,7 @@ class Watch:
             tracked = self._core.database.read(lambda tx: records.read(tx, self._address))
             known |= tracked.files.keys() - set(self._stale)
         news = [each for each in found.files if each.old_path or os.path.join(self._root, each.path) not in known]
+        self.own_edits = sorted({each.path for each in found.files} - {each.path for each in news})
         return hand_over.what_changed(
             title, self._earlier, self.tree, replace(found, files=news), even_if_nothing=even_if_nothing
         )

@@ -128,14 +128,14 @@ def prefetch_promotion(tx: Transaction, scope: Address, run: str) -> None:
     tx.prefetch(_ALL_LIVE, scope.id, run)
 
 
-def promote(tx: Transaction, scope: Address, run: str, default_summary: str) -> None:
+def promote(tx: Transaction, scope: Address, run: str, default_summary: str | None) -> None:
     """Turn a successful run's lasting notes and summary into memories, and retire all its notes."""
     written = [_build_note(row) for row in tx.all(_ALL_LIVE, scope.id, run)]
     summarised = False
     for note in written:
         if note.awaits_promotion and not note.has_expired(tx.now) and _try_promote(tx, scope, note):
             summarised = summarised or (note.kind == "summary" and note.trusted)
-    if not summarised:
+    if not summarised and default_summary is not None:
         writes.remember(tx, scope, NewMemory(default_summary, "summary", run=run))
     if written:
         tx.execute(f"UPDATE decklog_notes SET retired_at = ? WHERE {_LIVE}", tx.now, scope.id, run)

@@ -11,7 +11,8 @@ _PARTS = {
 }
 
 
-def describe(tx: Transaction, run: RunRow) -> str:
+def describe(tx: Transaction, run: RunRow) -> str | None:
+    """A task that did nothing has none, or a nightly one would hide the summary of the day's work."""
     of_run = (run.scope.id, run.key)
     # "+" keeps the database from preferring an index that gives the order to one that finds the rows.
     queries = [(f"SELECT key {part} ORDER BY +seq DESC LIMIT {_KEYS_NAMED}", *of_run) for part in _PARTS.values()]
@@ -21,4 +22,4 @@ def describe(tx: Transaction, run: RunRow) -> str:
             omitted = tx.value(f"SELECT COUNT(*) {part}", *of_run) - _KEYS_NAMED if len(latest) == _KEYS_NAMED else 0
             keys = ", ".join(key for (key,) in reversed(latest))
             sentences.append(f"{title}: {keys}{f' and {omitted} earlier' if omitted else ''}.")
-    return " ".join(sentences)
+    return None if run.is_under_worker and len(sentences) == 1 else " ".join(sentences)

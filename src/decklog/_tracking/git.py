@@ -31,6 +31,7 @@ class Status(NamedTuple):
     branch: str | None
     uncommitted: dict[str, str | None]
     """This maps each path to its blob in the head commit, if it has one."""
+    conflicts: int
 
 
 class Difference(NamedTuple):
@@ -57,6 +58,7 @@ class Git:
         # Looking for edits inside a submodule would run git under that one's configuration.
         output = self._run(*self._without_filters(), "status", *options, "--ignore-submodules=dirty")
         head = branch = None
+        conflicts = 0
         uncommitted: dict[str, str | None] = {}
         for entry in output.split("\0"):
             if entry.startswith("# branch.oid ") and not entry.endswith("(initial)"):
@@ -69,9 +71,10 @@ class Git:
             elif entry.startswith("u "):  # In a conflict, the second stage is the head's.
                 fields = entry.split(" ", 10)
                 uncommitted[fields[10]] = _blob(fields[8])
+                conflicts += 1
             elif entry.startswith("? "):
                 uncommitted.setdefault(entry[2:].rstrip("/"), None)
-        return Status(head, branch, uncommitted)
+        return Status(head, branch, uncommitted, conflicts)
 
     def difference(self, old: str, new: str) -> Difference:
         command = ("diff-tree", "-r", "-z", "--raw", "--no-ext-diff", "--no-textconv")

@@ -79,7 +79,7 @@ class Changes:
     lost: int = 0
     """These count the commits that the head has and did not have, and the reverse."""
     caveats: list[str] = field(default_factory=list)
-    """These sentences say what could not be compared. They quote nothing from the repository."""
+    """These sentences say what is amiss, or could not be compared. They quote nothing from the repository."""
 
 
 class Survey:
@@ -119,13 +119,15 @@ class Survey:
             self._caveats.append("This folder is not under git, so only its files were compared.")
             return None
         try:
-            head, branch, self._in_head = self._git.status()
+            head, branch, self._in_head, conflicts = self._git.status()
         except GitFailed as failure:
             self._caveats.append(f"Commits and some files were not compared, since {failure}.")
             if earlier is None or not earlier.by_git:
                 return None
             # Git may only be slow on a cold disk. Keeping the earlier commit lets the next look tell the rest.
             return replace(earlier, files={path: self._look_at(path) for path in (*_ALWAYS_WATCHED, *earlier.files)})
+        if conflicts:
+            self._caveats.append(f"A merge or a rebase is unfinished. Files with conflicts: {conflicts:,}.")
         self._algorithm = _algorithm_of(head)
         own = tuple(path[len(self._root) :] + "/" for path in self._scanner.store_files(root))
         paths = [path for path in self._in_head if not f"{path}/".startswith(own)]
