@@ -1,5 +1,7 @@
+import gc
 import os
-from collections.abc import Generator, Iterator
+import tempfile
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
 import hypothesis
@@ -19,9 +21,16 @@ hypothesis.settings.register_profile("thorough", _PATIENT, max_examples=2000, de
 hypothesis.settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session")
+def _new_folder(tmp_path_factory: pytest.TempPathFactory) -> Callable[[], Path]:
+    """pytest numbers a new folder by listing all the earlier ones, which is slow after some thousands."""
+    parent = tmp_path_factory.mktemp("folders")
+    return lambda: Path(tempfile.mkdtemp(dir=parent))
+
+
 @pytest.fixture(autouse=True)
-def _isolated_from_the_users_store(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> None:
-    home = tmp_path_factory.mktemp("user")
+def _isolated_from_the_users_store(_new_folder: Callable[[], Path], monkeypatch: pytest.MonkeyPatch) -> None:
+    home = _new_folder()
     for name in [name for name in os.environ if name.startswith(("DECKLOG_", "PG"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("DECKLOG_MODEL", "off")  # A test that wants the real model asks for `real_model`.
@@ -50,14 +59,43 @@ def own_postgres_server() -> Iterator[PostgresServer]:
 
 
 @pytest.fixture
-def postgres_url(postgres_server: PostgresServer) -> Iterator[str]:
-    with postgres_server.schema() as url:
+def postgres_url(request: pytest.FixtureRequest, postgres_server: PostgresServer) -> Iterator[str]:
+    is_ready = _opens_a_store_on(request) == "postgres"
+    with request.getfixturevalue("_ready_postgres").url() if is_ready else postgres_server.schema() as url:
         yield url
 
 
 @pytest.fixture
-def sqlite_url(tmp_path_factory: pytest.TempPathFactory) -> str:
-    return str(Path(tmp_path_factory.mktemp("store"), "decklog.db"))
+def sqlite_url(request: pytest.FixtureRequest, _new_folder: Callable[[], Path]) -> str:
+    path = str(_new_folder() / "decklog.db")
+    if _opens_a_store_on(request) == "sqlite":
+        request.getfixturevalue("_ready_sqlite").put_at(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def _ready_postgres(postgres_server):
+    from support.ready_stores import ReadyPostgres
+
+    return ReadyPostgres(postgres_server)
+
+
+@pytest.fixture(scope="session")
+def _ready_sqlite(tmp_path_factory):
+    from support.ready_stores import ReadySqlite
+
+    return ReadySqlite(tmp_path_factory.mktemp("template"))
+
+
+@pytest.fixture
+def _opened_at_once() -> None:
+    """A fixture that opens the store at `url` asks for this. The store is then ready, which spares the migrations."""
+
+
+def _opens_a_store_on(request: pytest.FixtureRequest) -> str | None:
+    if "_opened_at_once" not in request.fixturenames or request.path.parent.name in ("release", "storage"):
+        return None
+    return request.node.callspec.params.get("url") if hasattr(request.node, "callspec") else None
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -67,7 +105,7 @@ def url(request: pytest.FixtureRequest) -> str:
 
 
 @pytest.fixture
-def store(url: str) -> Iterator["decklog.Store"]:
+def store(url: str, _opened_at_once: None) -> Iterator["decklog.Store"]:
     with decklog.open(url) as store:
         yield store
 
@@ -78,14 +116,14 @@ def clock() -> Clock:
 
 
 @pytest.fixture
-def scope(url: str, clock: Clock) -> Iterator[decklog.Scope]:
+def scope(url: str, clock: Clock, _opened_at_once: None) -> Iterator[decklog.Scope]:
     """A scope on the settable clock, so that no lease runs out unless the test says so."""
     with decklog.open(url, actor="tester", clock=clock) as store:
         yield store.agent("agent")
 
 
 @pytest.fixture
-def timed(url, clock):
+def timed(url, clock, _opened_at_once):
     """A store on each database, whose time moves only with `clock`."""
     with decklog.open(url, clock=clock) as store:
         yield store
@@ -125,6 +163,11 @@ def die_in_run(children, url):
 def children() -> Iterator[Children]:
     with Children() as children:
         yield children
+
+
+def pytest_collection_finish() -> None:
+    """The frameworks that the tests import have a million objects, which each full collection would visit again."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

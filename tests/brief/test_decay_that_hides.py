@@ -7,7 +7,7 @@ from decklog._audit import auditor
 
 
 @pytest.fixture
-def timed(url, clock):
+def timed(url, clock, _opened_at_once):
     with decklog.open(url, clock=clock) as store:
         yield store
 

@@ -13,7 +13,7 @@ def alerts():
 
 
 @pytest.fixture
-def scope(url, clock, alerts):
+def scope(url, clock, alerts, _opened_at_once):
     """The workers' scope, on a clock that a test can move past their leases."""
     with decklog.open(url, actor="ada", clock=clock, on_alert=alerts.append) as store:
         yield store.agent("billing")

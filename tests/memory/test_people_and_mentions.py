@@ -14,7 +14,7 @@ def clock():
 
 
 @pytest.fixture
-def store(url, clock):
+def store(url, clock, _opened_at_once):
     with decklog.open(url, clock=clock) as store:
         yield store
 

@@ -13,7 +13,7 @@ JANUARY = datetime(2020, 1, 1, tzinfo=UTC)
 
 
 @pytest.fixture
-def agent(url, clock):
+def agent(url, clock, _opened_at_once):
     with decklog.open(url, clock=clock) as store:
         yield store.agent("triage")
 

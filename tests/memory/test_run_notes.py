@@ -9,7 +9,7 @@ import decklog
 
 
 @pytest.fixture
-def agent(url, clock):
+def agent(url, clock, _opened_at_once):
     with decklog.open(url, clock=clock) as store:
         yield store.agent("triage")
 

@@ -4,7 +4,7 @@ import decklog
 
 
 @pytest.fixture
-def scope(url, clock):
+def scope(url, clock, _opened_at_once):
     """With no model, on each database."""
     with decklog.open(url, clock=clock) as store:
         yield store.agent("agent")

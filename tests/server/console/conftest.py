@@ -7,7 +7,7 @@ from support import served
 
 
 @pytest.fixture
-def store(url, clock):
+def store(url, clock, _opened_at_once):
     with decklog.open(url, clock=clock) as store:
         yield store
 
