@@ -9,6 +9,12 @@ import decklog
 ACME = ("--agent", "billing", "--subject", "Acme Corp")
 
 
+@pytest.fixture
+def url(sqlite_url):
+    """These start many processes, and call only what the library's tests cover on both databases."""
+    return sqlite_url
+
+
 def transfer(scope, amount):
     return scope.effect("transfer:1", lambda amount: amount, args={"amount": amount}, approval=True)
 

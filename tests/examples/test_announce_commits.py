@@ -17,6 +17,12 @@ SCRIPT = Path(__file__).parents[2] / "examples" / "announce_commits.py"
 COMMITS = 24
 
 
+@pytest.fixture
+def url(sqlite_url):
+    """These start many processes, and call only what the library's tests cover on both databases."""
+    return sqlite_url
+
+
 class Receiver(TCPServer):
     """Kills the sender at seeded moments: before taking a request, before replying, or soon after."""
 
