@@ -75,7 +75,7 @@ class Invocation:
 
     def scope_for_decision(self, store: decklog.Store) -> decklog.Scope:
         """Return the scope, but refuse an unused default agent, where a person's decision would be lost."""
-        if self.agent is None and (named := agents_instead_of(store, DEFAULT_AGENT)):
+        if self.agent is None and (named := _agents_instead_of(store, DEFAULT_AGENT)):
             raise decklog.NotFound(
                 f"This store has no agent {DEFAULT_AGENT!r}, so nothing was changed. It has {named}. Name the "
                 "agent with --agent, and its subject, if it has one, with --subject."
@@ -171,7 +171,13 @@ def label(scope: decklog.Scope) -> str:
     return str(scope._address)
 
 
-def agents_instead_of(store: decklog.Store, agent: str) -> str:
+def note_on_unknown_agent(store: decklog.Store, agent: str) -> str:
+    """What follows "nothing was found" if the store has only other agents. Otherwise the text is empty."""
+    others = _agents_instead_of(store, agent)
+    return f" This store has no such agent. It has {others}." if others else ""
+
+
+def _agents_instead_of(store: decklog.Store, agent: str) -> str:
     """Name the store's agents if this one is not among them. Otherwise the text is empty."""
     agents = list(dict.fromkeys(scope.agent_name for scope in store.scopes()))
     more = " and more" if len(agents) > _MAX_AGENTS_SHOWN else ""

@@ -14,6 +14,7 @@ import decklog
 from decklog._cli import render
 from decklog._cli.export import output_file
 from decklog._cli.invocation import Invocation, command, label
+from decklog._cli.progress import progress_bars
 from decklog._history import ratings
 from decklog._learning import adapters, folder as folders, learner
 
@@ -91,18 +92,10 @@ def learn(call: Invocation, base: str, out: str, epochs: int | None) -> None:
     Some lessons and some ordinary prompts are held back, to compare before and after. If the new adapter is worse, the
     folder is left as it was, and the exit code is 1.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
-    store, console = call.open(), Console(stderr=True)
+    store = call.open()
     scope = call.scope(store)._address
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Training", total=None)
-
-        def show(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total)
-
-        report = learner.learn(store._core, scope, base, out, epochs=epochs, progress=show)
+    with progress_bars() as progress:
+        report = learner.learn(store._core, scope, base, out, epochs=epochs, progress=partial(progress, "Training"))
     if call.json:
         render.print_json(report)
     else:

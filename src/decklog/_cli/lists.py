@@ -8,7 +8,7 @@ import click
 
 import decklog
 from decklog._cli import render
-from decklog._cli.invocation import Invocation, agents_instead_of, label, limit_option, scope_exists, zone_option
+from decklog._cli.invocation import Invocation, label, limit_option, note_on_unknown_agent, scope_exists, zone_option
 from decklog._search import periods
 from decklog._storage import Listing
 
@@ -68,9 +68,8 @@ class ScopeList:
             render.table(header, rows, self.zone)
         elif not found.omitted:
             place = f"{label(self.scope)}{' or its subjects' * self._all_subjects}"
-            others = agents_instead_of(self._store, self.scope.agent_name)
-            known = f" This store has no such agent. It has {others}." if others else ""
-            advice = " Choose a scope with --agent and --subject." * bool(others or not scope_exists(self.scope))
+            known = note_on_unknown_agent(self._store, self.scope.agent_name)
+            advice = " Choose a scope with --agent and --subject." * bool(known or not scope_exists(self.scope))
             render.line(f"No {self._name} found in {place}.{known}{advice}", err=True)
         render.note_omitted(found.omitted)
         if not self._all_subjects and self._call.subject is None and self.scope.subjects(limit=1):

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from decklog._cli import render
-from decklog._cli.invocation import Invocation, agents_instead_of, command, limit_option, zone_option
+from decklog._cli.invocation import Invocation, command, limit_option, note_on_unknown_agent, zone_option
 from decklog._history.messages import with_ellipses
 from decklog._storage import zones
 
@@ -40,9 +40,7 @@ def search(call: Invocation, query: str, zone: str | None, **options: Any) -> No
         render.line(f"{when}  {hit.conversation}  {hit.id}  ({'; '.join(hit.why)})")
         render.line(f"  {hit.speaker}: {' '.join(with_ellipses(hit).split())}")
     if not hits:
-        others = agents_instead_of(store, call.scope(store).agent_name)
-        known = f" This store has no such agent. It has {others}." if others else ""
-        render.line(f"No message matches.{known}", err=True)
+        render.line(f"No message matches.{note_on_unknown_agent(store, call.scope(store).agent_name)}", err=True)
 
 
 @command("reindex", agent_help="Only this agent, with its subjects.  [default: the whole store]")

@@ -127,6 +127,10 @@ def _is_amount(amount: int) -> bool:
     return 0 <= amount <= ledger.MAX_AMOUNT
 
 
+def _is_name(value: object) -> bool:
+    return _all_are(str, value)
+
+
 def _is_list_of_names(names: object) -> bool:
     return isinstance(names, list) and _all_are(str, *names)
 
@@ -164,7 +168,7 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "invalidates": _list_of(_is_reading_reference),
         "refusals": lambda count: count >= 0,
         "rejections": _list_of(_is_denial),
-        "follows": _list_of(lambda key: _all_are(str, key)),
+        "follows": _list_of(_is_name),
         "spends": _is_spends,
     },
     "run": {
@@ -173,7 +177,7 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "input": _json_of(),
         "result": _json_of(),
         "errors": _list_of(_is_run_error),
-        "awaits": _list_of(lambda key: _all_are(str, key)),
+        "awaits": _list_of(_is_name),
         "queue_state": _one_of("resting", "ready", "blocked"),
         "waits": _list_of(_is_wait),
         "forgone": lambda text: _json_of(dict)(text) and all(map(_is_list_of_names, json.loads(text).values())),
@@ -191,7 +195,7 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
         "kind": _one_of(*memories.KINDS),
         "status": _one_of("live", "replaced", "retired"),
         "origin": origins.decode,
-        "drawn_from": _list_of(lambda name: _all_are(str, name)),
+        "drawn_from": _list_of(_is_name),
         "ties": _list_of(_is_tie),
     },
     "message": {"consolidated_to": lambda characters: characters >= 0},
@@ -199,9 +203,9 @@ _CHECKS: dict[str, dict[str, Callable[[Any], object]]] = {
     "note": {"ttl": _is_duration},
     "brief": {
         "gaps": _list_of(lambda gap: len(gap) == 3 and _all_are(str, *gap)),
-        "shown": _list_of(lambda memory_id: _all_are(str, memory_id)),
+        "shown": _list_of(_is_name),
     },
-    "adapter": {"parent": _SCOPE_ID.fullmatch, "lessons": _list_of(lambda lesson: _all_are(str, lesson))},
+    "adapter": {"parent": _SCOPE_ID.fullmatch, "lessons": _list_of(_is_name)},
     "briefing": {"shown": lambda text: _json_of(dict)(text) and _all_are(str, *json.loads(text).values())},
     "reply": {"reply": _json_of()},
     "session_item": {"item": _json_of()},

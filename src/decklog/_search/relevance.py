@@ -5,6 +5,7 @@ unrelated documents is closer by chance than the best of a few, so each threshol
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -121,7 +122,12 @@ def filter_messages(scored: Scored, allowed: Array, *, has_period: bool) -> Arra
 def _asks_for_recap(query: Query) -> bool:
     """Whether it names no topic, as in "Summarize yesterday's conversation"."""
     asked = analyser.terms(" ".join({query.terms[term] for term in query.topic}))
-    return set(asked) - analyser.everyday_terms() <= set(analyser.terms(lexicon.RECAP))
+    return _recap_terms().issuperset(asked)
+
+
+@cache
+def _recap_terms() -> frozenset[str]:
+    return analyser.everyday_terms().union(analyser.terms(lexicon.RECAP))
 
 
 def _both_foreign(scored: Scored) -> Array:
