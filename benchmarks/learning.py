@@ -92,7 +92,7 @@ def chat(ticket, examples=()):
 
 
 def nearest(agent, corrections, ticket):
-    """Return the five nearest corrections, the nearest last, as docs/learning.md finds them."""
+    """Return the five nearest corrections, the nearest last, as docs/how-to/learning.md finds them."""
     hits = agent.history.search(ticket, speaker="user", limit=5, abstain=False)
     return [corrections[int(hit.conversation.removeprefix("ticket-"))] for hit in reversed(hits)]
 

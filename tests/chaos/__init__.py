@@ -1,1 +1,1 @@
-"""Workers under faults, acting on a service that keeps its own ledger. docs/chaos.md describes the method."""
+"""Workers under faults, acting on a service that keeps its own ledger. See docs/explanation/chaos.md."""

@@ -6,10 +6,10 @@ import click
 
 from decklog._cli.group import cli as decklog_command
 
-PAGE = Path(__file__).parents[2] / "docs" / "cli-reference.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "commands.md"
 INTRODUCTION = """# Command reference
 
-The help text of every command. [The command line](cli.md) explains their use. `make reference` writes this page again.
+The help text of every command. [The command line](../how-to/cli.md) explains their use. `make reference` writes this page again.
 """
 
 

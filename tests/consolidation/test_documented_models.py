@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from support import pages
 from support.scripted import answer, note_everything, say, texts
 
-PAGE = Path(__file__).parents[2] / "docs" / "consolidation.md"
+PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "consolidation.md"
 EXAMPLES = {block.language: block.code for block in pages.blocks(PAGE) if block.run_by}
 
 

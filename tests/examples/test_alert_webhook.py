@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-PAGE = Path(__file__).parents[2] / "docs" / "people.md"
+PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "approvals.md"
 
 
 def test_the_webhook_in_the_docs_receives_an_alert(sqlite_url, monkeypatch):

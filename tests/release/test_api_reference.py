@@ -6,7 +6,7 @@ from pathlib import Path
 
 import decklog
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 GENERATED = "Generated from the source by `make reference`."
 
 
@@ -84,7 +84,7 @@ def errors():
     return "\n".join([opening, "| Class | Code | Meaning |", "|---|---|---|", *rows, ""])
 
 
-PAGES = {"api-reference.md": api, "errors.md": errors}
+PAGES = {"api.md": api, "errors.md": errors}
 
 
 def test_the_references_are_what_the_source_says():

@@ -12,7 +12,7 @@ from support import pages
 from support.store_contents import never
 from support.workers import approve, ask_approval
 
-PAGE = Path(__file__).parents[2] / "docs" / "operations.md"
+PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "deploy.md"
 BACK_UP, MARK, MOVE = (block.code for block in pages.blocks(PAGE) if block.run_by)
 
 

@@ -156,7 +156,7 @@ def test_a_folder_that_is_missing_is_no_base_model(learn, tmp_path):
 
 def test_the_docs_examples_train_and_load_an_adapter(desk, base, sqlite_url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = Path(__file__).parents[2] / "docs" / "learning.md"
+    page = Path(__file__).parents[2] / "docs" / "how-to" / "learning.md"
     command, loading = [
         block.code.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(base))
         for block in pages.blocks(page)
