@@ -9,7 +9,8 @@ from decklog._cli.group import cli as decklog_command
 PAGE = Path(__file__).parents[2] / "docs" / "reference" / "commands.md"
 INTRODUCTION = """# Command reference
 
-The help text of every command. [The command line](../how-to/cli.md) explains their use. `make reference` writes this page again.
+The help text of every command. [The command line](../how-to/cli.md) explains their use.
+`make reference` writes this page again.
 """
 
 
