@@ -70,8 +70,8 @@ claude-code: $(VENV)/.installed-dev
 
 reference: $(VENV)/.installed-dev
 	$(BIN)/python tests/cli/test_cli_reference.py
-	$(BIN)/python tests/release/test_api_reference.py
-	$(BIN)/python tests/release/test_surface.py
+	PYTHONPATH=tests $(BIN)/python tests/release/test_api_reference.py
+	PYTHONPATH=tests $(BIN)/python tests/release/test_surface.py
 
 # Pins whatever pyproject.toml has gained, and keeps the other pins. Delete a line to upgrade that package.
 constraints: $(VENV)/.installed-dev

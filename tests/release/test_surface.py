@@ -1,6 +1,7 @@
 """Every public name, argument, flag, route and tool, pinned. Run this file as a script to pin new ones."""
 
 import dataclasses
+import functools
 import importlib
 import inspect
 from pathlib import Path
@@ -13,17 +14,14 @@ from decklog._server import app, mcp_tools
 from decklog._server.operations import OPERATIONS
 from decklog._service.key_templates import KeyTemplate
 from decklog._service.toolbox import Policy
+from release.public import HANDLES, MADE_BY_USERS, MODULES, is_framework_hook
 
 PINNED = Path(__file__).with_name("surface.txt")
-MODULES = [
-    "",
-    ".testing",
-    ".integrations",
-    ".integrations.langchain",
-    ".integrations.langgraph",
-    ".integrations.openai_agents",
-    ".integrations.pydantic_ai",
-]
+
+
+@functools.cache
+def pinned():
+    return set(PINNED.read_text().splitlines())
 
 
 def of_function(name, function):
@@ -45,18 +43,16 @@ def of_class(name, kind):
     for owner in (base for base in kind.__mro__ if base.__module__.startswith("decklog")):
         yield from (f"{name}.{each}" for each in inspect.get_annotations(owner) if not each.startswith("_"))
         for member, value in vars(owner).items():
-            if not member.startswith("_"):
+            # The hooks that the first release pinned stay pinned.
+            if not member.startswith("_") and (not is_framework_hook(kind, member) or f"{name}.{member}()" in pinned()):
                 yield from of_function(f"{name}.{member}", value) if inspect.isfunction(value) else [f"{name}.{member}"]
     if name.rpartition(".")[2] in MADE_BY_USERS:
         yield from of_function(name, kind)
 
 
-MADE_BY_USERS = {*"Token Probe Repeat Happened Absent Pending Failed Say EntailmentJudge Clock Session Decklog".split()}
-
-
 def of_python(store):
     """The async API is left out, since another test holds it equal to this one."""
-    for module in (importlib.import_module(f"decklog{suffix}") for suffix in MODULES):
+    for module in map(importlib.import_module, MODULES):
         for name in module.__all__:
             value, full = getattr(module, name), f"{module.__name__}.{name}"
             yield from (
@@ -66,7 +62,7 @@ def of_python(store):
                 if callable(value)
                 else [full]
             )
-    for part in ("runs", "effects", "claims", "state", "memory", "history", "said"):
+    for part in HANDLES:
         yield from of_class(f"scope.{part}", type(getattr(store.agent("any"), part)))
 
 
@@ -106,13 +102,16 @@ def surface():
 
 
 def test_nothing_that_was_released_has_changed_or_gone():
-    assert sorted(set(PINNED.read_text().splitlines()) - surface()) == []
+    now = surface()
+    gone = pinned() - now
+
+    # An argument that was required may become optional.
+    assert sorted(line for line in gone if line.removesuffix(" required") not in now) == []
 
 
 def test_nothing_is_public_by_accident():
-    assert sorted(surface() - set(PINNED.read_text().splitlines())) == [], "If these are for good, run: make reference"
+    assert sorted(surface() - pinned()) == [], "If these are for good, run: make reference"
 
 
 if __name__ == "__main__":
-    pinned = set(PINNED.read_text().splitlines()) if PINNED.exists() else set()
-    PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned | surface())))
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned() | surface())))
