@@ -58,6 +58,33 @@ def test_a_page_runs_in_order_up_to_a_broken_example(language, broken, run_page,
     assert page.name in ended.stderr
 
 
+@pytest.mark.parametrize(
+    ("shown", "is_true"),
+    [
+        ("store: none\nfirst\nsecond line", True),
+        ("store:   none\n\n...\nsec... line\n...", True),
+        ("store: none\nfirst", False),
+        ("store: ... line", False),
+        ("...\nsecond\n...", False),
+    ],
+)
+def test_a_tutorial_is_followed_in_an_empty_folder_and_its_output_is_checked(shown, is_true, run_page, tmp_path):
+    page = tmp_path / "tutorials" / "page.md"
+    page.parent.mkdir()
+    page.write_text(
+        "```sh\nls -A\nmkdir desk\ncd desk\nexport WORD=first\n```\n"
+        "<!-- output -->\n```text\n```\n"
+        "<!-- save as: desk.py -->\n```python\nimport os\nprint(os.environ['WORD'])\n```\n"
+        "<!-- append to: desk.py -->\n```python\nprint('second line')\n```\n"
+        "```sh\necho store: ${DECKLOG_URL:-none} >&2\npython ../desk/desk.py\n```\n"
+        f"<!-- output -->\n```text\n{shown}\n```\n"
+    )
+
+    ended = run_page(page).wait()
+
+    assert (ended.returncode == 0, "the page shows" in ended.stderr) == (is_true, not is_true), ended.stderr
+
+
 @pytest.mark.parametrize("page", [*sorted(ROOT.glob("*.md")), *PAGES[1:]], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)", page.read_text()):
