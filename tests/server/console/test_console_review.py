@@ -6,7 +6,7 @@ import pytest
 from sheets import press, read
 
 from decklog._server.console.display import link
-from decklog._server.console.model import inbox as inbox_model
+from decklog._server.console.model import memory_review
 from support import served
 from support.desks import DAY
 from support.models import Model
@@ -95,7 +95,7 @@ def test_the_button_that_takes_a_rule_away_says_so(acme, http, page):
 
 
 def test_the_inbox_says_where_it_has_not_compared_rules(store, http, monkeypatch):
-    monkeypatch.setattr(inbox_model, "_SCOPES_COMPARED", 1)
+    monkeypatch.setattr(memory_review, "_SCOPES_COMPARED", 1)
     for subject in ("acme", "globex"):
         for text in OPPOSITES:
             store.agent("support").subject(subject).memory.remember(text, kind="rule")
