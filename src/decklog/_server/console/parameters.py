@@ -9,8 +9,8 @@ from starlette.requests import Request
 from decklog._server.console.model.viewer import Viewer
 
 
-def _viewer(request: Request, agent: str = "", subject: str = "") -> Viewer:
-    return Viewer(request.app.state.service, request.state.caller, agent or None, subject or None)
+def _viewer(request: Request, agent: str = "", subject: str = "", part: bool = False) -> Viewer:
+    return Viewer(request.app.state.service, request.state.caller, agent or None, subject or None, part)
 
 
 def _clean_text(text: str | None) -> str | None:

@@ -37,7 +37,8 @@ NOTICES = {
 _NOTICE = "decklog_notice"  # This is a cookie, so that no link can make a page say "Approved".
 
 # The style is inline, since a signed-out reader can fetch nothing. No script may run.
-_STYLE = (resources.files(__package__) / "console.css").read_text(encoding="utf-8")
+_SHEETS = ("console", "work")
+_STYLE = "".join((resources.files(__package__) / f"{name}.css").read_text(encoding="utf-8") for name in _SHEETS)
 _POLICY = (
     f"default-src 'none'; style-src 'sha256-{base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}'; "
     "img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"

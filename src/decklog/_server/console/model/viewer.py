@@ -1,5 +1,6 @@
 """Limits the console's queries to a caller's scopes, and pages their results."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -8,14 +9,17 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from decklog._server.service import Service
 from decklog._service.callers import Caller
-from decklog._storage import Address, Row, Select, Transaction, values
+from decklog._storage import Address, Row, Select, Transaction, placeholders, values
 from decklog._store.scope import Scope
+from decklog.errors import InvalidInput
 
 P = ParamSpec("P")
 T = TypeVar("T")
 U = TypeVar("U")
 
 PAGE_SIZE = 50
+
+_MOST_MATCHES = 10_000  # Each is a parameter of a query, and a database takes only so many.
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,15 @@ def omit_columns(columns: str, large: Iterable[str]) -> str:
 
 
 class Viewer:
-    """The scopes that a caller may access, optionally narrowed to an agent or a subject."""
+    """The scopes that a caller may access, optionally narrowed to an agent or a subject.
 
-    def __init__(self, service: Service, caller: Caller, agent: str | None = None, subject: str | None = None) -> None:
+    In a list, a name stands for all that contain it, in any letter case, if `part` is set or nobody has exactly that
+    name. `address` is always exact, and so is a name to which the caller is bound.
+    """
+
+    def __init__(
+        self, service: Service, caller: Caller, agent: str | None = None, subject: str | None = None, part: bool = False
+    ) -> None:
         self.service = service
         self.caller = caller
         self.core = service._store._core
@@ -55,6 +65,10 @@ class Viewer:
         self.subject = None if subject is None else values.check_name(subject, "subject's name")
         if self.agent is not None:
             self.agent, self.subject = caller.resolve_scope(self.agent, self.subject)
+        self._names: dict[str, list[str]] = {}
+        for column, name, bound in (("agent", self.agent, caller.agent), ("subject", self.subject, caller.subject)):
+            if name is not None:
+                self._names[column] = [name] if bound is not None else self._matching(column, name, part)
 
     @property
     def address(self) -> Address:
@@ -73,15 +87,52 @@ class Viewer:
         return values.to_datetime(self.core.database.read(lambda tx: tx.now))
 
     def scopes(self, tx: Transaction) -> list[Address]:
-        named = {name: value for name, value in (("agent", self.agent), ("subject", self.subject)) if value}
-        conditions = "".join(f" AND {name} = ?" for name in named)
-        rows = tx.all(f"SELECT agent, subject FROM decklog_scopes WHERE TRUE{conditions}", *named.values())
+        condition, params = self._of_scopes()
+        rows = tx.all(f"SELECT agent, subject FROM decklog_scopes s WHERE {condition}", *params)
         return sorted((Address(*row) for row in rows), key=lambda scope: (scope.agent, scope.subject or ""))
+
+    def agents(self, tx: Transaction) -> list[str]:
+        """List the agents that have a scope in view."""
+        condition, params = self._of_scopes()
+        rows = tx.all(f"SELECT DISTINCT agent FROM decklog_scopes s WHERE {condition}", *params)
+        return sorted(agent for (agent,) in rows)
 
     def select_in_view(self, columns: str, table: str, *, per_scope: bool = True) -> Select:
         """Select a table's rows in every scope in view, with `s.agent` and `subject` as extra columns.
 
         `per_scope` makes SQLite loop over the scopes, and so use the index of open rows.
         """
+        condition, params = self._of_scopes()
         found = Select(columns, f"decklog_scopes s {'CROSS JOIN' if per_scope else ','} {table} t")
-        return found.where("t.scope = s.scope").equal("s.agent", self.agent).equal("subject", self.subject)
+        return found.where("t.scope = s.scope").where(condition, *params)
+
+    def covers(self) -> tuple[str, list[str]]:
+        """Return a condition, with its parameters, that a row of `t` is in view. It suits a query of a whole table."""
+        if not self._names:
+            return "TRUE", []
+        condition, params = self._of_scopes()
+        # Reading a table in its own order is far quicker than subject by subject, and "||" hides the index.
+        is_broad = len(self._names.get("subject", ())) not in range(1, PAGE_SIZE)
+        column = "t.scope || ''" if is_broad else "t.scope"
+        return f"{column} IN (SELECT s.scope FROM decklog_scopes s WHERE {condition})", params
+
+    def _of_scopes(self) -> tuple[str, list[str]]:
+        conditions = [f"s.{column} IN ({placeholders(names)})" for column, names in self._names.items()]
+        return " AND ".join(conditions) or "TRUE", [name for names in self._names.values() for name in names]
+
+    def _matching(self, column: str, typed: str, part: bool) -> list[str]:
+        condition, params = self._of_scopes()
+        query = f"SELECT DISTINCT {column} FROM decklog_scopes s WHERE {condition} AND {column} IS NOT NULL"
+        if not part and self.core.database.read(lambda tx: tx.one(f"{query} AND {column} = ?", *params, typed)):
+            return [typed]
+        wanted = fold(typed)
+        names = [name for (name,) in self.core.database.read(lambda tx: tx.all(query, *params)) if wanted in fold(name)]
+        if len(names) > _MOST_MATCHES:
+            raise InvalidInput(f"More than {_MOST_MATCHES:,} names contain {typed!r}. Type more of the name.")
+        return names or [typed]
+
+
+def fold(name: str) -> str:
+    """Drop the case, accents and extra spaces, which a person who looks for a name does not type."""
+    letters = unicodedata.normalize("NFKD", name.casefold()).replace("\u0131", "i")
+    return " ".join("".join(each for each in letters if not unicodedata.combining(each)).casefold().split())
