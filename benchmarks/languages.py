@@ -5,6 +5,9 @@
 FOLDER has a file for each language, such as xquad-de.json, with `messages` (id, session, speaker, text), `questions`
 (question, evidence) and `offtopic`. An id begins with its article's number and a dot. The files translate one another,
 question for question. Constants are chosen on the even articles and the first half of `offtopic`.
+
+Plain BM25 has no stems or stop words, and takes unspaced scripts in pairs of characters. The plain methods never
+refuse.
 """
 
 import argparse

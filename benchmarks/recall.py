@@ -5,6 +5,8 @@
 FOLDER has one JSON file for each scope, with `messages` (id, session, at, speaker, text) and `questions` (question,
 evidence, category), and may have offtopic.txt with one query on each line. In order of name, the first, third and fifth
 file and so on are the half to tune on, and the others are held out. Figures are percentages, unless they say otherwise.
+
+The plain methods index each message whole, behind its speaker's name.
 """
 
 import argparse

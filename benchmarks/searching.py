@@ -1,6 +1,8 @@
 """The cost of a search among 10,000 items in 10 scopes, and of a new process's first, beside mem0 and LangGraph.
 
 Run: python -m benchmarks.searching FOLDER, with conversations in the form that benchmarks/recall.py reads.
+
+mem0 has `infer=False` and its default store, Qdrant in local mode, without PyTorch, spaCy or BM25.
 """
 
 import argparse

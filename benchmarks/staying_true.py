@@ -12,6 +12,10 @@ In a file of `lives/`, a line is one of these:
 
 FILE maps topics to pairs of a `preference` and a later `request`. Constants are chosen on the first half of the lives,
 and on the first, third and so on of each topic's pairs, which `--tuning` plays. The rest are held out.
+
+A life is six months of one person: 30 facts, of which 10 change, 3 passing mentions, and a reading every other day.
+Each is played in 3 orders. No model takes part, so nothing is ever replaced. The cosine store shows its nearest 4 texts
+for a life, 2 of the 20 facts, and as many preferences as fit the same 2,000 tokens.
 """
 
 import argparse

@@ -1,4 +1,10 @@
-"""Run workers under faults, and check that nothing was done twice or lost. Exits with 1 if anything was."""
+"""Run workers under faults, and check that nothing was done twice or lost. Exits with 1 if anything was.
+
+Run: PYTHONPATH=tests python -m chaos. The seed fixes the choice of faults but not the system's scheduling, so no two
+runs are alike. --store may be a scratch store of your own: the harness adds agents to it, but does not restore it, stop
+its server or drop its connections. The desk makes a tick each second, so on an overloaded machine its run may never
+end.
+"""
 
 import argparse
 import sys

@@ -1,4 +1,9 @@
-"""Judges what happened, from the service's ledger, the operator's notes, and decklog's public API and CLI alone."""
+"""Judges what happened, from the service's ledger, the operator's notes, and decklog's public API and CLI alone.
+
+A restore forgets an act that came after the backup began, if the restored store has no word of its being sent. A
+forgotten act may be repeated once, unless it has a token or a probe with `always=True`, and it does not count against
+its budget. Nothing else is excused.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,9 @@
-"""What is done to workers, to their runs and to their database."""
+"""What is done to workers, to their runs and to their database.
+
+Some faults are aimed. Requests land late more often for a spender and for a worker whose clock is stepped, and some
+interrupts come just as an outcome is being stored. A dozen or so interrupts in one worker count as one fault. Racing
+starts and changed orders happen all the time, and are not counted.
+"""
 
 import random
 import signal

@@ -2,6 +2,14 @@
 
 The database is reached directly, behind PgBouncer in transaction mode, or across failovers to a synchronous standby.
 With lossy-failover the standby is asynchronous: that is outside the guarantees, and shows that the checker can fail.
+
+Three hosts run two workers each. It needs iproute2 and nftables, and for that layout pgbouncer. A partition cuts one
+host off from the database, or from the service too, in one direction or both. A brief one lasts 0.2 to 2 seconds,
+against a lease of 0.15, and a long one about 20, past the time-outs of both decklog and the server. In a failover,
+replication is cut, the primary goes on for a second and crashes, the standby is promoted, and the old primary is
+rebuilt as its standby.
+
+Only the host on which a worker died can tell that it is dead, so each host takes part in finishing the work.
 """
 
 import argparse

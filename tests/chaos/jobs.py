@@ -1,4 +1,9 @@
-"""The work to be done. Jobs are numbered, and an effect's key begins with its kind and its job."""
+"""The work to be done. Jobs are numbered, and an effect's key begins with its kind and its job.
+
+The jobs have effects with a token, a probe or no recovery, of which some hold a claim or return `Pending`; approvals
+that are worded anew at every call; `once` tools with sentinel defaults or pydantic values; budgets that are enough for
+one of two effects; and work that is meant to stay undone.
+"""
 
 LEASE = 0.15
 """Seconds. Short, so that a freeze outlasts it cheaply. A busy machine then loses some leases too, which is no harm."""

@@ -1,6 +1,9 @@
 """Take each rule out of a copy of the source in turn, and show what then fails.
 
 Exits with 1 if the loss of a rule goes unnoticed.
+
+An edit of a numbered rule is judged by that rule's staged tests, and any other by a chaos run, which stops at its first
+violation. Whether it meets one is a matter of chance, which --faults improves.
 """
 
 import argparse

@@ -3,6 +3,10 @@
 Between people, a turn is short and draws its sense from the turns around it. With an assistant, the facts are mostly
 in the user's turns, and each reply goes over them again at length. `turns` tells the two apart, conversation by
 conversation. Statistics come from the visible scopes only, so no other scope can move a result.
+
+These were tried and gained nothing on held-out chats: matching word by word, embedding each sentence, centring the
+vectors, feedback from the best hits, and favouring a conversation's first turns or a word's first use. Words cost a
+little in chats with an assistant, and stay because names and codes need them.
 """
 
 import re

@@ -1,4 +1,10 @@
-"""The desk's work. Cases are numbered, and the key of a run or an effect begins with its kind and its case."""
+"""The desk's work. Cases are numbered, and the key of a run or an effect begins with its kind and its case.
+
+The cases have signals that come early, while the attempt is ending, twice, around their deadline or never; approvals,
+denials and final errors; rolling limits, and daily ones that fit one of two runs until they are raised; a charge with
+one run that ships after it and two that race to undo it; effects with no recovery; and a failure that is swallowed at
+every attempt. The schedule has an agent of its own, whose clock runs 60 times as fast.
+"""
 
 import time
 
