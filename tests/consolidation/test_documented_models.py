@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import decklog
 from support import pages
 from support.scripted import answer, note_everything, say, texts
 
@@ -11,18 +12,18 @@ PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "consolidation.md"
 EXAMPLES = {block.language: block.code for block in pages.blocks(PAGE) if block.run_by}
 
 
-def test_the_hosted_model(agent, monkeypatch):
+def test_the_hosted_model(store, monkeypatch):
     def create(*, model, messages):
         message = SimpleNamespace(content=note_everything(messages[0]["content"]))
         return SimpleNamespace(choices=[SimpleNamespace(message=message)])
 
     client = SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace(create=create)))
     monkeypatch.setitem(sys.modules, "openai", SimpleNamespace(OpenAI=lambda timeout: client))
-    say(agent, "I keep two bees")
+    monkeypatch.setattr(decklog, "open", lambda: store)
 
-    exec(EXAMPLES["python"], {"mira": agent})
+    exec(EXAMPLES["python"], {})
 
-    assert texts(agent) == ["Noted: I keep two bees"]
+    assert texts(store.agent("assistant").subject("mira")) == ["Noted: We got the keys to the flat in Lisbon!"]
 
 
 def test_the_local_model(agent, sqlite_url, children, tmp_path):
