@@ -1,6 +1,16 @@
 """The async API: the same names, with calls awaited and blocks entered by `async with`.
 
 Making a handle needs no `await`. A function passed in may be async; a plain one runs on a thread.
+
+Transactions run on threads too, so the event loop is never blocked. Each store has 16 threads that record outcomes, 16
+for memory, history and briefs, 16 for other transactions, and 64 for plain functions. A thread that waits for your
+embedder, judge or `on_alert` is replaced meanwhile, up to 512 of each kind.
+
+A transaction is never cut short, so a cancellation takes effect when it has ended. Cancelling an effect during its call
+leaves it unknown. A plain function runs on to its end, and its outcome is then recorded.
+
+No coroutine can raise `StopIteration`. One from a plain function is stored, and matched against `safe_errors`, as
+itself, and reaches the caller as the cause of a `RuntimeError`.
 """
 
 import asyncio
@@ -218,7 +228,10 @@ class Store(_Async[store.Store]):
     reindex = awaited(store.Store.reindex, "search")
 
     async def close(self) -> None:
-        """Wait for calls of `on_alert` that are under way, and close the connections."""
+        """Wait for calls of `on_alert` that are under way, and close the connections.
+
+        It waits for up to 30 seconds. An alert that takes longer is passed again later.
+        """
 
         def close() -> None:
             self._handle.close()

@@ -23,7 +23,10 @@ _S = TypeVar("_S", Store, "aio.Store")
 
 
 class Clock:
-    """A clock for `clock=` that moves only when told to. It starts at `now`, or else at the real time."""
+    """A clock for `clock=` that moves only when told to. It starts at `now`, or else at the real time.
+
+    A probe's `settle` and a block's `wait` still take real time.
+    """
 
     def __init__(self, now: float | None = None) -> None:
         self.now = float(int(time.time())) if now is None else now
@@ -72,6 +75,9 @@ def crash_at(store: _S, point: str, *, key: str | None = None, signal: int | Non
     A point is "before" or "after" and a kind of event in the trail: "before effect.done" is when the call has been made
     and its outcome is not yet stored. With `signal`, the process sends itself that. Otherwise `Crashed` is raised, and
     the store acts as if its process had died: it writes nothing more, and others see its leases as abandoned.
+
+    "after effect.started" is when the intent is on disk and the call is not yet made. Your own `finally` blocks run in
+    a simulated crash, so pass `signal.SIGKILL` for a real one, or `SIGSTOP` to freeze there.
     """
     side, _, kind = point.partition(" ")
     if side not in ("before", "after") or "." not in kind:
@@ -121,6 +127,8 @@ def crashes(**options: Any) -> Iterator[Crash]:
     """One `Crash` for each point that the agent passes: before and after every change that it stores.
 
     The last round is the one in which the agent gets through with no crash. The options are those of `decklog.open`.
+
+    For an async agent, open `crash.url` yourself, and pass the store to `crash.arm` inside `with crash:`.
     """
     for skip in itertools.count():
         with _throwaway_path() as path:

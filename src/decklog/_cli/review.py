@@ -46,6 +46,14 @@ def review(call: Invocation, limit: int, reason: str | None) -> None:
 
     It asks about a model's requests, rules that may contradict each other, piles of near copies, overdue promises,
     and what is old or untrusted. Without a terminal, or with --json, it lists them with the commands that settle them.
+
+    A pile is four or more near copies, a promise is overdue after a day, and a memory is old if nobody has confirmed it
+    for 90 days. What you keep stays away that long, and `restore` undoes a merge or a retirement. In each scope it
+    compares the latest 1,000 rules and as many facts. A subject's review never retires an agent-wide rule.
+
+    With --json, each of the `items` has `kind`, `agent`, `subject`, `memories`, `request`, `would_replace` and
+    `actions`, which maps each answer to its command. The top-level `memories` has only the untrusted memories and old
+    facts.
     """
     store = call.open()
     address = call.scope(store)._address
@@ -105,7 +113,10 @@ def keep(call: Invocation, ids: tuple[str, ...], reason: str | None) -> None:
 @click.argument("ids", metavar="OTHER...", nargs=-1, required=True)
 @reason_option
 def merge(call: Invocation, into: str, ids: tuple[str, ...], reason: str | None) -> None:
-    """Keep one memory in place of others, which become its earlier versions."""
+    """Keep one memory in place of others, which become its earlier versions.
+
+    It takes up to 2,000 at a time.
+    """
     scope = call.scope_for_decision(call.open())
     merged = decisions.merge(scope._core, scope._address, into, ids, reason)
     call.output({"memories": merged}, f"Memories merged into {into} in {label(scope)}: {len(merged):,}.")
@@ -117,7 +128,10 @@ def merge(call: Invocation, into: str, ids: tuple[str, ...], reason: str | None)
 @click.option("--yes", is_flag=True, help="Do not ask before an erasure.")
 @reason_option
 def grant(call: Invocation, request_id: str, versions: bool, yes: bool, reason: str | None) -> None:
-    """Do what a model asked for: replace, expire, retire or erase a memory."""
+    """Do what a model asked for: replace, expire, retire or erase a memory.
+
+    An erasure cannot be undone.
+    """
     scope = call.scope_for_decision(call.open())
     request = _grant(scope, request_id, reason, versions=versions, yes=yes)
     call.output(request, f"Granted the request to {request.action} memory {request.memory.id} in {label(scope)}.")

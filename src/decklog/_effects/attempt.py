@@ -63,6 +63,13 @@ class EffectCaller:
         `safe_errors` means that nothing happened, and allows another try. After any other, or a crash, the effect is
         unknown: later calls raise `NeedsReview` unless `recover` can settle it. `says` reserves a text with
         the intent, or raises `Repeated`. Under a worker, the effect belongs to the run that is being worked on.
+
+        The call raises `Busy` while a live process is carrying the effect out. Outside a worker, `scope.effect` belongs
+        to no run, even inside a run's block; `run.effect` does.
+
+        The result may hold pydantic models, dataclasses, enums, sets, dates, durations, decimals, UUIDs and paths. It
+        comes back as JSON has it, from the first call too. One that cannot be stored leaves the effect done with
+        `None`, and that call raises.
         """
         flows.check_callable(fn, "An effect's `fn`")
         return (yield from self._execute_effect(key, lambda kwargs: Call(fn, kwargs), EffectOptions(**options)))

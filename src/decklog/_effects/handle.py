@@ -100,6 +100,9 @@ class Effects:
         Version 0 records one that was done by hand under a new key. `happened=False` allows another attempt, so it is
         refused while a worker might still act, unless `worker_stopped` vouches that it cannot. It also lifts a
         rejection.
+
+        If a worker that was vouched for succeeds after another attempt was sent, a `duplicate_effect` alert says so.
+        You can take back your own word, but not an outcome that a call or a probe confirmed.
         """
         _check_decision(key, values.check_count(version, "version"), reason)
         stopped = values.check_flag(worker_stopped, "worker_stopped")
@@ -120,6 +123,9 @@ class Effects:
         """Record the intent for a caller that acts itself. If `go` is true, act once, then call `finish`.
 
         `run` and `claims` are the tickets under which it acts. After `lease` with no word, the effect is unknown.
+
+        A ticket's holder is never known to be dead. So its attempt is over only when it reports, or when `over_after`
+        or `worker_stopped` vouches for that.
         """
         given = TicketOptions(**options)
         request = leases.request_for_ticket(self._core, values.parse_duration(given.lease, "lease"))

@@ -26,25 +26,63 @@ class Options:
     args: Mapping[str, Any] | None = None
     """The function's arguments, as JSON values. A later call with others raises `ArgumentsChanged`."""
     may_vary: Iterable[str] = ()
-    """The arguments that a model may reword. They are stored, but not compared."""
+    """The arguments that a model may reword. They are stored, but not compared.
+
+    What was approved, or sent under a token, is what is sent. An argument that the approver did not see is left out.
+    """
     recover: "Recovery | None" = None
     """How an unknown effect may be settled without a person: a `Token`, a `Probe` or `Repeat()`."""
     approval: bool = False
-    """Whether a person must approve these arguments first."""
+    """Whether a person must approve these arguments first.
+
+    Runs that ask for the same approval all wait for it. Once it has been asked for, it is needed even by a call without
+    this option, and even after a drop.
+    """
     after: Iterable[str] = ()
-    """The keys of effects that must be done before this one starts."""
+    """The keys of effects that must be done before this one starts.
+
+    The call raises `Refused` if one is not done, and `NotFound` if one has no record. Like every condition, this is
+    checked with the intent, after any saved result or rejection has been answered. Only an approval and a limit make
+    the run wait, so a run that swallows another condition's error can still succeed. `run.plan` prevents that.
+    """
     undoes: str | None = None
-    """The key of a done effect that this one reverses. From then on, nothing can come `after` that one."""
+    """The key of a done effect that this one reverses. From then on, nothing can come `after` that one.
+
+    That holds from the undo's first intent, even if the undo fails, and even after an erasure. Calling the original
+    again still returns its saved result. The undo is `Refused` while an effect that came `after` the original is
+    started, accepted or unknown, but not if that one is done.
+
+    An effect has one undo. Another key is `Refused` while that one is under way or done, and may replace one that has
+    failed or was rejected.
+    """
     spends: Mapping[str, int] | None = None
-    """The whole units that it takes from each of these limits. Without room, the call raises `OverLimit`."""
+    """The whole units that it takes from each of these limits. Without room, the call raises `OverLimit`.
+
+    It takes from all of them or from none, and may name up to 20. An amount above the whole limit is `Refused`, and an
+    unknown name raises `NotFound`, both before anyone is asked for approval. If that happens to an effect that was
+    already waiting for room under a worker, it stays `planned`.
+    """
     requires: Iterable[Reading] = ()
-    """Readings of state that must still hold."""
+    """Readings of state that must still hold.
+
+    One that has changed or gone stale raises `StaleState`. A subject may also require an agent-wide reading.
+    """
     invalidates: Iterable[str] = ()
-    """The keys of state that stay stale until the effect is settled."""
+    """The keys of state that stay stale until the effect is settled.
+
+    Whatever is set or observed meanwhile is stale too. A subject's effect also invalidates an agent-wide reading of
+    that key if it requires it. An effect's own invalidation does not block its recovery.
+    """
     holds: str | None = None
-    """A claim that the effect keeps until it is settled, even if its process dies."""
+    """A claim that the effect keeps until it is settled, even if its process dies.
+
+    This is refused inside a block of the same claim, since the effect would lock out its own recovery.
+    """
     says: "str | Say | None" = None
-    """A text that is reserved with the intent. If its point has been made, the call raises `Repeated`."""
+    """A text that is reserved with the intent. If its point has been made, the call raises `Repeated`.
+
+    The text is freed if the effect fails, and kept while it is unknown.
+    """
     reason: str | None = None
     """Why the agent acts, for the trail."""
 
@@ -74,9 +112,21 @@ class EffectOptions(Options):
     """The options of an effect whose function decklog calls."""
 
     safe_errors: type[BaseException] | Iterable[type[BaseException]] = ()
-    """The exceptions which prove that nothing happened, and so allow another attempt."""
+    """The exceptions which prove that nothing happened, and so allow another attempt.
+
+    Never list a time-out. Arguments that the function cannot take are safe without being listed, since it never ran.
+    decklog's own `InvalidInput` is safe only if you list a decklog class, and not by way of `ValueError`.
+
+    What a signal's handler raises is never safe. decklog cannot recognise such an error if your function catches it and
+    raises another, or if the handler has been uninstalled and has deleted its arguments.
+    """
     final_errors: type[BaseException] | Iterable[type[BaseException]] = ()
-    """The exceptions which prove that nothing happened, and that asking again will not help. They raise `Rejected`."""
+    """The exceptions which prove that nothing happened, and that asking again will not help. They raise `Rejected`.
+
+    The rejection holds for those arguments, even after others have succeeded, until `resolve(happened=False)` lifts it.
+    It does not keep a run from succeeding. If an earlier attempt is still in doubt, the effect stays unknown instead,
+    your error propagates, and an alert is raised.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,6 +165,10 @@ class Token:
     An unknown effect is sent again only if its first attempt had the token, and within `ttl` of that attempt.
     `new_after_failure` is for a callee that replays a refusal under its token: each safe error then leads to a new
     one. A restore from backup forgets that count, so the token that finally succeeded may not be the one sent again.
+
+    The token is derived from the store, the scope, the key and the arguments that may not vary. Callees refuse a token
+    that comes back with another request, so a retry within `ttl` sends the first wording of `may_vary` again. If that
+    wording was refused, `drop` the effect, and the next call's is sent.
     """
 
     name: str = "idempotency_key"
@@ -140,6 +194,13 @@ class Probe:
     instead once there is a handle. `over_after` vouches that no attempt goes on that long after its lease expired;
     without it, an effect that is absent after its worker was lost on another host needs a person. `always` asks
     before the first attempt too, so that an effect which a restore from backup has forgotten is found, not repeated.
+
+    The probe is asked about the stored arguments, and changed ones are taken only once those are provably absent. Any
+    other answer, or an exception, raises `NeedsReview`. So does `Absent` or `Failed` while an earlier attempt may still
+    act. `settle` is measured on the host's monotonic clock, so a worker on another host waits all of it again.
+
+    With `always`, the probe is asked before any condition or approval, and `Absent` or `Failed` lets a first attempt go
+    ahead at once. If it gives no answer, nothing is sent, and the effect is unknown until a later call gets one.
     """
 
     fn: Callable[..., Any]
@@ -177,7 +238,11 @@ class Absent:
 
 @dataclass(frozen=True)
 class Pending:
-    """An effect's result, or a probe's answer: the operation was accepted and is under way, known by `handle`."""
+    """An effect's result, or a probe's answer: the operation was accepted and is under way, known by `handle`.
+
+    The effect is then `accepted`, and its run waits. Each later call asks the probe, or raises `NeedsReview` if there
+    is none. A worker asks after a second at first, then after a quarter of the time so far, and at least hourly.
+    """
 
     handle: Any = None
 

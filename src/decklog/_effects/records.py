@@ -115,6 +115,17 @@ class Effect:
 
     key: str
     status: str
+    """How far it has got.
+
+    - `planned`, `awaiting_approval`, `approved`: it has not been sent yet.
+    - `started`: a live holder is carrying it out.
+    - `accepted`: its function returned `Pending`, and the operation is under way.
+    - `unknown`: it may or may not have happened.
+    - `done`: it happened, and its result is saved.
+    - `failed`: it did not happen, and is unfinished work until it is done or dropped.
+    - `rejected`, `denied`: the callee or a person has refused these arguments.
+    - `dropped`: it was given up, but may still be called.
+    """
     args: dict[str, Any] | None
     result: Any
     version: int

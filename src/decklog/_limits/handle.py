@@ -29,14 +29,27 @@ class Limit:
 
 
 class Limits:
-    """The limits that apply in one scope. Effects take from them with `spends`."""
+    """The limits that apply in one scope. Effects take from them with `spends`.
+
+    Spending is dated by the effect's intent, and leaves the window `per` later. It is given back if the effect
+    certainly did not happen, and spent even without room if it turns out to have happened after all. An unknown effect
+    that is sent again does not spend twice. After an erasure the amounts and times stay, under hashes and with no
+    names.
+
+    Runs that wait get room oldest first, and raising a limit wakes them at once. A newcomer passes the queue only with
+    room that no waiter will need, and a subject that has used up its own limit holds up no other. Only runs made by
+    `runs.create` or a tick keep a place in the queue; one that `scope.run` began asks anew when it is entered.
+    """
 
     def __init__(self, core: Core, scope: Address) -> None:
         self._core = core
         self._scope = scope
 
     def set(self, name: str, amount: int, *, per: Duration, reason: str | None = None) -> Limit:
-        """Allow `amount` whole units in any span of `per`. What was spent under this name before still counts."""
+        """Allow `amount` whole units in any span of `per`. What was spent under this name before still counts.
+
+        `amount` may be up to 10**15. With 0, every effect that spends under this name is refused.
+        """
         values.check_name(name, "limit's name")
         ledger.check_amount(amount, "A limit's `amount`")
         window, why, scope = values.parse_duration(per, "per"), values.check_reason(reason), self._scope

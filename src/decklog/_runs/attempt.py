@@ -112,7 +112,11 @@ class BaseRun(EffectCaller):
     def query(
         self, name: str, fn: Callable[..., Any], *, args: Mapping[str, Any] | None = None, poll: bool = False
     ) -> Flow[Any]:
-        """Call a read-only tool. The fourth equal answer with no progress between raises `Looping`, unless `poll`."""
+        """Call a read-only tool. The fourth equal answer with no progress between raises `Looping`, unless `poll`.
+
+        It always calls `fn`. Progress is a new effect, a new step, or an answer that the run has never had, so a cycle
+        of calls is caught too. The count survives a restart.
+        """
         values.check_name(name, "query's name")
         flows.check_callable(fn, "A query's `fn`")
         values.check_flag(poll, "poll")
@@ -127,6 +131,9 @@ class BaseRun(EffectCaller):
         """Return once the time has passed, and until then raise `Waiting`. The first call of a name fixes the time.
 
         The run holds no thread or lease meanwhile. When it is resumed, its function starts from the top.
+
+        `until` must have a time zone. After `Waiting`, the attempt starts no new effect, but may meet more waits. The
+        first of those that is met wakes the run, and only the latest attempt's waits count.
         """
         values.check_name(name, "sleep's name")
         if (duration is None) == (until is None):
@@ -142,6 +149,8 @@ class BaseRun(EffectCaller):
 
         The first call fixes the deadline. If no signal was stored by then, this and every later call raise `TimedOut`,
         until the run is reopened. A run that has caught it and acted since keeps it even then.
+
+        Otherwise `reopen` starts the wait again, and a signal that came late counts then.
         """
         values.check_name(name, "signal's name")
         length = None if timeout is None else values.parse_duration(timeout, "timeout", zero=True)
@@ -164,7 +173,13 @@ class BaseRun(EffectCaller):
         self._as_holder(lambda tx, run: plans.plan(tx, run.scope, run.key, intended, why or run.reason))
 
     def drop(self, key: str, reason: str) -> None:
-        """Take back an effect that is planned or failed, or that waits for approval or for room under a limit."""
+        """Take back an effect that is planned or failed, or that waits for approval or for room under a limit.
+
+        Under a worker, a resumed task must take the same branch. So if the effect had raised `OverLimit`,
+        `ApprovalPending`, `Busy` or one of its `safe_errors`, each later attempt gets that error again with no call,
+        once for each drop. It has the first error's class, but not its message or attributes. If you need the message,
+        use `final_errors`.
+        """
         values.check_name(key, "effect's key")
         values.check_reason(reason)
 

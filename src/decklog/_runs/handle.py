@@ -76,6 +76,8 @@ class BaseRuns(Generic[R]):
         """Give a run the value that `run.wait_for(name)` returns, even before it asks. Return whether it was kept.
 
         The first signal of a name wins. A repeat, or one for a run that has ended, changes nothing.
+
+        A run that does not exist raises `NotFound`.
         """
         values.check_name(key, "run's key")
         values.check_name(name, "signal's name")
@@ -111,11 +113,17 @@ class BaseRuns(Generic[R]):
         return self._block(take, lease, queued=True)
 
     def cancel(self, key: str, reason: str | None = None) -> RunRecord:
-        """Stop a run. Once this returns, it starts nothing more; an effect under way still records its outcome."""
+        """Stop a run. Once this returns, it starts nothing more; an effect under way still records its outcome.
+
+        Its plans and approvals are void. Runs that it has created go on.
+        """
         return self._decide(transitions.cancel, key, reason)
 
     def reopen(self, key: str, reason: str | None = None) -> RunRecord:
-        """Let a run that was finished, cancelled or given up be entered again. What it has done stays done."""
+        """Let a run that was finished, cancelled or given up be entered again. What it has done stays done.
+
+        A run that waits is entered again too, which lets changed code look at its waits afresh.
+        """
         return self._decide(transitions.reopen, key, reason)
 
     def release(self, key: str, reason: str | None = None) -> RunRecord:

@@ -40,6 +40,15 @@ class RunRecord:
 
     key: str
     status: str
+    """How far it has got.
+
+    - `pending`: it was created or reopened, and has not started.
+    - `in_progress`: it has a live holder.
+    - `waiting`: it was paused, or has something to wait for.
+    - `failed`: it raised, or its holder is gone. Entering it resumes it.
+    - `failed_with_side_effects`: the same, with an unknown effect that was started without `recover`.
+    - `success`, `cancelled`: it is not entered again unless it is reopened.
+    """
     input: Any
     result: Any
     attempts: int

@@ -38,7 +38,10 @@ class State:
         return self._core.database.read(lambda tx: readings.list_readings(tx, self._scope, prefix=prefix, limit=limit))
 
     def set(self, key: str, value: Any, *, fresh_for: Duration | None = None, if_version: int | None = None) -> Reading:
-        """Store a value. An equal one keeps its version. `if_version=0` says that the key must not exist."""
+        """Store a value. An equal one keeps its version. `if_version=0` says that the key must not exist.
+
+        A wrong `if_version` raises `VersionConflict`. The value goes stale after `fresh_for`.
+        """
         values.check_name(key, "state key")
         encoded = values.to_json(value, "state's value")
         lasts = None if fresh_for is None else values.parse_duration(fresh_for, "fresh_for")
@@ -51,6 +54,8 @@ class State:
         """The value, fetched with `fn()` only if it is stale or older than `max_age`: once, however many ask.
 
         A caller that has waited 30 seconds for another's `fn` calls its own.
+
+        It never overwrites a newer value, and what it stores is fresh for `max_age`.
         """
         values.check_name(key, "state key")
         flows.check_callable(fn, "The `fn` of observe")

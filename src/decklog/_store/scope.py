@@ -115,11 +115,25 @@ class Scope(EffectCaller):
 
         Entering raises `Busy` if another worker still has it after `wait`, `AlreadyDone`, `Cancelled`, or, unless
         `allow_unknown`, `NeedsReview`. What is stored decides how it ends, not only whether the block raised.
+
+        Unless it is left waiting, a run fails if it has a planned, started or unknown effect, or if a planned or
+        approved one has failed. A clean exit then raises `Unfinished`. After a cancel or a takeover it raises
+        `Cancelled` or `LeaseLost`. An exception from the block always propagates.
+
+        A background thread renews the `lease`, so a long step is not taken over. A holder that has died on the same
+        host is replaced at once, and one that is frozen or on another host when its lease expires.
+
+        If an interrupt comes just as the block is entered or left, the run is let go within a third of its lease. Under
+        `ExitStack` or `async with` it can instead stay held until the process exits, or until `runs.release`.
         """
         return self.runs._block(self.runs._entering(key, wait, allow_unknown, reason), lease)
 
     def claim(self, name: str, *, lease: Duration = leases.DEFAULT_LEASE_SECONDS, wait: Duration = 0) -> Block[Claim]:
-        """A block that one worker holds at a time. Effects in it do not start once the claim is lost."""
+        """A block that one worker holds at a time. Effects in it do not start once the claim is lost.
+
+        That covers effects in the same thread or task, and a clean exit then raises `LeaseLost`. Entering raises `Busy`
+        if the claim is still held after `wait`. The lease is renewed and lost as a run's is.
+        """
         return self.claims._block(name, lease, wait)
 
     def brief(self, task: str, *, budget: int = 2000, needs: Iterable[str] = (), run: str | None = None) -> "Brief":

@@ -26,11 +26,32 @@ RUN_KINDS: tuple[Kind, ...] = ("loop", "gave_up", "overdue_run")
 
 @dataclass(frozen=True)
 class Alert:
-    """Something that needs a person. `message` ends with the command that settles it."""
+    """Something that needs a person. `message` ends with the command that settles it.
+
+    `on_alert` gets it at least once. If the callback raises, or the process that raised the alert has none, a process
+    with a callback passes it on when it opens the store, ends a run, raises another alert or closes. A worker that dies
+    raises no alert itself. A live worker of its agent does, or the next process to enter its run or call its effect.
+    """
 
     agent: str
     subject: str | None
     kind: str
+    """What it is about, which says how it is settled.
+
+    - `unknown_effect`: nothing but a person can settle an effect in doubt. `resolve`, a probe or a late outcome ends
+      it.
+    - `unwatched_effect`: an accepted effect was called again with no probe. `resolve` or a probe ends it.
+    - `duplicate_effect`: an attempt succeeded after it had been written off and sent again. `resolve` it as having
+      happened.
+    - `approval`: an effect waits until it is approved, denied or dropped.
+    - `arguments_changed`: an approved effect is called with other arguments. `deny` it, or call it with the approved
+      ones.
+    - `loop`: a run raised `Looping`. Its success, `cancel` or `reopen` ends it.
+    - `gave_up`: a run is not tried again until `reopen`. `cancel` ends it too.
+    - `overdue_run`: no worker has taken a run that is due. Its next attempt or `cancel` ends it.
+    - `failing_schedule`: a `subjects` function fails. The next complete tick ends it, as does pausing or removing the
+      schedule.
+    """
     key: str
     """The key of the effect, or of the run for `loop`, `gave_up` and `overdue_run`, or a schedule's name."""
     message: str

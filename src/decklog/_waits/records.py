@@ -33,7 +33,11 @@ class Wait:
     """One thing that a run waits for. The first of its waits that is met wakes it."""
 
     kind: str
-    """This is `sleep`, `signal`, `limit`, `approval`, `operation`, `review` or `retry`."""
+    """This is `sleep`, `signal`, `limit`, `approval`, `operation`, `review` or `retry`.
+
+    An `operation` is an effect that returned `Pending`, and a `review` is one that is unknown. A `retry` follows
+    `Busy`, an outage or a shutdown.
+    """
     name: str
     """The name of the sleep or the signal, or else the key of the effect. It is empty if a `retry` concerns none."""
     until: datetime | None

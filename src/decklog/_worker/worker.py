@@ -80,6 +80,25 @@ class BaseWorker:
 
         With `cron`, each tick in `zone` makes a run, in the agent's scope or in each of `subjects`, which is a list or
         a function that gives one.
+
+        `cron` has the five usual fields, and daylight saving neither skips a daily tick nor doubles it. A tick's run
+        has a key such as `triage:2026-12-28T08:00Z`, and that time as its input. Ticks begin once a worker has seen the
+        schedule, and of missed ones only the latest is made up. A tick waits for an earlier one's attempt in its scope,
+        but not for its sleeps or rests. While a `subjects` function fails, it is tried again with `backoff`, and an
+        alert says so.
+
+        A rest has up to a tenth added at random. Progress is a new step, a done effect or a met wait. A crash and a
+        `timeout` count as failures, and only the first crash is followed by no rest. Frameworks swallow errors, so what
+        is stored decides how an attempt ends. The first of these that fits counts:
+
+        - It raised `Rejected`, `Denied` or `TimedOut`: the run is given up at once.
+        - It raised `Busy` or `StoreUnavailable`, met `Busy` in an effect that it did not drop, or was cut short by a
+          shutdown: it is tried again, less and less often, and no failure is counted.
+        - It left an effect unknown that no `recover` can settle: the run waits for `resolve`, with an alert.
+        - It left any other effect unknown or failed: it has failed.
+        - It met something to wait for: the run waits, even if it then raised another error.
+        - It raised anything else, or left an approval unused or a plan undone: it has failed.
+        - It returned: the run has succeeded.
         """
         self._refuse_duplicate(tasks.check_task_name(name))
         policy = tasks.parse_policy(max_attempts, backoff)
@@ -140,12 +159,31 @@ class Worker(BaseWorker):
 
     Any number of workers may run, on any number of machines, with no leader. One that has vanished from another
     machine is noticed after `lease`.
+
+    One that has died on the same machine is noticed in about a second. A worker takes only the runs that `runs.create`
+    or a schedule made. It serves subjects in turn, and each subject's runs in the order in which they fell due. A run
+    whose task it lacks is left for another worker, with an `overdue_run` alert after three days. It may have 500 tasks
+    and a `concurrency` of 1,000.
+
+    Every effect that is called inside an attempt belongs to that run, and one of another scope is refused. A thread
+    that a task starts can use `run` and `run.scope`. To call tools there, start it with
+    `contextvars.copy_context().run`. An attempt ends only once its steps and effects have, so `asyncio.gather` may
+    carry out several.
+
+    A process of the first release may create runs for a worker, but cannot wake one. So upgrade whatever approves or
+    resolves before you start a worker.
     """
 
     def run(self, *, until_idle: bool = False, grace: Duration = DEFAULT_GRACE_SECONDS) -> None:
         """Work until SIGTERM, SIGINT or `stop`, then give running attempts `grace` to end, and hand the rest back.
 
         With `until_idle` it does all that is due by the store's clock, and returns.
+
+        A second signal ends the `grace`. No error in a task ends the worker, but once `concurrency` threads are stuck
+        past their `timeout`, this raises `Refused`, for a supervisor to restart the process.
+
+        It looks for work ten times a second. If the database goes away, it logs that once and goes on when it is back.
+        With `until_idle` it raises `StoreUnavailable` after a minute.
         """
         seconds = values.parse_duration(grace, "grace", zero=True) / values.SECOND
         with self._dispatching(until_idle, None) as dispatcher:

@@ -16,7 +16,8 @@ notify_option = click.option(
     envvar="DECKLOG_NOTIFY",
     metavar="URL",
     help="Send alerts to this Apprise URL. May be repeated. Other users can see a command line, so put a URL that "
-    "holds a secret in $DECKLOG_NOTIFY instead.",
+    "holds a secret in $DECKLOG_NOTIFY instead. A worker sends the alerts of its agent, and a server those of the "
+    "whole store. A URL that is added gets all that are still open.",
 )
 
 

@@ -1,6 +1,9 @@
 """Keeps sending the store's alerts, on a thread for each endpoint, so that a dead one holds up nothing else.
 
 What has been sent is stored. The rests between tries are not, so a process that starts tries everything at once.
+
+Each endpoint gets each open alert once, however many processes have its URL, as long as they spell it alike. It gets
+one twice if a process stops in the middle of sending, or if it takes the alert and does not answer.
 """
 
 import logging
