@@ -25,7 +25,11 @@ class DecklogError(Exception):
 
 
 class InvalidInput(DecklogError, ValueError):
-    """An argument cannot be used as it is."""
+    """An argument cannot be used as it is.
+
+    A name or key may have 512 bytes of UTF-8, and must not be blank or hold a NUL. A reason may have 16 KiB. A JSON
+    value may have 4 MiB and be nested 100 deep, with no NaN or lone surrogate.
+    """
 
     code = "invalid_input"
 
@@ -43,7 +47,12 @@ class Refused(DecklogError):
 
 
 class StoreUnavailable(DecklogError):
-    """The database cannot be reached, read or written."""
+    """The database cannot be reached, read or written.
+
+    It is raised after 30 seconds of waiting for a connection or other writers, or 5 seconds of trying to reconnect. A
+    PostgreSQL server that is connected but silent gets 32 seconds for a write and 2 minutes for a read. The next call
+    tries again.
+    """
 
     code = "store_unavailable"
 

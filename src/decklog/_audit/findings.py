@@ -10,6 +10,43 @@ from decklog._storage import Address
 SEVERITIES = ("critical", "warning", "info")
 MAX_LISTED = 20  # This limits, for each scope, the kinds of finding that can come in thousands.
 
+_LATER = "info, or warning once overdue"
+KINDS = {
+    "unknown_effect": ("critical", "An effect may or may not have happened."),
+    "duplicate_effect": ("critical", "An attempt succeeded after it had been written off and sent again."),
+    "gave_up": ("critical", "A queued run has used up its attempts."),
+    "overdue_schedule": ("critical", "A schedule's tick is more than five minutes late."),
+    "failing_schedule": ("critical", "A schedule cannot list its subjects, so it makes no runs."),
+    "no_recent_success": ("critical", "No run has succeeded within `--success-within`."),
+    "overdue_run": ("warning", "A run has been queued, paused, waiting or failed for too long."),
+    "arguments_changed": ("warning", "An approved effect was called with other arguments."),
+    "unwatched_effect": ("warning", "An accepted effect was called again, and has no probe to tell how it ends."),
+    "approval_waiting": ("warning", "An effect waits for a person's approval."),
+    "abandoned_run": ("warning, or info after a later success until overdue", "A run's holder vanished."),
+    "abandoned_claim": ("warning", "A claim's holder vanished, and nobody has taken it since."),
+    "loop": ("warning", "A run keeps getting the same answer to a query."),
+    "conflict": ("warning", "An untrusted memory contests a key's value."),
+    "erased_lesson": ("warning", "An adapter was trained on a lesson that has been erased or pruned."),
+    "index_outdated": ("warning", "An index is from another release or embedder, is damaged, or lacks many vectors."),
+    "model_failing": ("warning", "The embedder does not work, so the vectors could not be checked."),
+    "miskeyed_subject": (
+        "warning, or info if only punctuation differs",
+        "Two subjects differ only in case, spacing or Unicode form, or one is called `None`, `null` or `undefined`.",
+    ),
+    "failed_effect": (_LATER, "An effect has failed, and is neither done nor dropped."),
+    "approval_unused": (_LATER, "An effect was approved, and nothing has acted on it."),
+    "unfinished_effect": (_LATER, "An effect is planned or accepted, and nobody holds its run."),
+    "ran_with_gaps": ("info", "In the past week, a run's last brief had a gap other than `interrupted`."),
+    "stale_reading": ("info", "State has expired or was invalidated."),
+    "request_waiting": ("info", "A model has asked for a change to memory that it may not make."),
+    "contradiction": ("info", "Two rules are on one topic, and may contradict each other."),
+    "piled_up": ("info", "Four or more memories are near copies."),
+    "overdue_todo": ("info", "A promise is a day or more past its due date."),
+    "old_correction": ("info", "A correction with no expiry has gone unconfirmed for 90 days."),
+    "review_due": ("info", "Other memories are untrusted, or have long gone unconfirmed."),
+}
+"""The severity and meaning of each kind of finding, from which the reference is generated."""
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -18,6 +55,7 @@ class Finding:
     severity: str
     """This is `critical`, `warning` or `info`."""
     kind: str
+    """This is one of `KINDS`."""
     agent: str | None
     """This is `None` if the finding concerns no particular scope."""
     subject: str | None

@@ -32,6 +32,9 @@ def token(call: Invocation, action: str, name: str | None, **options: Any) -> No
 
     `create NAME` prints the secret, which cannot be had again; the trail shows NAME. `revoke NAME` holds at once, on
     every server. `link` prints a link that signs one person in to the console, for the whole store unless narrowed.
+
+    A link works once, within 15 minutes, and starts a session of 12 hours. `list` shows links and sessions too, and
+    `revoke` ends them. Only a hash of each secret is stored. Erasing a scope erases its tokens, and an export has none.
     """
     given = click.get_current_context().params
     for option in set().union(*_OPTIONS_BY_ACTION.values()).difference(_OPTIONS_BY_ACTION[action]):

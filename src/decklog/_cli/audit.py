@@ -25,6 +25,14 @@ def audit(call: Invocation, **thresholds: float | None) -> None:
     """Report what has gone wrong or been left lying.
 
     It covers the whole store, unless narrowed by --agent or --subject. It exits with 1 if something needs a person.
+
+    Runs and failed effects are overdue after three days, even if they fail again meanwhile. Effects that are planned,
+    approved or accepted are overdue after two. Kinds of finding that can come in thousands are listed up to 20 for each
+    scope. --json gives `healthy` and the `findings`, the gravest first, each with its severity, kind, agent, subject,
+    about, message and fix.
+
+    Among facts it compares only a scope's latest 200, by their words, so `review` may find more. Indexes are checked
+    against this command's own model. If the agent passes another embedder, run it with DECKLOG_MODEL=off.
     """
     store = call.open()
     scopes = [scope._address for scope in store.scopes() if call.covers(scope._address)]

@@ -23,7 +23,12 @@ _version_option = click.option(
 @click.option("--run", metavar="KEY", help="Only the effects of this run.")
 @lists.extent_options("Only effects last changed")
 def effects(call: Invocation, zone: str | None, **filters: Any) -> None:
-    """List effects with their arguments, oldest first."""
+    """List effects with their arguments, oldest first.
+
+    A day or time may be written as 2026-03-01, '1 March', monday, '3 days ago', 2026-03, 'this week',
+    2026-03-01T09:30Z, 'yesterday 14:00' or 90m. Both ends are included. The table cuts arguments at 500 characters, and
+    --json has them whole.
+    """
 
     def row(effect: decklog.Effect) -> tuple[object, ...]:
         status = effect.status if effect.undone_by is None else f"{effect.status} (undo: {effect.undone_by})"

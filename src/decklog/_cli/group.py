@@ -57,6 +57,25 @@ _COMMAND_MODULES = {
     "hook": "hook",
 }
 
+_EPILOG = """\b
+Exit codes:
+  0   It is done.
+  1   There was an error, which the message explains.
+  2   The command line could not be parsed. No JSON is printed.
+  75  A live worker has it. Try again later.
+  76  A person must decide: an effect is in doubt, or waits for approval.
+
+\b
+Environment:
+  DECKLOG_URL         The store, by default a file in your data folder.
+  DECKLOG_ZONE        The time zone of dates, by default UTC.
+  DECKLOG_NOTIFY      Apprise URLs to which `work` and `serve` send alerts.
+  DECKLOG_MODEL       The search model: multilingual, a folder, or off.
+  DECKLOG_JUDGE       With 1, the same as --judge.
+  DECKLOG_LOCK_DIR    A local folder for the lock files of a PostgreSQL store.
+  DECKLOG_TRACE_ARGS  With 1, OpenTelemetry spans include arguments.
+"""
+
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -69,7 +88,12 @@ class _LazyGroup(click.Group):
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
 
 
-@click.group("decklog", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("decklog", cls=_LazyGroup, epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="decklog", message="decklog %(version)s")
 def cli() -> None:
-    """Durable state and scoped memory for AI agents that run unattended."""
+    """Durable state and scoped memory for AI agents that run unattended.
+
+    Options go after the command's name. Only a command that adds something creates the store that you name. Control
+    characters in stored text are shown escaped. With --json, text is exact, times are ISO 8601, and an error is
+    printed as {"error": {"code": ..., "message": ...}}.
+    """

@@ -99,6 +99,14 @@ def serve(
     """Serve MCP, the REST API and the console over HTTP.
 
     It prints a link that signs one person in to the console. Programs need a token from `decklog token create`.
+
+    Requests for a host name other than localhost are refused, unless --host or --allow-host names it. With --host
+    0.0.0.0, bare addresses are allowed too. On SIGTERM it gives requests under way 20 seconds, and exits with 0.
+
+    In the REST API, a POST takes one JSON object, whose fields have the names of the library's arguments. An optional
+    one that is null counts as left out. ?agent= and ?subject= default to the token's. Whatever calls your code is not
+    offered: steps, queries, `observe` and probes. Nor is `runs.next`. On /mcp, an operator's token gets no more tools
+    than an agent's.
     """
     policy = _policy(**policy_options)
     with _require_server_extra():

@@ -51,6 +51,13 @@ def status(call: Invocation, limit: int | None) -> None:
     """Show what waits for a person, and all other work that is not over.
 
     It covers the whole store, unless narrowed by --agent or --subject.
+
+    It exits with 0 whatever it finds, so use `audit` for monitoring. Without --limit it shows 20 of each limited list,
+    and each scope's ten newest failed runs. Failed runs with an effect in doubt are always shown.
+
+    --json has the lists needs_person, running, failed, failed_effects, planned, queued and waiting, and counts what was
+    left out in omitted and omitted_from. Each item has the commands that settle it. A run also has its waits, its
+    due_at and a state: running, queued, sleeping, paused, waiting, failed, interrupted or given_up.
     """
     database = call.open()._core.database
     selected = [scope for scope in database.read(scopes.list_scopes) if call.covers(scope)]

@@ -1,4 +1,7 @@
-"""Masks secrets by their shape. Every pattern takes linear time, since a prompt can be a megabyte of anything."""
+"""Masks secrets by their shape. Every pattern takes linear time, since a prompt can be a megabyte of anything.
+
+It misses a password in a sentence or in XML, `mysql -p…`, and a value of letters alone.
+"""
 
 import re
 

@@ -1,6 +1,8 @@
 """Records a session in history, with the ids that an import of its transcript would give.
 
 The transcript lags, so an event's text is stored provisionally until the transcript has it.
+
+If Claude Code is killed before then, a later import stores those last words a second time.
 """
 
 import json

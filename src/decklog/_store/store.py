@@ -23,7 +23,20 @@ _MAX_SIBLINGS = 50
 
 
 class Store:
-    """An open store. Threads may share it, and a forked child may go on using it."""
+    """An open store. Threads may share it, and a forked child may go on using it.
+
+    A run or claim that is open does not carry across a fork. A fork waits up to 30 seconds for other threads'
+    transactions. A child that is forked in the middle of one all the same gets `StoreUnavailable` from that SQLite
+    file.
+
+    An exception at any moment, such as `KeyboardInterrupt`, rolls back the transaction that it interrupts unless that
+    has committed. A signal handler may read, call `run.pause()` and close the store. If it has interrupted a write, the
+    pause is stored once that write has ended, and any other write raises `Refused`.
+
+    Stored values are JSON, so a tuple comes back as a list, on the first call as on a replay. Durations are seconds or
+    a `timedelta`. Times come back in UTC. A `get` returns `None` for what is not there, and a listing has 1,000 items
+    unless its `limit` says otherwise.
+    """
 
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -79,6 +92,23 @@ def open(
     `judge(a, b)` gives the probability that two texts make the same point. `clock` returns epoch seconds, and replaces
     the database's clock in tests. `on_alert` gets each alert at least once, now for those that no callback has taken.
     `zone` names the time zone whose days a query and a bare date mean; by default `$DECKLOG_ZONE`, else UTC.
+
+    A missing store is created, unless `create` is false. A SQLite file is readable by its owner only, and its folder
+    must exist, since a missing one may be a volume that is not mounted. It needs SQLite 3.35 or later.
+
+    A PostgreSQL URL may name any driver, as in `postgresql+psycopg://`, and have any of libpq's parameters. Those that
+    tune another client's pool, such as `pgbouncer`, are ignored, `ssl` and `sslaccept` are read as `sslmode`, and
+    unknown ones are refused. `schema=NAME` or `currentSchema=NAME` names a schema that exists. Without it the store is
+    in the first schema of the `search_path`, and opening is refused if only a later one has a store.
+
+    A store of a newer release is refused, and one of an older release is migrated. If that store is read-only, or an
+    export or `pg_dump` keeps the migration out for 30 seconds, opening raises `StoreUnavailable` and changes nothing.
+    Writers wait for a migration, and on PostgreSQL so do readers. Exports of older releases can be imported, but the
+    first release refuses newer ones.
+
+    Each process keeps a small lock file, by which others on its host can tell that it has died. These are in the folder
+    `FILE-locks` for SQLite, and for PostgreSQL in `$DECKLOG_LOCK_DIR` or the user's state folder. That folder must be
+    on a local disk. Old files are removed automatically.
     """
     if on_alert is not None:
         flows.check_callable(on_alert, "`on_alert`")

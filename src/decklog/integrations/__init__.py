@@ -2,6 +2,16 @@
 
 The modules `langchain`, `langgraph`, `openai_agents` and `pydantic_ai` put them into those frameworks, and load only
 when used.
+
+These adapters put a conversation's first brief in the system prompt and leave it there, so that prompt caches keep
+working. What is new later comes in a short message with the user's role, which begins with a random mark that a
+customer does not know. A conversation without a name is known by its run and its first message. Erasing a memory that
+was shown gives the conversation a fresh system prompt.
+
+Under a worker they save each reply of the model, and each successful result of a tool that is plain JSON data of up to
+4 MB. A tool whose result was saved is skipped on resuming, so it cannot pass anything on by changing shared objects. A
+request that was under way in a crash is made again. Saved replies are exported and pruned with their run, and erased
+with what they quote.
 """
 
 import importlib

@@ -45,6 +45,9 @@ def memory_tools(scope: AnyScope, *, hold_rules: bool = False) -> list[MemoryToo
     """The tools for the brief, memory, history and repeats. In a run, those that search are under its loop guard.
 
     With `hold_rules`, the model's rules, corrections, preferences and todos wait for a person, as does ending a rule.
+
+    They are `brief`, `remember`, `recall`, `forget`, `search_history`, `read_history` and `check_repeat`. None of them
+    logs the conversation: pass your loop's messages to `scope.history.append`.
     """
     find_scope = scope_finder(scope)
     tools = mcp_memory.memory_tools(hold_rules=values.check_flag(hold_rules, "hold_rules"))

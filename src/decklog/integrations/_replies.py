@@ -25,6 +25,13 @@ def call_tool(tool: Callable[..., Any], arguments: str | Mapping[str, Any] | Non
     """Call a tool with a model's arguments, as JSON text or a mapping, and give what to tell the model.
 
     decklog's errors come back as words, with their code in `.error`. The function's own errors are raised.
+
+    The codes include `needs_review`, `approval_pending`, `denied`, `over_limit`, `waiting`, `rejected`,
+    `arguments_changed`, `repeated`, `looping` and `invalid_input`, and `under_way` if the function returned `Pending`.
+    Commands that are meant for a person are left out of the text.
+
+    Text that is no whole number is refused for an `int` parameter, but nothing is converted. Where a tool takes a
+    pydantic model, validate the arguments yourself.
     """
     try:
         result = tool(**_parse_arguments(tool, arguments))

@@ -53,6 +53,23 @@ def once(scope: AnyScope, key: str, **effect_options: Any) -> Callable[[F], F]:
     options are those of `effect`; `after`, `undoes`, `invalidates`, `holds` and `says` are templates too. `approval`
     and `spends` may be functions of the arguments, which they get by name as one mapping. With a worker in place of
     the scope, a call acts in the scope of the current run.
+
+    A field of a template is a whole number or text, and may be a part of a model, dataclass or dict, as in
+    `{order.id}`. If a function for `approval` or `spends` raises or returns the wrong type, nothing is sent. With
+    `recover=Token("name")`, decklog fills in that parameter and hides it from the model. Otherwise the function keeps
+    its signature, and stays sync or async.
+
+    Arguments are stored as JSON with their defaults, and compared on a later call. `self`, a default that is not data,
+    and parameters that a framework injects are passed on but not stored. These are no change: a new parameter or field
+    at its default, a decimal's trailing zeros, and a value from a pydantic field's `default_factory`, for which the
+    stored one is sent. A dataclass's fields are always compared.
+
+    A framework's own signals, such as `ModelRetry` or `interrupt()`, leave the effect unknown like any exception. So do
+    `run.sleep` and `run.wait_for`. Use them in an outer function, before it calls the one that acts.
+
+    Outside a run, a scope's tool still acts once, but a worker's tool is refused. Under a worker, so is a tool of
+    another scope. The current run follows async tasks and the frameworks' threads; in a thread pool of your own, submit
+    `contextvars.copy_context().run`.
     """
     find_scope, options = scope_finder(scope), OptionTemplates(key, effect_options)
 

@@ -38,6 +38,10 @@ def tool_node(tools: Sequence[BaseTool | Callable[..., Any]], *, interrupts: boo
     An effect that waits for approval interrupts the graph, and under a worker any wait ends the attempt. Without
     `interrupts` they are such messages too. Only a decision in the store lets an effect through, never the value that
     the graph is resumed with.
+
+    The interrupt's value has `kind`, which is "approval", and `agent`, `subject`, `tool`, `key`, `args` and `version`.
+    After the decision, enter the run again, and repeat the call through `resumable` or send `Command(resume=True)`. A
+    function under `once` must return data, not a `Command`.
     """
     values.check_flag(interrupts, "interrupts")
     wrap = partial(_langchain_calls.call_tool, interrupts=interrupts)
@@ -82,6 +86,8 @@ def resumable(scope: AnyScope, graph: Pregel[Any, Any, Any, Any]) -> Runnable[An
     """The graph, which goes on from its checkpoint when a later attempt of a run invokes it again.
 
     The input is then not added a second time. In a run, the `thread_id` is by default one of that run's own.
+
+    Runs that may overlap need threads of their own. It offers `invoke` and `ainvoke`, and does not stream.
     """
     find_scope = scope_finder(scope)
     if not isinstance(graph, Pregel):

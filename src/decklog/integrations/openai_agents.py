@@ -37,6 +37,9 @@ class Session:
     """A session in the scope. What the user and the model say is also in history, under `session_id`.
 
     Under a worker, what an earlier attempt of the run added is taken out, since the task adds it again.
+
+    Items are kept verbatim, at up to 4 MB each, and are exported and erased with the scope. Erasing or pruning a
+    message of history removes its whole turn from the session, with its tool calls.
     """
 
     def __init__(self, scope: AnyScope, session_id: str, *, session_settings: SessionSettings | None = None) -> None:
@@ -77,7 +80,11 @@ class Session:
 
 
 def briefed(scope: AnyScope, model: Model | str, *, budget: int = 2000) -> Model:
-    """For `Agent(model=)`: the model, or the one of this name, briefed. Under a worker its replies are saved."""
+    """For `Agent(model=)`: the model, or the one of this name, briefed. Under a worker its replies are saved.
+
+    Where OpenAI keeps the history, as with `previous_response_id`, decklog does not see the conversation and may
+    rewrite the brief.
+    """
     if not isinstance(model, Model | str):
         raise InvalidInput(f"`model` must be a Model of the SDK or its name, not a {type(model).__name__}.")
     return _openai_models.BriefedModel(scope_finder(scope), model, values.check_count(budget, "budget", least=1))

@@ -47,7 +47,11 @@ _MADE_UP_ID = re.compile(r"\w{8}-\w{4}-7\w{3}-\w{4}-\w{12}")  # An agent that is
 
 @dataclass
 class Decklog(AbstractCapability[Any]):
-    """For `Agent(capabilities=[...])`. The conversation in history is named by the `conversation_id`."""
+    """For `Agent(capabilities=[...])`. The conversation in history is named by the `conversation_id`.
+
+    Refusals become failed tool results, and use none of a tool's retries. The brief never enters your stored messages.
+    Pass `memory_tools=False` if one of their names clashes with a tool of yours.
+    """
 
     scope: AnyScope
     _: KW_ONLY
