@@ -69,6 +69,7 @@ claude-code: $(VENV)/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m real_client node $(abspath $(CLIENT))/node_modules/@anthropic-ai/claude-code/cli-wrapper.cjs
 
 reference: $(VENV)/.installed-dev
+	$(BIN)/python tests/release/test_reference_tables.py
 	$(BIN)/python tests/cli/test_cli_reference.py
 	PYTHONPATH=tests $(BIN)/python tests/release/test_api_reference.py
 	PYTHONPATH=tests $(BIN)/python tests/release/test_surface.py
