@@ -1,4 +1,4 @@
-"""The commands of the operations page that need a PostgreSQL server, or a store that was restored."""
+"""The commands of the deployment guide that need a PostgreSQL server, or a store that was restored."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ from support.store_contents import never
 from support.workers import approve, ask_approval
 
 PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "deploy.md"
-BACK_UP, MARK, MOVE = (block.code for block in pages.blocks(PAGE) if block.run_by)
+MOVE, BACK_UP, MARK = (each.code for each in pages.blocks(PAGE) if each.run_by == "tests/release/test_operations.py")
 
 
 def test_a_store_moved_to_postgres_backed_up_and_restored_pays_nothing_again(own_postgres_server, sqlite_url, tmp_path):
