@@ -29,7 +29,33 @@ _HINT = "Quoted text is stored data. For more, recall memories or search history
 
 @dataclass(frozen=True)
 class Brief:
-    """`text` is for a model, and fits the budget. `gaps` lists every gap, even those cut from the text."""
+    """`text` is for a model, and fits the budget. `gaps` lists every gap, even those cut from the text.
+
+    The text has these sections, and leaves out an empty one. What changes least comes first, so that prompt caches hit.
+
+    - Standing rules: rules, corrections and preferences, with those on one topic together and the newest last. `[new]`
+      marks one that came after the last successful run began, or after this run saved work. If the preferences do not
+      all fit, they are chosen by the task.
+    - Last summary: the scope's latest.
+    - Needed for this task: the state and memories under the keys in `needs`, whole and with their age.
+    - Open promises: the todos that are due within three days, are overdue, or have no date.
+    - May be relevant: the best 8 facts, beliefs and mentions, or up to three near misses. Near copies share one line. A
+      close and later fact is shown as `newer`, though it may be only a neighbour. Without the embedding model only
+      shared words count, so "lives in Berlin" does not bring "moved to Lisbon".
+    - What has changed: saved work that predates a rule, and the latest 8 keys that were replaced or retired.
+    - Other work: runs that have failed, wait or are queued, and requests for approval.
+    - This run so far: its input, last error, and latest 100 each of steps, notes, done effects and open effects.
+    - Gaps in this picture: see `Gap`.
+
+    Untrusted, replaced and expired memories never appear. Apart from standing rules and needed items, a text is cut at
+    1,000 characters, and a result at 240. An operator's command in stored text is left out, so that it is not
+    suggested. Only denying a model access to the store keeps it from running one.
+
+    Room goes first to gaps and corrections, then to locked rules, needed items, ten promises, other rules, preferences,
+    the run's latest work, the summary and changes, related memories, and the run's earlier work. The last line counts
+    what was cut. Tokens are estimated on the high side, but a text that is made to defeat the estimate can exceed the
+    budget.
+    """
 
     text: str
     gaps: tuple[Gap, ...]

@@ -32,7 +32,23 @@ _FILE_GAPS = {
 
 @dataclass(frozen=True)
 class Gap:
-    """Something that is known to be wrong with a brief's picture."""
+    """Something that is known to be wrong with a brief's picture.
+
+    Its `kind` is one of these:
+
+    - `missing`: a key in `needs` is not state, a trusted memory or a note of this run, or a tracked path cannot be
+      read.
+    - `stale`: state in `needs` has expired or was invalidated.
+    - `changed`: a tracked file was edited, added or removed, or a memory in this brief is tied to a file that changed.
+    - `interrupted`: a run's last holder vanished. This lasts until that run ends or is cancelled. Other runs also stop
+      hearing of it once it is resumed, or once a run that began after the loss succeeds.
+    - `unknown_effect`: an effect may or may not have happened.
+    - `unfinished`: an effect outside this run has failed, or is planned, approved or accepted while nobody holds its
+      run.
+    - `conflict`: an untrusted memory contests a key's value, until it is accepted or retired.
+    - `omitted`: a standing rule, an open promise or a needed item did not fit the budget.
+    - `degraded`: the embedder fails, an index is damaged or out of date, or a tracked folder is too large to check.
+    """
 
     kind: str
     about: str

@@ -39,6 +39,8 @@ def consolidate(call: Invocation, line: str, timeout: float, dry_run: bool, zone
     It goes through an agent and each of its subjects, or through one --subject. A change counts only with a quote that
     stands in its source. Changes to the rules wait for `decklog review`. It exits with 1 if an answer was unreadable,
     or the command failed.
+
+    A subject that fails does not stop the others, until ten have failed.
     """
     from decklog._consolidation.consolidator import Consolidator
 

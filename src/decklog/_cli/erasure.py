@@ -49,6 +49,10 @@ def erase(
     """Erase a subject or an agent, or one memory or conversation, for good.
 
     An agent goes with all its subjects. Done effects stay done, unless --forget-effects.
+
+    On SQLite it ends by rewriting the file, unless another reader has it open or over 32 MiB remain. It then warns, and
+    `decklog prune --compact` finishes the job. Backups, exports, PostgreSQL's log and trained weights are out of its
+    reach.
     """
     whole_scope = (key, item_id, conversation) == (None, None, None)
     if key is not None and (item_id, conversation) != (None, None):
@@ -103,6 +107,10 @@ def prune(call: Invocation, compact: bool, dry_run: bool, reason: str | None, **
 
     A kind without a retention is kept. With no option, it is --expired 30. Effects are never pruned, and a pruned run
     still counts as finished.
+
+    A pruned run has no result. A run with an effect in doubt is kept, as is a locked mention, and an old value for as
+    long as an earlier summary might repeat it. --expired also takes summaries that are past their week, and --history a
+    framework's saved replies and briefs.
     """
     given = {kind: age for kind in _RETENTIONS if (age := days[kind]) is not None}
     if not given and not compact:

@@ -16,8 +16,61 @@ if TYPE_CHECKING:
 
 _MAX_SCOPES_SHOWN = 5
 
+_SOURCES = """\
+ChatGPT: name the export's zip or folder, the privacy portal's zip of zips, or one conversations*.json. The branch that
+was last in use comes in, without hidden messages, reasoning, tool calls, images, citations, or chats that are marked
+"do not remember".
 
-@command("import")
+Claude.ai: name the zips, their folder, the manifest beside them, or conversations.json. The branch that was last in use
+comes in, without thinking, tool calls, attachments, projects or design chats. Each paragraph or bullet of memory
+becomes a fact. Nothing is downloaded: a warning tells of a zip that the manifest lists and you did not give.
+
+Claude Code: name a log, or a folder such as ~/.claude/projects. Each session becomes a conversation, without rewound
+turns, tool calls, bare commands, reminders, summaries or subagents. What a fork shares with its original is stored
+once.
+
+mem0: name the result of get_all as JSON, or all its pages. Each memory that has not expired becomes a fact, without its
+metadata, run_id or relations, and a later version retires the earlier one. Its agent_id and user_id are its scope, and
+--agent and --subject only fill in for one that it lacks.
+
+The MCP reference memory server: name its memory.jsonl. Each observation and each relation becomes a fact about its
+entity. As with Claude.ai, these have no ids, so a reworded one is added beside the old.
+
+From all of these, a conversation keeps its id but not its title, and its speakers are user and assistant. A message
+that is stored stays, even if its branch is later abandoned. Facts are trusted, and are dated by their last change if
+the file has one.
+
+Markdown: in a folder, at any depth, it reads MEMORY.md, CLAUDE.md, CLAUDE.local.md and AGENTS.md in any letter case,
+and notes that are named for a day, such as 2026-03-01.md. A name such as 2026-03-01-title.md counts at the top, or in a
+folder such as memory, notes, daily or journal. It passes over hidden folders but .claude, installed packages, nested
+repositories and zips, and notes that lie deep in a folder of exports or logs. Each list item, paragraph or table row
+becomes a fact that begins with its headings. A blank or unreadable note retires nothing. While an item is in its note
+the store keeps a hash of it, which is how an erased one stays out.
+
+A decklog export: it is read only if you name it, and goes into its own scopes. A store with no effects takes on the
+exported store's id, so its effects get the same idempotency tokens. Where both have a record under one key, the store's
+stays, and --json counts it as differing. But an effect is done if either side has done it, and else unknown if the file
+has an attempt in doubt that the store never saw. Of two live memories a locked one stays, or else the newer. A lease
+takes the higher fence, and a conversation's other messages follow the store's.
+
+A byte-order mark, UTF-16, CRLF and blank lines are read as usual. A time without a zone is in UTC, and a date that
+reads two ways, such as 01/02/2026, is refused. An unreadable note or zip inside a folder or zip is left out with a
+warning, as is a log's half-written last line. With a warning, too, a message over 4 MiB or a memory over 64 KiB is
+stored in parts, and a NUL as U+FFFD. An id or a name over 512 bytes is cut, with a hash added.
+
+Files are streamed, and may have any size within these limits:
+
+\b
+  One conversation or line  64 million characters, 3 million values, 500 levels deep
+  A Markdown note           2 MB, 20,000 lines, about 50,000 items, lists 29 deep
+  Zips in a zip             3 deep, and 200 in all; each is copied to a temporary file
+  A zip, unpacked           50 GB, and above 50 MB also 500 times its packed size
+
+A zip must use Deflate, and have no password.
+"""
+
+
+@command("import", epilog=_SOURCES)
 @click.argument("file", metavar="FILE...", nargs=-1, required=True)
 @click.option("--no-embed", is_flag=True, help="Do not run the model. `decklog reindex` embeds later.")
 def import_(call: Invocation, file: tuple[str, ...], no_embed: bool) -> None:

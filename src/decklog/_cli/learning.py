@@ -49,6 +49,10 @@ def lessons(call: Invocation, file: str) -> None:
 
     FILE is JSON Lines of `messages`, as trainers and hosted fine-tuning take them, and only its owner may read it.
     Give - for standard output.
+
+    A lesson has up to 20 messages before the reply, and the conversation's first if `system` said it. Everyone but the
+    agent becomes `user`, and a run of messages in one role is joined. An earlier reply that was rated bad has "weight":
+    0. If your trainer ignores that, train on the last message only.
     """
     store = call.open()
     scope = call.scope(store)
@@ -91,6 +95,22 @@ def learn(call: Invocation, base: str, out: str, epochs: int | None) -> None:
 
     Some lessons and some ordinary prompts are held back, to compare before and after. If the new adapter is worse, the
     folder is left as it was, and the exit code is 1.
+
+    Each training starts from the base model and uses every lesson, since new lessons alone would wipe out the old. It
+    holds the model to its own answers to 80 ordinary prompts, nearly all in English. It uses a GPU if PyTorch finds
+    one, but has been tested only on a CPU.
+
+    It needs 10 different lessons, and holds back one in ten, from 2 to 100. The new adapter is worse if its loss on
+    ordinary answers is over 15% above the base model's, if its loss on the held-back lessons is no lower than the base
+    model's, or if it gets fewer of them right than the last adapter, or as many at a higher loss. With few lessons,
+    chance can decide that last test. A new folder does without it, as does one whose adapter holds an erased lesson.
+
+    A lesson over 1,024 tokens loses its oldest exchanges. One that still does not fit, or that has a control token of
+    the model, is left out with a warning.
+
+    A folder serves one scope and one base model, and a second training in it at the same time exits with 75. It holds
+    PEFT's two files. The header of the weights records the scope, the base model and the lessons' ids under `decklog`.
+    A kill or a full disk leaves the last adapter whole.
     """
     store = call.open()
     scope = call.scope(store)._address

@@ -45,8 +45,36 @@ _hold_rules_option = click.option(
     "--hold-rules", is_flag=True, help="Keep a model's rules out of briefs until they are accepted."
 )
 
+_TOOLS = """\
+These are the tools. The client's list of them has their arguments.
 
-@command("mcp")
+\b
+  brief             today's date, the rules, what bears on a task, and the gaps
+  remember          stores a memory, and answers with the three nearest others
+  recall            searches memories, lists them, or tells what has changed
+  forget            retires a memory, and can ask a person to erase it
+  search_history    searches past conversations
+  read_history      reads one, or lists them
+  log_conversation  adds up to 500 messages to a conversation that a model began
+  check_repeat      says whether a point has been made, and can record it
+  state             reads or sets a value
+  run               begins a run, notes, waits, and finishes, pauses or fails it
+  claim             takes, renews or releases a claim
+  begin_effect      says whether to act; offered only if an effect is declared
+  finish_effect     reports done, failed or unknown; only the first report counts
+
+Answers are JSON, and hold no operator's command. Dates, and times without an offset, are in --zone. A ticket lasts ten
+minutes, and a run's or a claim's is renewed by each call that has it. Nothing wakes a model whose run waits: when it
+begins the run again, it is told to repeat the call. log_conversation knows a retry by its words, so it skips a call
+that repeats a stretch of the last 1,000 messages, unless that is as short as "yes".
+
+In a template, 4711 and "4711" fill to the same key. In each field but the last, % and the mark that follows the field
+are percent-encoded, so if your code writes the same keys, choose a mark that no value contains. Two templates that
+could fill to one key are refused.
+"""
+
+
+@command("mcp", epilog=_TOOLS)
 @_effect_option
 @_approval_option
 @_hold_rules_option

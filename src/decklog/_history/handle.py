@@ -27,6 +27,13 @@ class History:
         """Add messages, each with `speaker`, `text` and optionally `id` and `at`, and return how many were new.
 
         All are checked first. A message whose `id` the conversation has is left as it was, so a call can be repeated.
+
+        A text may have 4 MiB. An `at` without an offset is in UTC, and a bare date is the start of that day in the
+        store's time zone. More than 500 messages are written in several transactions.
+
+        Search ranks a chat with an assistant differently from one between people. A speaker counts as an assistant if
+        it has a name such as `assistant`, `bot` or `tool` and writes at length, or if it writes several times as much
+        as the others. A bot that is as brief as its user is ranked as a person is.
         """
         turns = parse_messages(conversation, messages, self._core.zone)
         return sum(map(len, store_messages(self._core, self._scope, turns)))
@@ -46,6 +53,23 @@ class History:
 
         A speaker or a date in the query favours messages. `speaker`, `since` and `until` rule the others out.
         A date without a time is that whole day in `zone`, which by default is the store's.
+
+        The query is plain text of up to 1 MiB, with no operators. Its 128 rarest terms count, and the meaning of its
+        first 2,000 characters. Case and accents are ignored. Dates are read in English only, as in "3 June 2025", "last
+        May" or "two weeks ago". In a chat with an assistant the user's turns are favoured, unless the query asks in
+        English what the assistant said. Only the scopes that this one sees affect the ranking.
+
+        English is matched by stems, and other languages mostly by parts of words, which misses a word whose stem
+        changes. Search abstains less reliably in a language whose function words it does not know. Hiragana does not
+        find katakana.
+
+        An identifier is found by its parts, and a number however it is grouped: 12500 finds 12,500.00, and 8841 finds
+        INV8841. A code is not found across hyphens. With `abstain`, a query that is only a number, an identifier or a
+        path gives just the texts that have it. One that is mostly a rare number gives those and the message after each.
+
+        A process reads a scope's index on its first search there, and after that only what has changed. It keeps 128
+        MiB of indexes for each open store, or more if one search needs it. After a restore from a backup it needs no
+        restart.
         """
         from decklog._search.finder import SearchRequest
 
@@ -90,6 +114,9 @@ class History:
 
         `better` is what the agent should have said. That, or else a good reply, becomes one of the scope's lessons.
         Raises `NotFound` if the scope has no such message, and `InvalidInput` if the agent did not say it.
+
+        The agent's replies are those whose speaker is its name, or one such as `assistant`, `agent` or `bot`.
+        `good=False` alone withdraws a lesson. Over REST this needs an operator, and no model's tool can do it.
         """
         name, message_id = values.check_name(conversation, "conversation's name"), values.check_name(id, "message's id")
         is_good = values.check_flag(good, "good")
@@ -103,6 +130,12 @@ class History:
 
         Quotations in notes, summaries and reasons go too, and so do the ratings that rest on these messages. A
         warning names each adapter that was trained on one. Raises `NotFound` if the scope has no such message.
+
+        Also deleted are the memories that consolidation drew from it, a framework's session items of its turn, and the
+        saved replies of its conversation. `memory.erase` says how quotations are found, and what stays. A message under
+        16 characters is not looked for elsewhere, and a better reply in another conversation stays.
+
+        A message that has been pruned can still be erased by its name, to take what was drawn from it.
         """
         name = values.check_name(conversation, "conversation's name")
         message_id = None if id is None else values.check_name(id, "message's id")

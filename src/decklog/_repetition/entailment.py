@@ -22,6 +22,9 @@ class EntailmentJudge:
     """For `decklog.open(judge=)`. It needs the extra `judge`, and loads its model at once. Threads may share it.
 
     `model` is the name or the folder of a cross-encoder that has the labels entailment, neutral and contradiction.
+
+    The default is `cross-encoder/nli-deberta-v3-xsmall`, which runs on PyTorch. It knows only English, and takes some
+    near words for the same, such as "refunded" and "refundable".
     """
 
     def __init__(self, model: str | os.PathLike[str] = REPOSITORY) -> None:

@@ -36,6 +36,17 @@ class Said:
 
         With `key`, only keys are compared. `channel` and `within` narrow what counts, but a dismissal always counts.
         At every level, `nearest` has the closest earlier texts, whether they count or not.
+
+        The text may have 256 KiB. Two texts that differ by one content word in one place are at most `similar`, even if
+        it is a synonym or a typing slip. Amid other rewording, a changed word or an added detail can pass for a repeat,
+        unless it is a number, a unit, a capitalised name, code or a common opposite. Where your code knows the
+        difference, use a key. Whom a greeting names does not count. Outside English it knows few negations, and no
+        opposites.
+
+        The store's `judge` is asked about the three closest entries at most, with the earlier text first. It can raise
+        a text to `repeat` or lower it to `similar`, but cannot clear a near copy. It must give 0.95 to block a text
+        with other numbers or swapped roles, and about 0.8 for one changed word. It runs on a thread of its own. If it
+        raises, returns no number from 0 to 1, or takes over 15 seconds, the check goes on without it and is `degraded`.
         """
         return (yield from self._guard(Say(text, key=key, channel=channel, within=within)).check())
 
@@ -52,6 +63,9 @@ class Said:
         """Check and record as one step, or raise `Repeated`. Of workers that make one point at once, one gets it.
 
         `block="similar"` holds back similar texts too. If the text is not sent after all, `release` the entry.
+
+        A loose rewording is at most `similar`, so by default two of those both pass. No lock is held while a model
+        runs.
         """
         from decklog._repetition.guard import NotPrepared
 

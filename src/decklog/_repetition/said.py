@@ -36,7 +36,12 @@ class SaidEntry:
 
 @dataclass(frozen=True)
 class Say:
-    """For `says=` on an effect: a text, with the options of `said.reserve`."""
+    """For `says=` on an effect: a text, with the options of `said.reserve`.
+
+    The text is reserved in the transaction that records the effect's intent. It is freed if the effect fails, kept
+    while the effect is unknown, and reserved again if that turns out to have happened. Nobody is asked to approve a
+    repeat. A planned effect that is held back stays planned, so `run.drop` it.
+    """
 
     text: str
     _: KW_ONLY

@@ -34,7 +34,7 @@ class Verdict:
 
     level: Level
     score: float
-    """The score runs from 0 to 1, and a higher one is more surely a repeat."""
+    """The score runs from 0 to 1. A text is `similar` from 0.4, and a `repeat` from 0.8."""
     reason: str
     matches: tuple[Match, ...]
     """The closest comes first. There are none if the level is `new`."""

@@ -224,6 +224,11 @@ class BaseRun(EffectCaller):
 
         A correction becomes a memory at once. Any other kind of memory, or `keep=True`, does if the run succeeds.
         `ttl` counts from now, for the note and for its memory. `due` is for a `todo`.
+
+        A note replaces the run's earlier one with the same key, and writing it again after a resume changes nothing.
+        Its memory keeps the note's date, so it does not replace what someone has said since. A correction that meets a
+        lock raises `Refused`. Any other note that meets one is dropped when the run succeeds, with the event
+        `note.overruled`.
         """
         from decklog._memory import notes
 
@@ -249,7 +254,11 @@ class BaseRun(EffectCaller):
         """`decklog._store.run`, which knows the brief, warns here of a rule that would not fit into one."""
 
     def summarize(self, text: str) -> None:
-        """Say what the next run should be told, instead of a list of what this one did."""
+        """Say what the next run should be told, instead of a list of what this one did.
+
+        When a summary is read, a sentence that restates a key's replaced, retired or expired value is withheld. That
+        check compares words with the last 200 changes, so it misses a paraphrase.
+        """
         from decklog._memory import notes
 
         self._as_holder(

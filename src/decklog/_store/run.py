@@ -32,6 +32,8 @@ class Run(BaseRun):
         """What the agent should know for `task`, within `budget` tokens, and what is wrong with that picture.
 
         `needs` names the state and memory keys that the task depends on. The brief is kept, for `runs.briefs`.
+
+        The task may have 1 MiB, and is not kept. `needs` may name 1,000 keys. `Brief` says what the text holds.
         """
         return self._make_brief(task, budget, needs)[0]
 
@@ -53,6 +55,15 @@ class Run(BaseRun):
         """Note a file or folder as the agent sees it now. Every later brief in this scope reports what has changed.
 
         Call it again after the agent's own edits, and once it has looked at a change.
+
+        Content decides, so a file that was only touched is no change, unless it has over 256 MiB. Only hashes are
+        stored. Paths are absolute, so every machine that works in the scope needs them. A scope may track 10,000 paths,
+        and a folder may have 200,000 files.
+
+        A folder is read by its `.gitignore` files, those above it in the repository, and `.git/info/exclude`, but not
+        by the user's global rules. A rule with more than five wildcards ignores nothing. `.git` and the store's own
+        files are left out, and a link is compared by where it points. A path that is tracked by name is followed if it
+        is a link, and is watched even if git ignores it.
         """
         from decklog._tracking import tracking
 
@@ -73,7 +84,10 @@ class Runs(BaseRuns[Run]):
     _run_class = Run
 
     def briefs(self, key: str) -> "Listing[PastBrief]":
-        """What the run was told by `run.brief`, and which gaps it had: its first brief and its latest, oldest first."""
+        """What the run was told by `run.brief`, and which gaps it had: its first brief and its latest, oldest first.
+
+        The first and the latest 19 are kept, each with up to 200 gaps. `scope.brief` keeps nothing.
+        """
         from decklog._brief import past_briefs
 
         values.check_name(key, "run's key")

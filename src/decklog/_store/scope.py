@@ -174,6 +174,17 @@ class Scope(EffectCaller):
         """Remove this scope and all below it. Hashed effect keys and fences stay, so that nothing runs again.
 
         With `forget_effects` they go too. While an effect is open or unknown it refuses and lists them, unless `force`.
+
+        An effect that starts during a long erasure stops it in the same way. Queued and waiting runs go too, as do the
+        scope's tokens, and holders of its runs and claims get `LeaseLost`. A run's key is then free again, even if it
+        was cancelled, so first stop whatever creates runs here.
+
+        Under the same key, a done effect afterwards returns `None` without a call, whatever its arguments. One that was
+        under way or unknown raises `NeedsReview`, unless a probe finds that it happened or it has `recover=Repeat()`.
+        One that needed approval needs it again, and an old version number cannot approve it.
+
+        Even with `forget_effects`, the store keeps one `scope.erased` event with the `reason`, the amounts and times of
+        what was spent under limits, and the record of each trained adapter's folder.
         """
         from decklog._erasure import scope_erasure
 

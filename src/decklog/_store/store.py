@@ -65,7 +65,13 @@ class Store:
         return Listing(Scope(self._core, address) for address in self._core.database.read(scopes.list_scopes))
 
     def reindex(self) -> None:
-        """Build every index again for this release and this embedder. The store stays in use meanwhile."""
+        """Build every index again for this release and this embedder. The store stays in use meanwhile.
+
+        Use it after a change of embedder, or to repair a damaged index. Raises `Refused` if the model fails.
+
+        An index from the first release answers at once, by the words that release knew, and each search upgrades up to
+        1,024 of its entries. Until this has run, damage to such entries may go unseen, since they have no checksum.
+        """
         for _ in self._core.search.reindex(self._core.database.read(scopes.list_scopes)):
             pass
 
