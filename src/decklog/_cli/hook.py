@@ -8,8 +8,9 @@ from pathlib import Path
 import click
 
 import decklog
-from decklog._cli.invocation import Invocation, command, without_password
+from decklog._cli.invocation import Invocation, command
 from decklog._hook import events, project, settings
+from decklog._storage.database import without_password
 
 
 @command("hook")

@@ -16,6 +16,7 @@ import click
 import decklog
 from decklog._cli import render
 from decklog._storage import Address, scopes
+from decklog._storage.database import without_password
 
 DEFAULT_AGENT = "default"
 EXIT_BUSY = 75  # EX_TEMPFAIL, which schedulers read as "try again later".
@@ -232,11 +233,3 @@ class TimedLogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):  # The work goes on when whoever read its log has gone.
             (render.paragraph if record.exc_info else render.line)(self.format(record), err=True)
-
-
-def without_password(url: str) -> str:
-    from urllib.parse import unquote
-
-    address, _, query = re.sub(r"(://[^:/@]*):[^/]*@", r"\1@", url, count=1).partition("?")
-    kept = "&".join(pair for pair in query.split("&") if not unquote(pair.partition("=")[0]).endswith("password"))
-    return f"{address}?{kept}" if kept else address

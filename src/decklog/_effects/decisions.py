@@ -1,10 +1,12 @@
 """A person's decisions on an effect: approving it, denying it, and saying whether it happened."""
 
 from decklog._effects import records, transitions
-from decklog._effects.records import Effect, EffectRow
+from decklog._effects.records import Attempt, Effect, EffectRow
 from decklog._storage import Address, Transaction
 from decklog._trail import alerts, events
 from decklog.errors import Refused
+
+_SAID_NOT_HAPPENED = "said that it did not happen"
 
 
 def approve(tx: Transaction, scope: Address, key: str, version: int, ttl: int | None, reason: str | None) -> Effect:
@@ -28,6 +30,29 @@ def deny(tx: Transaction, scope: Address, key: str, version: int | None, reason:
         transitions.change_status_with_reason(tx, effect, "denied", reason)
     elif effect.status != "denied":
         raise _nothing_to_decide(tx, effect)
+    return records.to_effect(effect, tx.now)
+
+
+def withdraw_approval(tx: Transaction, scope: Address, key: str, version: int, reason: str | None) -> Effect:
+    """Take back an approval without denying the effect, so that its next attempt waits for a new one."""
+    effect = records.lock_for_decision(tx, scope, key, version)
+    if effect.approval != "granted" or effect.status == "done":
+        raise Refused(f"Effect {key!r} is {effect.status_at(tx.now)}, and has no approval to withdraw.")
+    void_approval(effect)
+    if effect.status in ("approved", "failed"):
+        transitions.change_status_with_reason(tx, effect, "awaiting_approval", reason, cause="approval_withdrawn")
+    else:
+        records.TABLE.save(tx, effect)
+        events.record(tx, scope, "effect.approval_withdrawn", key, run=effect.run, reason=reason)
+    return records.to_effect(effect, tx.now)
+
+
+def withdraw_denial(tx: Transaction, scope: Address, key: str, version: int, reason: str | None) -> Effect:
+    effect = records.lock_for_decision(tx, scope, key, version)
+    if effect.status != "denied":
+        raise Refused(f"Effect {key!r} is {effect.status_at(tx.now)}, so it has no denial to take back.")
+    effect.denials, effect.error = [denial for denial in effect.denials if denial[0] != effect.args], None
+    transitions.change_status_with_reason(tx, effect, "awaiting_approval", reason, cause="denial_withdrawn")
     return records.to_effect(effect, tx.now)
 
 
@@ -82,6 +107,36 @@ def resolve_not_happened(
         effect.rejections = []
         transitions.change_status_with_reason(tx, effect, "failed", reason, by="person", lifted=True)
     elif effect.status != "failed":
-        error = f"{tx.actor} said that it did not happen"
+        error = f"{tx.actor} {_SAID_NOT_HAPPENED}"
         transitions.mark_not_happened(tx, effect, error, reason, by="person", worker_stopped=bool(still_running))
     return records.to_effect(effect, tx.now)
+
+
+def can_withdraw_resolution(effect: EffectRow) -> bool:
+    return bool(_settled_by_word(effect))
+
+
+def withdraw_resolution(tx: Transaction, scope: Address, key: str, version: int, reason: str | None) -> Effect:
+    """Take back a person's word that the effect happened, or that it did not, so that it is unknown again."""
+    effect = records.lock_for_decision(tx, scope, key, version)
+    if not (attempts := _settled_by_word(effect)):
+        raise Refused(f"Effect {key!r} is {effect.status_at(tx.now)}, and not on a word that can be taken back.")
+    for attempt in attempts:
+        attempt.cleared = False
+    effect.result, effect.vouched = None, False
+    effect.error = f"{tx.actor} took back the word on whether it happened"
+    sent_at = effect.sent_at
+    transitions.change_status_with_reason(tx, effect, "unknown", reason, cause="word_withdrawn")
+    effect.sent_at = sent_at  # Nothing new has been sent.
+    records.TABLE.save(tx, effect)
+    return records.to_effect(effect, tx.now)
+
+
+def _settled_by_word(effect: EffectRow) -> list[Attempt]:
+    """The attempts that would be in doubt but for a person's word. An attempt that starts clears the error."""
+    if effect.status == "done" and effect.vouched:
+        return effect.attempts_in_doubt
+    if effect.status != "failed" or not (effect.error or "").endswith(_SAID_NOT_HAPPENED):
+        return []
+    doubtful = [attempt for attempt in effect.attempts if attempt.outcome in (None, "unknown", "accepted")]
+    return [attempt for attempt in doubtful if attempt.expires_at >= (effect.sent_at or 0)]

@@ -7,7 +7,7 @@ from decklog._effects.records import Effect, EffectRow
 from decklog._storage import Address, Transaction
 from decklog.errors import Refused
 
-_DROPPABLE = ("planned", "failed", *records.APPROVAL_STATUSES)
+DROPPABLE = ("planned", "failed", *records.APPROVAL_STATUSES)
 
 
 def plan(tx: Transaction, scope: Address, run: str, intended: Mapping[str, str], reason: str | None) -> None:
@@ -35,7 +35,7 @@ def drop(
     effect = records.lock_for_decision(tx, scope, key, version)
     if effect.status in ("dropped", "rejected"):
         return records.to_effect(effect, tx.now)
-    if effect.status not in _DROPPABLE:
+    if effect.status not in DROPPABLE:
         raise Refused(
             f"Effect {key!r} is {effect.status_at(tx.now)}, so it cannot be dropped. Only a plan, a failure or a "
             "request for approval can be taken back."
@@ -48,7 +48,7 @@ def drop(
 def drop_unstarted(tx: Transaction, scope: Address, key: str, reason: str | None, run: str) -> None:
     """Give up an effect that waited for room. Its intent was refused, so it may have no record yet."""
     effect = records.lock(tx, scope, key)
-    if effect.status == records.NEW or effect.status in _DROPPABLE:
+    if effect.status == records.NEW or effect.status in DROPPABLE:
         effect.run = run
         _drop(tx, effect, reason)
 
@@ -59,7 +59,7 @@ def drop_all(tx: Transaction, scope: Address, run: str, reason: str | None) -> N
         effect = records.lock(tx, scope, found.key)
         if effect.run != run:
             continue
-        if effect.status in _DROPPABLE:
+        if effect.status in DROPPABLE:
             _drop(tx, effect, reason)
         else:
             decisions.void_approval(effect)

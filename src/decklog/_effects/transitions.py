@@ -31,7 +31,7 @@ TRANSITIONS: dict[str, tuple[str, ...]] = {
     "unknown": ("done", "failed", "rejected", "unknown", "accepted", "started"),
     "failed": ("failed", "planned", "awaiting_approval", "denied", "started", "dropped", *_FOUND),
     "rejected": ("failed", "awaiting_approval", "started", *_FOUND),
-    "done": ("done", "failed"),
+    "done": ("done", "failed", "unknown"),
 }
 STATUSES = tuple(status for status in TRANSITIONS if status != records.NEW)
 

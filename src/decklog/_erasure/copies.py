@@ -98,6 +98,7 @@ def redact_copies(
     found: list[tuple[Address, CopyColumn, list[int]]] = []
     for scope in database.read(lambda tx: scopes.list_family(tx, owner)):
         dialogues.delete_quoting(database, scope, erased)
+        _delete_submissions(database, scope)
         for target in COPY_COLUMNS:
             pages = batches.read_pages(database, _select_list(target), target.table, target.where, scope.id)
             rows = [row for page in pages for row in page if redactor.redact_row(target, row) != row[1]]
@@ -132,6 +133,13 @@ def blank_briefs(database: Database, owner: Address, refs: BriefRefs, *, exempt:
                         blanked.append((json.dumps(kept, ensure_ascii=False), seq, scope.id))
                 if blanked:
                     batches.write(database, partial(_blank_batch, blanked))
+
+
+def _delete_submissions(database: Database, scope: Address) -> None:
+    """The console's drafts and notices hold excerpts, which no search for quotes would find. They are short-lived."""
+    quoting = "FROM decklog_submissions WHERE scope = ? AND may_quote = 1"
+    if database.read(lambda tx: tx.one(f"SELECT 1 {quoting} LIMIT 1", scope.id)):
+        batches.write(database, lambda tx: tx.execute(f"DELETE {quoting}", scope.id))
 
 
 def _ids_in(kind: str, about: str, fix: str) -> list[str]:

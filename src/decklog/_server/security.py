@@ -94,7 +94,7 @@ class SecurityMiddleware:
                 caller = request.state.caller = await self._authenticate(request)
                 caller.require_role(_least_role(request))
                 stack.enter_context(self._throttle.admit(caller.name))
-                body = await limits.read_body(request)
+                body = request.state.body = await limits.read_body(request)
             await self._app(request.scope, _replay(body, request.receive), send)
 
     def _check_host(self, request: Request) -> None:

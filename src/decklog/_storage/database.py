@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -24,6 +25,7 @@ Obstacle: TypeAlias = Literal["reader", "size"]
 """`purge_files` can be stopped by a reader that stays open, or by a file too large to rewrite."""
 
 _actor_override: ContextVar[str | None] = ContextVar("acting_as", default=None)
+_write_wrapper: ContextVar[tuple[Database, Callable[[Work[Any]], Work[Any]]] | None] = ContextVar("wrap", default=None)
 
 
 class Transaction(ABC):
@@ -118,6 +120,8 @@ class Database(ABC):
         that running `work` again after it committed does no harm, so a commit in doubt can be tried again.
         A write that can be left for later gives the seconds that it may `wait` for locks.
         """
+        if (wrapper := _write_wrapper.get()) is not None and wrapper[0] is self:
+            work = wrapper[1](work)
 
         def catch_refusal(tx: Transaction) -> tuple[T | CommitThenRaise, list[object]]:
             try:
@@ -141,6 +145,20 @@ class Database(ABC):
         if isinstance(result, CommitThenRaise):
             raise result.error
         return result
+
+    @contextmanager
+    def wrapping_writes(self, wrap: Callable[[Work[Any]], Work[Any]]) -> Iterator[None]:
+        """Pass each write of this thread or task through `wrap`, so that a door can add a condition to any call."""
+        token = _write_wrapper.set((self, wrap))
+        try:
+            yield
+        finally:
+            _write_wrapper.reset(token)
+
+    @property
+    def url(self) -> str:
+        """What opens this store on a command line, without its password."""
+        return self.location
 
     def write_or_defer(self, work: Work[object]) -> None:
         """Write now or, from a signal handler that interrupted a transaction, as soon as that one has ended."""
@@ -223,6 +241,14 @@ def acting_as(actor: str) -> Iterator[None]:
         yield
     finally:
         _actor_override.reset(token)
+
+
+def without_password(url: str) -> str:
+    from urllib.parse import unquote
+
+    address, _, query = re.sub(r"(://[^:/@]*):[^/]*@", r"\1@", url, count=1).partition("?")
+    kept = "&".join(pair for pair in query.split("&") if not unquote(pair.partition("=")[0]).endswith("password"))
+    return f"{address}?{kept}" if kept else address
 
 
 def current_actor(default: str) -> str:

@@ -16,7 +16,17 @@ from psycopg.pq.abc import PGresult
 
 from decklog._storage import postgres_urls
 from decklog._storage.batches import placeholders
-from decklog._storage.database import Clock, Column, Database, Mode, Row, Transaction, Work, this_thread
+from decklog._storage.database import (
+    Clock,
+    Column,
+    Database,
+    Mode,
+    Row,
+    Transaction,
+    Work,
+    this_thread,
+    without_password,
+)
 from decklog._storage.pool import Pool
 from decklog._storage.postgres_prepared import LOST_STATEMENT
 from decklog._storage.postgres_session import Query, Session, Statement
@@ -198,6 +208,7 @@ class Postgres(Database):
             )
         parsed = self._url = postgres_urls.parse(url)
         self.location = parsed.location
+        self._shown_url = without_password(url)
         self.identity = (self.location,)  # This stands in until `identify` is called.
         self._may_prepare = True
         self._pool = Pool(lambda: Session(parsed.parameters, parsed.schema), _CONNECTIONS, self.location)
@@ -206,6 +217,10 @@ class Postgres(Database):
         except BaseException:
             self.close()
             raise
+
+    @property
+    def url(self) -> str:
+        return self._shown_url
 
     def identify(self) -> None:
         # Only its start time tells a server from its clones. That changes at a restart or a failover, so handles that

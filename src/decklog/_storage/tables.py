@@ -60,6 +60,7 @@ TABLES = (
     ScopedTable("decklog_entries", None),
     ScopedTable("decklog_leases", "lease", "kind name"),
     ScopedTable("decklog_schedules", "schedule", "name"),
+    ScopedTable("decklog_submissions", None),  # A form belongs to a session of the console.
     ScopedTable("decklog_tokens", None),  # Importing a file must not let anyone in.
 )
 

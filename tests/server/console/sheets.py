@@ -52,8 +52,16 @@ def read(http, url, **query):
     return sheet
 
 
-def press(http, sheet, label, **fields):
+def click(http, sheet, label, **fields):
+    """Press a button, and stop at its question if it has one."""
     return Sheet(http.post(sheet.button(label), data=fields))
+
+
+def press(http, sheet, label, **fields):
+    """Press a button, and say yes to its question if it has one."""
+    answer = click(http, sheet, label, **fields)
+    yes = [shown for shown, _ in answer.buttons if shown.startswith("Yes, ")]
+    return click(http, answer, yes[0], **fields) if yes and answer.status == 200 else answer
 
 
 def crawl(http, *starts):

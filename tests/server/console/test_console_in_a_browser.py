@@ -82,6 +82,7 @@ def test_a_transfer_goes_ahead_once_it_is_approved(acme, sign_in):
     expect(page.locator(".args")).to_contain_text('to"Harbour Freight Ltd"amount12400')
     page.get_by_label("Reason").fill("Matches the invoice")
     button(page, "Approve").click()
+    button(page, "Yes, approve").click()
 
     expect(page.get_by_role("status")).to_contain_text("Approved")
     expect(page.get_by_role("heading", name="All quiet")).to_be_visible()
@@ -100,10 +101,11 @@ def test_an_unknown_effect_is_settled_either_way(acme, sign_in, clock):
     button(page.get_by_role("article").filter(has_text="refund:1"), "It happened").click()
     expect(page.get_by_role("status")).to_contain_text("Recorded as done")
     button(page, "It did not happen").click()
+    button(page, "Yes, it did not happen").click()
     expect(page.get_by_role("checkbox")).to_be_focused()
     assert acme.effects.get("refund:2").status == "unknown"
     page.get_by_label("I have stopped its worker").check()
-    button(page, "It did not happen").click()
+    button(page, "Yes, it did not happen").click()
 
     expect(page.get_by_role("heading", name="All quiet")).to_be_visible()
     assert [acme.effects.begin(f"refund:{order}", args={"order": order}).go for order in (1, 2)] == [False, True]
@@ -126,6 +128,7 @@ def test_a_stale_page_cannot_approve_changed_arguments(how, acme, sign_in):
     page.get_by_role("link", name="See it as it is now").click()
     expect(page.locator(".args")).to_contain_text("99000")
     button(page, "Approve").click()
+    button(page, "Yes, approve").click()
     expect(page.get_by_role("status")).to_contain_text("Approved")
 
 
@@ -259,6 +262,7 @@ def test_a_token_sees_and_does_only_what_it_may(store, acme, sign_in, server):
     expect(page.get_by_role("alert")).to_contain_text("reaches only payables/acme")
     page.goto(server + link())
     button(page, "Approve").click()
+    button(page, "Yes, approve").click()
     expect(page.get_by_role("status")).to_contain_text("Approved")
 
     watcher = served.bearer(served.token(store, "watcher", "read"))

@@ -266,7 +266,7 @@ def test_bad_input_gets_a_page_that_says_so_and_changes_nothing(store, acme, htt
         press(http, effect, "It happened", result="{"),
         press(http, effect, "It happened", result="NaN"),
         press(http, effect, "It happened", reason="x" * 20_000),
-        Sheet(http.post(link("run/delete", **ACME, key="k"))),
+        Sheet(http.post(link("run/cancel", **ACME))),
     ]
     answers += [
         Sheet(http.get(url))

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from decklog._server.console import forms, pages, rendering
+from decklog._server.console.actions import routes
 from decklog._server.problems import Problem
 from decklog._server.security import CONSOLE, COOKIE, SIGN_IN
 from decklog._server.service import Service
@@ -18,6 +19,7 @@ from decklog._storage.database import acting_as
 def attach(app: FastAPI, service: Service) -> None:
     app.state.service = service
     app.include_router(pages.router)
+    app.include_router(routes.router)
     app.include_router(forms.router)
 
     @app.get(SIGN_IN)

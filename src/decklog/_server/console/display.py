@@ -2,6 +2,8 @@
 
 import json
 import re
+import shlex
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
@@ -10,6 +12,7 @@ from markupsafe import Markup
 
 from decklog._search import analyser
 from decklog._server.security import CONSOLE
+from decklog._storage import values
 
 _MAX_INDENTED_LENGTH = 20_000  # Indenting a large, deep value could make it a hundred times larger.
 _MARKED_WORDS = 20
@@ -46,6 +49,24 @@ def as_json(value: object) -> str:
     if 60 < len(text) <= _MAX_INDENTED_LENGTH:
         text = json.dumps(value, ensure_ascii=False, indent=2)
     return _NOT_ASCII.sub(lambda found: found[0] if found[0].isprintable() else _escape(found[0]), text)
+
+
+def amount(args: str | None, spends: Mapping[str, int]) -> str:
+    """Say in a few words what an effect would send. Numbers come first, so that long texts never hide an amount."""
+    named = sorted(json.loads(args or "{}").items(), key=lambda item: not isinstance(item[1], int | float))
+    words = [
+        f"{as_json(name)[1:-1]} {values.excerpt(' '.join(as_json(value).split()), 60)}" for name, value in named[:6]
+    ]
+    said = ", ".join(words) + (" and more" if named[6:] else "") if words else "no arguments"
+    spent = " and ".join(f"{count:,} of {name}" for name, count in spends.items())
+    return f"{said} (spending {spent})" if spent else said
+
+
+def command(line: str, store: str | None) -> str:
+    """Add --store to a command line, after its verb, since a key that follows "--" must stay last."""
+    verb = 3 if line.startswith("decklog token ") else 2
+    words = line.split(" ", verb)
+    return line if store is None else " ".join([*words[:verb], "--store", shlex.quote(store), *words[verb:]])
 
 
 def split_at_matches(text: str, query: str) -> list[str]:

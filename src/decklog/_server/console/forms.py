@@ -1,18 +1,16 @@
 """The console's POST routes. The query names the target, and the body has what the person typed."""
 
-import json
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Form, Query
+from fastapi import APIRouter, Depends, Query
 from starlette.requests import Request
 from starlette.responses import Response
 
 from decklog._server.console.display import link
-from decklog._server.console.model import effects, knowledge
+from decklog._server.console.model import knowledge
 from decklog._server.console.parameters import Checkbox, FormText, View
 from decklog._server.console.rendering import redirect
 from decklog._server.security import CONSOLE
-from decklog.errors import InvalidInput
 
 router = APIRouter(prefix=CONSOLE)
 
@@ -24,50 +22,6 @@ def _inbox(request: Request) -> str | None:
 
 
 Inbox = Annotated[str | None, Depends(_inbox)]
-
-
-@router.post("/effect/approve")
-def approve(
-    view: View, key: str, seen: str, inbox: Inbox, reason: FormText = None, ttl: Annotated[int | None, Form()] = None
-) -> Response:
-    effects.decide(view, "effects.approve", key, seen, ttl=ttl, reason=reason)
-    return redirect("approved", inbox or link("effect", view, key=key))
-
-
-@router.post("/effect/deny")
-def deny(view: View, key: str, seen: str, inbox: Inbox, reason: FormText = None) -> Response:
-    effects.decide(view, "effects.deny", key, seen, reason=reason)
-    return redirect("denied", inbox or link("effect", view, key=key))
-
-
-@router.post("/effect/drop")
-def drop(view: View, key: str, seen: str, inbox: Inbox, reason: FormText = None) -> Response:
-    effects.decide(view, "effects.drop", key, seen, reason=reason)
-    return redirect("dropped", inbox or link("effect", view, key=key))
-
-
-@router.post("/effect/happened")
-def say_happened(
-    view: View, key: str, seen: str, inbox: Inbox, reason: FormText = None, result: FormText = None
-) -> Response:
-    effects.decide(view, "effects.resolve", key, seen, happened=True, result=_parse_result(result), reason=reason)
-    return redirect("happened", inbox or link("effect", view, key=key))
-
-
-@router.post("/effect/not-happened")
-def say_not_happened(
-    view: View, key: str, seen: str, inbox: Inbox, reason: FormText = None, worker_stopped: Checkbox = False
-) -> Response:
-    effects.decide(view, "effects.resolve", key, seen, happened=False, worker_stopped=worker_stopped, reason=reason)
-    return redirect("not_happened", inbox or link("effect", view, key=key))
-
-
-@router.post("/run/{decision}")
-def decide_run(
-    view: View, decision: Literal["cancel", "reopen", "release"], key: str, inbox: Inbox, reason: FormText = None
-) -> Response:
-    view.call(f"runs.{decision}", key=key, reason=reason)
-    return redirect(decision, inbox or link("run", view, key=key))
 
 
 @router.post("/subject/correct")
@@ -136,10 +90,3 @@ def grant(
 def decline(view: View, id: str, inbox: Inbox, reason: FormText = None) -> Response:
     knowledge.decline(view, id, reason)
     return redirect("declined", inbox or link())
-
-
-def _parse_result(result: str | None) -> object:
-    try:
-        return None if result is None else json.loads(result)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f'The result is not JSON ({error}). Write text in double quotes, as "text".') from None

@@ -12,17 +12,10 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from decklog._history.messages import with_ellipses
 from decklog._server.console import display
+from decklog._server.console.actions.offers import Offers
 from decklog._server.security import CONSOLE, COOKIE
 
 NOTICES = {
-    "approved": "Approved. It goes ahead the next time that the agent calls it.",
-    "denied": "Denied. The agent is told when it next calls it.",
-    "happened": "Recorded as done. It will not run again.",
-    "dropped": "Dropped. It is no longer unfinished work, though the agent may call it again.",
-    "not_happened": "Recorded as not done. The agent may try it again.",
-    "cancel": "Cancelled. An effect that is under way may still finish.",
-    "reopen": "Reopened. What it has done stays done.",
-    "release": "Released. Another worker can take the run.",
     "accepted": "Accepted. It can now appear in briefs.",
     "kept": "Kept. It is not due for review until it is old again.",
     "kept_all": "Kept. They will not be listed together again.",
@@ -37,7 +30,7 @@ NOTICES = {
 _NOTICE = "decklog_notice"  # This is a cookie, so that no link can make a page say "Approved".
 
 # The style is inline, since a signed-out reader can fetch nothing. No script may run.
-_SHEETS = ("console", "work")
+_SHEETS = ("console", "actions", "work")
 _STYLE = "".join((resources.files(__package__) / f"{name}.css").read_text(encoding="utf-8") for name in _SHEETS)
 _POLICY = (
     f"default-src 'none'; style-src 'sha256-{base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}'; "
@@ -59,16 +52,23 @@ _TEMPLATES.filters.update({each.__name__: each for each in (*_FILTERS, with_elli
 
 
 def page(request: Request, template: str, status: int = 200, /, **shown: Any) -> Response:
+    kept = {key: value for key, value in request.query_params.items() if value and key not in ("done", "draft")}
+
     def this_url(**changes: object) -> str:
         """Paging restarts unless `start` is among the changes."""
         name = request.url.path.removeprefix(CONSOLE).lstrip("/")
-        kept = {key: value for key, value in request.query_params.items() if value}
         return display.link(name, None, **{**kept, "start": None, **changes})
 
     caller = getattr(request.state, "caller", None)
+    is_operator = caller is not None and caller.has_role("operator")
+    store = request.app.state.service._store._core.database.url if is_operator else None
+    offers = Offers(shown.get("view"), request.query_params, this_url(start=kept.get("start")))
     html = _TEMPLATES.get_template(f"{template}.html").render(
         user=caller,
-        is_operator=caller is not None and caller.has_role("operator"),
+        is_operator=is_operator,
+        offers=offers,
+        offer=offers.offer,
+        command=lambda line: display.command(line, store),
         has_session=COOKIE in request.cookies,
         notice=NOTICES.get(request.cookies.get(_NOTICE, "")),
         query=request.query_params,

@@ -1,16 +1,16 @@
-"""Loads an effect for an operator, and checks that a decision is about what they saw."""
+"""Loads an effect for an operator, with all that a decision about it rests on."""
 
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
 
-from decklog._effects import records as effect_records
+from decklog._effects import decisions, records as effect_records
 from decklog._effects.records import Effect
+from decklog._server.console import display
 from decklog._server.console.model.viewer import Viewer
-from decklog._storage import Address, Listing, Transaction, values
-from decklog._storage.extent import Extent
+from decklog._storage import Address, Listing, Select, Transaction, values
 from decklog._trail import events
 from decklog._trail.events import Event
-from decklog.errors import NotFound, VersionConflict
+from decklog.errors import NotFound
 
 LARGE_COLUMNS = ("args", "result", "handle")
 
@@ -26,36 +26,48 @@ class LoadedEffect:
     worker: str | None
     """This worker is not known to have stopped, so it may still act."""
     is_done_by_operator: bool
+    can_doubt: bool
+    """Whether a person's word on whether it happened can still be taken back."""
+    spends: dict[str, int]
+    amount: str
+    is_approved: bool
+    """An approval stays in force through a failed attempt."""
+    approved_until: datetime | None
+    """When its approval lapses, or has lapsed."""
+    has_run_gone_on: bool
+    """Whether its run has been entered since the effect last changed."""
 
 
 def get(tx: Transaction, scope: Address, key: str) -> LoadedEffect | None:
     stored = effect_records.TABLE.get(tx, scope, key)
     if stored is None or stored.stored_row is None:
         return None
-    fingerprint = values.digest(str(stored.version), str(stored.created_at), stored.args or "")
     acting = [str(attempt.holder) for attempt in stored.attempts_in_doubt if attempt.over_since(tx.now) is None]
-    worker = acting[-1] if acting else None
-    return LoadedEffect(scope, effect_records.to_effect(stored, tx.now), fingerprint, worker, stored.vouched)
+    has_approval = stored.approval == "granted" and stored.status != "done"
+    entered_at = tx.value("SELECT started_at FROM decklog_runs WHERE scope = ? AND key = ?", scope.id, stored.run or "")
+    return LoadedEffect(
+        scope=scope,
+        effect=effect_records.to_effect(stored, tx.now),
+        fingerprint=values.digest(repr((stored.version, stored.created_at, stored.args, stored.approval))),
+        worker=acting[-1] if acting else None,
+        is_done_by_operator=stored.vouched,
+        can_doubt=decisions.can_withdraw_resolution(stored),
+        spends=stored.spends,
+        amount=display.amount(stored.args, stored.spends),
+        is_approved=has_approval and stored.is_approved(tx.now),
+        approved_until=values.to_datetime(stored.approved_until) if has_approval else None,
+        has_run_gone_on=(entered_at or 0) > stored.updated_at,
+    )
 
 
-def with_trail(tx: Transaction, viewer: Viewer, key: str) -> tuple[LoadedEffect, Listing[Event]]:
-    loaded = _existing(tx, viewer, key)
-    trail = events.list_events(tx, Extent(loaded.scope), run=None, key=key, limit=_EVENTS_SHOWN)
-    # A run or a step may have the same key.
-    return loaded, Listing((event for event in trail if event.kind.startswith("effect.")), trail.omitted)
-
-
-def decide(viewer: Viewer, operation: str, key: str, fingerprint: str, **arguments: Any) -> None:
-    loaded = viewer.read(_existing, key)
-    if loaded.fingerprint != fingerprint:
-        raise VersionConflict(
-            f"Effect {key!r} has changed since that page was loaded, so nothing was decided. Look at it again."
-        )
-    viewer.call(operation, key=key, version=loaded.effect.version, **arguments)
-
-
-def _existing(tx: Transaction, viewer: Viewer, key: str) -> LoadedEffect:
-    scope = viewer.address
+def existing(tx: Transaction, scope: Address, key: str) -> LoadedEffect:
     if (loaded := get(tx, scope, values.check_name(key, "effect's key"))) is None:
         raise NotFound(f"There is no effect {key!r} in {scope}. It may have been erased or pruned.")
     return loaded
+
+
+def with_trail(tx: Transaction, viewer: Viewer, key: str) -> tuple[LoadedEffect, Listing[Event]]:
+    loaded = existing(tx, viewer.address, key)
+    found = Select(events.EVENT_COLUMNS, "decklog_events").equal("scope", loaded.scope.id).equal("key", key)
+    found.starting_with("kind", "effect.")  # A run or a step may have the same key.
+    return loaded, found.newest(tx, lambda row: events.to_event(loaded.scope, row), _EVENTS_SHOWN)

@@ -6,9 +6,9 @@ from functools import partial
 
 from decklog._audit.findings import split_off_fix
 from decklog._effects import records as effect_records
-from decklog._runs import unfinished
+from decklog._runs import records as run_records, unfinished
 from decklog._runs.unfinished import OpenEffect
-from decklog._server.console.model import effects, memory_review
+from decklog._server.console.model import effects, memory_review, run_state
 from decklog._server.console.model.categories import Category, load_category
 from decklog._server.console.model.viewer import Viewer, omit_columns
 from decklog._storage import Address, Row, Transaction, values
@@ -26,6 +26,7 @@ class OpenAlert:
     problem: str
     at: datetime
     loaded: effects.LoadedEffect | None
+    run: run_state.RunState | None
 
 
 def categories(viewer: Viewer, only: str | None, start: int) -> dict[str, Category]:
@@ -83,4 +84,6 @@ def _load_alert(tx: Transaction, scope: Address, alert: Alert) -> OpenAlert:
     loaded = effects.get(tx, scope, alert.key) if alert.kind in alerts.EFFECT_KINDS else None
     # A schedule has no buttons, so its alert keeps the command.
     problem = alert.message if alert.kind == "failing_schedule" else split_off_fix(alert.message)[0]
-    return OpenAlert(scope, alert.kind, alert.key, problem, alert.at, loaded)
+    has_run = alert.kind in alerts.RUN_KINDS and run_records.TABLE.get(tx, scope, alert.key) is not None
+    run = run_state.get(tx, scope, alert.key) if has_run else None
+    return OpenAlert(scope, alert.kind, alert.key, problem, alert.at, loaded, run)

@@ -10,7 +10,7 @@ from decklog._effects import records as effect_records
 from decklog._leases import leases
 from decklog._runs import records as run_records, transitions as run_transitions
 from decklog._runs.records import RunRecord
-from decklog._server.console.model import effects
+from decklog._server.console.model import effects, run_state
 from decklog._server.console.model.viewer import Page, Viewer, newest_page, omit_columns
 from decklog._storage import Address, Listing, Row, Select, Transaction, values
 from decklog._trail.events import EVENT_COLUMNS, Event, to_event
@@ -27,6 +27,7 @@ class RunDetail:
     """A run and one page of its events, oldest first. The next page has earlier events."""
 
     run: RunRecord
+    state: run_state.RunState
     events: Page[Event]
     previous_holder_change: Event | None
     is_latest: bool
@@ -77,6 +78,7 @@ def load_detail(tx: Transaction, viewer: Viewer, key: str, start: int) -> RunDet
     )
     return RunDetail(
         run=run,
+        state=run_state.get(tx, scope, key),
         events=page,
         previous_holder_change=to_event(scope, earlier[0]) if earlier else None,
         is_latest=not start,

@@ -1,0 +1,134 @@
+"""Ousting a run's worker, and reopening or cancelling a run."""
+
+from dataclasses import replace
+
+from decklog._effects.plans import DROPPABLE
+from decklog._effects.records import UNDER_WAY, EffectRow
+from decklog._runs import records as run_records, unfinished
+from decklog._server.console import display
+from decklog._server.console.actions.declaration import Action, Form, Link, Notice, Question, Target, Undo
+from decklog._server.console.display import link, pluralize
+from decklog._server.console.model import run_state
+from decklog._server.console.model.run_state import RunState
+from decklog._storage import Transaction, values
+
+_EFFECTS_LISTED = 20
+_STATUS_WORDS = {"in_progress": "Running", "pending": "Queued", "success": "Succeeded"}
+
+
+class _OnRun(Action[RunState]):
+    def look(self, tx: Transaction, form: Form) -> Target[RunState]:
+        scope, key = form.view.address, values.check_name(form.param("key"), "run's key")
+        tx.lock(scope.id, "run", key)
+        state = run_state.get(tx, scope, key)
+        run = state.run
+        facts = [("Status", _STATUS_WORDS.get(run.status) or display.humanize(run.status))]
+        facts.append(("Attempts", str(run.attempts)))
+        if run.holder:
+            facts += [("Held by", run.holder), ("Last heard from", _last_heard(state))]
+        if run.result is not None:
+            facts.append(("Result", values.excerpt(display.as_json(run.result), 2000)))
+        url = link("run", scope, key=key)
+        return Target(state, scope, f"Run {key}", state.fingerprint, url, facts, ("run", key))
+
+    def perform(self, form: Form, thing: RunState) -> None:
+        form.view.call(self.path.replace("run/", "runs."), key=thing.run.key, reason=form.reason)
+
+
+class Oust(_OnRun):
+    path, label, tone = "run/release", "Oust its worker", "danger"
+
+    def look(self, tx: Transaction, form: Form) -> Target[RunState]:
+        target = super().look(tx, form)
+        state = target.value  # A worker that has fallen quiet since is only more worth ousting.
+        earlier = [state.worker_fingerprint(is_quiet=False)]
+        return replace(target, fingerprint=state.worker_fingerprint(), also_accepts=earlier)
+
+    def question(self, form: Form, thing: RunState) -> Question | None:
+        if thing.run.holder is None:
+            return None
+        started = [effect for effect in thing.open_effects if effect.status == "started"]
+        consequence = (
+            f"{thing.run.holder} was last heard from {_last_heard(thing)}. Ousting does not stop its process, but "
+            "lets it start nothing more. The next worker carries out what the run has still to do."
+        )
+        if started:
+            consequence += f" {pluralize(len(started), 'effect')} under way will become unknown."
+        return Question("Oust this run's worker?", consequence, _listed(thing, _unfinished(thing)))
+
+    def notice(self, tx: Transaction, form: Form, before: RunState) -> Notice:
+        key = before.run.key
+        if before.row.status != "in_progress":
+            return Notice(f"Run {key} had no worker to oust.")
+        done = f"Released run {key}: {before.run.holder or 'its worker'} was ousted."
+        return _with_outlook(tx, before, done, "Another worker can take the run.")
+
+
+class Reopen(_OnRun):
+    path, label = "run/reopen", "Reopen the run"
+
+    def question(self, form: Form, thing: RunState) -> Question:
+        consequence = "It will be entered again. What it has done stays done, and it may carry out new effects."
+        if thing.run.result is not None:
+            consequence += " Its result, shown below, will be wiped, and cannot be brought back."
+        if effects := _unfinished(thing):
+            consequence += f" It has {pluralize(len(effects), 'unfinished effect')}."
+        return Question("Reopen this run?", consequence, _listed(thing, effects))
+
+    def notice(self, tx: Transaction, form: Form, before: RunState) -> Notice:
+        return _with_outlook(tx, before, f"Reopened run {before.run.key}.", "What it has done stays done.")
+
+
+class Cancel(_OnRun):
+    path, label, tone = "run/cancel", "Cancel the run", "danger"
+
+    def question(self, form: Form, thing: RunState) -> Question:
+        dropped = [effect for effect in thing.open_effects if effect.status in DROPPABLE]
+        consequence = "No worker will enter it again, unless it is reopened. What it has done stays done."
+        if dropped:
+            consequence += f" {pluralize(len(dropped), 'effect')} that it has not carried out will be dropped."
+        return Question("Cancel this run?", consequence, _listed(thing, dropped))
+
+    def notice(self, tx: Transaction, form: Form, before: RunState) -> Notice:
+        key = before.run.key
+        sent = [effect for effect in run_state.get(tx, before.scope, key).open_effects if effect.status in UNDER_WAY]
+        warning = f"That does not call back what was sent: {_named(sent)} may have happened, or may yet."
+        return Notice(f"Cancelled run {key}.", warning if sent else "", _links(sent), Undo(Reopen.path, {"key": key}))
+
+
+def _with_outlook(tx: Transaction, before: RunState, done: str, if_free: str) -> Notice:
+    """Say what still keeps a worker from taking the run, if anything does."""
+    after = run_state.get(tx, before.scope, before.run.key)
+    if unknown := run_records.effects_needing_review(tx, after.row):
+        warning = f"It cannot go on until you say whether its unknown effect happened: {_named(unknown)}."
+        return Notice(done, warning, _links(unknown))
+    if after.row.is_given_up:
+        warning = "That was its last attempt, so it stays failed until it is reopened."
+        return Notice(done, warning, [("Go to the run", link("run", after.scope, key=after.run.key))])
+    return Notice(f"{done} {if_free}")
+
+
+def _last_heard(state: RunState) -> str:
+    if state.heard_at is None:
+        return "at an unknown time"
+    return f"{display.duration(values.to_datetime(state.now) - state.heard_at)} ago, at {state.heard_at:%H:%M:%S} UTC"
+
+
+def _unfinished(state: RunState) -> list[EffectRow]:
+    return [effect for effect in state.open_effects if effect.status in unfinished.EFFECT_STATES]
+
+
+def _listed(state: RunState, effects: list[EffectRow]) -> list[str]:
+    lines = [
+        f"{effect.key} ({effect.status_at(state.now).replace('_', ' ')}): {display.amount(effect.args, effect.spends)}"
+        for effect in effects[:_EFFECTS_LISTED]
+    ]
+    return lines + ([f"And {len(effects) - len(lines):,} more."] if len(effects) > len(lines) else [])
+
+
+def _named(effects: list[EffectRow]) -> str:
+    return "".join(effect.key for effect in effects[:1]) + (f" and {len(effects) - 1:,} more" if effects[1:] else "")
+
+
+def _links(effects: list[EffectRow]) -> list[Link]:
+    return [(f"Settle {effect.key}", link("effect", effect.scope, key=effect.key)) for effect in effects[:3]]
