@@ -85,7 +85,7 @@ def api():
         handles = {f"scope.{name}": type(getattr(store.agent("any"), name)) for name in HANDLES}
     return "\n".join(
         [
-            f"# API reference\n\n{GENERATED} `decklog.aio` has the same names. See also [errors](errors.md).\n",
+            f"# API reference\n\n{GENERATED} See also [errors](errors.md).\n",
             item(signature("decklog.open", decklog.open), inspect.getdoc(decklog.open)) + "\n",
             *(of_class("##", name, classes[name]) for name in FIRST),
             "## Options of an effect\n",
@@ -95,6 +95,7 @@ def api():
             *(section(f"## {name}", kind) for name, kind in handles.items()),
             "## Records and options\n",
             *(of_class("###", name, kind) for name, kind in others.items()),
+            f"## decklog.aio\n\n{inspect.getdoc(decklog.aio)}\n",
             *map(module, MODULES[1:]),
         ]
     )

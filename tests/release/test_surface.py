@@ -43,8 +43,8 @@ def of_class(name, kind):
     for owner in (base for base in kind.__mro__ if base.__module__.startswith("decklog")):
         yield from (f"{name}.{each}" for each in inspect.get_annotations(owner) if not each.startswith("_"))
         for member, value in vars(owner).items():
-            # The hooks that the first release pinned stay pinned.
-            if not member.startswith("_") and (not is_framework_hook(kind, member) or f"{name}.{member}()" in pinned()):
+            is_pinned = bool({f"{name}.{member}", f"{name}.{member}()"} & pinned())  # The first release pinned hooks.
+            if not member.startswith("_") and (is_pinned or not is_framework_hook(kind, member)):
                 yield from of_function(f"{name}.{member}", value) if inspect.isfunction(value) else [f"{name}.{member}"]
     if name.rpartition(".")[2] in MADE_BY_USERS:
         yield from of_function(name, kind)
