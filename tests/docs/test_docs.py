@@ -10,7 +10,10 @@ from support import pages
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-PAGES_WITH_EXAMPLES = [page for page in PAGES if any(block.runs_here for block in pages.blocks(page))]
+# The tutorials are followed with a new installation, in tests/release/test_wheel.py.
+PAGES_WITH_EXAMPLES = [
+    page for page in PAGES if page.parent.name != "tutorials" and any(block.runs_here for block in pages.blocks(page))
+]
 NOT_CODE = {"text", "json", "toml", "yaml", "ini", "dockerfile", "mermaid"}
 
 
