@@ -1,6 +1,7 @@
 """The async API: the same names, with calls awaited and blocks entered by `async with`.
 
-Making a handle needs no `await`. A function passed in may be async; a plain one runs on a thread.
+Making a handle needs no `await`. A function passed in may be async, and so may `on_alert`; a plain one runs on a
+thread. The sync API refuses an async function before it records anything.
 
 Transactions run on threads too, so the event loop is never blocked. Each store has 16 threads that record outcomes, 16
 for memory, history and briefs, 16 for other transactions, and 64 for plain functions. A thread that waits for your
@@ -8,6 +9,10 @@ embedder, judge or `on_alert` is replaced meanwhile, up to 512 of each kind.
 
 A transaction is never cut short, so a cancellation takes effect when it has ended. Cancelling an effect during its call
 leaves it unknown. A plain function runs on to its end, and its outcome is then recorded.
+
+`Store.close` waits up to 30 seconds for an async `on_alert`, and an alert that takes longer is passed again later.
+`Worker.run` is awaited, and runs async tasks on the caller's event loop. Cancelling it shuts the worker down as SIGTERM
+does.
 
 No coroutine can raise `StopIteration`. One from a plain function is stored, and matched against `safe_errors`, as
 itself, and reaches the caller as the cause of a `RuntimeError`.

@@ -47,6 +47,9 @@ class Brief:
     - This run so far: its input, last error, and latest 100 each of steps, notes, done effects and open effects.
     - Gaps in this picture: see `Gap`.
 
+    The latest 1,000 rules are grouped by topic, the best 1,000 matches are compared for near copies, and the latest
+    3,000 facts are searched for a newer one.
+
     Untrusted, replaced and expired memories never appear. Apart from standing rules and needed items, a text is cut at
     1,000 characters, and a result at 240. An operator's command in stored text is left out, so that it is not
     suggested. Only denying a model access to the store keeps it from running one.

@@ -27,9 +27,12 @@ def audit(call: Invocation, **thresholds: float | None) -> None:
     It covers the whole store, unless narrowed by --agent or --subject. It exits with 1 if something needs a person.
 
     Runs and failed effects are overdue after three days, even if they fail again meanwhile. Effects that are planned,
-    approved or accepted are overdue after two. Kinds of finding that can come in thousands are listed up to 20 for each
-    scope. --json gives `healthy` and the `findings`, the gravest first, each with its severity, kind, agent, subject,
-    about, message and fix.
+    approved or accepted are overdue after two. Where a scope can have thousands of one kind of finding, 20 are listed
+    and the rest are counted. --json gives `healthy` and the `findings`, the gravest first, each with its severity,
+    kind, agent, subject, about, message and fix.
+
+    With --success-within, each agent must have had a run succeed in that time. So must each scope that had work, which
+    means a run that has failed since its last success or has been open all that time.
 
     Among facts it compares only a scope's latest 200, by their words, so `review` may find more. Indexes are checked
     against this command's own model. If the agent passes another embedder, run it with DECKLOG_MODEL=off.

@@ -32,17 +32,19 @@ def hook(call: Invocation, action: str | None, path: Path | None, mcp: bool) -> 
 
     SessionStart gives the brief and the hand-over, in at most 10,000 characters, and SubagentStart gives the brief.
     UserPromptSubmit tells what has changed, and brings up to three of the latest 5,000 memories, each once in a
-    session. They are matched by words and not by meaning. PostToolUse notes files and tasks. Stop, PreCompact and
-    SessionEnd record the conversation, under ids by which an import of the same transcript adds nothing.
+    session. They are matched by words and not by meaning. PostToolUse notes Claude's tasks, and up to 10,000 files that
+    it has read or edited, to tell it when they change. Stop, PreCompact and SessionEnd record the conversation, under
+    ids by which an import of the same transcript adds nothing.
 
     The hand-over lists up to 20 files, 8 commits and 8 tasks, and compares up to 2,000 uncommitted files. Each worktree
     has its own visits, of which the latest 10 are kept. They are erased with their conversations, and are not exported.
     Without git, it compares the folder's files. If git fails or takes over 4 seconds, it compares only instruction
-    files such as CLAUDE.md.
+    files such as CLAUDE.md. Git writes and fetches nothing, and runs no program that a repository's configuration
+    names.
 
-    On an error it exits with 1, which Claude Code shows and passes over. It waits 12 seconds for a locked store.
-    `install` replaces only its own entries, changes nothing if a file cannot be parsed, and refuses a --store with a
-    password.
+    It never answers a permission prompt. On an error it exits with 1, which Claude Code shows and passes over. It waits
+    12 seconds for a locked store. `install` replaces only its own entries, changes nothing if a file cannot be parsed,
+    and refuses a --store with a password.
     """
     if action is None:
         if path is not None or mcp:

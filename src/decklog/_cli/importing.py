@@ -38,14 +38,15 @@ entity. As with Claude.ai, these have no ids, so a reworded one is added beside 
 
 From all of these, a conversation keeps its id but not its title, and its speakers are user and assistant. A message
 that is stored stays, even if its branch is later abandoned. Facts are trusted, and are dated by their last change if
-the file has one.
+the file has one. Their source is mem0:ID, claude.ai, claude.ai project ID or mcp-memory. A message without a time takes
+that of the one before, or of its conversation.
 
 Markdown: in a folder, at any depth, it reads MEMORY.md, CLAUDE.md, CLAUDE.local.md and AGENTS.md in any letter case,
 and notes that are named for a day, such as 2026-03-01.md. A name such as 2026-03-01-title.md counts at the top, or in a
-folder such as memory, notes, daily or journal. It passes over hidden folders but .claude, installed packages, nested
-repositories and zips, and notes that lie deep in a folder of exports or logs. Each list item, paragraph or table row
-becomes a fact that begins with its headings. A blank or unreadable note retires nothing. While an item is in its note
-the store keeps a hash of it, which is how an erased one stays out.
+folder such as memory, notes, daily or journal. It passes over installed packages, nested repositories, zips, hidden
+folders other than .claude, and notes that lie deep in a folder of exports or logs. Each list item, paragraph or table
+row becomes a fact that begins with its headings. A blank or unreadable note retires nothing. While an item is in its
+note the store keeps a hash of it, which is how an erased one stays out.
 
 A decklog export: it is read only if you name it, and goes into its own scopes. A store with no effects takes on the
 exported store's id, so its effects get the same idempotency tokens. Where both have a record under one key, the store's
@@ -81,6 +82,9 @@ def import_(call: Invocation, file: tuple[str, ...], no_embed: bool) -> None:
 
     A folder's MEMORY.md, CLAUDE.md, AGENTS.md and daily notes become trusted facts. Importing those again also replaces
     the items that were edited, and retires those that were removed.
+
+    --json counts the conversations, messages and memories that were added, and those that were embedded. It also has
+    the warnings, the scopes that were used, and in `skipped` a count for each reason.
     """
     from decklog._importing import importer
 

@@ -105,7 +105,7 @@ def related(call: Invocation, text: str, limit: int) -> None:
 
 @command("retire")
 @click.option("--key", metavar="KEY", help="Every memory with this key.")
-@click.option("--id", "ids", metavar="ID", multiple=True, help="One memory. It may be repeated.")
+@click.option("--id", "ids", metavar="ID", multiple=True, help="One memory. It may be given up to 2,000 times.")
 @reason_option
 def retire(call: Invocation, key: str | None, ids: tuple[str, ...], reason: str | None) -> None:
     """Take a memory out of use. Its history stays."""

@@ -49,11 +49,13 @@ def review(call: Invocation, limit: int, reason: str | None) -> None:
 
     A pile is four or more near copies, a promise is overdue after a day, and a memory is old if nobody has confirmed it
     for 90 days. What you keep stays away that long, and `restore` undoes a merge or a retirement. In each scope it
-    compares the latest 1,000 rules and as many facts. A subject's review never retires an agent-wide rule.
+    compares the latest 1,000 rules and as many facts, and pairs a rule with at most two earlier ones. A subject's
+    review never retires an agent-wide rule.
 
     With --json, each of the `items` has `kind`, `agent`, `subject`, `memories`, `request`, `would_replace` and
-    `actions`, which maps each answer to its command. The top-level `memories` has only the untrusted memories and old
-    facts.
+    `actions`, which maps each answer to its command. The `kind` is request, contradiction, pile, overdue_todo,
+    old_correction, old_fact, old_todo or untrusted. `items_omitted` counts what --limit left out. The top-level
+    `memories` has only the untrusted memories and old facts.
     """
     store = call.open()
     address = call.scope(store)._address
@@ -101,7 +103,8 @@ def accept(call: Invocation, memory_id: str, replaces: tuple[str, ...], reason: 
 def keep(call: Invocation, ids: tuple[str, ...], reason: str | None) -> None:
     """Say that memories still hold, so that the next review leaves them out.
 
-    Rules that are kept together are not listed together again.
+    Rules that are kept together are not listed together again, unless another joins their pile. It takes up to 2,000
+    memories at a time.
     """
     scope = call.scope_for_decision(call.open())
     kept = decisions.keep(scope._core, scope._address, ids, reason)
@@ -115,7 +118,7 @@ def keep(call: Invocation, ids: tuple[str, ...], reason: str | None) -> None:
 def merge(call: Invocation, into: str, ids: tuple[str, ...], reason: str | None) -> None:
     """Keep one memory in place of others, which become its earlier versions.
 
-    It takes up to 2,000 at a time.
+    It takes up to 2,000 memories at a time.
     """
     scope = call.scope_for_decision(call.open())
     merged = decisions.merge(scope._core, scope._address, into, ids, reason)

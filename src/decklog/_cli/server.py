@@ -131,10 +131,14 @@ def serve(
     Requests for a host name other than localhost are refused, unless --host or --allow-host names it. With --host
     0.0.0.0, bare addresses are allowed too. On SIGTERM it gives requests under way 20 seconds, and exits with 0.
 
-    In the REST API, a POST takes one JSON object, whose fields have the names of the library's arguments. An optional
-    one that is null counts as left out. ?agent= and ?subject= default to the token's. Whatever calls your code is not
-    offered: steps, queries, `observe` and probes. Nor is `runs.next`. On /mcp, an operator's token gets no more tools
-    than an agent's.
+    In the REST API, a POST takes one JSON object, whose fields have the names of the library's arguments. Types are
+    JSON's, so "7" is not a number, and an optional field that is null counts as left out. The query parameters ?agent=
+    and ?subject= name the scope, and default to the token's. A listing's limit may be up to 10,000. Whatever calls your
+    code is not offered: steps, queries, `observe` and probes. Nor is `runs.next`. On /mcp, an operator's token gets no
+    more tools than an agent's.
+
+    /metrics needs a token that was made with --all-agents. Each scrape reads every scope, and no metric names a
+    subject.
     """
     policy = _policy(**policy_options)
     with _require_server_extra():

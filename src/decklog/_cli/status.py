@@ -52,8 +52,9 @@ def status(call: Invocation, limit: int | None) -> None:
 
     It covers the whole store, unless narrowed by --agent or --subject.
 
-    It exits with 0 whatever it finds, so use `audit` for monitoring. Without --limit it shows 20 of each limited list,
-    and each scope's ten newest failed runs. Failed runs with an effect in doubt are always shown.
+    It exits with 0 whatever it finds, so use `audit` for monitoring. It shows all that waits for a person or is
+    running, and every failed run with an effect in doubt. Without --limit it shows each scope's ten newest other failed
+    runs, and 20 items of each remaining list.
 
     --json has the lists needs_person, running, failed, failed_effects, planned, queued and waiting, and counts what was
     left out in omitted and omitted_from. Each item has the commands that settle it. A run also has its waits, its

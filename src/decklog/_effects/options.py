@@ -24,7 +24,11 @@ class Options:
     """The options that `effect`, `once` and `effects.begin` share. Their signatures are made from these fields."""
 
     args: Mapping[str, Any] | None = None
-    """The function's arguments, as JSON values. A later call with others raises `ArgumentsChanged`."""
+    """The function's arguments, as JSON values.
+
+    A later call with others raises `ArgumentsChanged`, unless the effect is planned, dropped, failed, rejected or
+    denied, or a probe shows that it did not happen.
+    """
     may_vary: Iterable[str] = ()
     """The arguments that a model may reword. They are stored, but not compared.
 
@@ -163,8 +167,9 @@ class Token:
     """The callee removes duplicates: it gets a stable token as the argument `name`, and remembers it for `ttl`.
 
     An unknown effect is sent again only if its first attempt had the token, and within `ttl` of that attempt.
-    `new_after_failure` is for a callee that replays a refusal under its token: each safe error then leads to a new
-    one. A restore from backup forgets that count, so the token that finally succeeded may not be the one sent again.
+    `new_after_failure` is for a callee that replays a refusal under its token: each safe error then leads to a new one.
+    A restore from backup forgets those errors, so the effect goes out under its first token again, and not under the
+    one that succeeded. If the callee has forgotten that first refusal, it acts twice.
 
     The token is derived from the store, the scope, the key and the arguments that may not vary. Callees refuse a token
     that comes back with another request, so a retry within `ttl` sends the first wording of `may_vary` again. If that

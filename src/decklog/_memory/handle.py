@@ -77,9 +77,9 @@ class Memories:
         `replaced`. A write without `at` always counts as the newest. `ttl` counts from `at`, and an expired memory is
         absent from every read but an `as_of` from its lifetime.
 
-        `replaces` ends the memories with these ids, whatever their keys, and a text with no key takes theirs. Nothing
-        changes if one is unknown, ended, locked or of another scope. Of two writers that replace one memory at once,
-        the second gets `VersionConflict`.
+        `replaces` ends up to 200 memories by their ids, whatever their keys, and a text with no key takes theirs.
+        Nothing changes if one is unknown, ended, locked or of another scope. Of two writers that replace one memory at
+        once, the second gets `VersionConflict`.
 
         Raises `Refused` if it would replace or shadow a locked memory without being `locked` itself. A lock covers its
         key under every `about`. With `trusted=False` it replaces nothing, and stays out of briefs and `versions` until
@@ -181,11 +181,14 @@ class Memories:
         `llm` turns a prompt into text. If it raises, so does this: what was settled stays, and the rest is still new.
         A change to the standing rules waits for a person. `dry_run` asks the model, and stores nothing.
 
-        It reads the oldest first, in batches of 40 items or 12,000 characters, each with up to 60 related memories.
-        Summaries and its own earlier changes are never new. The prompt asks for `{"changes": [{"text", "kind",
-        "replaces", "quote", "until"}]}`, in which only `text` and `quote` are needed, and a null `text` retires. An
-        answer may have 200 changes, with texts of up to 2,000 characters. In a dry run, later batches do not see the
-        changes of earlier ones.
+        It reads the oldest first, in batches of 40 items or 12,000 characters, each with up to 60 related memories. The
+        model sees the first 2,000 characters of a memory, and only the two ends of a long reply by the agent. Summaries
+        and its own earlier changes are never new.
+
+        The prompt asks for `{"changes": [{"text", "kind", "replaces", "quote", "until"}]}`, in which only `text` and
+        `quote` are needed, a null `text` retires, and a text without `kind` takes that of what it replaces. An answer
+        may have 200 changes, with texts of up to 2,000 characters. In a dry run, later batches do not see the changes
+        of earlier ones.
 
         A change is refused in these cases:
 

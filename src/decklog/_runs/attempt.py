@@ -225,10 +225,10 @@ class BaseRun(EffectCaller):
         A correction becomes a memory at once. Any other kind of memory, or `keep=True`, does if the run succeeds.
         `ttl` counts from now, for the note and for its memory. `due` is for a `todo`.
 
-        A note replaces the run's earlier one with the same key, and writing it again after a resume changes nothing.
-        Its memory keeps the note's date, so it does not replace what someone has said since. A correction that meets a
-        lock raises `Refused`. Any other note that meets one is dropped when the run succeeds, with the event
-        `note.overruled`.
+        The text may have 64 KiB. A note replaces the run's earlier one with the same key, and writing it again after a
+        resume changes nothing. Its memory keeps the note's date, so it does not replace what someone has said since. A
+        correction that meets a lock raises `Refused`. Any other note that meets one is dropped when the run succeeds,
+        with the event `note.overruled`.
         """
         from decklog._memory import notes
 
@@ -256,8 +256,8 @@ class BaseRun(EffectCaller):
     def summarize(self, text: str) -> None:
         """Say what the next run should be told, instead of a list of what this one did.
 
-        When a summary is read, a sentence that restates a key's replaced, retired or expired value is withheld. That
-        check compares words with the last 200 changes, so it misses a paraphrase.
+        The text may have 64 KiB. When a summary is read, a sentence that restates a key's replaced, retired or expired
+        value is withheld. That check compares words with the last 200 changes, so it misses a paraphrase.
         """
         from decklog._memory import notes
 

@@ -1,7 +1,8 @@
 """Identifies the holder of a lease or an attempt, and proves when its process is dead.
 
 Each process locks its own file for as long as it lives. Only that same file, found unlocked on the same host, proves
-death: a process that is merely frozen can wake and act.
+death: a process that is merely frozen can wake and act. A missing file proves nothing, and nor does the death of a
+server that acts for a remote caller.
 """
 
 import atexit

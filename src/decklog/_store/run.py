@@ -61,9 +61,10 @@ class Run(BaseRun):
         and a folder may have 200,000 files.
 
         A folder is read by its `.gitignore` files, those above it in the repository, and `.git/info/exclude`, but not
-        by the user's global rules. A rule with more than five wildcards ignores nothing. `.git` and the store's own
-        files are left out, and a link is compared by where it points. A path that is tracked by name is followed if it
-        is a link, and is watched even if git ignores it.
+        by the user's global rules. Only the first 256 KiB of such a file count, and a rule with more than five
+        wildcards ignores nothing. Pipes and devices are never read. `.git` and the store's own files are left out, and
+        a link is compared by where it points. A path that is tracked by name is followed if it is a link, and is
+        watched even if git ignores it.
         """
         from decklog._tracking import tracking
 

@@ -53,7 +53,8 @@ class Store:
     def agent(self, name: str, *, reads: Iterable[str] = ()) -> Scope:
         """The agent-wide scope. Its `subject(name)` gives the scope of one customer.
 
-        `reads` names sibling agents whose memory and history it may also read, for the same subject or agent-wide.
+        `reads` names up to 50 sibling agents whose memory and history it may also read, for the same subject or
+        agent-wide. It cannot change them.
         """
         siblings = tuple(dict.fromkeys(other for other in values.check_names(reads, "reads") if other != name))
         if len(siblings) > _MAX_SIBLINGS:
@@ -96,11 +97,15 @@ def open(
     `actor` is the name in the trail, by default the user's. `embedder` is a function from a list of texts to their
     vectors, `"multilingual"`, a model's folder, or `None` for no model; by default, `$DECKLOG_MODEL` decides.
     `judge(a, b)` gives the probability that two texts make the same point. `clock` returns epoch seconds, and replaces
-    the database's clock in tests. `on_alert` gets each alert at least once, now for those that no callback has taken.
-    `zone` names the time zone whose days a query and a bare date mean; by default `$DECKLOG_ZONE`, else UTC.
+    the database's clock in tests. `on_alert` gets each alert at least once, starting with those that no callback has
+    taken yet. `zone` names the time zone whose days a query and a bare date mean; by default `$DECKLOG_ZONE`, else UTC.
 
     A missing store is created, unless `create` is false. A SQLite file is readable by its owner only, and its folder
     must exist, since a missing one may be a volume that is not mounted. It needs SQLite 3.35 or later.
+
+    If the model cannot be fetched or fails, the store still opens, and text is stored and found by its words. Messages,
+    facts, beliefs and mentions are embedded as they are written. Rules and notes never wait for the model: each search
+    embeds up to 256 items of a scope that lack a vector.
 
     A PostgreSQL URL may name any driver, as in `postgresql+psycopg://`, and have any of libpq's parameters. Those that
     tune another client's pool, such as `pgbouncer`, are ignored, `ssl` and `sslaccept` are read as `sslmode`, and

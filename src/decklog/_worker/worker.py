@@ -74,9 +74,10 @@ class BaseWorker:
     ) -> Callable[[F], F]:
         """Make a sync or async function of the run the task for each run whose key is `name`, or begins `name:`.
 
-        What it returns is the run's result. A resumed function starts from the top, and its steps and effects return
-        what they saved. A failed attempt rests for `backoff[0]`, doubling up to `backoff[1]`, and after `max_attempts`
-        failures with no progress between, the run is given up with an alert. `timeout` ends an attempt's lease.
+        An async function gets the async form of the run. What the function returns is the run's result. A resumed
+        function starts from the top, and its steps and effects return what they saved. A failed attempt rests for
+        `backoff[0]`, doubling up to `backoff[1]`, and after `max_attempts` failures with no progress between, the run
+        is given up with an alert. `timeout` ends an attempt's lease.
 
         With `cron`, each tick in `zone` makes a run, in the agent's scope or in each of `subjects`, which is a list or
         a function that gives one.
@@ -157,13 +158,12 @@ class BaseWorker:
 class Worker(BaseWorker):
     """Works on the runs of an agent and all its subjects, at most `concurrency` at a time.
 
-    Any number of workers may run, on any number of machines, with no leader. One that has vanished from another
-    machine is noticed after `lease`.
+    Any number of workers may run, on any number of machines, with no leader. The others notice that one has died in
+    about a second on the same machine, and after `lease` from another.
 
-    One that has died on the same machine is noticed in about a second. A worker takes only the runs that `runs.create`
-    or a schedule made. It serves subjects in turn, and each subject's runs in the order in which they fell due. A run
-    whose task it lacks is left for another worker, with an `overdue_run` alert after three days. It may have 500 tasks
-    and a `concurrency` of 1,000.
+    A worker takes only the runs that `runs.create` or a schedule made. It serves subjects in turn, and each subject's
+    runs in the order in which they fell due. A run whose task it lacks is left for another worker, with an
+    `overdue_run` alert after three days. A worker may have up to 500 tasks, and a `concurrency` of up to 1,000.
 
     Every effect that is called inside an attempt belongs to that run, and one of another scope is refused. A thread
     that a task starts can use `run` and `run.scope`. To call tools there, start it with

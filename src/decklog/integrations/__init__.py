@@ -5,8 +5,9 @@ when used.
 
 These adapters put a conversation's first brief in the system prompt and leave it there, so that prompt caches keep
 working. What is new later comes in a short message with the user's role, which begins with a random mark that a
-customer does not know. A conversation without a name is known by its run and its first message. Erasing a memory that
-was shown gives the conversation a fresh system prompt.
+customer does not know. For the caches to work, your own instructions and tools must stay the same too. Name each
+conversation, by a `thread_id`, a `Session` or a `conversation_id`, since one without a name is known only by its run
+and its first message. Erasing a memory that was shown gives the conversation a fresh system prompt.
 
 Under a worker they save each reply of the model, and each successful result of a tool that is plain JSON data of up to
 4 MB. A tool whose result was saved is skipped on resuming, so it cannot pass anything on by changing shared objects. A

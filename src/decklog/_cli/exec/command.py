@@ -70,19 +70,20 @@ def exec_once(
     """Run a command once for its key.
 
     Exits with 0 if it is done, now or before; with the command's own code if it fails; with 75 if it is running
-    elsewhere; and with 76 if an earlier attempt may or may not have happened.
+    elsewhere or another holds its --claim; and with 76 if an earlier attempt may or may not have happened.
 
     A command that cannot be started gives 126 or 127, and may be tried again. One that dies of signal N gives 128 + N,
     and is in doubt like any other failure. A probe that exits with neither 0 nor 3 leaves it in doubt. The probe is
     asked only once every process in the command's group has ended; one that left the group, as with setsid, is not
     seen.
 
-    The command has the caller's streams, terminal and environment, in a process group of its own. Signals are passed
-    on, but SIGKILL cannot be, so the command outlives an exec that is killed with it. On a terminal, Ctrl-C reaches the
-    command alone, and a calling script sees 130. With --json, its standard output goes to standard error.
+    The command has the caller's streams, terminal and environment, in a process group of its own. Signals such as
+    SIGTERM are passed on. SIGKILL cannot be, so the command goes on running if exec gets that. On a terminal, Ctrl-C
+    reaches the command alone, and a calling script sees 130. With --json, its standard output goes to standard error.
 
-    --capture saves the output only if the command succeeds, and never saves standard error. Its pipe closes a second
-    after the command ends, so redirect whatever is left in the background.
+    --capture saves the output only if the command succeeds, and never saves standard error. Past 1 MiB the command
+    still counts as done, but a replay has only the first 1 MiB, and says so. The pipe closes a second after the command
+    ends, so redirect whatever is left in the background.
     """
     recover = _parse_recovery(repeat, probe, settle)
     scope = call.scope(call.open(create=True), quiet_if_first=True)  # Standard error is the command's own.

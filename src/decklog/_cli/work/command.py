@@ -43,13 +43,18 @@ def work(call: Invocation, target: str, until_idle: bool, grace: float, notify: 
     """Run a worker until SIGTERM or Ctrl-C.
 
     MODULE is imported from the current folder, and NAME is its `decklog.Worker`, as in desk:worker. NAME() calls a
-    function that returns one. The module opens the store; --store sets $DECKLOG_URL for it.
+    function that returns one. The module opens the store; --store sets $DECKLOG_URL for it, and a worker on another
+    store is then refused.
 
     MODULE may also be a file's path, and must not call `worker.run()` as it is imported. The worker, and a function
     that returns one, may be async. A second signal ends the wait of --grace.
 
     The log goes to standard error, unless the module sets up logging. The exit code is 0 however the runs went. It is 1
     if the worker cannot be loaded, or has too many threads that have timed out.
+
+    An alert that cannot be delivered is tried again after a second, doubling up to a minute. With --until-idle, it
+    tries what is pending before it exits, and leaves an endpoint for the next start after three failures in a row or
+    ten seconds without a delivery. No URL is logged, and the store keeps only a hash of it.
     """
     values.parse_duration(grace, "--grace", zero=True)
     endpoints = parse_endpoints(notify)
