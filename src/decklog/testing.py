@@ -78,6 +78,9 @@ def crash_at(store: _S, point: str, *, key: str | None = None, signal: int | Non
 
     "after effect.started" is when the intent is on disk and the call is not yet made. Your own `finally` blocks run in
     a simulated crash, so pass `signal.SIGKILL` for a real one, or `SIGSTOP` to freeze there.
+
+    A point that is never reached, such as a misspelt one, does nothing. So expect `Crashed` in your test, and take the
+    kinds from `scope.events()`.
     """
     side, _, kind = point.partition(" ")
     if side not in ("before", "after") or "." not in kind:

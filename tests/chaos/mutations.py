@@ -314,8 +314,8 @@ _OF_THE_DESK = [
         "undo",
         "An effect is undone twice",
         "_effects/ordering.py",
-        "original.undone_by not in (None, intent.key)",
-        "False",
+        "original.undone_by is None or original.undone_by == intent.key",
+        "True",
         "had undone",
     ),
 ]

@@ -195,6 +195,23 @@ def test_a_forgotten_subject_or_a_mistyped_signal_is_pointed_out(cli, on_both, s
     assert desk.effects.get("pay").status == "awaiting_approval"
 
 
+def test_a_signal_after_its_deadline_is_pointed_out_and_counts_once_the_run_is_reopened(cli):
+    def work_with(store):
+        worker = decklog.Worker(store.agent("default"))
+        worker.task("listen")(lambda run: run.wait_for("settled", timeout=60))
+        worker.run(until_idle=True)
+        return store.agent("default").runs.get("listen")
+
+    with decklog.open(clock=(datetime.now(UTC) - timedelta(hours=2)).timestamp) as store:
+        store.agent("default").runs.create("listen")
+        work_with(store)
+
+    assert "decklog reopen" in cli("signal", "listen", "settled", "--value", "7").stderr
+    with decklog.open() as store:
+        store.agent("default").runs.reopen("listen")
+        assert work_with(store).result == 7
+
+
 def test_status_and_schedules_say_when_no_worker_has_made_a_tick(cli):
     with decklog.open(clock=(datetime.now(UTC) - timedelta(hours=2)).timestamp) as store:
         worker = decklog.Worker(store.agent("desk"))

@@ -119,6 +119,16 @@ def test_an_undo_that_a_probe_finds_after_a_restore_counts(scope):
     assert_nothing_can_follow(scope)
 
 
+def test_an_undo_that_a_person_marks_after_a_restore_counts_once_it_is_called_again(scope):
+    scope.effects.resolve("refund", happened=True, version=0, result="refunded")
+
+    assert scope.effect("refund", never, undoes="charge") == "refunded"
+
+    assert_nothing_can_follow(scope)
+    with pytest.raises(decklog.Refused, match="already has the undo 'refund'"):
+        scope.effect("another refund", never, undoes="charge")
+
+
 def test_only_an_effect_that_is_done_can_be_undone(scope):
     leave_unknown(scope, "lost")
     before = scope.events()

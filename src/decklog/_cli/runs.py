@@ -1,6 +1,6 @@
 """The commands that list and control runs."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
@@ -90,7 +90,9 @@ def signal(call: Invocation, key: str, name: str, value: str | None) -> None:
         f"has been sent signal {name!r}" if stored else f"has had signal {name!r} or has ended, so nothing changed"
     )
     call.output({"key": key, "name": name, "stored": stored}, f"Run {key!r} in {label(scope)} {outcome}.")
-    awaited = [wait.name for wait in before.waits if wait.kind == "signal"] if before else []
+    awaited = {wait.name: wait.until for wait in before.waits if wait.kind == "signal"} if before else {}
+    if stored and (deadline := awaited.get(name)) and deadline < datetime.now(UTC):
+        render.warn("The wait's deadline has passed, so the run will time out unless you `decklog reopen` it first.")
     if stored and awaited and name not in awaited:
         wanted = " or ".join(map(repr, awaited))
         render.warn(f"The run waits for signal {wanted}. {name!r} is kept for later, and does not wake it.")

@@ -50,6 +50,8 @@ def decide(tx: Transaction, intent: Intent) -> Decision:
     if run is not None:
         effect.run = run.key
     if effect.status == "done":
+        if effect.vouched:
+            ordering.record_forgotten_undo(tx, effect, intent)
         records.TABLE.save(tx, effect)
         return Replay(effect.result)
 
@@ -215,9 +217,7 @@ def _record_forgotten_attempt(
 ) -> Replay | Pending:
     # It has begun whatever the conditions say, so it is counted and put in order without a check.
     effect.spends, effect.follows = intent.options.amounts, list(intent.options.after)
-    if intent.options.undoes is not None:
-        original = records.lock(tx, intent.scope, intent.options.undoes)
-        ordering.record_order(tx, effect, intent, [] if original.status == records.NEW else [original])
+    ordering.record_forgotten_undo(tx, effect, intent)
     if found.answer == "pending":
         _take_claim(tx, effect, intent)
     recovery.record_forgotten_attempt(tx, effect, intent, found)

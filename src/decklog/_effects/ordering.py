@@ -58,14 +58,29 @@ def record_order(tx: Transaction, effect: EffectRow, intent: Intent, named: list
             events.record(tx, effect.scope, "effect.undoing", original.key, run=effect.run, by=effect.key)
 
 
+def record_forgotten_undo(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
+    """A restore has lost the link of an undo that a probe or a person has since found, and only the call knows it."""
+    if intent.options.undoes is None:
+        return
+    original = records.lock(tx, intent.scope, intent.options.undoes)
+    is_free = original.undone_by != records.ERASED_UNDO and not _other_undo(tx, intent, original)
+    record_order(tx, effect, intent, [original] if is_free and original.status != records.NEW else [])
+
+
+def _other_undo(tx: Transaction, intent: Intent, original: EffectRow) -> EffectRow | None:
+    """Return another undo of the original, if one is under way or done."""
+    if original.undone_by is None or original.undone_by == intent.key:
+        return None
+    other = records.TABLE.get(tx, intent.scope, original.undone_by)
+    return other if other is not None and other.status in (*records.UNDER_WAY, "done") else None
+
+
 def _require_undoable(tx: Transaction, intent: Intent, original: EffectRow) -> None:
     opening = _opening(intent, original.key)
     if original.undone_by == records.ERASED_UNDO:
         raise Refused(f"{opening} had an undo before it was erased. Check the outside system, and finish that by hand.")
-    if original.undone_by not in (None, intent.key):
-        other = records.TABLE.get(tx, intent.scope, str(original.undone_by))
-        if other is not None and other.status in (*records.UNDER_WAY, "done"):
-            raise Refused(f"{opening} already has the undo {other.key!r}, and that is {other.status_at(tx.now)}.")
+    if other := _other_undo(tx, intent, original):
+        raise Refused(f"{opening} already has the undo {other.key!r}, and that is {other.status_at(tx.now)}.")
     for follower in (records.TABLE.build(intent.scope, row) for row in tx.all(_FOLLOWING, intent.scope.id)):
         if original.key in follower.follows and follower.key != intent.key:
             raise Refused(

@@ -75,7 +75,8 @@ class BaseRuns(Generic[R]):
     def signal(self, key: str, name: str, value: Any = None) -> bool:
         """Give a run the value that `run.wait_for(name)` returns, even before it asks. Return whether it was kept.
 
-        The first signal of a name wins. A repeat, or one for a run that has ended, changes nothing.
+        The first signal of a name wins. A repeat, or one for a run that has ended, changes nothing. One that comes
+        after the wait's deadline is kept, but counts only if `reopen` starts that wait again.
 
         A run that does not exist raises `NotFound`.
         """
