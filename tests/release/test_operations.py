@@ -13,7 +13,9 @@ from support.store_contents import never
 from support.workers import approve, ask_approval
 
 PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "deploy.md"
-MOVE, BACK_UP, MARK = (each.code for each in pages.blocks(PAGE) if each.run_by == "tests/release/test_operations.py")
+MOVE, COPY, BACK_UP, MARK = (
+    each.code for each in pages.blocks(PAGE) if each.run_by == "tests/release/test_operations.py"
+)
 
 
 def test_a_store_moved_to_postgres_backed_up_and_restored_pays_nothing_again(own_postgres_server, sqlite_url, tmp_path):
@@ -40,6 +42,16 @@ def test_a_store_moved_to_postgres_backed_up_and_restored_pays_nothing_again(own
         assert len(store.agent("billing").memory.recall("refunds")) == 1
 
 
+def test_a_copy_of_a_live_sqlite_store_has_its_latest_effect(sqlite_url, children, tmp_path):
+    with decklog.open(sqlite_url) as live:
+        live.agent("billing").effect("refund:1", lambda: "receipt")
+        children.start("bash", "-e", "-c", COPY, cwd=tmp_path, env={"SQLITE_FILE": sqlite_url}).output()
+
+    (backup,) = tmp_path.glob("desk-*.db")
+    with decklog.open(backup, create=False) as store:
+        assert store.agent("billing").effect("refund:1", never) == "receipt"
+
+
 @pytest.mark.parametrize("at_the_backup", ["no such subject", "no such effect", "approved"])
 def test_an_effect_that_is_marked_as_the_page_says_is_not_sent_again(store, url, children, at_the_backup):
     """The store stands for one that was restored to a time before the refund was paid."""
@@ -55,6 +67,6 @@ def test_an_effect_that_is_marked_as_the_page_says_is_not_sent_again(store, url,
     command = MARK.replace("--version 0", "") if at_the_backup == "approved" else MARK
     children.start("bash", "-e", "-c", command, env={"RESTORED_URL": url}).output()
 
-    assert acme.effect("refund:4711", never, args={"amount": 40}) is None
+    assert acme.effect("refund:4711", never, args={"amount": 40}) == "R-1002"
     assert billing.effects.get("refund:4711") is None
     assert store.agent("default").effects.get("refund:4711") is None
