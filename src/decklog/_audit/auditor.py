@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from decklog._audit import checks, memory, stalled
-from decklog._audit.findings import SEVERITIES, Finding
+from decklog._audit.findings import SEVERITIES, Finding, Kind, make_finding
 from decklog._core import Core
 from decklog._learning import adapters
 from decklog._learning.adapters import Adapter
@@ -75,6 +75,5 @@ def _read_indexes(tx: Transaction, corpora: list[Corpus], scope: Address) -> lis
     ]
 
 
-def _index_finding(kind: str, scope: Address | None, problem: Problem) -> Finding:
-    agent, subject = (None, None) if scope is None else (scope.agent, scope.subject)
-    return Finding("warning", kind, agent, subject, problem.about, problem.problem, problem.advice)
+def _index_finding(kind: Kind, scope: Address | None, problem: Problem) -> Finding:
+    return make_finding(scope, "warning", kind, problem.about, problem.problem, problem.advice)

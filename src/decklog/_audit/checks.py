@@ -1,6 +1,7 @@
 """Checks a scope's claims, memories, briefs, state and name for the audit."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterable, Iterator
 
@@ -15,7 +16,7 @@ from decklog._search import normalisation
 from decklog._state import readings
 from decklog._storage import Address, Transaction, scopes, values
 
-_MAX_BRIEF_AGE = 7 * values.DAY
+MAX_BRIEF_AGE = 7 * values.DAY
 _NULL_NAMES = ("none", "null", "undefined")  # A missing value formats as one of these.
 
 
@@ -44,17 +45,16 @@ def check_subject_names(audited: Iterable[Address], neighbours: Iterable[Address
             # Names that differ in punctuation, as two addresses may, are often meant to.
             severity = "warning" if _fold(name) in map(_fold, others) else "info"
             message = f"Subject {name!r} looks like {', '.join(map(repr, others))}, but they share no memory or work."
-            yield Finding(severity, "miskeyed_subject", scope.agent, name, name, message, fix)
+            yield make_finding(scope, severity, "miskeyed_subject", name, message, fix)
         elif _fold(name) in _NULL_NAMES:
             message = f"Subject {name!r} looks like a missing value, so several customers may be sharing it."
-            yield Finding("warning", "miskeyed_subject", scope.agent, name, name, message, fix)
+            yield make_finding(scope, "warning", "miskeyed_subject", name, message, fix)
 
 
 def check_adapters(found: Iterable[Adapter]) -> Iterator[Finding]:
     for adapter in found:
         if adapter.erased_lessons:
-            agent, subject = (None, None) if adapter.scope is None else (adapter.scope.agent, adapter.scope.subject)
-            yield Finding("warning", "erased_lesson", agent, subject, adapter.folder, adapter.problem, adapter.fix)
+            yield make_finding(adapter.scope, "warning", "erased_lesson", adapter.folder, adapter.problem, adapter.fix)
 
 
 def _abandoned_claims(tx: Transaction, scope: Address) -> Iterator[Finding]:
@@ -75,7 +75,7 @@ def _contested_keys(tx: Transaction, scope: Address) -> Iterator[Finding]:
 
 
 def _runs_with_gaps(tx: Transaction, scope: Address) -> Iterator[Finding]:
-    for brief in past_briefs.latest_with_gaps(tx, scope, tx.now - _MAX_BRIEF_AGE):
+    for brief in past_briefs.latest_with_gaps(tx, scope, tx.now - MAX_BRIEF_AGE):
         # Carrying on is the right response to an interruption.
         kinds = ", ".join(sorted({gap.kind for gap in brief.gaps} - {"interrupted"}))
         run = run_records.TABLE.get(tx, scope, brief.run)
@@ -88,7 +88,8 @@ def _runs_with_gaps(tx: Transaction, scope: Address) -> Iterator[Finding]:
 def _stale_readings(tx: Transaction, scope: Address) -> Iterator[Finding]:
     for key, observed_at in readings.stale_keys(tx, scope):
         message = f"State {key!r} is stale. It was last seen at {values.format_time(observed_at)}."
-        fix = "Observe or set it again before relying on it."
+        command = shlex.join(["decklog", "state", "set", *scope.flags, *["--"] * key.startswith("-"), key, "VALUE"])
+        fix = f"Observe it again before relying on it, or set it, with what is true now in place of VALUE: {command}"
         yield make_finding(scope, "info", "stale_reading", key, message, fix)
 
 

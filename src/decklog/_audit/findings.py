@@ -4,8 +4,36 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Literal, TypeAlias
 
 from decklog._storage import Address
+from decklog._trail import alerts
+
+# The console has a place for each kind, and a test holds it to this list.
+Kind: TypeAlias = Literal[
+    alerts.Kind,
+    "approval_waiting",
+    "approval_unused",
+    "unfinished_effect",
+    "failed_effect",
+    "abandoned_run",
+    "abandoned_claim",
+    "overdue_schedule",
+    "no_recent_success",
+    "ran_with_gaps",
+    "stale_reading",
+    "miskeyed_subject",
+    "conflict",
+    "request_waiting",
+    "contradiction",
+    "piled_up",
+    "overdue_todo",
+    "old_correction",
+    "review_due",
+    "erased_lesson",
+    "index_outdated",
+    "model_failing",
+]
 
 SEVERITIES = ("critical", "warning", "info")
 MAX_LISTED = 20  # This limits, for each scope, the kinds of finding that can come in thousands.
@@ -69,8 +97,10 @@ class Finding:
         return self.severity != "info"
 
 
-def make_finding(scope: Address, severity: str, kind: str, about: str, message: str, fix: str) -> Finding:
-    return Finding(severity, kind, scope.agent, scope.subject, about, message, fix)
+def make_finding(scope: Address | None, severity: str, kind: Kind, about: str, message: str, fix: str) -> Finding:
+    """Make every finding here, so that its kind is checked against the list."""
+    agent, subject = (None, None) if scope is None else (scope.agent, scope.subject)
+    return Finding(severity, kind, agent, subject, about, message, fix)
 
 
 def scope_command(scope: Address, *words: str) -> str:

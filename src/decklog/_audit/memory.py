@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from decklog._audit.findings import MAX_LISTED, Finding, make_finding, scope_command, truncate
+from decklog._audit.findings import MAX_LISTED, Finding, Kind, make_finding, scope_command, truncate
 from decklog._core import Core
 from decklog._memory import piles, requests, review
 from decklog._memory.memories import Memory
@@ -50,10 +50,11 @@ def _due(item: review.Item) -> Finding:
         message = f"The old correction {_quote(memory)} is still in force."
     else:
         message = f"The promise {_quote(memory)} is open, and was due at {memory.due:%Y-%m-%d %H:%M} UTC."
-    return _finding(item.scope, item.kind, memory.id, message, "Keep or retire it")
+    kind: Kind = "old_correction" if memory.due is None else "overdue_todo"
+    return _finding(item.scope, kind, memory.id, message, "Keep or retire it")
 
 
-def _finding(scope: Address, kind: str, about: str, message: str, advice: str) -> Finding:
+def _finding(scope: Address, kind: Kind, about: str, message: str, advice: str) -> Finding:
     return make_finding(scope, "info", kind, about, message, f"{advice}: {scope_command(scope, 'review')}")
 
 

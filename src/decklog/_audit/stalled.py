@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
-from decklog._audit.findings import MAX_LISTED, Finding, make_finding, scope_command, split_off_fix, truncate
+from decklog._audit.findings import MAX_LISTED, Finding, Kind, make_finding, scope_command, split_off_fix, truncate
 from decklog._runs import unfinished
 from decklog._runs.unfinished import LastSuccess, OpenEffect, OpenRun
 from decklog._schedules import records as schedules
@@ -28,7 +29,7 @@ def check_work(tx: Transaction, scope: Address, overdue_after: int | None) -> It
             yield _unfinished_effect(effect, "warning" if effect.is_overdue(tx.now, overdue_after) else "info")
     for alert in alerts:
         severity = "warning" if alert.kind in _WARNING_ALERTS else "critical"
-        yield make_finding(scope, severity, alert.kind, alert.key, *split_off_fix(alert.message))
+        yield make_finding(scope, severity, cast(Kind, alert.kind), alert.key, *split_off_fix(alert.message))
     yield from _abandoned_runs(tx, scope, overdue_after)
     yield from _overdue_schedules(tx, scope, {alert.key for alert in alerts if alert.kind == "failing_schedule"})
 
@@ -57,7 +58,7 @@ def check_recent_success(tx: Transaction, audited: Sequence[Address], within: in
     if not agents:
         message = "No run has ever been started here, so none has succeeded."
         fix = "Check the agent's schedule, and that it uses this store, agent and subject."
-        return [Finding("critical", "no_recent_success", None, None, "runs", message, fix)]
+        return [make_finding(None, "critical", "no_recent_success", "runs", message, fix)]
     found = []
     for last in agents.values():
         ended = {scope: success.finished_at for scope, success in last.items() if success is not None}
@@ -108,13 +109,13 @@ def _unfinished_effect(effect: OpenEffect, severity: str) -> Finding:
     if effect.state == "failed":
         message = f"Effect {key!r} failed at {since}, and is neither done nor dropped: {effect.stored.error}."
         fix = f"Mend the cause and call the effect again, or give it up: {command}"
-        return replace(found, kind="failed_effect", message=message, fix=fix)
+        return make_finding(scope, severity, "failed_effect", key, message, fix)
     if effect.state == "accepted" and effect.stored.awaited:
         return replace(found, message=f"Effect {key!r} was accepted at {since}, and its run still waits for its end.")
     if effect.state == "approved":
         message = f"Effect {key!r} was approved at {since}, and nothing has acted on it."
         fix = f"{resume}, or take the approval back: {command}"
-        return replace(found, kind="approval_unused", message=message, fix=fix)
+        return make_finding(scope, severity, "approval_unused", key, message, fix)
     if effect.lacks_probe:
         message = f"Effect {key!r} has been accepted since {since}, and has no probe to tell how it ends."
         fix = f"Once it has ended, run this, or the same with --not-happened: {command}"

@@ -1,7 +1,5 @@
 """The command that sets, lists and removes limits."""
 
-from contextlib import suppress
-
 import click
 
 import decklog
@@ -9,7 +7,7 @@ from decklog._cli import render
 from decklog._cli.invocation import Invocation, command, label, reason_option
 from decklog._limits import ledger, overview
 from decklog._search import periods
-from decklog._storage import Address, values
+from decklog._storage import Address
 
 _USAGE = "Write `limits set NAME AMOUNT --per DURATION`, `limits remove NAME` or `limits list [NAME]`."
 
@@ -32,7 +30,7 @@ def limits(
     spend, and a --subject may have one of its own besides. `remove NAME` removes one. `list` shows the room left.
     """
     if action == "set" and name is not None and amount is not None and per is not None:
-        _set(call, name, _parse_amount(amount), _parse_window(per), reason)
+        _set(call, name, _parse_amount(amount), periods.parse_window(per, "--per"), reason)
     elif action == "remove" and name is not None and (amount, per) == (None, None):
         scope = call.scope_for_decision(call.open())
         scope.limits.remove(name, reason)
@@ -78,13 +76,3 @@ def whole_if_possible(text: str) -> int | str:
         return int(text)
     except ValueError:
         return text
-
-
-def _parse_window(text: str) -> float:
-    seconds = periods.duration_in(text) or periods.duration_in(f"1{text}" if text.isalpha() else f"{text}s")
-    with suppress(decklog.InvalidInput):
-        return values.parse_duration(seconds, "--per") / values.SECOND
-    raise decklog.InvalidInput(
-        f"--per is {values.excerpt(repr(text), 60)}, which is not a length of time above zero. Write it as in 90s, "
-        "15m, 12h, 1d or 2w. For a month, write 30d."
-    )

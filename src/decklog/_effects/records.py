@@ -26,7 +26,7 @@ ERASED_UNDO = ""
 """This stands in `undone_by` for an undo whose key has been erased."""
 
 # An effect can read as the first status while the second is stored, once its holder or its approval has gone.
-_ALSO_STORED_AS = {"unknown": "started", "awaiting_approval": "approved"}
+ALSO_STORED_AS = {"unknown": "started", "awaiting_approval": "approved"}
 
 # Attempts that left no doubt are kept only so that their tickets stay known. The trail has them all.
 _SETTLED_KEPT = 10
@@ -348,8 +348,8 @@ def list_effects(
     effects = extent.select(TABLE.columns, TABLE.name, "updated_at").equal("run", run).starting_with("key", prefix)
     if status is None or status == "done":
         return effects.equal("status", status).newest(tx, from_row, limit)
-    effects.where("status <> 'done'").among("status", [status, _ALSO_STORED_AS.get(status, status)])
-    if status not in (*_ALSO_STORED_AS, *_ALSO_STORED_AS.values()):
+    effects.where("status <> 'done'").among("status", [status, ALSO_STORED_AS.get(status, status)])
+    if status not in (*ALSO_STORED_AS, *ALSO_STORED_AS.values()):
         return effects.newest(tx, from_row, limit)
     return keep_last([effect for effect in effects.newest(tx, from_row, None) if effect.status == status], limit)
 

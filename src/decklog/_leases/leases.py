@@ -38,6 +38,11 @@ class Lease(ScopedRow):
             return False
         return self.expires_at is None or (self.expires_at > now and not self.holder.is_dead_with_commands())
 
+    @property
+    def renewed_at(self) -> int | None:
+        """When its holder took it or last renewed it."""
+        return None if self.expires_at is None else self.expires_at - self.duration
+
     def is_held_with(self, ticket: str) -> bool:
         """A ticket holds even past the expiry until someone takes over, since nothing can have changed."""
         return self.holder is not None and self.ticket == ticket

@@ -107,7 +107,11 @@ class Limits:
 def to_limit(tx: Transaction, applying: list[LimitRow]) -> Limit:
     """Describe the first of the limits that apply under one name."""
     spent = [ledger.spent_at(tx, limit, tx.now) for limit in applying]
+    return describe(applying, spent, room.count_waiting(tx, applying[0]))
+
+
+def describe(applying: list[LimitRow], spent: list[int], waiting: int) -> Limit:
+    """`spent` has what is in the window of each of the limits that apply."""
     left = max(0, min(limit.amount - used for limit, used in zip(applying, spent, strict=True)))
     first = applying[0]
-    per, waiting = first.per / values.SECOND, room.count_waiting(tx, first)
-    return Limit(first.name, first.amount, per, spent[0], left, waiting, first.scope.subject)
+    return Limit(first.name, first.amount, first.per / values.SECOND, spent[0], left, waiting, first.scope.subject)

@@ -83,6 +83,16 @@ def spent_at(tx: Transaction, limit: LimitRow, when: int) -> int:
     return limit.spent - between if cutoff > limit.counted_from else limit.spent + between
 
 
+def spent_by_subjects(tx: Transaction, agent: str, name: str) -> dict[str, int]:
+    """What is in the window now of each subject's own limit of this name, by the scope's id, in one query."""
+    query = (
+        "SELECT scope, (SELECT SUM(p.amount) FROM decklog_spending p WHERE p.scope = l.scope AND account = ? "
+        "AND at > ? - l.per) FROM decklog_limits l WHERE agent = ? AND name = ? AND scope <> ?"
+    )
+    rows = tx.all(query, _account(Address(agent), name), tx.now, agent, name, Address(agent).id)
+    return {scope_id: int(spent or 0) for scope_id, spent in rows}
+
+
 def count_sum(tx: Transaction, limit: LimitRow) -> int | None:
     """What the limit's stored sum must be."""
     return None if limit.spent is None or limit.counted_from is None else _sum(tx, limit, "at > ?", limit.counted_from)

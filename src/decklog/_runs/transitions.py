@@ -267,11 +267,13 @@ def _oust(tx: Transaction, run: RunRow, lease: Lease) -> None:
 def _fail_without_holder(
     tx: Transaction, run: RunRow, lease: Lease, event: str, error: str, reason: str | None
 ) -> None:
+    # The lease is about to be cleared, and nothing else tells how long its holder had been silent.
+    silence = {} if lease.renewed_at is None else {"since_renewal": (tx.now - lease.renewed_at) / values.SECOND}
     _oust(tx, run, lease)
-    _leave(tx, run, Ending("failed", Failure(error), endings.review_waits(tx, run)), event, reason)
+    _leave(tx, run, Ending("failed", Failure(error), endings.review_waits(tx, run)), event, reason, **silence)
 
 
-def _leave(tx: Transaction, run: RunRow, ending: Ending, event: str, reason: str | None) -> None:
+def _leave(tx: Transaction, run: RunRow, ending: Ending, event: str, reason: str | None, **detail: Any) -> None:
     """Store how an attempt has ended, and when the next one is due."""
     waits, due_at = ending.waits, ending.due_at
     if ending.failure is not None:
@@ -286,7 +288,8 @@ def _leave(tx: Transaction, run: RunRow, ending: Ending, event: str, reason: str
     due.park(tx, run, waits, due_at)
     if run.tick is not None:
         due.unblock_ticks(tx, run)
-    detail = {"attempt": run.attempts} if ending.status == "failed" else {}
+    if ending.status == "failed":
+        detail["attempt"] = run.attempts
     _change_status(tx, run, ending.status, event, reason, **detail)
 
 

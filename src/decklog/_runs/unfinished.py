@@ -204,6 +204,16 @@ def overdue_runs(tx: Transaction, scope: Address, state: str, age: int | None, l
     return open_runs(tx, scope, [state], limit=limit, before=tx.now - (overdue_after if age is None else age))
 
 
+def overdue_runs_query(now: int) -> str:
+    """A query for the `seq` of what `overdue_runs` finds by default, in every scope and state."""
+    overdue = [
+        f"created_at <= {now - age} AND {_RUN_STATE} = '{state}' AND {_RUN_SINCE} <= {now - age}"
+        for state, rule in RUN_STATES.items()
+        if (age := rule.overdue_after) is not None
+    ]
+    return f"SELECT seq FROM decklog_runs r WHERE {records.IS_OPEN} AND ({' OR '.join(overdue)})".format(now=now)
+
+
 def failed_since(tx: Transaction, scope: Address, success: LastSuccess | None) -> list[OpenRun]:
     """The runs that have failed or lost their holder, and that `success`, the scope's last, has not overtaken."""
     condition = "status = 'failed' AND started_at >= ?"

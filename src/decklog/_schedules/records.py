@@ -7,7 +7,7 @@ from datetime import datetime
 from decklog._storage import Address, Transaction, scopes, values
 from decklog._storage.rows import FLAG, ScopedRow, Table
 
-_GRACE = 5 * 60 * values.SECOND  # This outlasts a deploy, during which no worker may be alive.
+GRACE = 5 * 60 * values.SECOND  # This outlasts a deploy, during which no worker may be alive.
 
 
 @dataclass(frozen=True)
@@ -61,5 +61,5 @@ def list_rows(tx: Transaction, agent: Address) -> list[ScheduleRow]:
 
 def to_schedule(row: ScheduleRow, now: int) -> Schedule:
     upcoming = None if row.paused else values.to_datetime(row.next_tick)
-    overdue = not row.paused and now - row.next_tick > _GRACE
+    overdue = not row.paused and now - row.next_tick > GRACE
     return Schedule(row.name, row.cron, row.zone, row.paused, values.to_datetime(row.last_tick), upcoming, overdue)

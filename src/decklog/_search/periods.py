@@ -52,6 +52,17 @@ def duration_in(text: str) -> float | None:
     return float(found[1]) * _UNIT_SECONDS[found[2]] if found and found[2] in _UNIT_SECONDS else None
 
 
+def parse_window(text: str, what: str) -> float:
+    """Read a limit's window as seconds. A bare unit is one of it, and a bare number counts seconds."""
+    seconds = duration_in(text) or duration_in(f"1{text}" if text.isalpha() else f"{text}s")
+    with suppress(InvalidInput):
+        return values.parse_duration(seconds, what) / values.SECOND
+    raise InvalidInput(
+        f"{what} is {values.excerpt(repr(text), 60)}, which is not a length of time above zero. Write it as in 90s, "
+        "15m, 12h, 1d or 2w. For a month, write 30d."
+    )
+
+
 def duration_text(seconds: float) -> str:
     """Write a duration as `duration_in` reads it, in the largest unit that leaves nothing over."""
     unit = next((unit for unit in "dhm" if seconds % _UNIT_SECONDS[unit] == 0), "s")

@@ -66,6 +66,7 @@ class Observation:
 TABLE = Table(
     "decklog_readings", ReadingRow, "key version observed_at fresh_until writes invalidations invalidated_by value"
 )
+IS_STALE = "version > 0 AND (invalidated_by IS NOT NULL OR fresh_until <= ?)"
 
 
 def get(tx: Transaction, scope: Address, key: str) -> Reading | None:
@@ -80,10 +81,7 @@ def list_readings(tx: Transaction, scope: Address, *, prefix: str | None = None,
 
 def stale_keys(tx: Transaction, scope: Address) -> list[tuple[str, int]]:
     """Each key whose value is stale, with when it was observed, the oldest first."""
-    query = (
-        "SELECT key, observed_at FROM decklog_readings WHERE scope = ? AND version > 0 "
-        "AND (invalidated_by IS NOT NULL OR fresh_until <= ?) ORDER BY observed_at, key"
-    )
+    query = f"SELECT key, observed_at FROM decklog_readings WHERE scope = ? AND {IS_STALE} ORDER BY observed_at, key"
     return [(key, observed_at) for key, observed_at in tx.all(query, scope.id, tx.now)]
 
 
