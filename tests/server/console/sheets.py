@@ -5,9 +5,9 @@ from urllib.parse import parse_qs, urldefrag, urlsplit
 
 import pytest
 
-from decklog._server.console import pages
+from decklog._server.console import pages, work_pages
 
-PAGE_PATHS = {route.path for route in pages.router.routes}
+PAGE_PATHS = {route.path for module in (pages, work_pages) for route in module.router.routes}
 
 on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 on_postgres = pytest.mark.parametrize("url", ["postgres"], indirect=True)
@@ -71,6 +71,7 @@ def crawl(http, *starts):
         url = waiting.pop()
         query = parse_qs(urlsplit(url).query)
         is_filter = query.get("status", ["failed"]) != ["failed"] or query.get("kind", ["rule"]) != ["rule"]
+        is_filter |= not {"since", "state", "near_end"}.isdisjoint(query)
         if url not in found and not is_filter:
             found[url] = read(http, url)
             waiting += [target for _, target in found[url].links if target]

@@ -166,6 +166,11 @@ def test_stored_markup_stays_text_on_every_page_and_fits_a_phone(store, http, si
         depot.ask_approval(scope, name, {name: [name]}, run=run.ticket)
         sent = scope.effects.begin(f"{name}!", args={name: name}, run=run.ticket)
         scope.effects.finish(sent.ticket, outcome="unknown", error=name)
+        scope.limits.set(name, 1, per=60)
+        scope.claims.begin(name)
+        worker = decklog.Worker(store.agent(name))
+        worker.task("digest", cron="0 7 * * *")(repr)
+        worker.run(until_idle=True)
     owner = {"agent": name, "subject": name}
     searches = [link(page, **owner, q=MARKUP) for page in ("search", "subject")] + [link("history", name=MARKUP)]
     found = sheets.crawl(http, *searches)

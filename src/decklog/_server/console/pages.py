@@ -7,8 +7,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from decklog._memory.memories import KINDS
-from decklog._server.console import rendering, timeline
-from decklog._server.console.model import audit, effects, inbox, knowledge, runs
+from decklog._server.console import rendering
+from decklog._server.console.model import effects, inbox, knowledge
 from decklog._server.console.model.viewer import Viewer
 from decklog._server.console.parameters import QueryText, Start, View
 from decklog._server.security import CONSOLE
@@ -28,19 +28,6 @@ def show_inbox(request: Request, view: View, only: QueryText = None, start: Star
 def show_effect(request: Request, view: View, key: str) -> Response:
     loaded, trail = view.read(effects.with_trail, key)
     return _page(request, view, "effect", loaded=loaded, trail=trail)
-
-
-@router.get("/runs")
-def show_runs(
-    request: Request, view: View, status: QueryText = None, prefix: QueryText = None, start: Start = 0
-) -> Response:
-    return _page(request, view, "runs", runs=view.read(runs.list_runs, status, prefix, start), status=status)
-
-
-@router.get("/run")
-def show_run(request: Request, view: View, key: str, start: Start = 0) -> Response:
-    detail = view.read(runs.load_detail, key, start)
-    return _page(request, view, "run", detail=detail, chart=timeline.draw(detail))
 
 
 @router.get("/memories")
@@ -85,11 +72,6 @@ def read_history(request: Request, view: View, name: str, around: str | None = N
     with view.open_scope("read") as scope:
         messages = scope.history.read(name, around=around, context=_CONTEXT, limit=2 * _CONTEXT + 1)
     return _page(request, view, "conversation", name=name, messages=messages, around=around, context=_CONTEXT, q=q)
-
-
-@router.get("/audit")
-def show_audit(request: Request, view: View, start: Start = 0) -> Response:
-    return _page(request, view, "audit", report=audit.report(view, start))
 
 
 def _page(request: Request, view: Viewer, template: str, /, **shown: Any) -> Response:

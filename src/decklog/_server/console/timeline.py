@@ -1,7 +1,7 @@
 """Lays out a run's trail as a swimlane chart of its holders, steps and effects."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import accumulate, pairwise
 
@@ -14,16 +14,19 @@ _ENDINGS = {
     "run.waiting": "waiting",
     "run.cancelled": "cancelled",
     "run.interrupted": "lost",
-    "run.released": "lost",
+    "run.released": "ousted",
 }
+_SILENT_ENDINGS = ("lost", "ousted")
 _OPEN_STATES = ("planned", "awaiting_approval", "approved", "started", "accepted", "unknown")
 _BY_OTHERS = ("effect.approved", "effect.denied", "effect.acknowledged", "signal.received")
+_AT_ONCE = timedelta(seconds=1)  # Events this close came from one call.
 _MARGIN_PERCENT = 1.5  # This keeps the marks at both ends whole.
 
 
 @dataclass(frozen=True)
 class Bar:
     state: str
+    """In the run's lane this is `held`, `idle`, `lost` while its holder is silent, or `unsure` if it may have been."""
     x: float
     width: float
     length: timedelta
@@ -49,7 +52,7 @@ class Entry:
     event: Event
     is_takeover: bool = False
     gap: Bar | None = None
-    """The run had no worker for this time before the event."""
+    """The run had no worker, or no sign of its worker, for this time up to the event."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class Chart:
     began: datetime
     ended: datetime
     ends_now: bool
+    silence: Bar | None
+    """Its worker has been silent for this time up to now, and nothing has recorded the loss yet."""
 
 
 class _Axis:
@@ -85,13 +90,15 @@ class _Axis:
 def draw(detail: RunDetail) -> Chart | None:
     if not detail.events.items:
         return None
-    events = _with_briefs(detail)
+    events = _with_renewals(detail, _with_briefs(detail))
     ends_now = detail.is_latest and not _is_over(detail)
     moments = [event.at for event in events] + [detail.now] * ends_now
     axis = _Axis(moments)
     run_lane, entries = _run_lane(detail, events, axis)
     gaps = [bar for bar in run_lane.bars if bar.state != "held"]
-    return Chart([run_lane, *_work_lanes(detail, events, axis)], gaps, entries, moments[0], moments[-1], ends_now)
+    silence = run_lane.bars[-1] if _is_lost_unnoticed(detail) and run_lane.bars else None
+    lanes = [run_lane, *_work_lanes(detail, events, axis)]
+    return Chart(lanes, gaps, entries, moments[0], moments[-1], ends_now, silence)
 
 
 def _with_briefs(detail: RunDetail) -> list[Event]:
@@ -109,37 +116,86 @@ def _with_briefs(detail: RunDetail) -> list[Event]:
     return events
 
 
-def _run_lane(detail: RunDetail, events: list[Event], axis: _Axis) -> tuple[Lane, list[Entry]]:
-    """A lost worker's bar ends at its last sign of life, since the loss is recorded only when someone notices."""
-    lane, entries = Lane("run"), [Entry(event) for event in events]
-    state, since, last_seen = _state_after(detail.previous_holder_change), 0, 0
+def _with_renewals(detail: RunDetail, events: list[Event]) -> list[Event]:
+    """Insert the last renewal of each holder that was lost or ousted, since the trail has no events for renewals."""
+    found: list[Event] = []
 
-    def close(at: int) -> Bar:
+    def insert(at: datetime) -> None:
+        place = len(found)
+        while place and found[place - 1].at > at and found[place - 1].kind != "run.started":
+            place -= 1
+        if not place or found[place - 1].at < at or not _may_be_by_worker(found[place - 1]):
+            found.insert(place, Event(at, "", "run.renewed", None, detail.run.key, None, {}))
+
+    for event in events:
+        if "since_renewal" in event.detail and _ENDINGS.get(event.kind) in _SILENT_ENDINGS:
+            insert(event.at - timedelta(seconds=event.detail["since_renewal"]))
+        found.append(event)
+    if _is_lost_unnoticed(detail) and detail.renewed_at is not None:
+        insert(detail.renewed_at)
+    return found
+
+
+def _run_lane(detail: RunDetail, events: list[Event], axis: _Axis) -> tuple[Lane, list[Entry]]:
+    """A silence runs from a holder's last sign of life until it is ousted or found gone. Then the run has no worker."""
+    lane = Lane("run")
+    entries = [Entry(replace(event, detail=_without(event.detail, "since_renewal"))) for event in events]
+    before = detail.previous_holder_change
+    holder = before.actor if before is not None and before.kind == "run.started" else None
+    is_orphaned = before is not None and _ENDINGS.get(before.kind) in _SILENT_ENDINGS
+    since = last_seen = 0
+
+    def close(state: str, at: int) -> Bar | None:
+        nonlocal since
+        if at <= since:
+            return None
         lane.bars.append(axis.bar(state, since, at))
-        return lane.bars[-1]
+        since = at
+        return lane.bars[-1] if lane.bars[-1].length >= _AT_ONCE else None
 
     for moment, event in enumerate(events):
+        ending = _ENDINGS.get(event.kind)
         if event.kind == "run.started":
-            entries[moment].is_takeover = state == "lost"
-            if moment > since:
-                entries[since + 1 if state == "lost" else moment].gap = close(moment)
-            lane.marks.append(axis.mark("takeover" if state == "lost" else "entered", moment))
-            state, since, last_seen = "held", moment, moment
-        elif ending := _ENDINGS.get(event.kind):
-            end = last_seen if ending == "lost" and state == "held" else moment
-            if end > since:
-                close(end)
-            lane.marks.append(axis.mark(ending, end))
-            state, since = _state_after(event), end
-        elif _is_by_worker(event):
+            entries[moment].is_takeover, entries[moment].gap = is_orphaned, close("idle", moment)
+            lane.marks.append(axis.mark("takeover" if is_orphaned else "entered", moment))
+            holder, is_orphaned, last_seen = event.actor, False, moment
+        elif ending in _SILENT_ENDINGS and holder is not None:
+            close("held", last_seen)
+            lane.marks.append(axis.mark(ending, last_seen if ending == "lost" else moment))
+            # The first release did not store the last renewal, so its worker may have been alive all that time.
+            silence = close("lost" if "since_renewal" in event.detail else "unsure", _end_of_call(events, moment))
+            entries[_start_of_call(events, moment)].gap = silence
+            holder, is_orphaned = None, True
+        elif ending is not None:
+            close("idle" if holder is None else "held", moment)
+            lane.marks.append(axis.mark(ending, moment))
+            holder, is_orphaned = None, False
+        elif event.actor in (holder, "") and _may_be_by_worker(event):
             last_seen = moment
-    if state == "held" and detail.is_latest and detail.run.holder is None:  # The loss is not recorded yet.
-        close(last_seen)
+    if holder is not None and detail.is_latest and detail.run.holder is None:
+        close("held", last_seen)
         lane.marks.append(axis.mark("lost", last_seen))
-        state, since = "lost", last_seen
-    if since < axis.last and not _is_over(detail):
-        close(axis.last)
+        close("lost", axis.last)
+    elif not _is_over(detail):
+        close("idle" if holder is None else "held", axis.last)
     return lane, entries
+
+
+def _start_of_call(events: list[Event], moment: int) -> int:
+    """The call that ends an attempt without its holder first records that the effects under way are unknown."""
+    while moment and events[moment - 1].detail.get("cause") == "holder_lost" and _are_at_once(events, moment - 1):
+        moment -= 1
+    return moment
+
+
+def _end_of_call(events: list[Event], moment: int) -> int:
+    """The worker that finds a holder gone takes over in the same call."""
+    is_taken = moment + 1 < len(events) and events[moment + 1].kind == "run.started"
+    return moment + (is_taken and _are_at_once(events, moment))
+
+
+def _are_at_once(events: list[Event], first: int) -> bool:
+    return events[first + 1].at - events[first].at < _AT_ONCE
 
 
 def _work_lanes(detail: RunDetail, events: list[Event], axis: _Axis) -> list[Lane]:
@@ -171,12 +227,14 @@ def _is_over(detail: RunDetail) -> bool:
     return detail.is_latest and detail.run.status in ("success", "cancelled")
 
 
-def _state_after(event: Event | None) -> str:
-    if event is not None and event.kind == "run.started":
-        return "held"
-    return "lost" if event is not None and _ENDINGS[event.kind] == "lost" else "idle"
+def _is_lost_unnoticed(detail: RunDetail) -> bool:
+    return detail.is_latest and detail.run.holder is None and detail.renewed_at is not None
 
 
-def _is_by_worker(event: Event) -> bool:
+def _may_be_by_worker(event: Event) -> bool:
     by_another = event.kind in _BY_OTHERS or event.detail.get("by") == "person"
     return not by_another and event.detail.get("cause") != "holder_lost"
+
+
+def _without(detail: dict[str, object], name: str) -> dict[str, object]:
+    return {key: value for key, value in detail.items() if key != name}

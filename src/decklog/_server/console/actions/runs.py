@@ -1,4 +1,4 @@
-"""Ousting a run's worker, and reopening or cancelling a run."""
+"""Ousting a run's worker, reopening or cancelling a run, and sending it a signal."""
 
 from dataclasses import replace
 
@@ -6,11 +6,12 @@ from decklog._effects.plans import DROPPABLE
 from decklog._effects.records import UNDER_WAY, EffectRow
 from decklog._runs import records as run_records, unfinished
 from decklog._server.console import display
-from decklog._server.console.actions.declaration import Action, Form, Link, Notice, Question, Target, Undo
+from decklog._server.console.actions.declaration import Action, Field, Form, Link, Notice, Question, Target, Undo
 from decklog._server.console.display import link, pluralize
 from decklog._server.console.model import run_state
 from decklog._server.console.model.run_state import RunState
 from decklog._storage import Transaction, values
+from decklog.errors import Refused
 
 _EFFECTS_LISTED = 20
 _STATUS_WORDS = {"in_progress": "Running", "pending": "Queued", "success": "Succeeded"}
@@ -94,6 +95,44 @@ class Cancel(_OnRun):
         sent = [effect for effect in run_state.get(tx, before.scope, key).open_effects if effect.status in UNDER_WAY]
         warning = f"That does not call back what was sent: {_named(sent)} may have happened, or may yet."
         return Notice(f"Cancelled run {key}.", warning if sent else "", _links(sent), Undo(Reopen.path, {"key": key}))
+
+
+class Signal(_OnRun):
+    path, label, tone = "run/signal", "Send the signal", "primary"
+    fields = (
+        Field("name", "Signal name", required=True),
+        Field("value", "Value (optional)"),
+        Field("as_json", "Read the value as JSON, not as plain text", "checkbox"),
+    )
+
+    def question(self, form: Form, thing: RunState) -> Question:
+        name, value = _signal_in(form)
+        shown = "no value" if value is None else f"the value {values.excerpt(display.as_json(value), 2000)}"
+        consequence = f"The run gets signal {name} with {shown}, and may then carry out effects such as payments."
+        consequence += " The first signal of a name counts, and cannot be taken back."
+        awaited = {wait.name: wait.until for wait in thing.run.waits if wait.kind == "signal"}
+        if name not in awaited:
+            instead = f", but for {' or '.join(awaited)}" if awaited else ""
+            consequence += f" The run does not wait for it now{instead}. It is kept for later, and does not wake it."
+        elif (deadline := awaited[name]) is not None and deadline < values.to_datetime(thing.now):
+            consequence += " Its deadline has passed, so the wait will still time out."
+        return Question("Send this signal?", consequence, _listed(thing, _unfinished(thing)))
+
+    def perform(self, form: Form, thing: RunState) -> None:
+        (name, value), key = _signal_in(form), thing.run.key
+        with form.view.open_scope("operator") as scope:
+            is_kept = scope.runs.signal(key, name, value)
+        if not is_kept:
+            why = "has ended" if thing.run.status in ("success", "cancelled") else "has had that signal already"
+            raise Refused(f"Run {key!r} {why}, so signal {name!r} was not sent. The first signal of a name counts.")
+
+    def notice(self, tx: Transaction, form: Form, before: RunState) -> Notice:
+        return Notice(f"Sent signal {_signal_in(form)[0]} to run {before.run.key}.")
+
+
+def _signal_in(form: Form) -> tuple[str, object]:
+    value = form.json("value") if form.is_ticked("as_json") else form.typed.get("value") or None
+    return values.check_name(form.text("name") or "", "signal's name"), value
 
 
 def _with_outlook(tx: Transaction, before: RunState, done: str, if_free: str) -> Notice:

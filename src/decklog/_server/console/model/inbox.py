@@ -37,6 +37,11 @@ def categories(viewer: Viewer, only: str | None, start: int) -> dict[str, Catego
     return {name: found[name] for name in CATEGORIES}
 
 
+def count_work(tx: Transaction, viewer: Viewer) -> dict[str, int]:
+    """Count the parts about runs and effects, and load none of their cards."""
+    return {name: category.total for name, category in _stored_categories(tx, viewer, "review", 0).items()}
+
+
 def _stored_categories(tx: Transaction, viewer: Viewer, only: str | None, start: int) -> dict[str, Category]:
     category = partial(load_category, only, start)
     open_effects = _open_effects(tx, viewer)

@@ -42,7 +42,7 @@ def get(tx: Transaction, scope: Address, key: str) -> RunState:
     if (row := run_records.TABLE.get(tx, scope, values.check_name(key, "run's key"))) is None:
         raise NotFound(f"There is no run {key!r} in {scope}. It may have been erased or pruned.")
     run, lease = run_records.to_record(tx, row), leases.read(tx, scope, "run", key)
-    heard_at = lease.expires_at - lease.duration if run.holder and lease.expires_at else None
+    heard_at = lease.renewed_at if run.holder else None
     is_quiet = heard_at is not None and tx.now - heard_at > lease.duration // 2
     latest = "SELECT seq FROM decklog_events WHERE scope = ? AND run = ? ORDER BY seq DESC LIMIT 1"
     last_event = tx.value(latest, scope.id, key) if run.holder else None

@@ -1,4 +1,4 @@
-"""Lists runs across scopes, and loads one run's trail."""
+"""Loads one run with its trail."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,17 +8,17 @@ from decklog._brief import past_briefs
 from decklog._brief.past_briefs import PastBrief
 from decklog._effects import records as effect_records
 from decklog._leases import leases
-from decklog._runs import records as run_records, transitions as run_transitions
+from decklog._runs import records as run_records
 from decklog._runs.records import RunRecord
 from decklog._server.console.model import effects, run_state
 from decklog._server.console.model.viewer import Page, Viewer, newest_page, omit_columns
-from decklog._storage import Address, Listing, Row, Select, Transaction, values
+from decklog._storage import Address, Listing, Select, Transaction, values
 from decklog._trail.events import EVENT_COLUMNS, Event, to_event
-from decklog.errors import NotFound
 
 EVENTS_SHOWN = 150
 
 _PREVIEW_CHARACTERS = 160
+_SIGNALS_SHOWN = 10
 _HOLDER_CHANGES = [f"run.{how}" for how in "started succeeded failed waiting interrupted released cancelled".split()]
 
 
@@ -35,50 +35,31 @@ class RunDetail:
     step_results: dict[str, str]
     briefs: Listing[PastBrief]
     now: datetime
-
-
-def list_runs(
-    tx: Transaction, viewer: Viewer, status: str | None, prefix: str | None, start: int
-) -> Page[tuple[Address, RunRecord]]:
-    """Inputs and results are left out. `failed` includes runs that failed with side effects."""
-    if status is not None:
-        values.check_choice(status, "status", run_transitions.TRANSITIONS)
-
-    def record(row: Row) -> tuple[Address, RunRecord]:
-        scope = Address(*row[:2])
-        return scope, run_records.to_record(tx, run_records.TABLE.build(scope, row[2:]))
-
-    is_open = status not in (None, "success", "cancelled")
-    columns = f"seq, s.agent, subject, {omit_columns(run_records.TABLE.columns, ('input', 'result'))}"
-    found = viewer.select_in_view(columns, run_records.TABLE.name, per_scope=is_open).starting_with("key", prefix)
-    if is_open:
-        found.where(run_records.IS_OPEN)
-    if status == "in_progress":
-        found.where(f"seq IN ({_held_runs_sql(tx, viewer)})")
-    elif status == "failed":
-        found.among("status", ["failed", "in_progress"]).where(f"seq NOT IN ({_held_runs_sql(tx, viewer)})")
-    else:
-        found.equal("status", status)
-    return newest_page(tx, found, start).map(record)
+    renewed_at: datetime | None
+    """When its holder last renewed the lease, if it is stored as having one."""
+    blocked_by: list[str]
+    """No worker takes a failed run until a person has settled these effects."""
+    signals: list[tuple[str, datetime]]
+    """The names of the last signals that it was sent, each with the time."""
 
 
 def load_detail(tx: Transaction, viewer: Viewer, key: str, start: int) -> RunDetail:
     scope = viewer.address
-    values.check_name(key, "run's key")
+    state = run_state.get(tx, scope, key)
 
     def trail() -> Select:
         return Select(f"seq, {EVENT_COLUMNS}", "decklog_events").equal("scope", scope.id).equal("run", key)
 
-    if (run := run_records.get(tx, scope, key)) is None:
-        raise NotFound(f"There is no run {key!r} in {scope}. It may have been erased or pruned.")
     page = newest_page(tx, trail(), start, EVENTS_SHOWN).map(partial(to_event, scope))
     page.items.reverse()
     earlier = (
         newest_page(tx, trail().among("kind", _HOLDER_CHANGES), page.next_start, 1).items if page.next_start else []
     )
+    is_blocked = state.run.status == "failed_with_side_effects"
+    signals = Select("name, at", "decklog_signals").equal("scope", scope.id).equal("run", key)
     return RunDetail(
-        run=run,
-        state=run_state.get(tx, scope, key),
+        run=state.run,
+        state=state,
         events=page,
         previous_holder_change=to_event(scope, earlier[0]) if earlier else None,
         is_latest=not start,
@@ -86,19 +67,10 @@ def load_detail(tx: Transaction, viewer: Viewer, key: str, start: int) -> RunDet
         step_results=_result_previews(tx, scope, key, _keys(page.items, "step.")),
         briefs=past_briefs.list_briefs(tx, scope, key),
         now=values.to_datetime(tx.now),
+        renewed_at=values.to_datetime(leases.read(tx, scope, "run", key).renewed_at),
+        blocked_by=[effect.key for effect in run_records.effects_needing_review(tx, state.row)] if is_blocked else [],
+        signals=signals.newest(tx, lambda row: (row[0], values.to_datetime(row[1])), _SIGNALS_SHOWN),
     )
-
-
-def _held_runs_sql(tx: Transaction, viewer: Viewer) -> str:
-    """Return the `seq` of each run with a live holder, as SQL. The 0 matches nothing."""
-    found = viewer.select_in_view("seq, s.agent, subject, key", run_records.TABLE.name)
-    found.where(run_records.IS_OPEN).equal("status", "in_progress")
-    live = [
-        seq
-        for seq, agent, subject, key in found.newest(tx, tuple, None)
-        if leases.read(tx, Address(agent, subject), "run", key).is_live(tx.now)
-    ]
-    return ", ".join(map(str, [0, *live]))
 
 
 def _keys(events: list[Event], family: str) -> list[str]:

@@ -65,10 +65,8 @@ class Viewer:
         self.subject = None if subject is None else values.check_name(subject, "subject's name")
         if self.agent is not None:
             self.agent, self.subject = caller.resolve_scope(self.agent, self.subject)
-        self._names: dict[str, list[str]] = {}
-        for column, name, bound in (("agent", self.agent, caller.agent), ("subject", self.subject, caller.subject)):
-            if name is not None:
-                self._names[column] = [name] if bound is not None else self._matching(column, name, part)
+        self._part = part
+        self._matched: dict[str, list[str]] | None = None
 
     @property
     def address(self) -> Address:
@@ -81,19 +79,24 @@ class Viewer:
         self.service.call(self.caller, operation, arguments, agent=self.agent, subject=self.subject)
 
     def read(self, query: Callable[Concatenate[Transaction, "Viewer", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return self.core.database.read(lambda tx: query(tx, self, *args, **kwargs))
+        def run(tx: Transaction) -> T:
+            if self._matched is None:
+                self._matched = self._match_names(tx)
+            return query(tx, self, *args, **kwargs)
+
+        return self.core.database.read(run)
 
     def now(self) -> datetime:
         return values.to_datetime(self.core.database.read(lambda tx: tx.now))
 
     def scopes(self, tx: Transaction) -> list[Address]:
-        condition, params = self._of_scopes()
+        condition, params = self.names_condition()
         rows = tx.all(f"SELECT agent, subject FROM decklog_scopes s WHERE {condition}", *params)
         return sorted((Address(*row) for row in rows), key=lambda scope: (scope.agent, scope.subject or ""))
 
     def agents(self, tx: Transaction) -> list[str]:
         """List the agents that have a scope in view."""
-        condition, params = self._of_scopes()
+        condition, params = self.names_condition()
         rows = tx.all(f"SELECT DISTINCT agent FROM decklog_scopes s WHERE {condition}", *params)
         return sorted(agent for (agent,) in rows)
 
@@ -102,34 +105,45 @@ class Viewer:
 
         `per_scope` makes SQLite loop over the scopes, and so use the index of open rows.
         """
-        condition, params = self._of_scopes()
+        condition, params = self.names_condition()
         found = Select(columns, f"decklog_scopes s {'CROSS JOIN' if per_scope else ','} {table} t")
         return found.where("t.scope = s.scope").where(condition, *params)
 
     def covers(self) -> tuple[str, list[str]]:
         """Return a condition, with its parameters, that a row of `t` is in view. It suits a query of a whole table."""
-        if not self._names:
+        condition, params = self.names_condition()
+        if not params:
             return "TRUE", []
-        condition, params = self._of_scopes()
         # Reading a table in its own order is far quicker than subject by subject, and "||" hides the index.
-        is_broad = len(self._names.get("subject", ())) not in range(1, PAGE_SIZE)
+        is_broad = self.subject is None or len(params) > PAGE_SIZE
         column = "t.scope || ''" if is_broad else "t.scope"
         return f"{column} IN (SELECT s.scope FROM decklog_scopes s WHERE {condition})", params
 
-    def _of_scopes(self) -> tuple[str, list[str]]:
-        conditions = [f"s.{column} IN ({placeholders(names)})" for column, names in self._names.items()]
-        return " AND ".join(conditions) or "TRUE", [name for names in self._names.values() for name in names]
+    def names_condition(self) -> tuple[str, list[str]]:
+        """Return a condition, with its parameters, that a row of `decklog_scopes s` is in view."""
+        return _among_names(self._matched or {column: [name] for column, name in self._typed().items()})
 
-    def _matching(self, column: str, typed: str, part: bool) -> list[str]:
-        condition, params = self._of_scopes()
-        query = f"SELECT DISTINCT {column} FROM decklog_scopes s WHERE {condition} AND {column} IS NOT NULL"
-        if not part and self.core.database.read(lambda tx: tx.one(f"{query} AND {column} = ?", *params, typed)):
-            return [typed]
-        wanted = fold(typed)
-        names = [name for (name,) in self.core.database.read(lambda tx: tx.all(query, *params)) if wanted in fold(name)]
-        if len(names) > _MOST_MATCHES:
-            raise InvalidInput(f"More than {_MOST_MATCHES:,} names contain {typed!r}. Type more of the name.")
-        return names or [typed]
+    def _typed(self) -> dict[str, str]:
+        return {column: name for column, name in (("agent", self.agent), ("subject", self.subject)) if name is not None}
+
+    def _match_names(self, tx: Transaction) -> dict[str, list[str]]:
+        matched: dict[str, list[str]] = {}
+        for column, typed in self._typed().items():
+            condition, params = _among_names(matched)
+            query = f"SELECT DISTINCT {column} FROM decklog_scopes s WHERE {condition} AND {column} IS NOT NULL"
+            is_bound = getattr(self.caller, column) is not None
+            is_exact = is_bound or (not self._part and tx.one(f"{query} AND {column} = ?", *params, typed))
+            wanted = fold(typed)
+            names = [] if is_exact else [name for (name,) in tx.all(query, *params) if wanted in fold(name)]
+            if len(names) > _MOST_MATCHES:
+                raise InvalidInput(f"More than {_MOST_MATCHES:,} names contain {typed!r}. Type more of the name.")
+            matched[column] = names or [typed]
+        return matched
+
+
+def _among_names(by_column: dict[str, list[str]]) -> tuple[str, list[str]]:
+    conditions = [f"s.{column} IN ({placeholders(names)})" for column, names in by_column.items()]
+    return " AND ".join(conditions) or "TRUE", [name for names in by_column.values() for name in names]
 
 
 def fold(name: str) -> str:
