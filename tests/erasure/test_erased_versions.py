@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
@@ -10,7 +11,7 @@ from click.testing import CliRunner
 import decklog
 from decklog import aio
 from decklog._cli.group import cli
-from decklog._memory import decisions
+from decklog._memory import decisions, memories
 from decklog._storage import batches
 from support.store_contents import exported, never, orphans, restore, tables, traces
 
@@ -29,9 +30,12 @@ def command(url):
 
 
 def corrected(scope, *texts, **how):
+    def correct(memory_id, text, tx):
+        return decisions.correct(tx, scope._address, memories.TABLE.get(tx, scope._address, memory_id), text, None)
+
     found = [scope.memory.remember(texts[0], **how)]
     for text in texts[1:]:
-        found.append(decisions.correct(scope._core, found[-1], text, None))
+        found.append(scope._core.database.write(partial(correct, found[-1].id, text)))
     return found
 
 

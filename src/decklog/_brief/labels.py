@@ -1,9 +1,10 @@
 """Words what a brief says of a memory or a note besides its text: its kind, who said it, and its dates."""
 
 from dataclasses import dataclass
-from datetime import date, datetime, time, tzinfo
+from datetime import date, datetime, tzinfo
 
 from decklog._brief.layout import format_age, quote
+from decklog._memory import due_dates
 from decklog._memory.memories import MODEL_SOURCE, STANDING_KINDS, Memory
 from decklog._memory.notes import Note
 from decklog._storage import values, zones
@@ -60,13 +61,10 @@ class Labels:
         return dates
 
     def _due(self, due: datetime) -> str:
-        """A bare date is stored as the start of its day, and is not overdue until that day is over."""
-        local, days = zones.local_time(due, self.zone), self._days_since(due)
-        has_hour = local.time() != time.min
-        when = f"{local.date()} {local:%H:%M %Z}" if has_hour else str(local.date())
-        if days > 0 or (has_hour and due < self.now):
+        when = due_dates.spell(due, self.zone)
+        if due_dates.is_overdue(due, self.now, self.zone):
             return f"overdue since {when}"
-        return f"due {({0: 'today, ', -1: 'tomorrow, '}).get(days, '')}{when}"
+        return f"due {({0: 'today, ', -1: 'tomorrow, '}).get(self._days_since(due), '')}{when}"
 
     def _until(self, expires_at: datetime) -> str:
         return f"until {self._day(expires_at)}"

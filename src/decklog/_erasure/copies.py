@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
@@ -114,6 +114,16 @@ def redact_copies(
     for scope, target, seqs in found:
         for batch in batches.in_batches(seqs):
             batches.write(database, partial(_redact_batch, redactor, scope, target, batch))
+
+
+def find_in_memories(tx: Transaction, owner: Address, erased: ErasedTexts) -> Iterator[tuple[Address, str, bool]]:
+    """Yield the scope and id of each memory that holds a copy, and whether it is no more than that and would go."""
+    redactor = _Redactor(erased, ())
+    for scope in scopes.list_family(tx, owner):
+        for target in (each for each in COPY_COLUMNS if each.table == _MEMORIES):
+            for page in batches.read_pages(tx, _select_list(target), target.table, target.where, scope.id):
+                texts = ((row, redactor.redact_row(target, row)) for row in page)
+                yield from ((scope, row[2], text is None) for row, text in texts if text != row[1])
 
 
 def blank_briefs(database: Database, owner: Address, refs: BriefRefs, *, exempt: Collection[str] = ()) -> None:

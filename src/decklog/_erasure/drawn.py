@@ -4,10 +4,10 @@ import json
 from collections.abc import Set
 
 from decklog._memory.memories import TABLE, MemoryRow
-from decklog._storage import Address, Database, batches, scopes
+from decklog._storage import Address, Database, Transaction, batches, scopes
 
 
-def find(database: Database, owner: Address, sources: Set[str]) -> dict[Address, list[MemoryRow]]:
+def find(database: Database | Transaction, owner: Address, sources: Set[str]) -> dict[Address, list[MemoryRow]]:
     """Search the owner's scope and those below it, since a subject may draw from an agent-wide memory."""
     found: dict[Address, list[MemoryRow]] = {}
     for scope in database.read(lambda tx: scopes.list_family(tx, owner)) if sources else ():

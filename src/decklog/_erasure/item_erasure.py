@@ -20,8 +20,8 @@ def erase_memory(core: Core, scope: Address, selector: Selector, reason: str | N
     """Erase the scope's own matching memories with their copies, and return how many matched."""
     database = core.database
     with compaction.clearing_traces(core):
-        found = database.read(lambda tx: _find_memories(tx, scope, selector))
-        notes = _find_notes(database, scope, selector, found)
+        found = database.read(lambda tx: find_memories(tx, scope, selector))
+        notes = find_notes(database, scope, selector, found)
         # A source that has been pruned can still be erased by its id, for the sake of what was drawn from it.
         sources = {version.id for version in found} | ({selector.name} if selector.column == "id" else set())
         erase_drawn = _DrawnErasure(database, scope, reason).erase
@@ -105,11 +105,9 @@ def _remove(
     ids = [version.id for version in found]
     keys = {selector.name} if selector is not None and selector.about is None else set()
     refs = copies.BriefRefs(set(ids), keys, {(scope.id, run) for _, run, *_ in notes})
-    texts = {(version.text, version.trusted) for version in found} | {(note[3], bool(note[4])) for note in notes}
-    trusted, untrusted = ({text for text, is_trusted in texts if is_trusted == wanted} for wanted in (True, False))
-    earlier = set() if trusted or notes else _earlier_reasons(database, scope, set(ids))
-    erased = ErasedTexts.from_memories(trusted, untrusted, {version.key for version in found})
-    copies.redact_copies(database, scope, erased, refs, erase_drawn, exempt=earlier)
+    is_trusted = any(version.trusted for version in found)
+    earlier = set() if is_trusted or notes else _earlier_reasons(database, scope, set(ids))
+    copies.redact_copies(database, scope, texts_of(found, notes), refs, erase_drawn, exempt=earlier)
     _blank_reasons(database, scope, set(ids))
     for batch in batches.in_batches(notes):
         batches.write(database, partial(_delete_notes, scope, batch))
@@ -120,16 +118,26 @@ def _remove(
     copies.blank_briefs(database, scope, refs)  # A brief may have been recorded meanwhile.
 
 
-def _find_memories(tx: Transaction, scope: Address, selector: Selector) -> list[MemoryRow]:
+def texts_of(found: list[MemoryRow], notes: list[Row]) -> ErasedTexts:
+    texts = {(version.text, version.trusted) for version in found} | {(note[3], bool(note[4])) for note in notes}
+    trusted, untrusted = ({text for text, is_trusted in texts if is_trusted == wanted} for wanted in (True, False))
+    return ErasedTexts.from_memories(trusted, untrusted, {version.key for version in found})
+
+
+def find_memories(tx: Transaction, scope: Address, selector: Selector) -> list[MemoryRow]:
     found = memories.select_where(tx, scope, f"{selector.column} = ?", selector.name)
     if selector.about is not None:
         found = [memory for memory in found if memory.about == selector.about]
     if selector.column == "id" and found:
         found = version_chains.find_duplicates(tx, found[0])
-    return version_chains.find_versions(tx, scope, found) if selector.versions else found
+    return (
+        version_chains.find_versions(tx, scope, found, same_about=selector.same_about) if selector.versions else found
+    )
 
 
-def _find_notes(database: Database, scope: Address, selector: Selector, found: list[MemoryRow]) -> list[Row]:
+def find_notes(
+    database: Database | Transaction, scope: Address, selector: Selector, found: list[MemoryRow]
+) -> list[Row]:
     """Find the notes that are, or would become, one of these memories. A note has no `about`."""
     wordings = {_wording(memory.key, memory.text) for memory in found}
     keys = {memory.key for memory in found if selector.versions and memory.about is None and memory.kind != "belief"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, NotRequired, TypedDict
@@ -36,6 +37,13 @@ class Lesson:
     messages: list[Turn]
     """The last one is the reply to learn."""
     rated_at: int
+
+
+class Rating(NamedTuple):
+    id: str
+    good: bool
+    better: str | None
+    at: datetime
 
 
 class _Said(NamedTuple):
@@ -83,6 +91,24 @@ def rate(tx: Transaction, scope: Address, conversation: str, message_id: str, go
             [(scope.id, rating_id, conversation, each) for each in sorted(needed)],
         )
     events.record(tx, scope, "history.rated", rating_id, good=good, corrected=better is not None)
+
+
+def withdraw(tx: Transaction, scope: Address, rating_id: str) -> None:
+    index.lock(tx, CORPUS, scope)
+    delete(tx, scope, [rating_id])
+    events.record(tx, scope, "history.unrated", rating_id)
+
+
+def of_messages(tx: Transaction, scope: Address, conversation: str, message_ids: Sequence[str]) -> dict[str, Rating]:
+    """Map each of these messages that has been rated to its rating."""
+    query = (
+        "SELECT message, id, good, better, at FROM decklog_ratings "
+        f"WHERE scope = ? AND conversation = ? AND message IN ({placeholders(message_ids)})"
+    )
+    rows = tx.all(query, scope.id, conversation, *message_ids)
+    return {
+        message: Rating(name, bool(good), better, values.to_datetime(at)) for message, name, good, better, at in rows
+    }
 
 
 def role_of(speaker: str, scope: Address) -> str:

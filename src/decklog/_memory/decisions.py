@@ -62,19 +62,27 @@ def retire(core: Core, scope: Address, ids: Iterable[str], reason: str | None) -
     )
 
 
-def correct(core: Core, old: Memory, text: str, reason: str | None) -> Memory:
-    """Replace the memory with a locked version of the same kind."""
+def correct(tx: Transaction, scope: Address, old: MemoryRow, text: str, reason: str | None) -> Memory:
+    """Replace the memory with a locked version of the same kind.
+
+    In a subject's scope, this hides an agent-wide memory from that subject alone. One that has no key cannot be
+    hidden, so a correction is stored beside it.
+    """
+    text, is_own = values.check_text(text, "memory's text", limit=MAX_TEXT_BYTES), old.scope == scope
+    kind = old.kind if is_own or old.key is not None else "correction"
+    if is_own and old.key is None and old.text != text:  # Or a change of letter case would count as a repetition.
+        writes.retire(tx, scope, "id", old.id, reason)
     new = NewMemory(
-        values.check_text(text, "memory's text", limit=MAX_TEXT_BYTES),
-        old.kind,
+        text,
+        kind,
         key=old.key,
         about=old.about,
-        source=old.source if old.kind == "belief" else None,  # It says whose belief is replaced.
+        source=old.source if kind == "belief" else None,  # It says whose belief is replaced.
         locked=True,
-        retires=(old.id,),
-        due=None if old.due is None else values.parse_timestamp(old.due, "due"),
+        retires=(old.id,) if is_own else (),
+        due=old.due_at if kind == "todo" else None,
     )
-    return writes.embed_and_write(core, Address(old.agent, old.subject), new, values.check_reason(reason)).memory
+    return writes.remember(tx, scope, new, reason)
 
 
 def grant(memory: Memories, request_id: str, reason: str | None, *, versions: bool = False) -> Request:

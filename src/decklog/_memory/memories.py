@@ -80,6 +80,8 @@ class Selector:
     name: str
     about: str | None
     versions: bool
+    same_about: bool = False
+    """Whether to spare the versions that are about someone else, which a replacement by id may have linked."""
 
     def __str__(self) -> str:
         return f"memory with the {self.column} {self.name!r}{'' if self.about is None else f' about {self.about!r}'}"

@@ -11,7 +11,7 @@ from decklog._memory.related import MAX_COMPARED, MIN_NEAR_COPIES, Comparer
 from decklog._storage import Address, Select, Transaction
 
 # Comparing grows with the square of the number, and a monitor audits every scope every few minutes.
-_FACTS_AUDITED = 200
+FACTS_AUDITED = 200
 _PAIRS_PER_RULE = 2  # Ten rules on one topic would otherwise make 45 questions.
 
 
@@ -36,17 +36,20 @@ def for_review(core: Core, scope: Address) -> Groups:
     return core.database.read(compare)
 
 
-def among_rules(core: Core, scope: Address) -> Groups:
-    """This writes nothing, so a rule that no search has embedded yet is compared by its words."""
+def among_rules(core: Core, scope: Address, *, by_meaning: bool = True) -> Groups:
+    """This writes nothing, so a rule that no search has embedded yet is compared by its words.
+
+    Without `by_meaning` they all are, and no model is loaded.
+    """
     if not (rules := core.database.read(lambda tx: _rules(tx, scope))):
         return Groups([], [])
-    comparer = Comparer.load(core, scope, may_embed=False)
+    comparer = Comparer.load(core, scope, may_embed=False) if by_meaning else Comparer()
     return core.database.read(lambda tx: _compare_rules(tx, scope, comparer, rules))
 
 
 def among_latest_facts(tx: Transaction, scope: Address) -> list[list[Memory]]:
     """Find piles quickly, by words alone."""
-    return list(_piles(tx, Comparer(), _facts(tx, scope, _FACTS_AUDITED)))
+    return list(_piles(tx, Comparer(), _facts(tx, scope, FACTS_AUDITED)))
 
 
 def _compare_rules(tx: Transaction, scope: Address, comparer: Comparer, rules: Sequence[Memory]) -> Groups:

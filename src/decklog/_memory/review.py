@@ -34,8 +34,7 @@ class Item:
     @property
     def rules_at_stake(self) -> list[Memory]:
         """The rules that would give way to something that is no rule. `accept` must be told of each."""
-        is_rule = self.memories[0].kind in STANDING_KINDS
-        return [memory for memory in self.would_replace if memory.kind in STANDING_KINDS and not is_rule]
+        return rules_at_stake(self.memories[0], self.would_replace)
 
 
 class Due(NamedTuple):
@@ -45,6 +44,10 @@ class Due(NamedTuple):
     id: str
     kind: str
     """This is the kind of its item."""
+
+
+def rules_at_stake(successor: Memory, displaced: Sequence[Memory]) -> list[Memory]:
+    return [memory for memory in displaced if memory.kind in STANDING_KINDS and successor.kind not in STANDING_KINDS]
 
 
 def list_items(core: Core, address: Address, limit: int | None) -> Listing[Item]:

@@ -10,17 +10,25 @@ from decklog._storage import Address, Transaction
 _ITEM_ID_PREFIX = "mem0:"
 
 
-def find_versions(tx: Transaction, scope: Address, original: Iterable[MemoryRow]) -> list[MemoryRow]:
-    """Return these memories and all their earlier and later versions."""
+def find_versions(
+    tx: Transaction, scope: Address, original: Iterable[MemoryRow], *, same_about: bool = False
+) -> list[MemoryRow]:
+    """Return these memories and all their earlier and later versions.
+
+    With `same_about`, the search stops at a version that is about someone other than the first who is named.
+    """
     found = {memory.id: memory for memory in original}
     pending, visited = list(found.values()), set()
+    about = next((memory.about for memory in pending if memory.about is not None), None)
     while pending:
         for link in _links(pending.pop()):
             if link not in visited:
                 visited.add(link)
-                new = [memory for memory in memories.select_where(tx, scope, *link) if memory.id not in found]
-                found.update((memory.id, memory) for memory in new)
-                pending += new
+                for memory in memories.select_where(tx, scope, *link):
+                    about = about or memory.about
+                    if memory.id not in found and (not same_about or memory.about in (None, about)):
+                        found[memory.id] = memory
+                        pending.append(memory)
     return list(found.values())
 
 

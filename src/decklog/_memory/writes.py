@@ -117,6 +117,8 @@ def accept(tx: Transaction, scope: Address, memory_id: str, replaces: tuple[str,
     _trust(tx, memory, replaces, reason)
     for earlier_id in dict.fromkeys([*replaces, *wished]):
         earlier = TABLE.get(tx, scope, earlier_id)
+        if earlier is None and _is_hidden_by(tx, memory, earlier_id):
+            continue
         if earlier is None:
             raise slots.not_found_error(scope, f"the id {earlier_id!r}")
         if earlier.is_in_force(tx.now) and earlier.id != memory.id:
@@ -200,6 +202,11 @@ def _trust(tx: Transaction, memory: MemoryRow, replaces: tuple[str, ...], reason
     memory.slot, memory.trusted, memory.since = slot, True, tx.now
     slots.replace_current(tx, current, memory, reason)
     slots.record_event(tx, memory, "memory.accepted", reason)
+
+
+def _is_hidden_by(tx: Transaction, memory: MemoryRow, other_id: str) -> bool:
+    """An agent-wide rule that a subject's fact hides must be named in `replaces`, though it does not end."""
+    return any(other.id == other_id for other in memories.live_in_slots(tx, memory.scope, memory.slot))
 
 
 def _refuse_loss_of_rule(earlier: MemoryRow, memory: MemoryRow, replaces: tuple[str, ...]) -> None:

@@ -71,6 +71,11 @@ class Embedder:
         return self._signature
 
     @property
+    def is_ready(self) -> bool:
+        """Whether it has answered before, so that `signature` need not wait for a model to load."""
+        return self._signature is not None
+
+    @property
     def is_english_only(self) -> bool:
         """A function of the user's is trusted with any language."""
         return isinstance(self._function, model.Model) and not self._function.is_multilingual

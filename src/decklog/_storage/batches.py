@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sized
 from itertools import islice
 from typing import Any, TypeVar
 
-from decklog._storage.database import Database, Row, Work
+from decklog._storage.database import Database, Row, Transaction, Work
 
 T = TypeVar("T")
 
@@ -33,7 +33,9 @@ def seq_condition(seqs: Iterable[int], condition: str) -> str:
     return f"seq IN ({', '.join(map(str, seqs)) or 'NULL'}) AND CASE WHEN {condition} THEN 1 END = 1"
 
 
-def read_pages(database: Database, columns: str, table: str, condition: str, *params: Any) -> Iterator[list[Row]]:
+def read_pages(
+    database: Database | Transaction, columns: str, table: str, condition: str, *params: Any
+) -> Iterator[list[Row]]:
     """Yield `seq` and the columns of the matching rows, with one transaction for each page."""
     seqs = database.read(lambda tx: tx.all(f"SELECT seq FROM {table} WHERE {condition}", *params))
     for batch in in_batches(sorted(seq for (seq,) in seqs)):

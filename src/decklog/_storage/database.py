@@ -81,6 +81,10 @@ class Transaction(ABC):
             self.prefetch(*later)
         return [self.all(*query) for query in queries]
 
+    def read(self, work: Work[T]) -> T:
+        """Lets a job that reads in many transactions be given this one in place of the database."""
+        return work(self)
+
     def one(self, sql: str, *params: Any) -> Row | None:
         rows = self.all(sql, *params)
         return rows[0] if rows else None

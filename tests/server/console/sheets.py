@@ -5,9 +5,9 @@ from urllib.parse import parse_qs, urldefrag, urlsplit
 
 import pytest
 
-from decklog._server.console import pages, work_pages
+from decklog._server.console import memory_pages, pages, work_pages
 
-PAGE_PATHS = {route.path for module in (pages, work_pages) for route in module.router.routes}
+PAGE_PATHS = {route.path for module in (memory_pages, pages, work_pages) for route in module.router.routes}
 
 on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 on_postgres = pytest.mark.parametrize("url", ["postgres"], indirect=True)

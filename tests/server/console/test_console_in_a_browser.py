@@ -158,6 +158,8 @@ def test_stored_markup_stays_text_on_every_page_and_fits_a_phone(store, http, si
         scope.memory.remember(name, key=name, about=name, source=name)
         scope.memory.remember(f"{name}!", key=name, about=name, trusted=False)
         scope.history.append(name, [{"id": name, "speaker": name, "text": name}])
+        scope.history.rate(name, name, good=False, better=name)
+        scope.memory.remember(name, kind="todo", due="2020-01-01")
         depot.give_up(scope, f"{name}!", name)
         scope.runs.create(name, {name: name})
         run = scope.runs.begin(name, reason=name)
@@ -295,8 +297,9 @@ def test_a_memory_is_corrected_then_retired_then_erased(acme, sign_in):
     expect(page.get_by_role("heading", level=1)).to_contain_text("Retired")
     assert (acme.memory.all(), len(acme.memory.versions(key))) == ([], 2)
 
-    page.get_by_label("it cannot be brought back").check()
     button(page, "Erase every version").click()
+    expect(page.locator("main")).to_contain_text("This erases 2 versions of the rule")
+    button(page, "Yes, erase").click()
     expect(page.get_by_role("status")).to_contain_text("Erased")
     assert acme.memory.versions(key) == []
 

@@ -261,7 +261,7 @@ def test_bad_input_gets_a_page_that_says_so_and_changes_nothing(store, acme, htt
     kept, effect = read(http, link("memory", **ACME, id=memory.id)), read(http, link("effect", **ACME, key="refund:1"))
 
     answers = [
-        press(http, kept, "Erase"),
+        Sheet(http.post(link("memory/erase", **ACME, id=memory.id))),
         press(http, kept, "Save the correction", text=" "),
         press(http, effect, "It happened", result="{"),
         press(http, effect, "It happened", result="NaN"),

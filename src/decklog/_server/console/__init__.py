@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from decklog._server.console import forms, pages, rendering, work_pages
+from decklog._server.console import memory_pages, pages, rendering, work_pages
 from decklog._server.console.actions import routes
 from decklog._server.problems import Problem
 from decklog._server.security import CONSOLE, COOKIE, SIGN_IN
@@ -19,9 +19,9 @@ from decklog._storage.database import acting_as
 def attach(app: FastAPI, service: Service) -> None:
     app.state.service = service
     app.include_router(pages.router)
+    app.include_router(memory_pages.router)
     app.include_router(routes.router)
     app.include_router(work_pages.router)
-    app.include_router(forms.router)
 
     @app.get(SIGN_IN)
     def sign_in(request: Request, code: str = "") -> Response:

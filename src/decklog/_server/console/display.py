@@ -10,18 +10,16 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup
 
-from decklog._search import analyser
 from decklog._server.security import CONSOLE
 from decklog._storage import values
 
 _MAX_INDENTED_LENGTH = 20_000  # Indenting a large, deep value could make it a hundred times larger.
-_MARKED_WORDS = 20
+
 
 # Control, direction and tag characters can make text read as something else.
 _DECEPTIVE = re.compile(
     "[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
 )
-_UNSPACED = re.compile(f"[{analyser.UNSPACED}]")
 _NOT_ASCII = re.compile(r"[^\n -~]")
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 
@@ -67,16 +65,6 @@ def command(line: str, store: str | None) -> str:
     verb = 3 if line.startswith("decklog token ") else 2
     words = line.split(" ", verb)
     return line if store is None else " ".join([*words[:verb], "--store", shlex.quote(store), *words[verb:]])
-
-
-def split_at_matches(text: str, query: str) -> list[str]:
-    """Every second piece is a word that begins with a word of the query, or in unspaced scripts a term of it."""
-    patterns = [rf"\b{re.escape(word)}\w*" for word in re.findall(r"\w{4,}", _UNSPACED.sub(" ", query))[:_MARKED_WORDS]]
-    terms = [term for term in analyser.query_terms(query) if _UNSPACED.match(term)][:_MARKED_WORDS]
-    if terms:  # Terms overlap, so a mark goes on for as long as each further character ends one.
-        endings = "|".join(f".(?<={re.escape(term)})" for term in terms)
-        patterns.append(f"(?:{'|'.join(map(re.escape, terms))})(?:{endings})*")
-    return re.split(f"(?i)({'|'.join(patterns)})", text) if patterns else [text]
 
 
 def duration(length: timedelta) -> str:

@@ -3,7 +3,7 @@
 from typing import Annotated
 from urllib.parse import parse_qsl
 
-from fastapi import Depends, Form, Query
+from fastapi import Depends, Query
 from pydantic import AfterValidator
 from starlette.requests import Request
 
@@ -36,5 +36,3 @@ def _clean_text(text: str | None) -> str | None:
 View = Annotated[Viewer, Depends(_viewer)]
 Start = Annotated[int, Query(ge=0, le=2**62)]
 QueryText = Annotated[str | None, Query(), AfterValidator(_clean_text)]
-FormText = Annotated[str | None, Form(), AfterValidator(_clean_text)]
-Checkbox = Annotated[bool, Form()]

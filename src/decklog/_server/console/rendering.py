@@ -8,29 +8,14 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, Response
 
-from decklog._history.messages import with_ellipses
-from decklog._server.console import display
+from decklog._server.console import display, memory_display
 from decklog._server.console.actions.offers import Offers
 from decklog._server.security import CONSOLE, COOKIE
 
-NOTICES = {
-    "accepted": "Accepted. It can now appear in briefs.",
-    "kept": "Kept. It is not due for review until it is old again.",
-    "kept_all": "Kept. They will not be listed together again.",
-    "merged": "Merged. The others are now its earlier versions.",
-    "granted": "Granted, and done.",
-    "declined": "Declined. The memory stays as it is.",
-    "corrected": "Stored and locked. No agent can replace it.",
-    "retired": "Retired. Its history stays.",
-    "erased": "Erased.",
-}
-
-_NOTICE = "decklog_notice"  # This is a cookie, so that no link can make a page say "Approved".
-
 # The style is inline, since a signed-out reader can fetch nothing. No script may run.
-_SHEETS = ("console", "actions", "work")
+_SHEETS = ("console", "actions", "work", "memory")
 _STYLE = "".join((resources.files(__package__) / f"{name}.css").read_text(encoding="utf-8") for name in _SHEETS)
 _POLICY = (
     f"default-src 'none'; style-src 'sha256-{base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}'; "
@@ -47,8 +32,10 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals.update(link=display.link, style=Markup(_STYLE))
-_FILTERS = display.as_json, display.split_at_matches, display.duration, display.ago, display.pluralize, display.humanize
-_TEMPLATES.filters.update({each.__name__: each for each in (*_FILTERS, with_ellipses)})
+_FILTERS = display.as_json, display.duration, display.ago, display.pluralize, display.humanize
+_TEMPLATES.filters.update({each.__name__: each for each in _FILTERS})
+_TEMPLATES.filters.update(memory_display.FILTERS)
+_TEMPLATES.globals.update(memory_display.FUNCTIONS)
 
 
 def page(request: Request, template: str, status: int = 200, /, **shown: Any) -> Response:
@@ -70,19 +57,8 @@ def page(request: Request, template: str, status: int = 200, /, **shown: Any) ->
         offer=offers.offer,
         command=lambda line: display.command(line, store),
         has_session=COOKIE in request.cookies,
-        notice=NOTICES.get(request.cookies.get(_NOTICE, "")),
         query=request.query_params,
         this_url=this_url,
         **shown,
     )
-    response = HTMLResponse(html, status, {"Content-Security-Policy": _POLICY})
-    if _NOTICE in request.cookies:
-        response.delete_cookie(_NOTICE, path=CONSOLE)
-    return response
-
-
-def redirect(notice: str, url: str) -> Response:
-    """The next page shows the notice once, and reloading it repeats nothing."""
-    response = RedirectResponse(url, 303)
-    response.set_cookie(_NOTICE, notice, max_age=60, path=CONSOLE, httponly=True, samesite="lax")
-    return response
+    return HTMLResponse(html, status, {"Content-Security-Policy": _POLICY})

@@ -8,6 +8,17 @@
 `declaration.py` has what an action says about itself. `guard.py` holds rule 1, and `routes.py` the way of a request.
 """
 
-from decklog._server.console.actions import claims, effects, limits, runs, schedules
+from decklog._server.console.actions import (
+    claims,
+    corrections,
+    effects,
+    erasures,
+    limits,
+    memories,
+    ratings,
+    runs,
+    schedules,
+)
 
-__all__ = ["claims", "effects", "limits", "runs", "schedules"]  # Importing a module declares its actions.
+# Importing a module declares its actions.
+__all__ = ["claims", "corrections", "effects", "erasures", "limits", "memories", "ratings", "runs", "schedules"]

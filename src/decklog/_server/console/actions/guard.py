@@ -106,6 +106,8 @@ class Guard:
             form = Form(Viewer(view.service, view.caller, scope.agent, scope.subject), named)
             shown["undo"] = {**asdict(notice.undo), "seen": ACTIONS[notice.undo.path].look(tx, form).fingerprint}
         query = str(self.form.query)
+        if self.action.erases and notice.go_to:  # These may name what is erased, and are no longer needed.
+            query, shown["url"] = "", notice.go_to
         done = Submission(self.id, scope, self.action.path, query, None, self._typed_digest, self._request, shown)
         submissions.save(tx, view, done, may_quote=not self.action.erases)
         return done

@@ -15,6 +15,7 @@ class Category:
     total: int
     page: Page[Any]
     scopes_left_out: int = 0
+    by_words_alone: bool = False
 
 
 def load_category(

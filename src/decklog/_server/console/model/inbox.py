@@ -33,7 +33,8 @@ def categories(viewer: Viewer, only: str | None, start: int) -> dict[str, Catego
     """With `only`, the other categories are counted but not loaded."""
     if only is not None:
         values.check_choice(only, "part of the inbox", CATEGORIES)
-    found = {**viewer.read(_stored_categories, only, start), **memory_review.for_inbox(viewer, only, start)}
+    found = viewer.read(_stored_categories, only, start)
+    found |= memory_review.for_inbox(viewer, only, start, is_urgent=any(each.total for each in found.values()))
     return {name: found[name] for name in CATEGORIES}
 
 

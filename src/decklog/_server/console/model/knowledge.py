@@ -1,14 +1,23 @@
-"""The memories and conversations that the console shows and corrects."""
+"""The memories that the console shows."""
 
+import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from decklog._history.messages import CONVERSATION_COLUMNS, Conversation, to_conversation
-from decklog._memory import decisions, memories, requests, review, version_chains
-from decklog._memory.memories import TABLE, Memory, MemoryRow
-from decklog._server.console.model.viewer import Page, Viewer, newest_page, paginate
-from decklog._storage import Address, Select, Transaction, placeholders, values
-from decklog.errors import InvalidInput, NotFound, VersionConflict
+from decklog._memory import due_dates, memories, overrides, review, version_chains
+from decklog._memory.memories import NEVER, TABLE, Memory, MemoryRow
+from decklog._server.console.model.viewer import Page, Viewer, fold, newest_page, paginate
+from decklog._storage import Address, Row, Select, Transaction, placeholders, values
+from decklog.errors import NotFound
+
+IS_NOT_A_GAP = (
+    "NOT EXISTS (SELECT 1 FROM decklog_memories back WHERE back.scope = t.scope AND back.slot = t.slot "
+    "AND back.ended_at IS NULL AND back.text = t.text)"
+)
+"""A restored memory leaves a copy that records the time in which it was out of use. This leaves out such a row `t`."""
+
+_DONE_LATELY = 30 * values.DAY
 
 
 @dataclass(frozen=True)
@@ -24,11 +33,39 @@ class Version:
     display_status: str
     """This may also be `expired`, or `shadowed` by an agent-wide lock."""
     ended_at: datetime | None
+    successor: Memory | None
+    displaces: list[Memory] | None
+    """Restoring it would end or hide these. This is `None` if it cannot be restored."""
+
+
+@dataclass(frozen=True)
+class Detail:
+    """One memory, with all that its page shows."""
+
+    shown: Version
+    versions: Page[Version]
+    version_ids: list[str]
+    if_accepted: review.Item | None
+    actor: str | None
+    """The trail gives this name to whoever stored it."""
+    overridden: list[str]
+    """These customers have a memory of their own that a correction for everyone would override."""
+    rivals: list[Memory]
+    """These have its key too: the customer's own if it is agent-wide, and the agent-wide one if it is theirs."""
+
+
+@dataclass(frozen=True)
+class Promises:
+    page: Page[Version]
+    overdue: int
+    open: int
+    held: int
+    """So many more are untrusted, and wait in the review."""
 
 
 def directory(tx: Transaction, viewer: Viewer, name_part: str | None, start: int) -> Page[ScopeCounts]:
-    wanted = (name_part or "").casefold()
-    page = paginate([scope for scope in viewer.scopes(tx) if wanted in str(scope).casefold()], start)
+    wanted = fold(name_part or "")
+    page = paginate([scope for scope in viewer.scopes(tx) if not wanted or wanted in fold(str(scope))], start)
 
     def counts(table: str, condition: str, *params: int) -> dict[str, int]:
         ids = [scope.id for scope in page.items]
@@ -58,99 +95,93 @@ def out_of_use(tx: Transaction, viewer: Viewer, start: int) -> Page[Version]:
     scope = viewer.address
     condition, params = memories.in_force_condition(scope, tx.now)
     page = newest_page(tx, _select_in(scope).where(f"NOT ({condition})", *params), start)
-    return page.map(lambda row: _version(tx, TABLE.build(scope, row)))
+    return page.map(lambda row: to_version(tx, TABLE.build(scope, row)))
 
 
-def versions(tx: Transaction, viewer: Viewer, memory_id: str, start: int) -> tuple[Version, Page[Version]]:
-    """Return a memory and the versions that erasing them all would remove."""
-    memory = _existing(tx, viewer, memory_id)
-    found = version_chains.find_versions(tx, memory.scope, [memory])
-    found.sort(key=lambda each: (each.since, each.ended_at or memories.NEVER, each.id), reverse=True)
-    return _version(tx, memory), paginate(found, start).map(lambda each: _version(tx, each))
+def detail(tx: Transaction, viewer: Viewer, memory_id: str, start: int) -> Detail:
+    """A customer's page may also show an agent-wide memory."""
+    memory = existing(tx, viewer.address.lineage, memory_id)
+    may_change = viewer.caller.can_access(memory.scope.agent, memory.scope.subject)
+    found = versions_of(tx, memory) if may_change else [memory]
+    found.sort(key=lambda each: (each.since, each.ended_at or NEVER, each.id), reverse=True)
+    stored = Select("actor", "decklog_events").equal("scope", memory.scope.id).equal("key", memory.id)
+    actors = stored.among("kind", ["memory.remembered", "memory.backdated"]).oldest(tx, 1) if may_change else []
+    return Detail(
+        to_version(tx, memory),
+        paginate(found, start).map(lambda each: to_version(tx, each)),
+        sorted(each.id for each in found),
+        None if memory.trusted else review.load_due(tx, review.Due(memory.scope, memory.id, "untrusted")),
+        actors[0][0] if actors else None,
+        overrides.of_lock(tx, memory) if may_change else [],
+        in_its_place(tx, viewer.address, memory) if memory.status == "live" else [],
+    )
 
 
-def correct(viewer: Viewer, memory_id: str, text: str, reason: str | None) -> Memory:
-    with viewer.open_scope("operator"):
-        return decisions.correct(viewer.core, _require_live(viewer, memory_id), text, reason)
+def promises(tx: Transaction, viewer: Viewer, done: bool, start: int) -> Promises:
+    """List the open promises, the longest overdue first and those with no date last, or else those done lately."""
+    zone, now = viewer.core.zone, values.to_datetime(tx.now)
+
+    def todos(condition: str, *params: int) -> list[Row]:
+        found = viewer.select_in_view("agent, subject, id, due_at, trusted, ended_at", TABLE.name)
+        return found.where(f"kind = 'todo' AND expires_at > ? AND {condition}", tx.now, *params).newest(tx, tuple, None)
+
+    live = todos("ended_at IS NULL")
+    listed = [row for row in live if row[4]]
+    late = {
+        row[2] for row in listed if row[3] is not None and due_dates.is_overdue(values.to_datetime(row[3]), now, zone)
+    }
+    listed.sort(key=lambda row: (row[2] not in late, NEVER if row[3] is None else row[3]))
+    counts = len(late), len(listed), len(live) - len(listed)
+    if done:
+        listed = todos(f"ended_at > ? AND status = 'retired' AND trusted = 1 AND {IS_NOT_A_GAP}", tx.now - _DONE_LATELY)
+        listed.sort(key=lambda row: -row[5])
+    page = paginate(listed, start).map(lambda row: to_version(tx, existing(tx, [Address(*row[:2])], row[2])))
+    return Promises(page, *counts)
 
 
-def retire(viewer: Viewer, memory_id: str, reason: str | None) -> None:
-    """Refuse a replaced memory, since the operator would think that the current value was gone."""
-    viewer.call("memory.retire", id=_require_live(viewer, memory_id).id, reason=reason)
+def existing(tx: Transaction, owners: Sequence[Address], memory_id: str) -> MemoryRow:
+    name = values.check_name(memory_id, "memory's id")
+    if (memory := next(filter(None, (TABLE.get(tx, owner, name) for owner in owners)), None)) is None:
+        raise NotFound(f"There is no such memory in {owners[0]}. It may have been erased or pruned.")
+    return memory
 
 
-def keep(viewer: Viewer, memory_id: str, beside: str | None, reason: str | None) -> None:
-    """`beside` is the rule that it seemed to contradict."""
-    with viewer.open_scope("operator"):
-        ids = [_require_live(viewer, memory_id).id, *([] if beside is None else [beside])]
-        decisions.keep(viewer.core, viewer.address, ids, reason)
-
-
-def settle_pile(viewer: Viewer, ids: list[str], reason: str | None, *, merge: bool) -> None:
-    """A merge keeps the last of them."""
-    with viewer.open_scope("operator"):
-        if merge and ids:
-            decisions.merge(viewer.core, viewer.address, ids[-1], ids[:-1], reason)
-        else:
-            decisions.keep(viewer.core, viewer.address, ids, reason)
-
-
-def grant(viewer: Viewer, request_id: str, reason: str | None, *, sure: bool, versions: bool) -> None:
-    with viewer.open_scope("operator") as scope:
-        name = values.check_name(request_id, "request's id")
-        asked = viewer.core.database.read(lambda tx: requests.get_existing(tx, viewer.address, name))
-        if asked.action == "erase":
-            require_confirmation(sure)
-        decisions.grant(scope.memory, name, reason, versions=versions)
-
-
-def decline(viewer: Viewer, request_id: str, reason: str | None) -> None:
-    with viewer.open_scope("operator"):
-        decisions.decline(viewer.core, viewer.address, request_id, reason)
-
-
-def require_confirmation(sure: bool) -> None:
-    if not sure:
-        raise InvalidInput("Nothing was erased. Tick the box to confirm that it cannot be brought back.")
-
-
-def if_accepted(tx: Transaction, viewer: Viewer, memory_id: str) -> review.Item | None:
-    """Say what the memory would replace if it is untrusted."""
-    return review.load_due(tx, review.Due(viewer.address, memory_id, "untrusted"))
-
-
-def conversations(tx: Transaction, viewer: Viewer, start: int) -> Page[Conversation]:
-    scope = viewer.address
-    found = Select(f"seq, {CONVERSATION_COLUMNS}", "decklog_conversations").among("scope", list(scope.visible))
-    return newest_page(tx, found, start).map(lambda row: to_conversation(scope, row))
-
-
-def _select_in(scope: Address) -> Select:
-    return Select(f"seq, {TABLE.columns}", f"{TABLE.name} m").equal("scope", scope.id)
-
-
-def _version(tx: Transaction, memory: MemoryRow) -> Version:
-    status = memory.status
-    if status == "live" and memory.expires_at <= tx.now:
+def to_version(tx: Transaction, memory: MemoryRow) -> Version:
+    status, is_expired = memory.status, memory.expires_at <= tx.now
+    if status == "live" and is_expired:
         status = "expired"
     elif status == "live":
         condition, params = memories.in_force_condition(memory.scope, tx.now)
         if not _select_in(memory.scope).equal("id", memory.id).where(condition, *params).oldest(tx, 1):
             status = "shadowed"
-    return Version(memory.record(), status, values.to_datetime(memory.ended_at))
+    successor = None if memory.replaced_by is None else TABLE.get(tx, memory.scope, memory.replaced_by)
+    rivals = None if memory.status == "live" or is_expired else in_its_place(tx, memory.scope, memory)
+    is_back = any((each.subject, each.text) == (memory.scope.subject, memory.text) for each in rivals or ())
+    return Version(
+        memory.record(),
+        status,
+        values.to_datetime(memory.ended_at),
+        None if successor is None else successor.record(),
+        None if is_back else rivals,
+    )
 
 
-def _existing(tx: Transaction, viewer: Viewer, memory_id: str) -> MemoryRow:
-    scope = viewer.address
-    if (memory := TABLE.get(tx, scope, values.check_name(memory_id, "memory's id"))) is None:
-        raise NotFound(f"There is no such memory in {scope}. It may have been erased or pruned.")
-    return memory
+def versions_of(tx: Transaction, memory: MemoryRow) -> list[MemoryRow]:
+    """These are the versions that erasing them all takes."""
+    return version_chains.find_versions(tx, memory.scope, [memory], same_about=True)
 
 
-def _require_live(viewer: Viewer, memory_id: str) -> Memory:
-    memory = viewer.read(_existing, memory_id)
-    if memory.status != "live":
-        raise VersionConflict(
-            f"This memory has been {memory.status} since that page was loaded, so nothing was changed. Look again."
-        )
-    return memory.record()
+def in_its_place(tx: Transaction, scope: Address, memory: MemoryRow) -> list[Memory]:
+    """List what else is in force under the memory's key, or with its text, in the scope and for the whole agent."""
+    found = memories.live_in_slots(tx, scope, memory.slot)
+    return [other.record() for other in found if other.id != memory.id and other.is_in_force(tx.now)]
+
+
+def fingerprint(shown: Iterable[Memory | None], *more: object) -> str:
+    """Sum up all that a decision on these memories rests on. A memory's text never changes."""
+    states = [(each.id, each.status, each.trusted, each.locked, each.expires_at, each.due) for each in shown if each]
+    return values.digest(json.dumps([states, more], default=str))
+
+
+def _select_in(scope: Address) -> Select:
+    return Select(f"seq, {TABLE.columns}", f"{TABLE.name} m").equal("scope", scope.id)

@@ -1,30 +1,69 @@
-"""Lists what waits for a person in the memory of the scopes in view."""
+"""Lists what waits for a person in the memory of the scopes in view, for the inbox and for the review."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
-from decklog._memory import memories, piles, requests, review
-from decklog._memory.memories import STANDING_KINDS
-from decklog._server.console.model.categories import CARDS_PER_PAGE, Category, load_category
-from decklog._server.console.model.viewer import Viewer, paginate
-from decklog._storage import Address, Row, Transaction
+from decklog._memory import memories, requests, review
+from decklog._server.console.model import comparisons, knowledge
+from decklog._server.console.model.categories import Category, load_category
+from decklog._server.console.model.viewer import Viewer
+from decklog._storage import Address, Row, Transaction, values
 
-_SCOPES_COMPARED = 100  # Comparing the rules of a scope costs a few queries, on every load of the inbox.
+PARTS = ("proposals", "requests", "contradictions", "piles", "review", "ended")
+
+_LATELY = 30 * values.DAY
+_IS_PROPOSAL = "trusted = 0 AND origin IS NOT NULL"
 
 
-def for_inbox(viewer: Viewer, only: str | None, start: int) -> dict[str, Category]:
-    return {**viewer.read(_stored, only, start), "contradictions": _contradictions(viewer, only, start)}
+def for_inbox(viewer: Viewer, only: str | None, start: int, *, is_urgent: bool) -> dict[str, Category]:
+    """`is_urgent` says that other work waits on the same page, which comparing rules must not hold up."""
+    is_wanted = only == "contradictions"
+    rules = comparisons.among_rules(viewer, for_inbox=not is_wanted, is_urgent=is_urgent and not is_wanted)
+
+    def read(tx: Transaction) -> dict[str, Category]:
+        category = partial(load_category, only, start)
+        return {
+            "requests": category("requests", _open_requests(tx, viewer), partial(_load_request, tx)),
+            "contradictions": _groups(tx, "contradictions", rules, only, start),
+            "review": category("review", _due(tx, viewer, "TRUE"), partial(_load_due, tx)),
+        }
+
+    return viewer.core.database.read(read)
 
 
-def _stored(tx: Transaction, viewer: Viewer, only: str | None, start: int) -> dict[str, Category]:
-    category = partial(load_category, only, start)
-    return {
-        "requests": category("requests", _open_requests(tx, viewer), partial(_load_request, tx)),
-        "review": category("review", _due_for_review(tx, viewer), partial(_load_review, tx)),
-    }
+def for_review(viewer: Viewer, only: str | None, start: int) -> dict[str, Category]:
+    if only is not None:
+        values.check_choice(only, "part of the review", PARTS)
+    rules, facts = comparisons.among_rules(viewer, for_inbox=False), comparisons.among_facts(viewer)
+    in_piles = {memory_id for group in facts.groups for _, memory_id in group.members}
+
+    def read(tx: Transaction) -> dict[str, Category]:
+        category = partial(load_category, only, start)
+        due = [row for row in _due(tx, viewer, f"NOT ({_IS_PROPOSAL})") if row[2] not in in_piles]
+        return {
+            "proposals": category("proposals", _due(tx, viewer, _IS_PROPOSAL), partial(_load_due, tx)),
+            "requests": category("requests", _open_requests(tx, viewer), partial(_load_request, tx)),
+            "contradictions": _groups(tx, "contradictions", rules, only, start),
+            "piles": _groups(tx, "piles", facts, only, start),
+            "review": category("review", due, partial(_load_due, tx)),
+            "ended": category("ended", _lately_ended(tx, viewer), partial(_load_ended, tx)),
+        }
+
+    return viewer.core.database.read(read)
+
+
+def _groups(tx: Transaction, name: str, found: comparisons.Found, only: str | None, start: int) -> Category:
+    rows = [(group.scope.agent, group.scope.subject, group) for group in found.groups]
+    page = load_category(only, start, name, rows, lambda _, group: comparisons.load(tx, group)).page
+    shown = replace(page, items=[item for item in page.items if item is not None])
+    return Category(len(rows), shown, found.scopes_left_out, found.by_words_alone)
 
 
 def _open_requests(tx: Transaction, viewer: Viewer) -> list[Row]:
-    found = viewer.select_in_view("agent, subject, id", requests.TABLE.name)
+    """What a proposal would replace is on the proposal's own card, and is settled with it."""
+    proposal = f"SELECT 1 FROM decklog_memories p WHERE p.scope = t.scope AND p.id = t.successor AND {_IS_PROPOSAL}"
+    found = viewer.select_in_view("agent, subject, id", requests.TABLE.name).where(f"NOT EXISTS ({proposal})")
     return requests.filter_open(found, tx.now).newest(tx, tuple, None)
 
 
@@ -32,31 +71,23 @@ def _load_request(tx: Transaction, scope: Address, request_id: str) -> requests.
     return requests.to_request(tx, requests.get_existing(tx, scope, request_id))
 
 
-def _contradictions(viewer: Viewer, only: str | None, start: int) -> Category:
-    """Comparing rules may load a model, so this takes no transaction."""
-    with_rules = viewer.read(_scopes_with_rules)
-    items = []
-    for scope in with_rules[:_SCOPES_COMPARED]:
-        found = piles.among_rules(viewer.core, scope)
-        items += [review.Item("contradiction", scope, pair) for pair in found.contradictions]
-        items += [review.Item("pile", scope, pile) for pile in found.piles]  # Opposites look like near copies.
-    page = paginate(items if only in (None, "contradictions") else [], start, CARDS_PER_PAGE)
-    return Category(len(items), page, max(0, len(with_rules) - _SCOPES_COMPARED))
-
-
-def _scopes_with_rules(tx: Transaction, viewer: Viewer) -> list[Address]:
-    """The scope with the newest rule comes first."""
-    found = viewer.select_in_view("agent, subject", memories.TABLE.name).among("kind", STANDING_KINDS)
-    rows = found.where("ended_at IS NULL AND expires_at > ? AND trusted = 1", tx.now).newest(tx, tuple, None)
-    return [Address(*row) for row in dict.fromkeys(reversed(rows))]
-
-
-def _due_for_review(tx: Transaction, viewer: Viewer) -> list[Row]:
+def _due(tx: Transaction, viewer: Viewer, condition: str) -> list[Row]:
     """Untrusted memories come first, since no brief includes them yet, and then what is in every brief."""
-    found = viewer.select_in_view("agent, subject, id, kind, trusted, due_at", memories.TABLE.name)
+    found = viewer.select_in_view("agent, subject, id, kind, trusted, due_at", memories.TABLE.name).where(condition)
     rows = review.filter_due(found, tx.now).newest(tx, lambda row: (*row[:3], review.due_as(*row[3:])), None)
     return sorted(rows, key=lambda row: (row[3] != "untrusted", row[3] == "old_fact"))
 
 
-def _load_review(tx: Transaction, scope: Address, memory_id: str, kind: str) -> review.Item | None:
+def _load_due(tx: Transaction, scope: Address, memory_id: str, kind: str) -> review.Item | None:
     return review.load_due(tx, review.Due(scope, memory_id, kind))
+
+
+def _lately_ended(tx: Transaction, viewer: Viewer) -> Sequence[Row]:
+    """The latest comes first. Promises have a page of their own, and each run replaces a summary."""
+    found = viewer.select_in_view("agent, subject, id, ended_at", memories.TABLE.name)
+    found.where("ended_at > ? AND expires_at > ? AND kind NOT IN ('summary', 'todo')", tx.now - _LATELY, tx.now)
+    return sorted(found.where(knowledge.IS_NOT_A_GAP).newest(tx, tuple, None), key=lambda row: -row[3])
+
+
+def _load_ended(tx: Transaction, scope: Address, memory_id: str, _: int) -> knowledge.Version:
+    return knowledge.to_version(tx, knowledge.existing(tx, [scope], memory_id))
