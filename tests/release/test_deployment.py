@@ -132,7 +132,7 @@ def test_the_server_signs_in_a_person_who_comes_through_the_proxy(sqlite_url, ch
     link = json.loads(server.read_line())["sign_in"]
 
     def visit(host):
-        return httpx2.get(link, headers={"Host": host, "X-Forwarded-Proto": "https"}, trust_env=False)
+        return httpx2.post(link, headers={"Host": host, "X-Forwarded-Proto": "https"}, trust_env=False)
 
     assert visit("other.example.com").status_code == 421
     assert "Secure" in visit("decklog.example.com").headers["set-cookie"]

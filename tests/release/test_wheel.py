@@ -83,6 +83,6 @@ def test_the_wheel_runs_exec_search_mcp_and_the_console(from_a_wheel, real_model
 
     server = children.start(installed, "serve", "--port", "0", "--json", cwd=tmp_path)
     with httpx2.Client(follow_redirects=True, trust_env=False) as browser:
-        inbox = browser.get(json.loads(server.read_line())["sign_in"])
+        inbox = browser.post(json.loads(server.read_line())["sign_in"])
     assert inbox.status_code == 200
     assert "prefers-color-scheme" in inbox.text

@@ -38,7 +38,7 @@ def test_sigterm_lets_a_request_finish_and_ends_with_0(lone_store, sqlite_url, c
     secret, body = served.token(lone_store, "t", "agent", "desk"), b'{"key": "k", "value": 1}'
     child, server = served.in_child(children, sqlite_url)
     address = ("127.0.0.1", urlsplit(server["url"]).port)
-    assert connect(server["url"]).get(server["sign_in"], follow_redirects=True).status_code == 200
+    assert connect(server["url"]).post(server["sign_in"], follow_redirects=True).status_code == 200
     second = CliRunner().invoke(cli, ["serve", "--store", sqlite_url, "--port", str(address[1])])
     assert (second.exit_code, "Choose another" in second.stderr) == (1, True)
 

@@ -85,7 +85,7 @@ def test_a_link_signs_in_once_on_any_copy_of_the_server(token, url, store, serve
     path = token("link", "--url", "http://server").stdout.strip().removeprefix("http://server")
     with decklog.open(url) as other, served.in_thread(other) as copy, ThreadPoolExecutor(8) as threads:
         browsers = [connect(address) for address in [server, copy] * 4]
-        answers = list(threads.map(lambda browser: browser.get(path), browsers))
+        answers = list(threads.map(lambda browser: browser.post(path), browsers))
 
         assert sorted(answer.status_code for answer in answers) == [303] + [401] * 7
         winner = next(browser for browser in browsers if browser.cookies)

@@ -57,6 +57,8 @@ async def _as_problem(request: Request, error: Exception) -> NoReturn:
     """Re-raise the framework's own errors, so that all errors look alike."""
     if not isinstance(error, HTTPException):
         raise InvalidInput("A field of this request is missing or malformed. Load the page again, and resend it.")
+    if error.status_code == 404 and request.url.path.startswith(f"{security.CONSOLE}/"):
+        raise Problem(404, "not_found", "The console has no page at this address.")
     if error.status_code == 404:
         raise Problem(404, "not_found", "There is nothing at this path. The API is described at /v1/openapi.json.")
     if error.status_code == 405:

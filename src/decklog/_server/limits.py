@@ -13,6 +13,7 @@ from decklog._server.problems import Problem
 from decklog._storage import values
 
 MAX_BODY_BYTES = values.MAX_VALUE_BYTES + 1024 * 1024  # The largest storable value must fit, with its call.
+MAX_STRANGERS_BODY_BYTES = 256 * 1024  # A form from a session that has ended is read, to hand its text back.
 BODY_SECONDS = 30
 MAX_OPEN_REQUESTS = 256
 
@@ -45,21 +46,21 @@ class Throttle:
             self._open[name] -= 1
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, most: int = MAX_BODY_BYTES) -> bytes:
     """A body that declares itself too large is refused unread."""
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise _too_large()
+    if int(request.headers.get("content-length", 0)) > most:
+        raise _too_large(most)
     body = bytearray()
     try:
         with anyio.fail_after(BODY_SECONDS):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise _too_large()
+                if len(body) > most:
+                    raise _too_large(most)
     except (TimeoutError, ClientDisconnect):
         raise Problem(408, "too_slow", f"The body did not arrive within {BODY_SECONDS} s. Send it again.") from None
     return bytes(body)
 
 
-def _too_large() -> Problem:
-    return Problem(413, "too_large", f"A body may have at most {MAX_BODY_BYTES:,} bytes. Send less at a time.")
+def _too_large(most: int) -> Problem:
+    return Problem(413, "too_large", f"A body may have at most {most:,} bytes. Send less at a time.")

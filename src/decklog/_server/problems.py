@@ -46,6 +46,10 @@ def from_error(error: Exception) -> Problem:
     return Problem(500, "internal_error", "The server failed. Its log has the cause; please report it.")
 
 
+def unauthorized(message: str) -> Problem:
+    return Problem(401, "unauthorized", message, headers={"WWW-Authenticate": "Bearer"})
+
+
 def unavailable(code: str = StoreUnavailable.code) -> Problem:
     return Problem(503, code, f"{outage_message(code)} Try again shortly.", headers={"Retry-After": "1"})
 

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable, Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TypeVar
 
 from anyio import to_thread
@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from decklog._server import limits, problems
+from decklog._server import limits, problems, sessions
 from decklog._server.problems import Problem
 from decklog._server.service import Service
 from decklog._service.callers import Caller
@@ -25,7 +25,6 @@ CONSOLE = "/console"
 SIGN_IN = f"{CONSOLE}/sign-in"
 """This path takes a one-time code instead of a token."""
 SIGNAL = "/v1/runs/signal"
-COOKIE = "decklog_session"
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 ANY_ADDRESS = ("0.0.0.0", "::")
@@ -80,6 +79,9 @@ class SecurityMiddleware:
             if answered:
                 raise
             problem = problems.from_error(error)
+            if problem.status in (401, 429, 503) and "origin" in request.headers and not hasattr(request.state, "body"):
+                with suppress(Problem):
+                    await _read_strangers_form(request)
             response = self._error_page(request, problem) if _in_console(request) else problem.response()
             await response(scope, receive, send_with_headers)
 
@@ -89,7 +91,7 @@ class SecurityMiddleware:
         with ExitStack() as stack:
             if request.scope["path"] in (HEALTH, SIGN_IN):
                 await self._query_store(self._service.check_health)
-                body = b""
+                body = await _read_strangers_form(request)
             else:
                 caller = request.state.caller = await self._authenticate(request)
                 caller.require_role(_least_role(request))
@@ -106,17 +108,21 @@ class SecurityMiddleware:
 
     async def _authenticate(self, request: Request) -> Caller:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        session = sessions.secret_in(request, self._service) if _in_console(request) else ""
         caller = None
         if scheme.lower() == "bearer":
             caller = await self._query_store(lambda: self._service.authenticate(secret.strip()))
-        elif _in_console(request) and (session := request.cookies.get(COOKIE)):
+        elif session:
             # A browser sends its cookie by itself, so a change must also show that one of these pages asked for it.
             if request.method not in ("GET", "HEAD") and "origin" not in request.headers:
                 raise _cross_site()
             caller = await self._query_store(lambda: self._service.authenticate(session, "session"))
-        if caller is None:
-            raise _unauthorized(request)
-        return caller
+        if caller is not None:
+            return caller
+        if not _in_console(request):
+            raise _unauthorized()
+        advice = await self._query_store(lambda: sessions.advice(request, self._service, session))
+        raise problems.unauthorized(f"You are not signed in, or your session has ended. {advice}")
 
     async def _query_store(self, query: Callable[[], T]) -> T:
         """In an outage, only one request at a time waits for the database to return."""
@@ -140,6 +146,14 @@ def _check_origin(request: Request) -> None:
     origin = request.headers.get("origin")
     if origin is not None and origin.lower().partition("://")[2] != request.headers["host"].lower():
         raise _cross_site()
+
+
+async def _read_strangers_form(request: Request) -> bytes:
+    """Read a form that comes without a caller, so that the console's error page can hand back what was typed."""
+    if request.method != "POST" or not _in_console(request):
+        return b""
+    body = request.state.body = await limits.read_body(request, limits.MAX_STRANGERS_BODY_BYTES)
+    return body
 
 
 def _least_role(request: Request) -> str:
@@ -169,15 +183,15 @@ def _replay(body: bytes, receive_next: Receive) -> Receive:
 
 
 def _cross_site() -> Problem:
-    return Problem(403, "cross_site", "This request did not come from this server's own pages. Send it from there.")
+    message = (
+        "This request did not come from this server's own pages. Send it from there. A proxy in front must pass on the "
+        "Host header as it is."
+    )
+    return Problem(403, "cross_site", message)
 
 
-def _unauthorized(request: Request) -> Problem:
-    if _in_console(request):
-        message = "You are not signed in, or your session has ended. For a new link, run: decklog token link"
-    else:
-        message = (
-            "The token is missing, unknown, expired or revoked. Send `Authorization: Bearer SECRET`, with a secret "
-            "from: decklog token create"
-        )
-    return Problem(401, "unauthorized", message, headers={"WWW-Authenticate": "Bearer"})
+def _unauthorized() -> Problem:
+    return problems.unauthorized(
+        "The token is missing, unknown, expired or revoked. Send `Authorization: Bearer SECRET`, with a secret "
+        "from: decklog token create"
+    )

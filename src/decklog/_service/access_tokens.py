@@ -25,6 +25,7 @@ ROLES = {
 
 LINK_SECONDS = 15 * 60  # A link is printed and ends up in logs, so it expires soon.
 SESSION_SECONDS = 12 * 3600  # A session lasts one on-call shift.
+REMEMBERED_SECONDS = 30 * 86_400  # For this long, the holder of an old link or session is told its scope.
 
 _PREFIX = "decklog_"  # Secret scanners can recognise a token by this.
 _COLUMNS = "name, kind, role, agent, subject, created_by, created_at, expires_at, revoked_at"
@@ -65,22 +66,35 @@ class AccessTokens:
         name = f"console:{values.excerpt(self._database.actor, 100)}:{secrets.token_hex(4)}"
         return self._insert("link", name, "operator", scope, LINK_SECONDS * values.SECOND)[1]
 
-    def sign_in(self, code: str) -> str | None:
-        """Exchange a live link for a session's secret. If several callers try at once, only one succeeds."""
+    def sign_in(self, code: str, nonce: str | None = None) -> str | None:
+        """Exchange a live link for a session's secret. If several callers try at once, only one succeeds.
+
+        A caller that repeats its random `nonce` gets the same secret again, so a double click locks nobody out.
+        """
+        secret = _PREFIX + (_hash(f"{code} {nonce}") if nonce and len(nonce) >= 32 else secrets.token_hex(32))
         if self.find(code, "link") is None:  # A stranger's guess must not cost a write.
-            return None
-        secret = _PREFIX + secrets.token_hex(32)
+            return secret if self.find(secret, "session") else None
 
         def exchange(tx: Transaction) -> str | None:
             tx.lock("", "link", _hash(code))
             tx.execute(
-                "UPDATE decklog_tokens SET hash = ?, kind = 'session', expires_at = ? "
+                "UPDATE decklog_tokens SET link_hash = hash, hash = ?, kind = 'session', expires_at = ? "
                 f"WHERE hash = ? AND kind = 'link' AND {_LIVE}",
                 *(_hash(secret), tx.now + SESSION_SECONDS * values.SECOND, _hash(code), tx.now),
             )
             return secret if _find_live(tx, "hash = ? AND kind = ?", _hash(secret), "session") else None
 
         return self._database.write(exchange, repeatable=True)
+
+    def find_past(self, secret: str) -> AccessToken | None:
+        """Find a link or a session, even one that has been used or has ended. This grants nothing."""
+        query = f"SELECT {_COLUMNS} FROM decklog_tokens WHERE kind <> 'bearer' AND (hash = ? OR link_hash = ?)"
+
+        def read(tx: Transaction) -> AccessToken | None:
+            row = tx.one(query, _hash(secret), _hash(secret))
+            return None if row is None else _to_token(row, tx.now)
+
+        return self._database.read(read)
 
     def find(self, secret: str, kind: Kind = "bearer") -> AccessToken | None:
         """Find a live token. Nothing is cached, so a revocation holds at once on every server."""
@@ -118,7 +132,11 @@ class AccessTokens:
             if _find_live(tx, "name = ?", name):
                 raise Refused(f"There is already a token named {name!r}. Revoke it first, or choose another name.")
             if kind == "link":  # Every server start makes a link, so expired ones are deleted here.
-                tx.execute("DELETE FROM decklog_tokens WHERE kind <> 'bearer' AND expires_at <= ?", tx.now)
+                tx.execute(
+                    "DELETE FROM decklog_tokens WHERE kind <> 'bearer' AND expires_at <= ? "
+                    "AND (agent IS NULL OR expires_at <= ?)",
+                    *(tx.now, tx.now - REMEMBERED_SECONDS * values.SECOND),
+                )
             row = (name, kind, role, agent, subject, tx.actor, tx.now, None if ttl is None else tx.now + ttl, None)
             tx.insert(f"decklog_tokens (scope, hash, {_COLUMNS})", [(scope_id, _hash(secret), *row)])
             if address is not None:

@@ -160,6 +160,11 @@ class Database(ABC):
             _write_wrapper.reset(token)
 
     @property
+    def lasting_identity(self) -> tuple[str, ...]:
+        """The part of `identity` that a restart of the database leaves as it is."""
+        return self.identity
+
+    @property
     def url(self) -> str:
         """What opens this store on a command line, without its password."""
         return self.location

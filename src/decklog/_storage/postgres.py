@@ -219,6 +219,10 @@ class Postgres(Database):
             raise
 
     @property
+    def lasting_identity(self) -> tuple[str, ...]:
+        return self.identity[:2]
+
+    @property
     def url(self) -> str:
         return self._shown_url
 

@@ -14,11 +14,12 @@ on_postgres = pytest.mark.parametrize("url", ["postgres"], indirect=True)
 
 
 class Sheet(HTMLParser):
-    """A page's text, its links and buttons as (label, URL), and the names of its tags and attributes."""
+    """A page's text, links and buttons as (label, URL), filled fields, and its tags' and attributes' names."""
 
     def __init__(self, response):
         super().__init__()
         self.status, self.text, self.links, self.buttons, self.names = response.status_code, "", [], [], set()
+        self.fields = {}
         self._action = self._target = self._from = None
         self.feed(response.text.partition("</style>")[2])
         self.text = " ".join(self.text.split())
@@ -26,6 +27,8 @@ class Sheet(HTMLParser):
     def handle_starttag(self, tag, attrs):
         given = dict(attrs)
         self.names |= {tag, *given}
+        if tag == "input" and given.get("value"):
+            self.fields[given["name"]] = given["value"]
         if tag == "form":
             self._action = given.get("action")
         elif tag in ("a", "button"):

@@ -2,63 +2,22 @@
 
 import html
 import http.server
-import shutil
 import threading
 
 import depot
 import pytest
 import sheets
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from sheets import on_sqlite
 
 import decklog
 from decklog._server.console.display import link
 from decklog._service.access_tokens import AccessTokens
 from support import served
-from support.waiting import PATIENCE
 
 MARKUP = """"'></textarea></title></style><img src=x onerror=alert(1)><script>alert(1)</script>{{ 7*7 }}&amp;"""
 
-# Or Chromium starts a process for each site, and a spare one besides.
-FRUGAL = ["--disable-gpu", "--disable-site-isolation-trials", "--renderer-process-limit=1"]
-
 pytestmark = on_sqlite  # test_console_pages.py presses the buttons on both databases.
-
-expect.set_options(timeout=PATIENCE * 1000)
-
-
-# Not for the session: while Playwright is open, this thread has an event loop, and `asyncio.run` fails in other tests.
-@pytest.fixture(scope="module")
-def window():
-    program = shutil.which("chromium")
-    assert program, "These tests drive the system's Chromium. Install it: apt-get install chromium"
-    with (
-        sync_playwright() as driver,
-        driver.chromium.launch(executable_path=program, args=FRUGAL) as browser,
-    ):
-        window = browser.new_context()
-        window.set_default_timeout(PATIENCE * 1000)
-        window.new_page()
-        yield window
-
-
-@pytest.fixture
-def tab(window):
-    """Not signed in. All tests share it, since opening one costs more than most of them do."""
-    window.clear_cookies()
-    (tab,) = window.pages
-    tab.set_extra_http_headers({})
-    tab.set_viewport_size({"width": 1280, "height": 720})
-    return tab
-
-
-@pytest.fixture
-def sign_in(tab, store, server):
-    def sign_in(scope=None):
-        tab.goto(server + link("sign-in", code=AccessTokens(store).create_link(scope)))
-        return tab
-
-    return sign_in
 
 
 @pytest.fixture
@@ -239,6 +198,7 @@ def test_another_sites_form_approves_nothing(acme, sign_in, server, other_site):
 def test_the_sign_in_link_works_once_and_signing_out_ends_the_session(store, tab, server):
     address = server + link("sign-in", code=AccessTokens(store).create_link())
     tab.goto(address)
+    button(tab, "Sign in").click()
     expect(tab.get_by_role("heading", name="Inbox")).to_be_visible()
     session = tab.context.cookies()
 

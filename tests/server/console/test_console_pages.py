@@ -88,7 +88,7 @@ def test_the_inbox_is_emptied_by_its_own_buttons(store, clock, http, acme):
     for label in ("It did not happen", "Reopen the run", "Accept", "Still true"):
         inbox = press(http, inbox, label)
 
-    assert "Nothing waits under that name" in inbox.text
+    assert "All quiet" in inbox.text
     assert acme.effects.get("refund:4711").status == "failed"
     assert acme.memory.versions("refund-account")[-1].text.endswith("9917")
     assert "1 thing waits" in read(http, link()).text

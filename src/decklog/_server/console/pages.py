@@ -22,8 +22,7 @@ def show_inbox(request: Request, view: View, only: QueryText = None, start: Star
 
 @router.get("/effect")
 def show_effect(request: Request, view: View, key: str) -> Response:
-    loaded, trail = view.read(effects.with_trail, key)
-    return _page(request, view, "effect", loaded=loaded, trail=trail)
+    return _page(request, view, "effect", detail=view.read(effects.load_detail, key))
 
 
 def _page(request: Request, view: Viewer, template: str, /, **shown: Any) -> Response:

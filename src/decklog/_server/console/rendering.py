@@ -10,9 +10,10 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from decklog._server import sessions
 from decklog._server.console import display, memory_display
 from decklog._server.console.actions.offers import Offers
-from decklog._server.security import CONSOLE, COOKIE
+from decklog._server.security import CONSOLE
 
 # The style is inline, since a signed-out reader can fetch nothing. No script may run.
 _SHEETS = ("console", "actions", "work", "memory")
@@ -48,7 +49,8 @@ def page(request: Request, template: str, status: int = 200, /, **shown: Any) ->
 
     caller = getattr(request.state, "caller", None)
     is_operator = caller is not None and caller.has_role("operator")
-    store = request.app.state.service._store._core.database.url if is_operator else None
+    service = request.app.state.service
+    store = service._store._core.database.url if is_operator else None
     offers = Offers(shown.get("view"), request.query_params, this_url(start=kept.get("start")))
     html = _TEMPLATES.get_template(f"{template}.html").render(
         user=caller,
@@ -56,7 +58,7 @@ def page(request: Request, template: str, status: int = 200, /, **shown: Any) ->
         offers=offers,
         offer=offers.offer,
         command=lambda line: display.command(line, store),
-        has_session=COOKIE in request.cookies,
+        has_session=bool(sessions.secret_in(request, service)),
         query=request.query_params,
         this_url=this_url,
         **shown,

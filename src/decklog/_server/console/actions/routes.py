@@ -24,7 +24,7 @@ from decklog._server.security import CONSOLE
 from decklog._storage import Select, Transaction
 from decklog._trail import events
 from decklog._trail.events import Event
-from decklog.errors import DecklogError, NotFound, StoreUnavailable, VersionConflict
+from decklog.errors import DecklogError, InvalidInput, NotFound, StoreUnavailable, VersionConflict
 
 _CHANGES_SHOWN = 3
 
@@ -57,6 +57,22 @@ def show_question(request: Request, view: View, id: str) -> Response:
     except Repeated as repeat:
         return _go_back(repeat.done)
     return _show(request, guard, _pending(guard), None)
+
+
+def unsent(request: Request, problem: Problem) -> dict[str, Any]:
+    """What an error page needs to hand a form back. It can be sent again if only the server was in the way."""
+    action = ACTIONS.get(request.url.path.removeprefix(f"{CONSOLE}/"))
+    unknown = {"typed": {}, "fields": (), "resend": None, "back": None}
+    if action is None or not hasattr(request.state, "body"):
+        return unknown
+    try:
+        typed = typed_in(request)
+    except InvalidInput:
+        return unknown
+    query = request.query_params
+    resend = f"{link(action.path)}?{urlencode([*query.multi_items(), ('ask', '1')])}"
+    can_resend = problem.status in (401, 429, 503) and "once" in query
+    return {"typed": typed, "fields": action.fields, "resend": resend if can_resend else None, "back": _origin(query)}
 
 
 def _route(action: Action[Any]) -> Callable[..., Response]:

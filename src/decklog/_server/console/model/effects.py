@@ -1,11 +1,13 @@
 """Loads an effect for an operator, with all that a decision about it rests on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from decklog._effects import decisions, records as effect_records
 from decklog._effects.records import Effect
 from decklog._server.console import display
+from decklog._server.console.model import background
+from decklog._server.console.model.background import Background
 from decklog._server.console.model.viewer import Viewer
 from decklog._storage import Address, Listing, Select, Transaction, values
 from decklog._trail import events
@@ -36,6 +38,17 @@ class LoadedEffect:
     """When its approval lapses, or has lapsed."""
     has_run_gone_on: bool
     """Whether its run has been entered since the effect last changed."""
+    background: Background | None = None
+    """Only a page loads this, so that no decision holds its lock while history is searched."""
+
+
+@dataclass(frozen=True)
+class EffectDetail:
+    loaded: LoadedEffect
+    trail: Listing[Event]
+    undo: Effect | None
+    undoes: str | None
+    """The key of the effect that this one set out to undo."""
 
 
 def get(tx: Transaction, scope: Address, key: str) -> LoadedEffect | None:
@@ -66,8 +79,19 @@ def existing(tx: Transaction, scope: Address, key: str) -> LoadedEffect:
     return loaded
 
 
-def with_trail(tx: Transaction, viewer: Viewer, key: str) -> tuple[LoadedEffect, Listing[Event]]:
-    loaded = existing(tx, viewer.address, key)
-    found = Select(events.EVENT_COLUMNS, "decklog_events").equal("scope", loaded.scope.id).equal("key", key)
-    found.starting_with("kind", "effect.")  # A run or a step may have the same key.
-    return loaded, found.newest(tx, lambda row: events.to_event(loaded.scope, row), _EVENTS_SHOWN)
+def with_background(tx: Transaction, scope: Address, key: str) -> LoadedEffect:
+    loaded = existing(tx, scope, key)
+    return replace(loaded, background=background.find(tx, scope, loaded.effect))
+
+
+def load_detail(tx: Transaction, viewer: Viewer, key: str) -> EffectDetail:
+    loaded = with_background(tx, viewer.address, key)
+    scope, undone_by = loaded.scope, loaded.effect.undone_by
+    trail = Select(events.EVENT_COLUMNS, "decklog_events").equal("scope", scope.id).equal("key", key)
+    trail.starting_with("kind", "effect.")  # A run or a step may have the same key.
+    return EffectDetail(
+        loaded,
+        trail.newest(tx, lambda row: events.to_event(scope, row), _EVENTS_SHOWN),
+        undo=None if undone_by is None else effect_records.get(tx, scope, undone_by),
+        undoes=tx.value("SELECT key FROM decklog_effects WHERE scope = ? AND undone_by = ? LIMIT 1", scope.id, key),
+    )

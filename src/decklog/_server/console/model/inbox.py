@@ -6,6 +6,7 @@ from functools import partial
 
 from decklog._audit.findings import split_off_fix
 from decklog._effects import records as effect_records
+from decklog._effects.records import EffectRow
 from decklog._runs import records as run_records, unfinished
 from decklog._runs.unfinished import OpenEffect
 from decklog._server.console.model import effects, memory_review, run_state
@@ -15,7 +16,11 @@ from decklog._storage import Address, Row, Transaction, values
 from decklog._trail import alerts
 from decklog._trail.alerts import Alert
 
-CATEGORIES = ("unknown", "approvals", "alerts", "failed", "requests", "contradictions", "review")
+_OF_WORK = ("unknown", "approvals", "alerts", "failed")
+CATEGORIES = (*_OF_WORK, "requests", "contradictions", "review", "in_force")
+"""The last has the approvals that are in force. They wait for nobody, but can be withdrawn."""
+
+_UNSENT = ("approved", "failed", "planned")
 
 
 @dataclass(frozen=True)
@@ -34,29 +39,34 @@ def categories(viewer: Viewer, only: str | None, start: int) -> dict[str, Catego
     if only is not None:
         values.check_choice(only, "part of the inbox", CATEGORIES)
     found = viewer.read(_stored_categories, only, start)
-    found |= memory_review.for_inbox(viewer, only, start, is_urgent=any(each.total for each in found.values()))
+    is_urgent = any(found[name].total for name in _OF_WORK)
+    found |= memory_review.for_inbox(viewer, only, start, is_urgent=is_urgent)
     return {name: found[name] for name in CATEGORIES}
 
 
 def count_work(tx: Transaction, viewer: Viewer) -> dict[str, int]:
     """Count the parts about runs and effects, and load none of their cards."""
-    return {name: category.total for name, category in _stored_categories(tx, viewer, "review", 0).items()}
+    found = _stored_categories(tx, viewer, "review", 0)
+    return {name: found[name].total for name in _OF_WORK}
 
 
 def _stored_categories(tx: Transaction, viewer: Viewer, only: str | None, start: int) -> dict[str, Category]:
     category = partial(load_category, only, start)
-    open_effects = _open_effects(tx, viewer)
+    load, stored = partial(effects.with_background, tx), _stored_effects(tx, viewer)
+    open_effects = {name: unfinished.open_effect(effect, tx.now) for name, effect in stored.items()}
     # Until it is overdue, a failed effect is the agent's to try again, and waits for nobody.
     overdue = [name for name in _in_state(open_effects, "failed") if open_effects[name].is_overdue(tx.now, None)]
+    unused = [name for name, effect in stored.items() if effect.status in _UNSENT and effect.is_approved(tx.now)]
     return {
-        "unknown": category("unknown", _in_state(open_effects, "unknown"), partial(effects.get, tx)),
-        "approvals": category("approvals", _in_state(open_effects, "awaiting_approval"), partial(effects.get, tx)),
+        "unknown": category("unknown", _in_state(open_effects, "unknown"), load),
+        "approvals": category("approvals", _in_state(open_effects, "awaiting_approval"), load),
         "alerts": category("alerts", _alerts(tx, viewer, open_effects), partial(_load_alert, tx)),
-        "failed": category("failed", overdue, partial(effects.get, tx)),
+        "failed": category("failed", overdue, load),
+        "in_force": category("in_force", unused[::-1], partial(effects.get, tx)),
     }
 
 
-def _open_effects(tx: Transaction, viewer: Viewer) -> dict[Row, OpenEffect]:
+def _stored_effects(tx: Transaction, viewer: Viewer) -> dict[Row, EffectRow]:
     """Map agent, subject and key to each open effect, longest wait first."""
     found = viewer.select_in_view(
         f"agent, subject, {omit_columns(effect_records.TABLE.columns, effects.LARGE_COLUMNS)}",
@@ -65,7 +75,7 @@ def _open_effects(tx: Transaction, viewer: Viewer) -> dict[Row, OpenEffect]:
     found.where(unfinished.OPEN_EFFECTS)
     stored = found.newest(tx, lambda row: effect_records.TABLE.build(Address(*row[:2]), row[2:]), None)
     return {
-        (effect.scope.agent, effect.scope.subject, effect.key): unfinished.open_effect(effect, tx.now)
+        (effect.scope.agent, effect.scope.subject, effect.key): effect
         for effect in sorted(stored, key=lambda effect: effect.since)
     }
 

@@ -12,3 +12,6 @@ CREATE TABLE decklog_submissions (
     notice TEXT,
     may_quote INTEGER NOT NULL
 );
+
+-- The hash of the link that a session began as, so that whoever opens it again is told the right command for a new one.
+ALTER TABLE decklog_tokens ADD COLUMN link_hash TEXT;
