@@ -32,6 +32,8 @@ def check_work(tx: Transaction, scope: Address, overdue_after: int | None) -> It
         yield make_finding(scope, severity, cast(Kind, alert.kind), alert.key, *split_off_fix(alert.message))
     yield from _abandoned_runs(tx, scope, overdue_after)
     yield from _overdue_schedules(tx, scope, {alert.key for alert in alerts if alert.kind == "failing_schedule"})
+    if not unfinished.may_have_overdue_runs(tx, scope, overdue_after):
+        return
 
     # A run is skipped if an alert or the effect that it waits for is reported already.
     reported: dict[str, Collection[str | None]] = {

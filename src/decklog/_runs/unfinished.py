@@ -204,6 +204,13 @@ def overdue_runs(tx: Transaction, scope: Address, state: str, age: int | None, l
     return open_runs(tx, scope, [state], limit=limit, before=tx.now - (overdue_after if age is None else age))
 
 
+def may_have_overdue_runs(tx: Transaction, scope: Address, age: int | None) -> bool:
+    """Whether an open run is old enough. This plain query spares most scopes a large one for each state."""
+    least = min(filter(None, (rule.overdue_after for rule in RUN_STATES.values()))) if age is None else age
+    query = f"SELECT 1 FROM decklog_runs WHERE scope = ? AND {records.IS_OPEN} AND created_at <= ? LIMIT 1"
+    return tx.one(query, scope.id, tx.now - least) is not None
+
+
 def overdue_runs_query(now: int) -> str:
     """A query for the `seq` of what `overdue_runs` finds by default, in every scope and state."""
     overdue = [

@@ -162,6 +162,7 @@ def test_no_kind_is_left_out():
 
 def test_each_kind_is_on_the_first_page_and_leads_to_what_settles_it(store, http, clock, url, monkeypatch):
     monkeypatch.setattr(audit, "SCOPES_AUDITED", 1)
+    monkeypatch.setattr(audit, "AUDITED_WHOLE", 1)
     for kind, (cause, wait, button) in CASES.items():
         agent, heading = store.agent(kind), display.humanize(kind)
         if kind not in WITHOUT_SIGN:
@@ -224,6 +225,7 @@ def test_a_stored_name_cannot_pose_as_a_command(store, http, clock, url):
 @on_sqlite
 def test_no_part_of_an_audit_says_that_nothing_was_found(store, http, clock, monkeypatch):
     monkeypatch.setattr(audit, "SCOPES_AUDITED", 1)
+    monkeypatch.setattr(audit, "AUDITED_WHOLE", 1)
     for name in "az":
         store.agent(name).state.set("k", 1)
     CASES["contradiction"][0](store.agent("m"), clock)

@@ -164,6 +164,7 @@ def test_runs_are_filtered_by_their_status_as_it_reads_now(acme, http, clock):
 @on_sqlite
 def test_long_lists_are_paged_and_lose_nothing(store, http, monkeypatch):
     monkeypatch.setattr(audit, "SCOPES_AUDITED", 30)
+    monkeypatch.setattr(audit, "AUDITED_WHOLE", 30)
     names = [f"s{number:02}" for number in range(55)]
     for name in names:
         scope = store.agent("a").subject(name)
@@ -186,6 +187,7 @@ def test_long_lists_are_paged_and_lose_nothing(store, http, monkeypatch):
 @on_sqlite
 def test_a_partial_audit_begins_with_what_is_open(store, http, monkeypatch):
     monkeypatch.setattr(audit, "SCOPES_AUDITED", 1)
+    monkeypatch.setattr(audit, "AUDITED_WHOLE", 1)
     store.agent("a").state.set("k", 1)
     depot.time_out(store.agent("z"), "refund:1", {})
 

@@ -14,7 +14,9 @@ from decklog._server.console.model.viewer import Page, Viewer, paginate
 from decklog._state import readings
 from decklog._storage import Address, Transaction
 
-SCOPES_AUDITED = 100  # Each costs some thirty queries.
+# A scope with rules and memories takes about 10 ms. A view that cannot be audited whole gets quicker pages instead.
+AUDITED_WHOLE = 100
+SCOPES_AUDITED = 40
 
 _FINDINGS_SHOWN = 200
 
@@ -35,7 +37,7 @@ class Report:
 
 def report(viewer: Viewer, start: int, first_finding: int) -> Report:
     in_view, suspects = viewer.read(_suspects_first)
-    batch = paginate(in_view, start, SCOPES_AUDITED)
+    batch = paginate(in_view, start, AUDITED_WHOLE if len(in_view) <= AUDITED_WHOLE else SCOPES_AUDITED)
     orphans = (
         [] if start else viewer.core.database.read(lambda tx: adapters.list_orphans(tx, viewer.agent, viewer.subject))
     )
@@ -51,7 +53,7 @@ def report(viewer: Viewer, start: int, first_finding: int) -> Report:
 def _suspects_first(tx: Transaction, viewer: Viewer) -> tuple[list[Address], int]:
     """Return the scopes in view in the order in which to audit them, and how many show signs of a finding."""
     in_view = viewer.scopes(tx)
-    if len(in_view) <= SCOPES_AUDITED:
+    if len(in_view) <= AUDITED_WHOLE:
         return in_view, 0
     rank: dict[str, int] = {}
     for number, scope_ids in enumerate(_signs(tx, viewer, in_view)):
