@@ -78,6 +78,8 @@ def pages(today: str) -> dict[str, str]:
         "limits": link("limits"),
         "memories": link("memories"),
         "a customer's memories": link("subject", one),
+        "promises": link("promises"),
+        "review": link("review"),
         "audit": link("audit"),
     }
 

@@ -213,11 +213,10 @@ def may_have_overdue_runs(tx: Transaction, scope: Address, age: int | None) -> b
 
 def overdue_runs_query(now: int) -> str:
     """A query for the `seq` of what `overdue_runs` finds by default, in every scope and state."""
-    overdue = [
-        f"created_at <= {now - age} AND {_RUN_STATE} = '{state}' AND {_RUN_SINCE} <= {now - age}"
-        for state, rule in RUN_STATES.items()
-        if (age := rule.overdue_after) is not None
-    ]
+    overdue = []
+    for age in sorted(filter(None, {rule.overdue_after for rule in RUN_STATES.values()})):
+        states = ", ".join(f"'{state}'" for state, rule in RUN_STATES.items() if rule.overdue_after == age)
+        overdue.append(f"created_at <= {now - age} AND {_RUN_STATE} IN ({states}) AND {_RUN_SINCE} <= {now - age}")
     return f"SELECT seq FROM decklog_runs r WHERE {records.IS_OPEN} AND ({' OR '.join(overdue)})".format(now=now)
 
 

@@ -73,6 +73,19 @@ def test_a_worker_that_renews_its_lease_is_not_silent(http, renewing):
 
 
 @on_sqlite
+def test_an_effect_is_drawn_as_under_way_while_its_worker_renews(acme, http, clock, renewing):
+    acme.effects.begin("refund:1", run=renewing.ticket)
+    clock.advance(20)
+    acme.runs.resume(renewing.ticket)
+    clock.advance(7)
+    acme.runs.release("job")
+
+    bars = re.findall(r"<title>(\w+: \d+ s)</title>", http.get(link("run", **ACME, key="job")).text)
+
+    assert bars == ["Started: 20 s", "Unknown: 7 s"]
+
+
+@on_sqlite
 def test_an_event_of_the_first_release_claims_no_silence(acme, http, clock, renewing):
     clock.advance(7)
     acme.runs.release("job")

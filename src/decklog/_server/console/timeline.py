@@ -94,10 +94,10 @@ def draw(detail: RunDetail) -> Chart | None:
     ends_now = detail.is_latest and not _is_over(detail)
     moments = [event.at for event in events] + [detail.now] * ends_now
     axis = _Axis(moments)
-    run_lane, entries = _run_lane(detail, events, axis)
+    run_lane, entries, last_signs = _run_lane(detail, events, axis)
     gaps = [bar for bar in run_lane.bars if bar.state != "held"]
     silence = run_lane.bars[-1] if _is_lost_unnoticed(detail) and run_lane.bars else None
-    lanes = [run_lane, *_work_lanes(detail, events, axis)]
+    lanes = [run_lane, *_work_lanes(detail, events, axis, last_signs)]
     return Chart(lanes, gaps, entries, moments[0], moments[-1], ends_now, silence)
 
 
@@ -136,9 +136,12 @@ def _with_renewals(detail: RunDetail, events: list[Event]) -> list[Event]:
     return found
 
 
-def _run_lane(detail: RunDetail, events: list[Event], axis: _Axis) -> tuple[Lane, list[Entry]]:
-    """A silence runs from a holder's last sign of life until it is ousted or found gone. Then the run has no worker."""
-    lane = Lane("run")
+def _run_lane(detail: RunDetail, events: list[Event], axis: _Axis) -> tuple[Lane, list[Entry], list[int]]:
+    """A silence runs from a holder's last sign of life until it is ousted or found gone. Then the run has no worker.
+
+    The numbers that are returned are the moments at which silences begin.
+    """
+    lane, last_signs = Lane("run"), []
     entries = [Entry(replace(event, detail=_without(event.detail, "since_renewal"))) for event in events]
     before = detail.previous_holder_change
     holder = before.actor if before is not None and before.kind == "run.started" else None
@@ -161,6 +164,7 @@ def _run_lane(detail: RunDetail, events: list[Event], axis: _Axis) -> tuple[Lane
             holder, is_orphaned, last_seen = event.actor, False, moment
         elif ending in _SILENT_ENDINGS and holder is not None:
             close("held", last_seen)
+            last_signs.append(last_seen)
             lane.marks.append(axis.mark(ending, last_seen if ending == "lost" else moment))
             # The first release did not store the last renewal, so its worker may have been alive all that time.
             silence = close("lost" if "since_renewal" in event.detail else "unsure", _end_of_call(events, moment))
@@ -174,11 +178,12 @@ def _run_lane(detail: RunDetail, events: list[Event], axis: _Axis) -> tuple[Lane
             last_seen = moment
     if holder is not None and detail.is_latest and detail.run.holder is None:
         close("held", last_seen)
+        last_signs.append(last_seen)
         lane.marks.append(axis.mark("lost", last_seen))
         close("lost", axis.last)
     elif not _is_over(detail):
         close("idle" if holder is None else "held", axis.last)
-    return lane, entries
+    return lane, entries, last_signs
 
 
 def _start_of_call(events: list[Event], moment: int) -> int:
@@ -198,7 +203,12 @@ def _are_at_once(events: list[Event], first: int) -> bool:
     return events[first + 1].at - events[first].at < _AT_ONCE
 
 
-def _work_lanes(detail: RunDetail, events: list[Event], axis: _Axis) -> list[Lane]:
+def _work_lanes(detail: RunDetail, events: list[Event], axis: _Axis, last_signs: list[int]) -> list[Lane]:
+    def bars(state: str, then: str, first: int, last: int) -> list[Bar]:
+        """An effect whose worker was lost was under way for as long as that worker showed signs of life."""
+        lost = next((sign for sign in last_signs if first <= sign <= last), first) if state == "started" else first
+        return [axis.bar(state, first, lost)] * (lost > first) + [axis.bar(then, lost, last)]
+
     lanes: dict[tuple[str, str | None], Lane] = {}
     open_since: dict[str | None, tuple[str, int]] = {}
     for moment, event in enumerate(events):
@@ -209,7 +219,7 @@ def _work_lanes(detail: RunDetail, events: list[Event], axis: _Axis) -> list[Lan
         if family == "effect":
             if before := open_since.pop(event.key, None):
                 was = "unknown" if event.detail.get("cause") == "holder_lost" else before[0]
-                lane.bars.append(axis.bar(was, before[1], moment))
+                lane.bars += bars(before[0], was, before[1], moment)
             if state in _OPEN_STATES:
                 open_since[event.key] = state, moment
         else:
@@ -219,7 +229,7 @@ def _work_lanes(detail: RunDetail, events: list[Event], axis: _Axis) -> list[Lan
         # Its worker may have been lost unnoticed, and what another run has settled is in that run's trail.
         present = detail.effect_statuses.get(key or "") if detail.is_latest else state
         if present in _OPEN_STATES:
-            lanes["effect", key].bars.append(axis.bar(present, since, axis.last))
+            lanes["effect", key].bars += bars(state, present, since, axis.last)
     return list(lanes.values())
 
 

@@ -98,8 +98,7 @@ def _alerts(tx: Transaction, viewer: Viewer, open_effects: dict[Row, OpenEffect]
 
 def _load_alert(tx: Transaction, scope: Address, alert: Alert) -> OpenAlert:
     loaded = effects.get(tx, scope, alert.key) if alert.kind in alerts.EFFECT_KINDS else None
-    # A schedule has no buttons, so its alert keeps the command.
-    problem = alert.message if alert.kind == "failing_schedule" else split_off_fix(alert.message)[0]
+    problem = split_off_fix(alert.message)[0]
     has_run = alert.kind in alerts.RUN_KINDS and run_records.TABLE.get(tx, scope, alert.key) is not None
     run = run_state.get(tx, scope, alert.key) if has_run else None
     return OpenAlert(scope, alert.kind, alert.key, problem, alert.at, loaded, run)

@@ -27,7 +27,7 @@ _RUN = Place("Open the run", "run", "key")
 _MEMORY = Place("Open the memory", "memory", "id")
 _ALERT = Place("Open the alert", "", only="alerts")
 _SCHEDULE = Place("Open the schedules", "schedules")
-_REVIEW = Place("Open the review", "")
+_REVIEW = Place("Open the review", "review")
 
 PLACES: dict[Kind, Place | None] = {
     "unknown_effect": _EFFECT,
@@ -50,7 +50,7 @@ PLACES: dict[Kind, Place | None] = {
     "failing_schedule": _SCHEDULE,
     "conflict": _MEMORY,
     "old_correction": _MEMORY,
-    "overdue_todo": _REVIEW,
+    "overdue_todo": Place("Open the promises", "promises"),
     "request_waiting": _REVIEW._replace(only="requests"),
     "contradiction": _REVIEW._replace(only="contradictions"),
     "piled_up": _REVIEW,
