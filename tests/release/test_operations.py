@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from support.store_contents import never
 from support.workers import approve, ask_approval
 
 PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "deploy.md"
-MOVE, COPY, BACK_UP, MARK = (
+MOVE, COPY, BACK_UP, MARK, PRUNE = (
     each.code for each in pages.blocks(PAGE) if each.run_by == "tests/release/test_operations.py"
 )
 
@@ -70,3 +71,14 @@ def test_an_effect_that_is_marked_as_the_page_says_is_not_sent_again(store, url,
     assert acme.effect("refund:4711", never, args={"amount": 40}) == "R-1002"
     assert billing.effects.get("refund:4711") is None
     assert store.agent("default").effects.get("refund:4711") is None
+
+
+def test_pruning_as_the_page_says_removes_an_old_run_and_keeps_its_effect(sqlite_url, children):
+    with decklog.open(sqlite_url, clock=lambda: time.time() - 91 * 86_400) as store:
+        acme = store.agent("desk").subject("acme")
+        with acme.run("refund:1") as run:
+            run.effect("pay:1", lambda: "receipt")
+
+        children.start("bash", "-e", "-c", PRUNE, env={"DECKLOG_URL": sqlite_url}).output()
+
+        assert (acme.runs.get("refund:1"), acme.effect("pay:1", never)) == (None, "receipt")
