@@ -12,6 +12,9 @@ from decklog._memory.memories import NEVER, STANDING_KINDS, TABLE, Memory, Memor
 from decklog._memory.requests import Request
 from decklog._storage import Address, Listing, Select, Transaction, keep_last, scopes, values
 
+AGES = "kind IN ('fact', 'correction', 'todo')"
+"""The SQL condition that a memory is of a kind that can come up for review even if it is trusted."""
+
 # A todo that is due on a bare date is due as that day begins, and late only once it has ended.
 _OVERDUE_AFTER = values.DAY
 _NOT_IN_EVERY_BRIEF = ("untrusted", "old_fact")
@@ -115,7 +118,7 @@ def list_due(tx: Transaction, scope: Address) -> list[Due]:
 def filter_due(found: Select, now: int) -> Select:
     """Keep the memories that are untrusted, old or overdue. Their table must go by the name `t`."""
     # A memory with an expiry needs nobody to end it, and neither does a todo whose day is still to come.
-    old = "kind IN ('fact', 'correction', 'todo') AND due_at IS NULL AND expires_at = ? AND confirmed_at <= ?"
+    old = f"{AGES} AND due_at IS NULL AND expires_at = ? AND confirmed_at <= ?"
     overdue = (
         "due_at <= ? AND NOT EXISTS (SELECT 1 FROM decklog_reviews r "
         "WHERE r.scope = t.scope AND r.memory = t.id AND r.at >= t.due_at AND r.at > ?)"

@@ -44,6 +44,7 @@ def test_requests_are_granted_or_declined_and_an_erasure_must_be_confirmed(store
     assert "Request declined by ann" in press(http, stale, "Grant").text.replace("Memory r", "R")
     assert "This erases 1 version of the fact" in click(http, inbox, "Erase it").text
     assert "Has asthma" in read(http, link()).text
+    assert "drops that request" in click(http, read(http, link("memory", asthma, id=asthma.id)), "Restore").text
 
     assert "All quiet" in press(http, inbox, "Erase it").text
     assert texts(acme) == ["Likes <b>tea</b>", "Lives in Lisbon"]
@@ -104,11 +105,11 @@ def test_the_button_that_takes_a_rule_away_says_so(acme, http, page):
 
 @on_sqlite
 def test_every_other_way_in_which_a_fact_takes_a_rules_place_asks_too(store, acme, http):
-    def asks(page, label):
+    def asks(page, label, **typed):
         before = texts(acme)
-        question = click(http, page, label)
+        question = click(http, page, label, **typed)
         assert ("takes 1 rule out of every brief" in question.text, texts(acme)) == (True, before)
-        click(http, question, next(shown for shown, _ in question.buttons if shown.startswith("Yes, ")))
+        click(http, question, next(shown for shown, _ in question.buttons if shown.startswith("Yes, ")), **typed)
         assert [memory.kind for memory in acme.memory.all()] == ["fact"] * len(texts(acme))
 
     store.agent("support").memory.remember("Refunds need approval", kind="rule", key="refunds")
@@ -121,6 +122,10 @@ def test_every_other_way_in_which_a_fact_takes_a_rules_place_asks_too(store, acm
 
     acme.memory.retire(id=fact.id)
     asks(read(http, link("memory", fact, id=fact.id)), "Restore")
+
+    acme.memory.remember("Never close a ticket", kind="rule", key="closing")
+    claim = acme.memory.remember("Tickets close themselves", key="closing", trusted=False)
+    asks(read(http, link("memory", claim, id=claim.id)), "Save the correction", text="Tickets close in a week")
 
 
 @on_sqlite
@@ -222,8 +227,9 @@ def test_the_inbox_compares_rules_again_only_where_they_have_changed(store, acme
 
 @on_sqlite
 def test_a_large_store_is_compared_a_little_at_a_time(store, http, clock, compared, monkeypatch):
-    monkeypatch.setattr(comparisons, "_WORK_PER_PAGE", 30)
-    monkeypatch.setattr(comparisons, "_WORK_PER_INBOX", 1)
+    monkeypatch.setattr(comparisons, "_ORDINARY_WORK", 30)
+    monkeypatch.setattr(comparisons, "_SECONDS_IN_PASSING", 0)
+    monkeypatch.setattr(comparisons, "_SECONDS_IF_WANTED", 1000)
     for number in range(4):
         clock.advance(1)
         for text in OPPOSITES:

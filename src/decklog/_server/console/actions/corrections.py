@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from decklog._memory import checks, decisions, memories, overrides, slots, writes
-from decklog._memory.memories import MemoryRow
+from decklog._memory.memories import Memory, MemoryRow
 from decklog._memory.slots import NewMemory
 from decklog._server.console.actions import memory_parts as parts
 from decklog._server.console.actions.declaration import REASON, Action, Field, Form, Notice, Question, Target
@@ -23,6 +23,8 @@ class _Correction:
     overridden: Sequence[str] = ()
     choices: Sequence[MemoryRow] = ()
     """All these have the key that was typed."""
+    displaced: Sequence[Memory] = ()
+    """These have kept `old` out of briefs, and give way to its correction."""
 
 
 class Correct(Action[_Correction]):
@@ -36,14 +38,23 @@ class Correct(Action[_Correction]):
         old = knowledge.existing(tx, scope.lineage, form.param("id"))
         own = [] if old.scope == scope else knowledge.in_its_place(tx, scope, old)
         overridden = overrides.of_lock(tx, old) if old.scope == scope else []
-        seen = knowledge.fingerprint([old.record(), *own], overridden)
-        found = parts.target(_Correction(old, overridden), scope, old.record(), seen, own)
+        rivals = knowledge.in_its_place(tx, scope, replace(old, slot=slots.of(old)[0])) if old.scope == scope else []
+        displaced = [each for each in rivals if each.locked or not old.trusted]
+        shown = knowledge.fingerprint([old.record(), *own], overridden)
+        seen = knowledge.fingerprint([old.record(), *own, *displaced], overridden)
+        plan = _Correction(old, overridden, displaced=displaced)
+        found = replace(parts.target(plan, scope, old.record(), seen, own + displaced), also_accepts=[shown])
         if overridden:
             found = replace(found, facts=[*found.facts, ("Customers with their own", f"{len(overridden):,}")])
         return parts.with_successor(tx, found, old)
 
     def question(self, form: Form, thing: _Correction) -> Question | None:
-        return _for_everyone(thing) if thing.overridden or "everyone" in form.query else None
+        assert thing.old is not None
+        loss = parts.loss_of_rules(thing.old.record(), thing.displaced)
+        if not thing.overridden and "everyone" not in form.query:
+            return loss
+        asked = _for_everyone(thing)
+        return asked if loss is None else replace(loss, consequence=f"{loss.consequence} {asked.consequence}")
 
     def perform(self, form: Form, thing: _Correction) -> None:
         old, text, reason = thing.old, form.text("text") or "", values.check_reason(form.reason)

@@ -22,6 +22,7 @@ class _Case:
     """The decision rests on these too: they give way to the memory, or stand beside it."""
     asked_to_replace: Sequence[str] = ()
     overridden: Sequence[str] = ()
+    is_asked_to_erase: bool = False
 
 
 class _OnMemory(Action[_Case]):
@@ -112,19 +113,24 @@ class Restore(Action[_Case]):
         scope = parts.lock(tx, form)
         row = knowledge.existing(tx, [scope], form.param("id"))
         overridden = overrides.of_lock(tx, row) if row.locked else []
-        case = _Case(row.record(), knowledge.in_its_place(tx, scope, row), overridden=overridden)
+        asked = bool(requests.select_where(tx, scope, "memory = ? AND action = 'erase'", row.id))
+        case = _Case(row.record(), knowledge.in_its_place(tx, scope, row), (), overridden, asked)
         shown = [case.memory, *case.others]
-        found = parts.target(case, scope, case.memory, fingerprint(shown, overridden), case.others)
+        found = parts.target(case, scope, case.memory, fingerprint(shown, overridden, asked), case.others)
         return replace(found, also_accepts=[fingerprint(shown)])  # The page did not count the customers.
 
     def question(self, form: Form, thing: _Case) -> Question | None:
-        if thing.overridden:
-            consequence = f"It is locked, and holds for everyone. {parts.overriding(thing.overridden)}"
-            return Question("Restore it for everyone?", consequence, parts.cut_list(thing.overridden))
-        if (question := parts.loss_of_rules(thing.memory, thing.others)) or not (locks := _locks_lifted(thing)):
-            return question
-        consequence = f"It is not locked, so an agent can replace it again. It ends {describe_all(locks)}, which is."
-        return Question("Restore it in place of a locked memory?", consequence)
+        loss, locks = parts.loss_of_rules(thing.memory, thing.others), _locks_lifted(thing)
+        consequences = [
+            loss.consequence if loss else "",
+            f"It is locked, and holds for everyone. {parts.overriding(thing.overridden)}" if thing.overridden else "",
+            f"It comes in place of a locked memory, {describe_all(locks)}, and is not locked itself." if locks else "",
+            "A model has asked to erase it, and restoring it drops that request." if thing.is_asked_to_erase else "",
+        ]
+        if not any(consequences):
+            return None
+        items = [*(loss.items if loss else ()), *parts.cut_list(thing.overridden)]
+        return Question(f"Restore this {thing.memory.kind}?", " ".join(filter(None, consequences)), items)
 
     def perform(self, form: Form, thing: _Case) -> None:
         scope, reason = form.view.address, values.check_reason(form.reason)

@@ -1,5 +1,6 @@
 """Keeps what comparing the memories of each scope has found, so that a page compares only what has changed."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,8 +17,9 @@ from decklog._storage.batches import in_batches
 
 # Work is counted in memories compared. The queries of a scope take about as long as ten of them.
 _WORK_PER_SCOPE = 10
-_WORK_PER_PAGE = 3000  # This covers 100 customers who each read 20 rules.
-_WORK_PER_INBOX = 150  # A store that is larger than that is caught up with a little at each load of the inbox.
+_ORDINARY_WORK = 3000  # A view of this size is compared whole. It covers 100 customers who each read 20 rules.
+# A larger one is caught up with for so many seconds at each load, and longer if the page is about nothing else.
+_SECONDS_IN_PASSING, _SECONDS_IF_WANTED = 0.02, 0.3
 
 
 class Group(NamedTuple):
@@ -57,7 +59,7 @@ class _Result(NamedTuple):
 _results: "WeakKeyDictionary[Core, dict[tuple[str, str], _Result]]" = WeakKeyDictionary()
 
 
-def among_rules(viewer: Viewer, *, for_inbox: bool, is_urgent: bool = False) -> Found:
+def among_rules(viewer: Viewer, *, is_wanted: bool, is_urgent: bool = False) -> Found:
     """Find the rules that may contradict each other. While something `is_urgent`, no model is loaded for it."""
     core, jobs = viewer.core, viewer.read(_rule_jobs)
     known = _results.setdefault(core, {})
@@ -77,14 +79,12 @@ def among_rules(viewer: Viewer, *, for_inbox: bool, is_urgent: bool = False) -> 
     def could_improve(job: _Job, result: _Result) -> bool:
         return (may_use_model and lacks_meaning(job, result)) or (result.setting != job.setting and not is_urgent)
 
-    is_large = sum(_WORK_PER_SCOPE + job.size for job in jobs) > _WORK_PER_PAGE
-    work = _WORK_PER_INBOX if for_inbox and is_large else _WORK_PER_PAGE
-    done = _catch_up(known, "rules", jobs, compare, work, could_improve)
+    done = _catch_up(known, "rules", jobs, compare, is_wanted, could_improve)
     groups = [group for _, result in done for group in result.groups]
     return Found(groups, len(jobs) - len(done), not may_use_model and any(lacks_meaning(*each) for each in done))
 
 
-def among_facts(viewer: Viewer) -> Found:
+def among_facts(viewer: Viewer, *, is_wanted: bool) -> Found:
     """Find the piles of facts that the audit reports."""
 
     def compare(job: _Job) -> _Result:
@@ -92,7 +92,7 @@ def among_facts(viewer: Viewer) -> Found:
         return _Result(job.state, None, [_group("pile", job.scope, pile) for pile in found])
 
     jobs = viewer.read(_fact_jobs)
-    done = _catch_up(_results.setdefault(viewer.core, {}), "facts", jobs, compare, _WORK_PER_PAGE, lambda *_: False)
+    done = _catch_up(_results.setdefault(viewer.core, {}), "facts", jobs, compare, is_wanted, lambda *_: False)
     return Found([group for _, result in done for group in result.groups], len(jobs) - len(done))
 
 
@@ -108,22 +108,23 @@ def _catch_up(
     topic: str,
     jobs: list[_Job],
     compare: Callable[[_Job], _Result],
-    work: int,
+    is_wanted: bool,
     could_improve: Callable[[_Job, _Result], bool],
 ) -> list[tuple[_Job, _Result]]:
-    """Compare what has changed, the latest change first, until the work is used up. Return the results that hold."""
+    """Compare what has changed, the latest first, while the page can wait. Return the results that hold."""
 
     def result_of(job: _Job) -> _Result | None:
         result = known.get((topic, job.scope.id))
         return result if result is not None and result.state == job.state else None
 
     jobs = sorted(jobs, key=lambda job: -job.changed_at)
+    is_large = sum(_WORK_PER_SCOPE + job.size for job in jobs) > _ORDINARY_WORK
+    deadline = time.monotonic() + (_SECONDS_IF_WANTED if is_wanted else _SECONDS_IN_PASSING)
     missing = [job for job in jobs if result_of(job) is None]
     for job in missing + [job for job in jobs if (result := result_of(job)) and could_improve(job, result)]:
-        if work <= 0:
-            break
         known[topic, job.scope.id] = compare(job)
-        work -= _WORK_PER_SCOPE + job.size
+        if is_large and time.monotonic() >= deadline:
+            break
     return [(job, result) for job in jobs if (result := result_of(job))]
 
 

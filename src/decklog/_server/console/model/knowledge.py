@@ -13,7 +13,9 @@ from decklog.errors import NotFound
 
 IS_NOT_A_GAP = (
     "NOT EXISTS (SELECT 1 FROM decklog_memories back WHERE back.scope = t.scope AND back.slot = t.slot "
-    "AND back.ended_at IS NULL AND back.text = t.text)"
+    "AND back.ended_at IS NULL AND back.text = t.text) AND (t.trusted = 1 OR NOT EXISTS (SELECT 1 FROM "
+    "decklog_memories back WHERE back.scope = t.scope AND back.kind = t.kind AND back.ended_at IS NULL "
+    "AND back.at = t.at AND back.text = t.text))"  # One that has been accepted since is in another slot.
 )
 """A restored memory leaves a copy that records the time in which it was out of use. This leaves out such a row `t`."""
 
@@ -156,7 +158,8 @@ def to_version(tx: Transaction, memory: MemoryRow) -> Version:
             status = "shadowed"
     successor = None if memory.replaced_by is None else TABLE.get(tx, memory.scope, memory.replaced_by)
     rivals = None if memory.status == "live" or is_expired else in_its_place(tx, memory.scope, memory)
-    is_back = any((each.subject, each.text) == (memory.scope.subject, memory.text) for each in rivals or ())
+    query = f"SELECT 1 FROM {TABLE.name} t WHERE scope = ? AND id = ? AND {IS_NOT_A_GAP}"
+    is_back = rivals is not None and tx.one(query, memory.scope.id, memory.id) is None
     return Version(
         memory.record(),
         status,

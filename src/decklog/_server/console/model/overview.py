@@ -3,9 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from decklog._memory import memories, requests, review
 from decklog._schedules.records import GRACE
-from decklog._server.console.model import activity, claims, effect_list, inbox, limits, lists, run_list, schedules
+from decklog._server.console.model import (
+    activity,
+    claims,
+    effect_list,
+    inbox,
+    limits,
+    memory_review,
+    run_list,
+    schedules,
+)
 from decklog._server.console.model.activity import Day
 from decklog._server.console.model.limits import ListedLimit
 from decklog._server.console.model.run_list import DueRun
@@ -61,11 +69,9 @@ class Overview:
 
 def gather(tx: Transaction, viewer: Viewer) -> Overview:
     oldest = run_list.oldest_due(tx, viewer)
-    asked = requests.filter_open(viewer.select_in_view("seq", requests.TABLE.name), tx.now)
-    due = review.filter_due(lists.select_seqs(viewer, memories.TABLE.name), tx.now)
     return Overview(
         has_scopes=bool(viewer.agents(tx)),
-        inbox={**inbox.count_work(tx, viewer), "requests": lists.count(tx, asked), "review": lists.count(tx, due)},
+        inbox={**inbox.count_work(tx, viewer), **memory_review.count_stored(tx, viewer)},
         runs=run_list.count_open(tx, viewer),
         oldest_due=oldest,
         is_behind=oldest is not None and oldest.since < values.to_datetime(tx.now - GRACE),
