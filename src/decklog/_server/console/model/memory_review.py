@@ -79,7 +79,7 @@ def _load_request(tx: Transaction, scope: Address, request_id: str) -> requests.
 
 def _due(tx: Transaction, viewer: Viewer, *conditions: str) -> list[Row]:
     """List what is due under each condition in turn. Each has an index, which spares reading every summary."""
-    rows = []
+    rows: list[Row] = []
     for condition in conditions:
         found = viewer.select_in_view("agent, subject, id, kind, trusted, due_at", memories.TABLE.name).where(condition)
         rows += review.filter_due(found, tx.now).newest(tx, lambda row: (*row[:3], review.due_as(*row[3:])), None)
