@@ -133,6 +133,45 @@ def test_a_worker_is_ousted_unless_it_has_worked_or_broken_a_silence(silence, th
 
 
 @on_sqlite
+def test_a_runaway_run_is_cancelled_however_busy_its_worker_is(acme, http):
+    run = acme.runs.begin("job")
+    question = click(http, run_page(http), "Cancel the run")
+    acme.effects.begin("refund", run=run.ticket)
+
+    assert "refund may have happened" in click(http, question, "Yes, cancel the run").text
+    assert acme.runs.get("job").status == "cancelled"
+
+
+@on_sqlite
+def test_an_effect_whose_worker_has_come_back_is_not_settled_from_an_old_page(acme, http, clock):
+    sent = acme.effects.begin("refund", lease=60)
+    clock.advance(61)
+    inbox = read(http, link())
+    acme.effects.renew(sent.ticket)
+
+    assert (press(http, inbox, "It did not happen", worker_stopped="on").status, status(acme)) == (409, "started")
+
+
+@on_sqlite
+def test_a_worker_that_waits_pays_once_after_its_approval_is_withdrawn_and_given_again(store, acme, http):
+    paid, worker = [], decklog.Worker(store.agent("support"))
+
+    @worker.task("job")
+    def job(run):
+        run.effect("refund", lambda **args: paid.append(args), args=REFUND, approval=True)
+
+    acme.runs.create("job")
+    worker.run(until_idle=True)
+    press(http, press(http, read(http, link()), "Approve"), "Undo")
+    worker.run(until_idle=True)
+    assert (paid, acme.runs.get("job").status) == ([], "waiting")
+
+    press(http, read(http, link()), "Approve")
+    worker.run(until_idle=True)
+    assert (paid, acme.runs.get("job").status) == ([REFUND], "success")
+
+
+@on_sqlite
 def test_notices_about_a_run_name_the_unknown_effect_that_blocks_it(acme, http):
     acme.effects.begin("refund", args=REFUND, run=acme.runs.begin("job").ticket)
     assert "refund (started): order 4711, amount 89.9" in click(http, run_page(http), "Oust its worker").text

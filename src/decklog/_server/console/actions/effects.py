@@ -138,7 +138,7 @@ class Drop(_OnEffect):
 class Happened(_OnEffect):
     """On an effect that is done already, this adds a receipt, or acknowledges a duplicate."""
 
-    path, label, fields = "effect/happened", "It happened", (_RECEIPT, _FINDING, _AS_JSON)
+    path, label, fields = "effect/happened", "It happened", (_RECEIPT, _AS_JSON, _FINDING)
 
     def perform(self, form: Form, thing: LoadedEffect) -> None:
         if form.text("receipt") is not None:

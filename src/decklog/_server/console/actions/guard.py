@@ -100,7 +100,11 @@ class Guard:
 
     def _record(self, tx: Transaction, target: Target[Any]) -> Submission:
         notice, scope, view = self.action.notice(tx, self.form, target.value), target.scope, self.form.view
-        shown = {**asdict(replace(notice, undo=None)), "url": target.url}
+        shown = {
+            **asdict(replace(notice, undo=None)),
+            "url": target.url,
+            "at": f"{values.to_datetime(tx.now):%H:%M:%S}",
+        }
         if notice.undo is not None:
             named = QueryParams(urlencode(notice.undo.params, doseq=True))
             form = Form(Viewer(view.service, view.caller, scope.agent, scope.subject), named)

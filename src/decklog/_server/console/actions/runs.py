@@ -69,7 +69,7 @@ class Reopen(_OnRun):
     path, label = "run/reopen", "Reopen the run"
 
     def question(self, form: Form, thing: RunState) -> Question:
-        consequence = "It will be entered again. What it has done stays done, and it may carry out new effects."
+        consequence = "A worker may then enter it again. What it has done stays done, and it may carry out new effects."
         if thing.run.result is not None:
             consequence += " Its result, shown below, will be wiped, and cannot be brought back."
         if effects := _unfinished(thing):
@@ -88,6 +88,8 @@ class Cancel(_OnRun):
         consequence = "No worker will enter it again, unless it is reopened. What it has done stays done."
         if dropped:
             consequence += f" {pluralize(len(dropped), 'effect')} that it has not carried out will be dropped."
+        if thing.run.holder:
+            consequence += f" {thing.run.holder} is at work on it, and was last heard from {_last_heard(thing)}."
         return Question("Cancel this run?", consequence, _listed(thing, dropped))
 
     def notice(self, tx: Transaction, form: Form, before: RunState) -> Notice:

@@ -58,10 +58,12 @@ def get(tx: Transaction, scope: Address, key: str) -> LoadedEffect | None:
     acting = [str(attempt.holder) for attempt in stored.attempts_in_doubt if attempt.over_since(tx.now) is None]
     has_approval = stored.approval == "granted" and stored.status != "done"
     entered_at = tx.value("SELECT started_at FROM decklog_runs WHERE scope = ? AND key = ?", scope.id, stored.run or "")
+    effect = effect_records.to_effect(stored, tx.now)
+    state = (stored.version, stored.created_at, stored.args, stored.approval, effect.status)
     return LoadedEffect(
         scope=scope,
-        effect=effect_records.to_effect(stored, tx.now),
-        fingerprint=values.digest(repr((stored.version, stored.created_at, stored.args, stored.approval))),
+        effect=effect,
+        fingerprint=values.digest(repr(state)),
         worker=acting[-1] if acting else None,
         is_done_by_operator=stored.vouched,
         can_doubt=decisions.can_withdraw_resolution(stored),

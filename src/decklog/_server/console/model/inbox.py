@@ -98,7 +98,7 @@ def _alerts(tx: Transaction, viewer: Viewer, open_effects: dict[Row, OpenEffect]
 
 def _load_alert(tx: Transaction, scope: Address, alert: Alert) -> OpenAlert:
     loaded = effects.get(tx, scope, alert.key) if alert.kind in alerts.EFFECT_KINDS else None
-    problem = split_off_fix(alert.message)[0]
+    problem = split_off_fix(alert.message)[0]  # The card's buttons stand for the command.
     has_run = alert.kind in alerts.RUN_KINDS and run_records.TABLE.get(tx, scope, alert.key) is not None
     run = run_state.get(tx, scope, alert.key) if has_run else None
     return OpenAlert(scope, alert.kind, alert.key, problem, alert.at, loaded, run)

@@ -27,8 +27,9 @@ class RunState:
 
     @property
     def fingerprint(self) -> str:
-        """A renewed lease is no change, or a run whose worker hangs with its heartbeat going could not be stopped."""
-        row, effects = self.row, [(each.key, each.version, each.status_at(self.now)) for each in self.open_effects]
+        """What one worker does within one attempt is no change, or a runaway run could never be cancelled."""
+        row, at_rest = self.row, [] if self.run.holder else self.open_effects
+        effects = [(each.key, each.version, each.status_at(self.now)) for each in at_rest]
         state = (row.created_at, self.run.status, row.attempts, row.failures, row.finished_at, row.result, effects)
         return values.digest(repr(state))
 
