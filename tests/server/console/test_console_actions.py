@@ -284,7 +284,9 @@ def test_an_approval_or_a_denial_is_undone_unless_the_run_has_gone_on(acme, http
     depot.ask_approval(acme, "refund", REFUND, run=run.ticket)
     acme.runs.finish(run.ticket)
     for label in ("Approve", "Deny"):
-        press(http, press(http, read(http, link()), label), "Undo")
+        inbox = read(http, link())
+        press(http, press(http, inbox, label), "Undo")
+        assert "This has since been undone" in press(http, inbox, label).text  # The old page is sent again.
         with pytest.raises(decklog.ApprovalPending):
             acme.effects.begin("refund", args=REFUND, approval=True)
 

@@ -114,7 +114,15 @@ class Guard:
             query, shown["url"] = "", notice.go_to
         done = Submission(self.id, scope, self.action.path, query, None, self._typed_digest, self._request, shown)
         submissions.save(tx, view, done, may_quote=not self.action.erases)
+        self._mark_undone(tx)
         return done
+
+    def _mark_undone(self, tx: Transaction) -> None:
+        """An Undo has its notice's id for `once`. The back button can bring that notice back, so it must stay true."""
+        once = self.form.query.get("once")
+        if once and (undone := submissions.get(tx, self.form.view, once)) and undone.notice:
+            notice = {**undone.notice, "warning": "This has since been undone.", "undo": None}
+            submissions.save(tx, self.form.view, replace(undone, notice=notice))
 
     def _own_record(self, tx: Transaction) -> Submission | None:
         stored = submissions.get(tx, self.form.view, self.id)

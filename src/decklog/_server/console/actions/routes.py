@@ -62,7 +62,7 @@ def show_question(request: Request, view: View, id: str) -> Response:
 def unsent(request: Request, problem: Problem) -> dict[str, Any]:
     """What an error page needs to hand a form back. It can be sent again if only the server was in the way."""
     action = ACTIONS.get(request.url.path.removeprefix(f"{CONSOLE}/"))
-    unknown = {"typed": {}, "fields": (), "resend": None, "back": None}
+    unknown: dict[str, Any] = {"typed": {}, "fields": (), "resend": None, "back": None}
     if action is None or not hasattr(request.state, "body"):
         return unknown
     try:
