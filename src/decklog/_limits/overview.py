@@ -20,7 +20,9 @@ def list_limits(tx: Transaction, agent: str | None = None, subject: str | None =
     of_agents = {(row.agent, row.name): row for row in rows if row.scope.subject is None}
     spent_by_agent = {names: ledger.spent_at(tx, row, tx.now) for names, row in of_agents.items()}
     spent_by_subjects = cache(partial(ledger.spent_by_subjects, tx))
-    waiting = dict(tx.all("SELECT queue, COUNT(*) FROM decklog_limit_waiters WHERE queue IS NOT NULL GROUP BY queue"))
+    waiting: dict[str, int] = dict(
+        tx.all("SELECT queue, COUNT(*) FROM decklog_limit_waiters WHERE queue IS NOT NULL GROUP BY queue")
+    )
 
     def to_limit(row: LimitRow) -> Limit:
         applying, spent, names = [], [], (row.agent, row.name)
