@@ -1,4 +1,6 @@
+import contextlib
 import gc
+import logging
 import os
 import tempfile
 from collections.abc import Callable, Generator, Iterator
@@ -39,6 +41,12 @@ def _isolated_from_the_users_store(_new_folder: Callable[[], Path], monkeypatch:
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
 
 
+@pytest.fixture(autouse=True)
+def _keep_the_loggers_handlers(monkeypatch):
+    """A command that is run in this process replaces them."""
+    monkeypatch.setattr(logging.getLogger("decklog"), "handlers", list(logging.getLogger("decklog").handlers))
+
+
 @pytest.fixture
 def real_model(_isolated_from_the_users_store: None, monkeypatch: pytest.MonkeyPatch) -> None:
     """Stores opened after this, here and in children, use the default model, which is downloaded once."""
@@ -60,7 +68,7 @@ def own_postgres_server() -> Iterator[PostgresServer]:
 
 @pytest.fixture
 def postgres_url(request: pytest.FixtureRequest, postgres_server: PostgresServer) -> Iterator[str]:
-    is_ready = _opens_a_store_on(request) == "postgres"
+    is_ready = _opens_a_store_on(request, "postgres")
     with request.getfixturevalue("_ready_postgres").url() if is_ready else postgres_server.schema() as url:
         yield url
 
@@ -68,7 +76,7 @@ def postgres_url(request: pytest.FixtureRequest, postgres_server: PostgresServer
 @pytest.fixture
 def sqlite_url(request: pytest.FixtureRequest, _new_folder: Callable[[], Path]) -> str:
     path = str(_new_folder() / "decklog.db")
-    if _opens_a_store_on(request) == "sqlite":
+    if _opens_a_store_on(request, "sqlite"):
         request.getfixturevalue("_ready_sqlite").put_at(path)
     return path
 
@@ -77,7 +85,8 @@ def sqlite_url(request: pytest.FixtureRequest, _new_folder: Callable[[], Path]) 
 def _ready_postgres(postgres_server):
     from support.ready_stores import ReadyPostgres
 
-    return ReadyPostgres(postgres_server)
+    with contextlib.closing(ReadyPostgres(postgres_server)) as ready:
+        yield ready
 
 
 @pytest.fixture(scope="session")
@@ -89,13 +98,14 @@ def _ready_sqlite(tmp_path_factory):
 
 @pytest.fixture
 def _opened_at_once() -> None:
-    """A fixture that opens the store at `url` asks for this. The store is then ready, which spares the migrations."""
+    """A fixture that opens `url` or `sqlite_url` asks for this. The store is then ready, with no migration to run."""
 
 
-def _opens_a_store_on(request: pytest.FixtureRequest) -> str | None:
+def _opens_a_store_on(request: pytest.FixtureRequest, database: str) -> bool:
     if "_opened_at_once" not in request.fixturenames or request.path.parent.name in ("release", "storage"):
-        return None
-    return request.node.callspec.params.get("url") if hasattr(request.node, "callspec") else None
+        return False
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    return parameters.get("url", "sqlite") == database
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -19,7 +19,7 @@ def clock():
 
 
 @pytest.fixture
-def mira(real_model, url, clock):
+def mira(real_model, url, clock, _opened_at_once):
     with decklog.open(url, clock=clock) as store:
         yield store.agent("assistant").subject("mira")
 

@@ -32,7 +32,7 @@ def pay_at(url, moment, key, subject, agent="desk"):
 
 
 @pytest.fixture
-def desk(url):
+def desk(url, _opened_at_once):
     for number, (key, moment) in enumerate(PAID_AT.items()):
         pay_at(url, moment, key, [None, "acme", "globex"][number % 3])
     pay_at(url, PAID_AT["dusk"], "foreign", "acme", agent="another")

@@ -14,7 +14,7 @@ LONG_AGO = timedelta(days=-100)
 
 
 @pytest.fixture
-def past(url, clock):
+def past(url, clock, _opened_at_once):
     """A subject of the default agent, a hundred days ago."""
     clock.now += LONG_AGO.total_seconds()
     with decklog.open(url, clock=clock) as store:

@@ -27,7 +27,7 @@ def past():
 
 
 @pytest.fixture
-def billing(url, past):
+def billing(url, past, _opened_at_once):
     with decklog.open(url, clock=past) as store:
         yield store.agent("billing")
 

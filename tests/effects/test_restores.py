@@ -13,7 +13,7 @@ from support.payments import ARGS, KEY, Declined, leave_unknown
 
 
 @pytest.fixture
-def twins(sqlite_url, tmp_path):
+def twins(sqlite_url, tmp_path, _opened_at_once):
     """A scope, and the same scope after a backup that was made beforehand has been restored."""
     with decklog.open(sqlite_url) as store:
         with closing(sqlite3.connect(sqlite_url)) as source:

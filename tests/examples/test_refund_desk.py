@@ -30,7 +30,7 @@ def example(monkeypatch, tmp_path, sqlite_url):
 
 
 @pytest.fixture
-def desk(url):
+def desk(url, _opened_at_once):
     with decklog.open(url, embedder=None, clock=testing.Clock(MONDAY)) as store:
         yield store.agent("refund-desk")
 

@@ -8,7 +8,7 @@ import decklog
 
 
 @pytest.fixture
-def history(sqlite_url, clock):
+def history(sqlite_url, clock, _opened_at_once):
     with decklog.open(sqlite_url, clock=clock) as store:
         history, today = store.agent("assistant").history, datetime.fromtimestamp(clock.now, UTC)
         for days_ago, text in enumerate(["Book the dentist", "The parcel is late", "Plant the tulips"]):

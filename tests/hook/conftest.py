@@ -1,4 +1,3 @@
-import logging
 import os
 
 import pytest
@@ -22,19 +21,13 @@ def _children_compile_once(bytecode, monkeypatch):
         monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(bytecode))
 
 
-@pytest.fixture(autouse=True)
-def _keep_the_loggers_handlers(monkeypatch):
-    """A command that is run in this process replaces them."""
-    monkeypatch.setattr(logging.getLogger("decklog"), "handlers", list(logging.getLogger("decklog").handlers))
-
-
 @pytest.fixture
 def claude(tmp_path, sqlite_url):
     return Claude(tmp_path, sqlite_url)
 
 
 @pytest.fixture
-def agent(sqlite_url):
+def agent(sqlite_url, _opened_at_once):
     with decklog.open(sqlite_url) as store:
         yield store.agent("default")
 

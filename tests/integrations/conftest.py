@@ -13,6 +13,6 @@ def _no_tracing_and_no_real_settings(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture
-def desk(sqlite_url):
+def desk(sqlite_url, _opened_at_once):
     with decklog.open(sqlite_url) as store:
         yield store.agent("desk")

@@ -35,7 +35,7 @@ def script(tmp_path):
 
 
 @pytest.fixture
-def acme(sqlite_url, clock):
+def acme(sqlite_url, clock, _opened_at_once):
     with decklog.open(sqlite_url, embedder=None, clock=clock) as store:
         yield store.agent("desk").subject("acme")
 

@@ -22,7 +22,7 @@ class AccountClosed(Exception):
 
 
 @pytest.fixture
-def desk(sqlite_url, clock):
+def desk(sqlite_url, clock, _opened_at_once):
     with decklog.open(sqlite_url, embedder=None, clock=clock) as store:
         yield store.agent("desk")
 

@@ -43,7 +43,7 @@ def out(tmp_path):
 
 
 @pytest.fixture
-def lone(sqlite_url):
+def lone(sqlite_url, _opened_at_once):
     with decklog.open(sqlite_url) as store:
         teach(store.agent("desk"), range(12))
         yield store.agent("desk")

@@ -14,7 +14,7 @@ from support.store_contents import exported, orphans, restore, traces
 
 
 @pytest.fixture
-def lone(sqlite_url):
+def lone(sqlite_url, _opened_at_once):
     with decklog.open(sqlite_url) as store:
         yield store.agent("desk")
 

@@ -18,7 +18,7 @@ def texts(memories):
 
 
 @pytest.fixture
-def mira(real_model, url):
+def mira(real_model, url, _opened_at_once):
     with decklog.open(url) as store:
         yield store.agent("assistant").subject("mira")
 

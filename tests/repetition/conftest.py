@@ -11,7 +11,7 @@ def scope(url, clock, _opened_at_once):
 
 
 @pytest.fixture
-def by_meaning(sqlite_url, real_model):
+def by_meaning(sqlite_url, real_model, _opened_at_once):
     """The `said` of a scope that has the default model."""
     with decklog.open(sqlite_url) as store:
         yield store.agent("agent").said

@@ -37,7 +37,7 @@ def library(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def said_once(sqlite_url, library):
+def said_once(sqlite_url, library, _opened_at_once):
     library(AGREES)
     with decklog.open(sqlite_url) as store:
         store.agent("default").said.record(POINT)

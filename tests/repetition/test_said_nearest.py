@@ -83,7 +83,7 @@ def test_a_refusal_has_the_nearest_texts_of_every_channel(scope, key):
 
 
 @pytest.fixture
-def counted(sqlite_url, real_model):
+def counted(sqlite_url, real_model, _opened_at_once):
     """The `said` of a scope with the default model, and the texts that the model has been given."""
     given = []
 

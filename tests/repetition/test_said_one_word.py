@@ -53,7 +53,7 @@ def blind(texts):
 
 
 @pytest.fixture(params=["default", None, blind], ids=["model", "no model", "blind model"])
-def agent(request, sqlite_url, real_model):
+def agent(request, sqlite_url, real_model, _opened_at_once):
     with decklog.open(sqlite_url, embedder=request.param) as store:
         yield store.agent("agent")
 

@@ -30,7 +30,7 @@ def ids(hits):
 
 
 @pytest.fixture
-def history(sqlite_url):
+def history(sqlite_url, _opened_at_once):
     with decklog.open(sqlite_url) as store:
         yield store.agent("support").history
 

@@ -9,7 +9,7 @@ FILLER = "The weather was mild and the trains ran on time. "
 
 
 @pytest.fixture
-def history(sqlite_url):
+def history(sqlite_url, _opened_at_once):
     with decklog.open(sqlite_url) as store:
         yield store.agent("support").history
 

@@ -1,5 +1,4 @@
 import contextlib
-import logging
 
 import pytest
 
@@ -7,12 +6,6 @@ import decklog
 from decklog._service.key_templates import KeyTemplate
 from decklog._service.toolbox import Policy
 from support import served
-
-
-@pytest.fixture(autouse=True)
-def _keep_the_loggers_handlers(monkeypatch):
-    """A command that is run in this process replaces them."""
-    monkeypatch.setattr(logging.getLogger("decklog"), "handlers", list(logging.getLogger("decklog").handlers))
 
 
 @pytest.fixture
@@ -28,7 +21,7 @@ def server(store, policy):
 
 
 @pytest.fixture
-def lone_store(sqlite_url):
+def lone_store(sqlite_url, _opened_at_once):
     """For what does not depend on the database."""
     with decklog.open(sqlite_url) as store:
         yield store

@@ -34,45 +34,45 @@ class ReadyPostgres:
     """A schema cannot be copied, so one is emptied and renamed for each test, unless the last one has altered it."""
 
     def __init__(self, server):
+        import psycopg
+
         self._server = server
         self._spare = None
+        # It stays open, since a new session spends longer reading the catalogue than emptying the tables.
+        self._connection = psycopg.connect(server.url, autocommit=True, options="-clock_timeout=30s")
+
+    def close(self):
+        self._connection.close()
 
     @contextlib.contextmanager
     def url(self):
         name = f"store_{os.urandom(6).hex()}"
         url = f"{self._server.url}&options=-csearch_path%3D{name}"
         if self._spare is None:
-            self._server.execute(f"CREATE SCHEMA {name}")
+            self._connection.execute(f"CREATE SCHEMA {name}")
             decklog.open(url, embedder=None).close()
-            with self._connect() as connection:
-                shape = connection.execute(_SHAPE, [name]).fetchone()
+            shape = self._connection.execute(_SHAPE, [name]).fetchone()
         else:
             (old_name, shape), self._spare = self._spare, None
-            self._server.execute(f"ALTER SCHEMA {old_name} RENAME TO {name}")
+            self._connection.execute(f"ALTER SCHEMA {old_name} RENAME TO {name}")
         try:
             yield url
         finally:
             self._take_back(name, shape)
 
     def _take_back(self, name, shape):
-        with self._connect() as connection:
-            connection.execute("SET lock_timeout = '30s'")
-            if connection.execute(_SHAPE, [name]).fetchone()[0] != shape[0]:
-                connection.execute(f"DROP SCHEMA {name} CASCADE")
-                return
-            # The new name comes first, so that nothing which the test left running can write after the rows have gone.
-            spare = f"spare_{name}"
-            connection.execute(f"ALTER SCHEMA {name} RENAME TO {spare}")
-            connection.execute(
-                f"LOCK TABLE {', '.join(f'{spare}.{table}' for table in shape[1])};"
-                + "".join(f"DELETE FROM {spare}.{table};" for table in shape[1])
-                + f"DELETE FROM {spare}.decklog_meta WHERE name NOT IN ('format', 'store_id');"
-                + f"UPDATE {spare}.decklog_meta SET value = '{values.new_id()}' WHERE name = 'store_id'"
-            )
-            connection.execute(_RESTART, [spare])
-            self._spare = spare, shape
-
-    def _connect(self):
-        import psycopg
-
-        return psycopg.connect(self._server.url, autocommit=True)
+        execute = self._connection.execute
+        if execute(_SHAPE, [name]).fetchone()[0] != shape[0]:
+            execute(f"DROP SCHEMA {name} CASCADE")
+            return
+        # The new name comes first, so that nothing which the test left running can write after the rows have gone.
+        spare = f"spare_{name}"
+        execute(f"ALTER SCHEMA {name} RENAME TO {spare}")
+        execute(
+            f"LOCK TABLE {', '.join(f'{spare}.{table}' for table in shape[1])};"
+            + "".join(f"DELETE FROM {spare}.{table};" for table in shape[1])
+            + f"DELETE FROM {spare}.decklog_meta WHERE name NOT IN ('format', 'store_id');"
+            + f"UPDATE {spare}.decklog_meta SET value = '{values.new_id()}' WHERE name = 'store_id'"
+        )
+        execute(_RESTART, [spare])
+        self._spare = spare, shape

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import os
 import shutil
 
@@ -26,14 +25,13 @@ def shop(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def coder(sqlite_url):
+def coder(sqlite_url, _opened_at_once):
     with decklog.open(sqlite_url) as store:
         yield store.agent("default")
 
 
 @pytest.fixture
-def run(monkeypatch):
-    monkeypatch.setattr(logging.getLogger("decklog"), "handlers", [])  # A command replaces them.
+def run():
     return lambda *words: CliRunner().invoke(cli, list(map(str, words)))
 
 

@@ -19,7 +19,7 @@ def work(tmp_path):
 
 
 @pytest.fixture
-def run(sqlite_url):
+def run(sqlite_url, _opened_at_once):
     with decklog.open(sqlite_url) as store, store.agent("coder").run("monday") as run:
         yield run
 
