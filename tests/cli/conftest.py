@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -9,14 +10,29 @@ from click.testing import CliRunner
 from decklog._cli.group import cli as group
 from support.waiting import PATIENCE
 
+# What these promise is about processes, signals or streams.
+_NEEDS_A_PROCESS = ("demo", "exec", "hook", "mcp", "serve", "work")
+
 
 class Cli:
-    """Runs the installed `decklog` command in a folder of its own."""
+    """Runs the `decklog` command in a folder of its own.
+
+    A command that only uses the store and prints runs in this process, since a start costs far more than its work.
+    `process` and `shell` always start the installed command.
+    """
 
     def __init__(self, folder):
         self.folder = folder
 
     def __call__(self, *words, **options):
+        if options or words[0] in _NEEDS_A_PROCESS:
+            return self.process(*words, **options)
+        argv = [str(word) for word in words]
+        with contextlib.chdir(self.folder):
+            ended = CliRunner().invoke(group, argv, catch_exceptions=False)
+        return subprocess.CompletedProcess(argv, ended.exit_code, ended.stdout, ended.stderr)
+
+    def process(self, *words, **options):
         return self._run(["decklog", *map(str, words)], **options)
 
     def json(self, verb, *words):

@@ -108,7 +108,7 @@ def test_a_mistyped_store_is_reported_and_not_created(cli, line):
 )
 def test_bad_input_gets_a_message_and_a_code_and_changes_nothing(cli, words):
     with decklog.open() as store:
-        ended = cli(words[0], "--json", *words[1:])
+        ended = cli.process(words[0], "--json", *words[1:])
         error = json.loads(ended.stdout)["error"]
         assert (ended.returncode, error["code"], ended.stderr) == (1, "invalid_input", f"decklog: {error['message']}\n")
         assert store.scopes() == []

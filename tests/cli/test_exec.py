@@ -99,7 +99,7 @@ def test_a_command_that_outlives_its_killed_exec_is_not_run_beside_it(cli, child
     group = int(first.read_line())
     first.kill()
     assert once(cli, PAY, *probe).returncode == 76
-    assert "--worker-stopped" in cli("resolve", "k", "--not-happened").stderr
+    assert "--worker-stopped" in cli.process("resolve", "k", "--not-happened").stderr
     assert payments() == 0
     os.killpg(group, signal.SIGKILL)
     wait_until(lambda: group_is_gone(group))

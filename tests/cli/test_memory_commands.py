@@ -5,12 +5,6 @@ import pytest
 pytestmark = pytest.mark.usefixtures("on_both")
 
 
-@pytest.fixture
-def url(sqlite_url):
-    """These start many processes, and call only what the library's tests cover on both databases."""
-    return sqlite_url
-
-
 def test_what_is_remembered_is_recalled_in_its_scope_only(cli):
     stored = cli.json("remember", "Invoices are due on Fridays", "--key", "due", "--subject", "acme")
     assert [memory["id"] for memory in cli.json("recall", "invoices", "--subject", "acme")["memories"]] == [

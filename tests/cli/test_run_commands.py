@@ -5,12 +5,6 @@ import pytest
 ACME = ("--agent", "billing", "--subject", "Acme Corp")
 
 
-@pytest.fixture
-def url(sqlite_url):
-    """These start many processes, and call only what the library's tests cover on both databases."""
-    return sqlite_url
-
-
 @pytest.mark.usefixtures("on_both")
 def test_runs_and_events_show_the_newest_and_count_the_rest(cli, store):
     for day in ("mon", "tue", "wed"):

@@ -1,12 +1,4 @@
-import pytest
-
 ACME = ("--agent", "billing", "--subject", "Acme Corp")
-
-
-@pytest.fixture
-def url(sqlite_url):
-    """These start many processes, and call only what the library's tests cover on both databases."""
-    return sqlite_url
 
 
 def test_state_set_prints_a_version_that_changes_only_with_the_value(cli, acme):
