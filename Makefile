@@ -3,27 +3,39 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXTRAS := postgres,server,notify,multilingual,langgraph,langchain,openai-agents,pydantic-ai
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# The tests' environments are large, and uv fills them several times faster than pip.
+UV_INSTALL := $(BIN)/uv pip install --quiet --constraint constraints.txt
+
+# Tests spend a quarter of their time waiting for other processes, so there is one worker more than there are cores.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 4))')
+IN_PARALLEL = --numprocesses $(WORKERS) --dist worksteal
 
 # Tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-torch test-oldest lint chaos mutate engines claude-code reference constraints
+.PHONY: demo test pytest test-torch test-oldest lint chaos mutate engines claude-code reference constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/decklog demo
 
-test: lint
-	$(BIN)/pytest -n auto --maxprocesses 4
+test: lint pytest
 
-# The tests that need PyTorch, which is too large for the usual environment. Compiling all of it would double the wait.
+# Collecting first compiles the tests and all that they import once, not in every worker. The run reports any error.
+pytest: $(VENV)/.installed-dev
+	$(BIN)/pytest --collect-only >/dev/null || true
+	$(BIN)/pytest $(IN_PARALLEL)
+
+# The tests that need PyTorch, which is too large for the usual environment.
 TORCH := .venv-torch
 test-torch: $(TORCH)/.installed
 	$(TORCH)/bin/pytest tests/with_torch
 
-$(TORCH)/.installed: pyproject.toml constraints.txt constraints-torch.txt
-	$(PYTHON) -m venv $(TORCH)
-	$(TORCH)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
-		--constraint constraints.txt --constraint constraints-torch.txt --editable '.[learn,judge]' hypothesis pytest
+# PyTorch itself comes from pip, whose settings say where the CPU build is.
+$(TORCH)/.installed: pyproject.toml constraints.txt constraints-torch.txt | $(BIN)/uv
+	$(PYTHON) -m venv --without-pip $(TORCH)
+	$(BIN)/python -m pip --python $(TORCH) install --quiet --disable-pip-version-check --no-compile --no-deps \
+		--constraint constraints-torch.txt torch
+	$(UV_INSTALL) --python $(TORCH) --constraint constraints-torch.txt --editable '.[learn,judge]' hypothesis pytest
 	@touch $@
 
 # The tests, with the lowest version of each dependency that pyproject.toml allows. Two files are left out, since they
@@ -35,7 +47,7 @@ test-oldest: $(VENV)/.installed-dev
 		--extra $(EXTRAS) pyproject.toml --output-file $(OLDEST)/pins.txt
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --requirement $(OLDEST)/pins.txt --editable . \
 		httpx2 hypothesis langgraph-checkpoint-sqlite pip playwright pytest pytest-xdist uv
-	$(OLDEST)/bin/pytest -n auto --maxprocesses 4 --ignore tests/server/test_rest.py --ignore tests/server/test_access.py
+	$(OLDEST)/bin/pytest $(IN_PARALLEL) --ignore tests/server/test_rest.py --ignore tests/server/test_access.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -57,8 +69,7 @@ mutate: $(VENV)/.installed-dev
 ENGINES := .venv-engines
 engines: $(VENV)/.installed-dev
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(ENGINES)
-	$(BIN)/uv pip install --quiet --python $(ENGINES) --constraint constraints.txt \
-		--requirement examples/engines/requirements.txt --editable .
+	$(UV_INSTALL) --python $(ENGINES) --requirement examples/engines/requirements.txt --editable .
 	$(ENGINES)/bin/python examples/engines/kill_and_resume.py
 
 # The hook and the MCP server under the real Claude Code, with a stand-in for the model. It needs Node.js and npm.
@@ -86,8 +97,9 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable .
 	@touch $@
 
-# The pip that comes with Python 3.11 does not know --group.
-$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) 'pip>=25.1'
-	$(INSTALL) --editable '.[$(EXTRAS)]' --group dev
+$(BIN)/uv: | $(BIN)/pip
+	$(INSTALL) uv
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(UV_INSTALL) --python $(VENV) --editable '.[$(EXTRAS)]' --group dev
 	@touch $@ $(VENV)/.installed
