@@ -1,14 +1,15 @@
 """The console's pages at 100,000 runs and 1,000 customers, beside a small store and a plain query, on both databases.
 
 Each customer has 100 runs over 100 days, with their steps, effects and events, a limit, 6 rules and 20 facts. One
-customer is written through the library, and SQL copies its rows to the others, interleaved as if all had worked at
-once. The small store has 10 such customers. Both then get the same trouble: approvals, unknown effects, given-up runs,
+customer is written through the library, and SQL copies its rows to the others, interleaved among 50 of them at a
+time. The small store has 10 such customers. Both then get the same trouble: approvals, unknown effects, given-up runs,
 contested memories and a queue under a limit.
 
 A real server runs in this process, with the default model unless DECKLOG_MODEL says otherwise. Each page is loaded once
 to warm up, and then in rounds that go through both stores in turn. A time is the median from sending the request to
 having the whole page. The baseline is the plainest query that an overview needs, a count of the large store's runs by
 status, with no server and no page. CPU time is that of this process, so it leaves out PostgreSQL's own.
+The inbox and the review compare the rules of some more customers at each load, so the large store's times include that.
 
 Run: python -m benchmarks.console [--customers N] [--rounds N] [--database NAME] [PAGE ...]
 """
@@ -33,7 +34,7 @@ from decklog.testing import Clock
 sys.path.append(str(peers.ROOT / "tests"))
 from support import served
 
-SMALL, RUNS, TROUBLES, DAY = 10, 100, 30, 86_400
+SMALL, RUNS, TROUBLES, AT_ONCE, DAY = 10, 100, 30, 50, 86_400
 RULES = (
     "Refunds go back to the card that paid",
     "Never promise a delivery date",
@@ -54,8 +55,8 @@ FACTS = [
 ]
 _COPIED = "runs leases steps effects events timers limits spending memories indexes entries".split()
 _NEW_DOC = (
-    "(SELECT own.seq FROM decklog_memories first, decklog_memories own "
-    "WHERE first.seq = t.doc AND own.scope = s.scope AND own.id = first.id)"
+    "(SELECT seq FROM decklog_memories own WHERE own.scope = s.scope "
+    "AND own.id = (SELECT id FROM decklog_memories WHERE seq = t.doc))"
 )
 
 
@@ -94,10 +95,13 @@ def fill(store: decklog.Store, clock: Clock, customers: int) -> None:
     worker.task("digest", cron="0 7 * * *")(lambda run: None)
     _write_one_customer(desk.subject(name(0)), clock)
     worker.run(until_idle=True)
-    store._core.database.write(partial(_copy_it, database=store._core.database, customers=customers))
+    database = store._core.database
+    for first in range(1, customers, AT_ONCE):
+        database.write(partial(_copy_it, database=database, numbers=range(first, customers)[:AT_ONCE]), synced=False)
     _add_trouble(desk, customers)
-    if "://" in store._core.database.location:  # As autovacuum would have done while such a store grew.
-        store._core.database.write(lambda tx: tx.execute("ANALYZE"))
+    if "://" in database.location:  # As autovacuum would have done while such a store grew.
+        for table in ("scopes", *_COPIED):
+            database.write(lambda tx, table=table: tx.execute(f"ANALYZE decklog_{table}"))
 
 
 def _write_one_customer(customer: decklog.Scope, clock: Clock) -> None:
@@ -117,8 +121,8 @@ def _write_one_customer(customer: decklog.Scope, clock: Clock) -> None:
     customer.memory.recall("refunds")  # This embeds them.
 
 
-def _copy_it(tx, database, customers: int) -> None:
-    for number in range(1, customers):
+def _copy_it(tx, database, numbers: range) -> None:
+    for number in numbers:
         scopes.register(tx, Address("desk", name(number)))
     for table in (f"decklog_{each}" for each in _COPIED):
         columns = [column.name for column in database.columns(tx, table)]
@@ -126,8 +130,8 @@ def _copy_it(tx, database, customers: int) -> None:
         picked = [{"scope": "s.scope", "doc": _NEW_DOC}.get(column, f"t.{column}") for column in names]
         tx.execute(
             f"INSERT INTO {table} ({', '.join(names)}) SELECT {', '.join(picked)} FROM {table} t, decklog_scopes s "
-            f"WHERE t.scope = ? AND s.subject > ? {'ORDER BY t.seq' * ('seq' in columns)}",
-            *(Address("desk", name(0)).id, name(0)),
+            f"WHERE t.scope = ? AND s.subject >= ? {'ORDER BY t.seq' * ('seq' in columns)}",
+            *(Address("desk", name(0)).id, name(numbers[0])),
         )
 
 
