@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import depot
 import pytest
 from depot import DAY, HOUR, MINUTE
+from playwright.sync_api import expect
 from sheets import click, on_sqlite, press, read
 
 import decklog
@@ -325,3 +326,33 @@ def test_the_list_of_all_limits_agrees_with_each_scopes_own(store, support, cloc
 
     assert listed == [limit for scope in store.scopes() for limit in scope.limits.all()]
     assert ({limit.spent for limit in listed}, sum(limit.waiting for limit in listed)) == ({0, 3, 4, 270, 360, 900}, 1)
+
+
+@on_sqlite
+def test_on_a_phone_the_overview_leads_to_a_customers_effects_and_a_run_is_signalled(support, acme, clock, sign_in):
+    pay(acme, "old", 1)
+    clock.advance(3 * DAY)
+    pay(acme, "new", 1250)
+    pay(support.subject("globex"), "theirs", 2)
+    wait_for_signal(acme, "return")
+    page = sign_in()
+    page.set_viewport_size({"width": 360, "height": 640})
+
+    page.get_by_role("link", name="Overview").click()
+    expect(page.get_by_role("heading", name="Healthy")).to_be_visible()
+    expect(page.get_by_role("img", name="Effects by day: 3 in 14 days")).to_be_visible()
+    page.get_by_title("2 effects").click()
+    expect(page.get_by_label("From date")).to_have_value(f"{datetime.fromtimestamp(clock(), UTC):%Y-%m-%d}")
+    page.get_by_label("Customer").fill("ACM")
+    page.keyboard.press("Enter")
+    expect(page.locator(".rows li")).to_have_text([re.compile(r"new\s+amount 1250")])
+
+    for name in ("Runs", "return"):
+        page.get_by_role("link", name=name).click()
+    page.get_by_label("Value (optional)").fill("R-1002")
+    page.get_by_role("button", name="Send the signal").click()
+    page.get_by_role("button", name="Yes, send the signal").click()
+    expect(page.get_by_role("status")).to_contain_text("Sent signal parcel to run return")
+    expect(page.get_by_role("status")).to_be_in_viewport()
+    with acme.run("return") as run:
+        assert run.wait_for("parcel") == "R-1002"
