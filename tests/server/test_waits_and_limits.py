@@ -165,17 +165,14 @@ def test_the_console_says_what_waits_was_rejected_or_undone(store, server, conne
         assert "<b>word" not in answer.text
         return " ".join(html.unescape(re.sub("<.*?>", " ", answer.text)).split())
 
-    assert "waits for signal '<b>word</b>'" in page("/runs")
+    assert "Waits for signal '<b>word</b>'" in page("/runs")
     for words in ("Its wait timed out never", "Signalled other", "limit my_posts", "by pay_back", "Rejected"):
         assert words in page("/run", key="job")
     assert "Its undoing pay_back" in page("/effect", key="pay")
     assert "Let it be tried again" in page("/effect", key="closed")
     inbox = page("")
-    assert ("Overdue run" in inbox, "decklog schedules pause pay" in inbox, "It happened" in inbox) == (
-        True,
-        True,
-        False,
-    )
+    assert ("Overdue run" in inbox, "Failing schedule" in inbox, "It happened" in inbox) == (True, True, False)
+    assert 'href="/console/schedules?agent=desk' in http.get("/console").text
     assert "orphan" in page("/audit")
 
 
