@@ -174,6 +174,8 @@ class _CrashInjector:
             return result
 
         def before_commit(tx: Transaction) -> None:
+            if not self._fired:
+                tx.stop_assuming()  # Or it might crash before a change that was never going to be made.
             if self._reaches("before", tx.recorded):
                 raise _RollBack
             committed.extend(tx.recorded)

@@ -27,6 +27,8 @@ def _without_locks(kind: str) -> tuple[str, str, str]:
     return "_effects/conditions.py", first_line, f"{skip}\n    {first_line}"
 
 
+_OPTIMISTIC = "_storage/postgres_optimistic.py"
+
 # Both the staged tests and the checker must notice these edits.
 _STORE_CLOCK = (
     "The wait for `settle` goes by the store's clock",
@@ -111,7 +113,41 @@ _OF_THE_JOBS = [
         "False",
     ),
     Mutation(5, "An attempt may report twice", "_effects/transitions.py", "attempt.outcome is None", "True"),
-    Mutation(6, "A commit in doubt counts as made", "_storage/postgres.py", "tx.commit()):", "tx.commit()) and False:"),
+    Mutation(6, "A commit in doubt counts as made", "_storage/postgres.py", "tx.commit():", "tx.commit() and False:"),
+    Mutation(
+        5,
+        "An outcome is stored over a row that has changed since it was assumed",
+        _OPTIMISTIC,
+        "conditions.append(_is_unchanged(lookup, has_value))",
+        "conditions.append(f'({_is_unchanged(lookup, has_value)} OR TRUE)')",
+    ),
+    Mutation(6, "A write overtakes an interrupted message", "_storage/postgres.py", "time.sleep(left)", "pass"),
+    Mutation(
+        6,
+        "A commit is sent on a connection that has hung up",
+        "_storage/postgres_session.py",
+        "not self._incoming.poll(0)",
+        "True",
+    ),
+    Mutation(
+        7,
+        "A row that is assumed absent is not looked for",
+        _OPTIMISTIC,
+        'WHERE {lookup.where})")',
+        'WHERE {lookup.where} AND FALSE)")',
+    ),
+    Mutation(7, "Assumed values are not compared", _OPTIMISTIC, "[same_values, ", "[f'({same_values} OR TRUE)', "),
+    Mutation(7, "Columns that are assumed empty are not checked", _OPTIMISTIC, ') = 0"', ') >= 0"'),
+    Mutation(7, "An assumed time may lie ahead", _OPTIMISTIC, "[self._server_time, ", "[0, "),
+    Mutation(7, "An assumed time is valid for ever", _OPTIMISTIC, "+ VALID_FOR]", "* 2]"),
+    Mutation(
+        7,
+        "The other writes are made though an assumption is wrong",
+        _OPTIMISTIC,
+        "(str(_only_if(sql, _HAVE_HELD)), params)",
+        "(sql, params)",
+    ),
+    Mutation(7, "A wrong assumption counts as a commit", _OPTIMISTIC, ".ntuples == 1", ".ntuples >= 0"),
     Mutation(7, "The intent does not lock its run", *_without_locks("run")),
     Mutation(7, "The intent does not lock its readings", *_without_locks("state")),
     Mutation(7, *_FRESH_TOO_SOON),
@@ -130,8 +166,8 @@ _OF_THE_JOBS = [
         8,
         "An erasure hands out a version again",
         "_storage/tombstones.py",
-        "SELECT last_version",
-        "SELECT 0 * last_version",
+        "erasure[0] if erasure",
+        "0 if erasure",
     ),
     Mutation(9, *_FALSE_SUCCESS),
     Mutation(

@@ -3,6 +3,7 @@
 import pytest
 
 import decklog
+from decklog._storage.postgres_session import Session
 from support import wait_until
 from support.payments import ARGS, KEY, leave_unknown
 from support.proxy import COMMIT, Proxy
@@ -19,7 +20,9 @@ def proxy(postgres_server):
 
 
 @pytest.fixture
-def url(proxy, postgres_url):
+def url(proxy, postgres_url, monkeypatch):
+    """Every transaction is an ordinary one here. `test_optimistic_effects.py` cuts off the others."""
+    monkeypatch.setattr(Session, "seems_alive", lambda session: False)
     return proxy.url(postgres_url)
 
 

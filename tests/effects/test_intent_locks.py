@@ -8,13 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import decklog
+from decklog._storage import postgres_optimistic
+from decklog._storage.postgres_session import Session
 from support import wait_until
 from support.stores import raw_connection
 from support.workers import Calls
 
 
-@pytest.fixture
-def url(postgres_url):
+@pytest.fixture(params=[0, 60_000_000], ids=["ordinary", "optimistic"])
+def url(request, postgres_url, monkeypatch):
+    """An optimistic intent that is stalled for longer than its assumed time is valid would begin again."""
+    monkeypatch.setattr(postgres_optimistic, "VALID_FOR", request.param)
+    monkeypatch.setattr(Session, "seems_alive", lambda session: bool(request.param))
     return postgres_url
 
 

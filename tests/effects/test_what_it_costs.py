@@ -39,7 +39,7 @@ def test_on_postgres_a_frozen_write_holds_up_only_its_own_key_and_not_for_good(c
 
         scope = decklog.open(sys.argv[1]).agent("billing")
         events.record = freeze  # It is called inside the intent's transaction, with the key locked.
-        scope.effect("refund:1", dict)
+        scope.effect("refund:1", dict, after=["refund:0"])  # A plain effect would be decided before it locks anything.
     """
     locks = "SELECT COUNT(*) FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock'"
     with decklog.open(postgres_url) as store:
@@ -47,5 +47,5 @@ def test_on_postgres_a_frozen_write_holds_up_only_its_own_key_and_not_for_good(c
         scope.effect("refund:0", dict)
         assert children.python(code, postgres_url).read_line() == "frozen"
 
-        assert (scope.effect("refund:2", lambda: "paid"), postgres_server.execute(locks)) == ("paid", [(1,)])
+        assert (scope.effect("refund:2", lambda: "paid"), postgres_server.execute(locks)) == ("paid", [(2,)])
         assert (scope.effect("refund:1", lambda: "paid"), postgres_server.execute(locks)) == ("paid", [(0,)])

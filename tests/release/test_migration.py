@@ -19,7 +19,7 @@ from support.waiting import wait_until
 _KILLING = """
 import itertools, os, signal, sys
 import decklog
-from decklog._storage.postgres import PostgresTransaction
+from decklog._storage.postgres_transaction import PostgresTransaction
 from decklog._storage.sqlite import SQLiteTransaction
 
 def dying(write):

@@ -48,6 +48,7 @@ def test_nothing_is_left_on_a_connection_that_a_pooler_may_hand_to_others(
 ):
     with Proxy(postgres_server, own_greeting=pooled) as proxy, decklog.open(proxy.url(postgres_url)) as store:
         proxy.drop("before", b"PREPARE")
+        store.agent("billing").runs.create("monday")
         write(store, "refund")
         assert (written(store), bool(proxy.dropped)) == (["refund"], prepares)
 

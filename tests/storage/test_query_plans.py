@@ -5,7 +5,8 @@ import re
 import pytest
 
 import decklog
-from decklog._storage.postgres import PostgresTransaction
+from decklog._storage.postgres_session import Session
+from decklog._storage.postgres_transaction import PostgresTransaction
 from decklog._storage.sqlite import SQLiteTransaction
 from support.stores import raw_connection
 
@@ -66,6 +67,7 @@ def test_every_statement_starts_from_its_scope_or_its_row(url, path, monkeypatch
         return lambda tx, sql, *params: statements.setdefault(sql, params) is None or method(tx, sql, *params)
 
     with decklog.open(url, embedder=lambda texts: [[len(text), 1] for text in texts]) as store:
+        monkeypatch.setattr(Session, "seems_alive", lambda session: False)  # Nothing is assumed in place of a query.
         for kind in (SQLiteTransaction, PostgresTransaction):
             for name in ("all", "execute"):
                 monkeypatch.setattr(kind, name, noting(getattr(kind, name)))

@@ -163,6 +163,7 @@ class _AttemptRunner:
         self._safe_errors = safe_errors
         self._final_errors = final_errors
         self._id = (intent.scope, intent.key, intent.lease_request.nonce)
+        self._is_plain = intent.is_plain
         self._pid = os.getpid()
         self._call: Call | None = None
         self._renewal: Renewal | None = None
@@ -199,7 +200,7 @@ class _AttemptRunner:
         while isinstance(decision := (yield from self._decide(intent)), ProbeRequest):
             finding, unstorable = yield from recovery.ask_probe(intent.key, decision)
             if decision.first:
-                intent = replace(intent, preflight_finding=(decision.version, finding))
+                intent = intent._replace(preflight_finding=(decision.version, finding))
                 continue
             effect = self._apply_finding(decision, finding)
             if unstorable is not None:
@@ -208,7 +209,7 @@ class _AttemptRunner:
                 continue
             is_same = arguments.same(effect.args, intent.args, intent.tolerance)
             if effect.status == "failed":
-                intent = replace(intent, preflight_finding=(effect.version, finding) if is_same else None)
+                intent = intent._replace(preflight_finding=(effect.version, finding) if is_same else None)
             elif not is_same:
                 raise arguments.changed_error(effect.key, effect.status, effect.args, intent.args)
             else:
@@ -263,12 +264,13 @@ class _AttemptRunner:
 
     def _commit(self, decide: Work[Decision]) -> Decision:
         def decide_and_note(tx: Transaction) -> Decision:
+            self.must_store_outcome = False  # If this has run before, nothing of that was stored.
             decision = decide(tx)
-            self.must_store_outcome |= isinstance(decision, Proceed)
+            self.must_store_outcome = isinstance(decision, Proceed)
             return decision
 
         try:
-            return self._core.database.write(decide_and_note)
+            return self._core.database.write(decide_and_note, optimistic=self._is_plain)
         except CommitInDoubt as doubt:  # Rule 6.
             message = f"This call did not send {self._intent.key!r}, so it is safe to call again. {doubt.problem}"
             raise CommitInDoubt(message) from doubt
@@ -366,7 +368,7 @@ class _AttemptRunner:
 
     def _write(self, work: Work[T]) -> T:
         """Only the intent is synced to disk. Losing anything later to a power cut just turns it into `unknown`."""
-        return self._core.database.write(work, synced=False, repeatable=True)
+        return self._core.database.write(work, synced=False, repeatable=True, optimistic=self._is_plain)
 
 
 def _is_listed(error: BaseException, classes: ErrorClasses) -> bool:

@@ -1,7 +1,7 @@
 """The intent's transaction, which decides whether an effect is called and records the attempt before it is."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from decklog._effects import arguments, ordering, records, recovery, transitions
 from decklog._effects.options import Intent, OwningRun, Pending, Probe, ProbeFinding
@@ -15,8 +15,7 @@ from decklog._trail import alerts
 from decklog.errors import ApprovalPending, Busy, Denied, Refused
 
 
-@dataclass(frozen=True)
-class Proceed:
+class Proceed(NamedTuple):
     """The attempt is recorded. Call with these arguments, and with the token if the intent has one."""
 
     args: str
@@ -132,6 +131,8 @@ def _lock(tx: Transaction, intent: Intent) -> tuple[EffectRow, OwningRun | None]
     for claim_scope, claim_ticket in intent.claim_tickets:
         claims.check_held(tx, claim_scope, claim_ticket)
     effect = records.lock(tx, scope, intent.key)
+    if effect.status != records.NEW:
+        tx.stop_assuming()  # What follows an earlier attempt or an approval is decided by the server's own clock.
     if effect.status == "started" and effect.status_at(tx.now) == "unknown":
         transitions.mark_holder_lost(tx, effect)
     return effect, run

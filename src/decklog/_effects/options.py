@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from decklog._effects.arguments import Tolerance
 from decklog._leases import leases
@@ -286,8 +286,7 @@ LockRun: TypeAlias = Callable[[Transaction, Address, str], OwningRun]
 """Locks the run that a ticket is for, and raises unless that ticket still holds it."""
 
 
-@dataclass(frozen=True)
-class Intent:
+class Intent(NamedTuple):
     """One call of an effect: its options, with who makes it and under which leases."""
 
     store_id: str
@@ -303,16 +302,26 @@ class Intent:
     preflight_finding: tuple[int, ProbeFinding] | None = None
     """What a probe that is always asked has said, with the version of the effect that it was asked about."""
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing decides on it but its own record and its run."""
+        given = self.options
+        is_ordered = given.after or given.undoes
+        shares = given.amounts or given.requires or given.invalidates or given.holds or given.say or self.claim_tickets
+        return not (is_ordered or shares or given.approval)
+
 
 def encode_args(args: object) -> str:
     if args is None:
         return "{}"
-    if not isinstance(args, Mapping) or not all(isinstance(name, str) for name in args):
+    if not isinstance(args, (dict, Mapping)) or not all(isinstance(name, str) for name in args):
         raise InvalidInput("`args` must map argument names to values, such as args={'order': 4711}.")
     return values.to_json(dict(args), "value of `args`")
 
 
 def _exception_classes(given: object, option: str, example: str) -> ErrorClasses:
+    if given == ():
+        return ()
     classes: tuple[Any, ...] = tuple(given) if isinstance(given, Iterable) else (given,)
     if classes and not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in classes):
         raise InvalidInput(f"`{option}` must list exception classes, such as {option}=[{example}].")
@@ -320,6 +329,8 @@ def _exception_classes(given: object, option: str, example: str) -> ErrorClasses
 
 
 def _readings(given: object) -> tuple[Reading, ...]:
+    if given == ():
+        return ()
     required = tuple(given) if isinstance(given, Iterable) else None
     if required is None or not all(isinstance(reading, Reading) for reading in required):
         raise InvalidInput("`requires` must list readings, as state.get, state.set and state.observe return them.")

@@ -30,10 +30,10 @@ ALSO_STORED_AS = {"unknown": "started", "awaiting_approval": "approved"}
 
 # Attempts that left no doubt are kept only so that their tickets stay known. The trail has them all.
 _SETTLED_KEPT = 10
-_ENCODER = json.JSONEncoder(separators=(",", ":"))
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
-@dataclass
+@dataclass(slots=True)
 class Attempt:
     """One call of an effect's function. The attempts are stored in the effect's row, as a JSON list."""
 
@@ -75,7 +75,7 @@ def encode_attempts(attempts: list[Attempt]) -> str:
 
 
 def decode_attempts(encoded: str) -> list[Attempt]:
-    return [_attempt_from_stored(stored) for stored in json.loads(encoded)]
+    return [_attempt_from_stored(stored) for stored in values.from_json(encoded)]
 
 
 def _attempt_to_stored(attempt: Attempt) -> dict[str, Any]:
@@ -147,7 +147,7 @@ class Effect:
     """The subject whose effect it is, or `None` in the agent-wide scope."""
 
 
-@dataclass
+@dataclass(slots=True)
 class EffectRow(ScopedRow):
     key: str
     status: str = NEW
@@ -289,6 +289,7 @@ TABLE = _EffectTable(
         "spends": OPTIONAL_DICT,
         "invalidates": OPTIONAL_LIST,
     },
+    may_be_assumed=True,
 )
 _OPEN_IN_RUN = f"SELECT {TABLE.columns} FROM decklog_effects WHERE scope = ? AND run = ? AND status <> 'done'"
 

@@ -1,7 +1,6 @@
 """Where an effect can go from each status, and how far the outcome that an attempt reports is believed."""
 
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from decklog._effects import records
 from decklog._effects.records import Attempt, EffectRow, OutcomeKind
@@ -36,8 +35,7 @@ TRANSITIONS: dict[str, tuple[str, ...]] = {
 STATUSES = tuple(status for status in TRANSITIONS if status != records.NEW)
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """How an attempt ended, as its worker reports it. `value` is the result or the handle, as JSON."""
 
     kind: OutcomeKind

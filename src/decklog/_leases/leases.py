@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from decklog._core import Core
 from decklog._runtime import holders
@@ -48,8 +48,7 @@ class Lease(ScopedRow):
         return self.holder is not None and self.ticket == ticket
 
 
-@dataclass(frozen=True)
-class LeaseRequest:
+class LeaseRequest(NamedTuple):
     """The nonce is drawn before the transaction, so that repeating it gives the same ticket."""
 
     holder: Holder
@@ -66,6 +65,7 @@ TABLE = Table(
     "kind name fence ticket holder duration expires_at effect",
     key_length=2,
     codecs={"holder": (holders.encode, holders.decode)},
+    may_be_assumed=True,
 )
 
 

@@ -18,7 +18,7 @@ from decklog._runs.calls import CallsUnderWay
 from decklog._runs.records import Cause, Failure, HeldRun, RunRow
 from decklog._runtime import exceptions, flows, tracing, worker_context
 from decklog._runtime.flows import Call, Flow
-from decklog._storage import Duration, Transaction, values
+from decklog._storage import Duration, Transaction, signal_handlers, values
 from decklog._waits import timers
 from decklog._waits.records import Kind
 from decklog.errors import (
@@ -204,7 +204,7 @@ class BaseRun(EffectCaller):
 
     def pause(self, reason: str | None = None) -> None:
         """Leave the run `waiting` when its block ends, with its notes intact. A signal's handler may call it."""
-        if self._ended and exceptions.is_in_signal_handler():
+        if self._ended and signal_handlers.is_running():
             return  # A signal cannot choose its moment, and there is nothing left to pause.
         ticket, why = self._run_ticket(), values.check_reason(reason)
         self._core.database.write_or_defer(lambda tx: transitions.pause(tx, self._address, ticket, why))

@@ -89,7 +89,7 @@ def take(
     started = []
     for run, lease in found:
         if run is not None and _may_start(tx, run, lease, policy := policies[str(run.task)]):
-            own_request = replace(request, nonce=values.new_id())
+            own_request = request._replace(nonce=values.new_id())
             started.append(transitions.start_attempt(tx, run, lease, own_request, backoff=policy.backoff))
     return Taken(started, candidates[-1].scope_id, len(candidates) < count)
 

@@ -69,7 +69,9 @@ class BaseRuns(Generic[R]):
         given, why = None if input is None else values.to_json(input, "run's input"), values.check_reason(reason)
         start = None if not_before is None else values.parse_zoned_timestamp(not_before, "not_before")
         return self._core.database.write(
-            lambda tx: transitions.create(tx, self._scope, key, given, why, not_before=start), repeatable=True
+            lambda tx: transitions.create(tx, self._scope, key, given, why, not_before=start),
+            repeatable=True,
+            optimistic=True,
         )
 
     def signal(self, key: str, name: str, value: Any = None) -> bool:

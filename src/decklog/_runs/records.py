@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from decklog._effects import records as effect_records
 from decklog._effects.records import EffectRow
@@ -70,7 +70,7 @@ class RunRecord:
     """The subject whose run it is, or `None` in the agent-wide scope."""
 
 
-@dataclass
+@dataclass(slots=True)
 class RunRow(ScopedRow):
     key: str
     created_at: int
@@ -155,8 +155,7 @@ class Failure:
     cause: Cause = "error"
 
 
-@dataclass(frozen=True)
-class HeldRun:
+class HeldRun(NamedTuple):
     """What a worker has once it has entered a run."""
 
     run: RunRow
@@ -180,6 +179,7 @@ TABLE = Table(
         "backoff": OPTIONAL_LIST,
         "forgone": OPTIONAL_DICT,
     },
+    may_be_assumed=True,
 )
 
 

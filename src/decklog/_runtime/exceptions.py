@@ -1,11 +1,6 @@
 """Describes exceptions from the user's code, and recognizes those from signal handlers."""
 
-import inspect
-import traceback
-from itertools import pairwise
-from types import FrameType
-
-from decklog._storage import values
+from decklog._storage import signal_handlers, values
 from decklog.errors import DecklogError
 
 MAX_ERROR_LENGTH = 500
@@ -33,25 +28,7 @@ def is_interruption(error: BaseException | None) -> bool:
     """Whether the error came from outside the code that it stopped, and so says nothing about what that code did."""
     if error is None or isinstance(error, KeyboardInterrupt | GeneratorExit):
         return error is not None
-    return _has_handler([frame for frame, _ in traceback.walk_tb(error.__traceback__)])
-
-
-def is_in_signal_handler() -> bool:
-    return _has_handler([frame for frame, _ in traceback.walk_stack(inspect.currentframe())][::-1])
-
-
-def _has_handler(frames: list[FrameType]) -> bool:
-    """A signal handler is a function installed as one, or one that was passed its own caller's frame."""
-    import signal
-
-    installed = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
-    for caller, frame in pairwise(frames):
-        names, rest, _, given = inspect.getargvalues(frame)
-        extras = given.get(rest or "")
-        received = (*map(given.get, names), *(extras if type(extras) is tuple else ()))
-        if frame.f_code in installed or any(each is caller for each in received):
-            return True
-    return False
+    return signal_handlers.has_raised(error)
 
 
 def _describe_one(error: BaseException) -> str:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import FunctionType, MethodType, NoneType
 from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar
 
 from decklog.errors import Busy, InvalidInput
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 _FIRST_PAUSE = 0.01
 _LONGEST_PAUSE = 0.2  # A waiter is at most this late, and costs the database five small transactions a second.
+_RUNS_LATER = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 can_await: ContextVar[bool] = ContextVar("can_await", default=False)
 
@@ -91,6 +93,9 @@ def blocking(flow: Callable[P, Flow[T]]) -> Callable[P, T]:
 
 def check_callable(fn: object, what: str) -> None:
     """Refuse, before anything is recorded, an `fn` whose body a call would not run."""
+    body = fn.__func__ if type(fn) is MethodType else fn
+    if type(body) is FunctionType and not (body.__code__.co_flags & _RUNS_LATER or vars(body)):
+        return  # This is the usual case. A function with attributes may have been marked as a coroutine's.
     if inspect.iscoroutine(fn):
         fn.close()
     if not callable(fn):
@@ -111,6 +116,8 @@ def is_async(fn: Callable[..., Any]) -> bool:
 
 def refuse_unrun_result(result: Any) -> Any:
     """Refuse the result of a function that only wrapped a coroutine or a generator, and so has not done its work."""
+    if type(result) in (dict, str, NoneType):
+        return result
     if inspect.iscoroutine(result) or inspect.isgenerator(result):
         result.close()
     elif not (inspect.isawaitable(result) or inspect.isasyncgen(result)):

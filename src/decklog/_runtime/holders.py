@@ -213,14 +213,12 @@ def to_stored(holder: Holder) -> dict[str, Any]:
 
 
 def from_stored(stored: dict[str, Any]) -> Holder:
-    return Holder(
-        actor=stored["actor"],
-        host=stored["host"],
-        pid=stored["pid"],
-        file=stored["file"],
-        device=stored["device"],
-        inode=stored["inode"],
-    )
+    return _shared(stored["actor"], stored["host"], stored["pid"], stored["file"], stored["device"], stored["inode"])
+
+
+@lru_cache(maxsize=256)
+def _shared(actor: str, host: str, pid: int, file: str, device: int, inode: int) -> Holder:
+    return Holder(actor=actor, host=host, pid=pid, file=file, device=device, inode=inode)
 
 
 def host_name() -> str:

@@ -28,11 +28,28 @@ _actor_override: ContextVar[str | None] = ContextVar("acting_as", default=None)
 _write_wrapper: ContextVar[tuple[Database, Callable[[Work[Any]], Work[Any]]] | None] = ContextVar("wrap", default=None)
 
 
+class Lookup:
+    """A query for some columns of one row, by the columns of a unique key.
+
+    With `may_be_assumed`, a process keeps the rows that it has lately seen, for its optimistic transactions.
+    """
+
+    def __init__(self, table: str, columns: Sequence[str], key: Sequence[str], *, may_be_assumed: bool = False) -> None:
+        self.table = table
+        self.columns = columns
+        self.may_be_assumed = may_be_assumed
+        self.where = " AND ".join(f"{column} = ?" for column in key)
+        self.sql = f"SELECT {', '.join(columns)} FROM {table} WHERE {self.where}"
+
+
 class Transaction(ABC):
     """Runs SQL that both databases understand, with `?` for each parameter and nowhere else."""
 
     skip_locked: ClassVar[str] = ""
     """Ends a query of one table, so that it locks its rows and passes over those that another transaction has."""
+
+    prefetches: ClassVar[bool] = False
+    """Whether `prefetch` does anything. If not, a caller can spare itself the work of preparing the arguments."""
 
     def __init__(self, actor: str) -> None:
         self.actor = current_actor(actor)
@@ -85,6 +102,17 @@ class Transaction(ABC):
         """Lets a job that reads in many transactions be given this one in place of the database."""
         return work(self)
 
+    def lookup(self, lookup: Lookup, *key: str) -> Row | None:
+        rows = self.all(lookup.sql, *key)
+        return rows[0] if rows else None
+
+    def write_row(self, lookup: Lookup, key: tuple[str, ...], row: Row, sql: str, params: tuple[Any, ...]) -> None:
+        """Run a statement that inserts or updates just the row under this key, after which `lookup` gives `row`."""
+        self.execute(sql, *params)
+
+    def stop_assuming(self) -> None:  # noqa: B027
+        """If this transaction is optimistic, have its work begun again in an ordinary one."""
+
     def one(self, sql: str, *params: Any) -> Row | None:
         rows = self.all(sql, *params)
         return rows[0] if rows else None
@@ -117,12 +145,22 @@ class Database(ABC):
         """Run `work` on one snapshot. It blocks no writer."""
         return self._transact(work, "read", time.monotonic() + locks.LOCK_TIMEOUT)
 
-    def write(self, work: Work[T], *, synced: bool = True, repeatable: bool = False, wait: float | None = None) -> T:
+    def write(
+        self,
+        work: Work[T],
+        *,
+        synced: bool = True,
+        repeatable: bool = False,
+        wait: float | None = None,
+        optimistic: bool = False,
+    ) -> T:
         """Run `work` and commit.
 
         With `synced=False` a power cut may undo the commit, unless a synced one has followed it. `repeatable` says
         that running `work` again after it committed does no harm, so a commit in doubt can be tried again.
-        A write that can be left for later gives the seconds that it may `wait` for locks.
+        A write that can be left for later gives the seconds that it may `wait` for locks. `optimistic` says that
+        `work` is likely to read only rows that this process has just seen, or that do not exist, which lets
+        PostgreSQL save a round trip.
         """
         if (wrapper := _write_wrapper.get()) is not None and wrapper[0] is self:
             work = wrapper[1](work)
@@ -137,7 +175,7 @@ class Database(ABC):
 
         def commit(deadline: float) -> tuple[T | CommitThenRaise, list[object]]:
             try:
-                return self._transact(catch_refusal, mode, deadline)
+                return self._transact(catch_refusal, mode, deadline, optimistic)
             except CommitInDoubt:
                 if not repeatable:
                     raise
@@ -201,7 +239,7 @@ class Database(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def _transact(self, work: Work[T], mode: Mode, deadline: float) -> T:
+    def _transact(self, work: Work[T], mode: Mode, deadline: float, optimistic: bool = False) -> T:
         """Run one transaction, all of whose waits end by the monotonic `deadline`."""
 
     def _as_writer(self, write: Callable[[float], T], wait: float | None = None) -> T:

@@ -1,6 +1,7 @@
 """One PostgreSQL connection, which never waits for ever, and is not reused after an interrupted exchange."""
 
 import os
+import select
 import time
 from collections.abc import Generator, Sequence
 from typing import Any, TypeAlias
@@ -19,7 +20,12 @@ Statement: TypeAlias = Query | str
 """SQL with its parameters, or a text that is sent as it is."""
 
 _ROLLBACK_SECONDS = 2.0  # Closing the connection rolls back too.
+_TRUSTED_IDLE_SECONDS = 1.0  # A firewall may drop a connection without a word, but only one that has idled for longer.
 _ROWS, _DONE = int(ExecStatus.TUPLES_OK), int(ExecStatus.COMMAND_OK)
+
+
+class NoAnswer(psycopg.OperationalError):
+    """The server has kept silent past the deadline, so the connection was closed."""
 
 
 class _Connection(psycopg.Connection[Row]):
@@ -37,7 +43,7 @@ class _Connection(psycopg.Connection[Row]):
         except StopIteration as ended:
             return ended.value
         self.close()
-        raise psycopg.OperationalError("the server did not answer in time")
+        raise NoAnswer("the server did not answer in time")
 
 
 class Session:
@@ -53,6 +59,9 @@ class Session:
         self._adapter = Transformer(self.connection)
         self._prepared = PreparedStatements()
         self._is_direct: bool | None = None
+        self._answered_at = time.monotonic()
+        self._incoming = select.poll()
+        self._incoming.register(self.connection.fileno(), select.POLLIN)
         self._mid_exchange = False  # An interrupt leaves this set, and the connection is then discarded.
         self.settings = [] if schema is None else [f"SET LOCAL search_path = {self.literal(schema)}"]
         """Each transaction begins with these, since a pooler keeps no settings."""
@@ -63,6 +72,10 @@ class Session:
             [(serving,)] = self.rows(self.send(["SELECT pg_backend_pid()"])[0])
             self._is_direct = serving == self.connection.pgconn.backend_pid
         return self._is_direct
+
+    def seems_alive(self) -> bool:
+        """Whether the server has answered a moment ago, and has neither said anything nor hung up since."""
+        return time.monotonic() - self._answered_at < _TRUSTED_IDLE_SECONDS and not self._incoming.poll(0)
 
     def literal(self, value: Any) -> str:
         """Quote a value. The driver does it, unless there is nothing to escape."""
@@ -87,7 +100,7 @@ class Session:
             self._prepared.forget()
             self._mid_exchange = False
             raise
-        self._mid_exchange = False
+        self._mid_exchange, self._answered_at = False, time.monotonic()
         return results
 
     def rows(self, result: PGresult) -> list[Row]:
@@ -118,9 +131,18 @@ class Session:
 
     def _bind(self, sql: str, params: Sequence[Any], prepare: bool) -> str:
         """Inline the parameters, so that the statement can share a round trip."""
-        template = self._prepared.template(sql, params) if prepare else None
-        template = template or sql.replace("%", "%%").replace("?", "%s")
-        return template % tuple(map(self.literal, params))
+        if prepare and (call := self._prepared.call(sql, params)) is not None:
+            return f"{call}({self._arguments(params)})"
+        return sql.replace("%", "%%").replace("?", "%s") % tuple(map(self.literal, params))
+
+    def _arguments(self, params: Sequence[Any]) -> str:
+        """Numbers are quoted too. The server knows their types, and reads that faster than it converts a number."""
+        if bytes not in map(type, params):
+            quoted = ",".join(["NULL" if value is None else f"'{value}'" for value in params])
+            has_only_our_quotes = quoted.count("'") == 2 * (len(params) - params.count(None))
+            if has_only_our_quotes and "\\" not in quoted and "\0" not in quoted:
+                return quoted
+        return ",".join(map(self.literal, params))
 
     def _exchange(self, message: bytes) -> list[PGresult]:
         """This is what the driver's cursor does, without its bookkeeping."""

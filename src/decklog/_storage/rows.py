@@ -8,7 +8,7 @@ from itertools import compress, repeat
 from operator import attrgetter, is_not, itemgetter, ne
 from typing import Any, Generic, TypeVar
 
-from decklog._storage.database import Row, Transaction
+from decklog._storage.database import Lookup, Row, Transaction
 from decklog._storage.scopes import Address
 
 
@@ -39,13 +39,19 @@ OPTIONAL_LIST: Codec = (
 )
 OPTIONAL_DICT: Codec = (OPTIONAL_LIST[0], lambda encoded: json.loads(encoded) if encoded else {})
 OPTIONAL_FLAG: Codec = (lambda flag: int(flag) or None, bool)
+_NEVER = object()
+_WHEN_EMPTY: dict[Codec, tuple[object, Any]] = {
+    codec: (codec[0](kind()), kind)
+    for codec, kind in [(LIST, list), (DICT, dict), (OPTIONAL_LIST, list), (OPTIONAL_DICT, dict), (OPTIONAL_FLAG, bool)]
+}
 
 
 class Table(Generic[S]):
     """Maps a `ScopedRow` class to a table, in which the scope and the first `key_length` columns name a row.
 
     `columns` lists the stored names, with spaces between them. A column whose attribute has another name is written
-    `column=attribute`, so the fields of the class can be renamed and reordered freely. `codecs` goes by column.
+    `column=attribute`, so the fields of the class can be renamed and reordered freely. `codecs` goes by column, and
+    `may_be_assumed` is that of a `Lookup`.
     """
 
     def __init__(
@@ -56,6 +62,7 @@ class Table(Generic[S]):
         *,
         key_length: int = 1,
         codecs: Mapping[str, Codec] | None = None,
+        may_be_assumed: bool = False,
     ) -> None:
         self.name = name
         self._record = record
@@ -67,18 +74,21 @@ class Table(Generic[S]):
                 f"The columns of {name} and the fields of {record.__name__} differ in {', '.join(sorted(unmatched))}. "
                 "List a column for each field, as `column=attribute` where their names differ."
             )
-        self._codecs = [(self._names.index(column), *codec) for column, codec in (codecs or {}).items()]
+        # Most of these columns are empty in most rows, and are then not worth a call of their codec.
+        self._codecs = [
+            (self._names.index(column), *codec, *_WHEN_EMPTY.get(codec, (_NEVER, None)))
+            for column, codec in (codecs or {}).items()
+        ]
         self._values = attrgetter(*attributes)
         self._in_order_of_fields = itemgetter(*map(attributes.index, declared))
         self._key_length = key_length
-        self._where = " AND ".join(f"{column} = ?" for column in ["scope", *self._names[:key_length]])
+        self._lookup = Lookup(name, self._names, ["scope", *self._names[:key_length]], may_be_assumed=may_be_assumed)
         self.columns = ", ".join(self._names)
-        self._select = f"SELECT {self.columns} FROM {self.name} WHERE {self._where}"
 
     def build(self, scope: Address, row: Row) -> S:
         decoded = list(row)
-        for index, _, decode in self._codecs:
-            decoded[index] = decode(row[index])
+        for index, _, decode, stored_empty, make_empty in self._codecs:
+            decoded[index] = make_empty() if row[index] == stored_empty else decode(row[index])
         record = self._record(scope, *self._in_order_of_fields(decoded))
         record.stored_row = row
         return record
@@ -87,27 +97,28 @@ class Table(Generic[S]):
         return self.build(scope, tuple(by_column[name] for name in self._names))
 
     def get(self, tx: Transaction, scope: Address, *key: str) -> S | None:
-        row = tx.one(self._select, scope.id, *key)
+        row = tx.lookup(self._lookup, scope.id, *key)
         return None if row is None else self.build(scope, row)
 
     def prefetch(self, tx: Transaction, scope: Address, *key: str) -> None:
         """Have the row fetched with the next query, for a `get` that follows it."""
-        tx.prefetch(self._select, scope.id, *key)
+        tx.prefetch(self._lookup.sql, scope.id, *key)
 
     def save(self, tx: Transaction, record: S) -> None:
         """Write the columns that changed, if any did. The row must have been locked before it was read."""
         row = list(self._values(record))
-        for index, encode, _ in self._codecs:
-            row[index] = encode(row[index])
+        for index, encode, _, stored_empty, make_empty in self._codecs:
+            row[index] = stored_empty if make_empty and not row[index] else encode(row[index])
+        saved, key = tuple(row), (record.scope.id, *row[: self._key_length])
         if record.stored_row is None:
             given = tuple(map(is_not, row, repeat(None)))
-            tx.execute(_insert_sql(self, given), record.scope.id, *compress(row, given))
+            tx.write_row(self._lookup, key, saved, _insert_sql(self, given), (key[0], *compress(row, given)))
         elif any(changed := tuple(map(ne, row, record.stored_row))):
-            tx.execute(_update_sql(self, changed), *compress(row, changed), record.scope.id, *row[: self._key_length])
-        record.stored_row = tuple(row)
+            tx.write_row(self._lookup, key, saved, _update_sql(self, changed), (*compress(row, changed), *key))
+        record.stored_row = saved
 
     def delete(self, tx: Transaction, scope: Address, *key: str) -> None:
-        tx.execute(f"DELETE FROM {self.name} WHERE {self._where}", scope.id, *key)
+        tx.execute(f"DELETE FROM {self.name} WHERE {self._lookup.where}", scope.id, *key)
 
 
 @lru_cache(maxsize=256)
@@ -118,4 +129,4 @@ def _insert_sql(table: Table[Any], chosen: tuple[bool, ...]) -> str:
 
 @lru_cache(maxsize=256)
 def _update_sql(table: Table[Any], chosen: tuple[bool, ...]) -> str:
-    return f"UPDATE {table.name} SET {' = ?, '.join(compress(table._names, chosen))} = ? WHERE {table._where}"
+    return f"UPDATE {table.name} SET {' = ?, '.join(compress(table._names, chosen))} = ? WHERE {table._lookup.where}"

@@ -178,7 +178,7 @@ class SQLite(Database):
         self._readers.close()
         self._writers.close()
 
-    def _transact(self, work: Work[T], mode: Mode, deadline: float) -> T:
+    def _transact(self, work: Work[T], mode: Mode, deadline: float, optimistic: bool = False) -> T:
         def read(reader: _Connection) -> T:
             reader.driver.execute("BEGIN")
             return work(SQLiteTransaction(reader.driver, reader.streams, self.actor, self._fixed_time()))

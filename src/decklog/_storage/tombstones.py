@@ -5,17 +5,14 @@ from typing import NamedTuple
 
 from decklog._storage import values
 from decklog._storage.batches import placeholders
-from decklog._storage.database import Transaction
+from decklog._storage.database import Lookup, Transaction
 from decklog._storage.scopes import Address
 
 STATUS_PRECEDENCE = (None, "awaiting_approval", "unknown", "done", "undone", "cancelled", "success")
 """When two tombstones of one key meet, the later status here wins. The last two are a run's."""
 
-_SELECT = "SELECT status, fence FROM decklog_remnants WHERE scope = ? AND digest = ?"
-_SELECT_EFFECT = (
-    "SELECT (SELECT status FROM decklog_remnants WHERE scope = ? AND digest = ?), "
-    "(SELECT last_version FROM decklog_erasures WHERE scope = ?)"
-)
+_TOMBSTONE = Lookup("decklog_remnants", ["status", "fence"], ["scope", "digest"], may_be_assumed=True)
+_LAST_VERSION = Lookup("decklog_erasures", ["last_version"], ["scope"], may_be_assumed=True)
 
 
 class Tombstone(NamedTuple):
@@ -28,21 +25,25 @@ def digest(scope: Address, kind: str, key: str) -> str:
 
 
 def prefetch(tx: Transaction, scope: Address, kind: str, key: str) -> None:
-    tx.prefetch(_SELECT, scope.id, digest(scope, kind, key))
+    if tx.prefetches:
+        tx.prefetch(_TOMBSTONE.sql, scope.id, digest(scope, kind, key))
 
 
 def get(tx: Transaction, scope: Address, kind: str, key: str) -> Tombstone:
-    row = tx.one(_SELECT, scope.id, digest(scope, kind, key))
+    row = tx.lookup(_TOMBSTONE, scope.id, digest(scope, kind, key))
     return Tombstone() if row is None else Tombstone(*row)
 
 
 def prefetch_effect(tx: Transaction, scope: Address, key: str) -> None:
-    tx.prefetch(_SELECT_EFFECT, scope.id, digest(scope, "effect", key), scope.id)
+    prefetch(tx, scope, "effect", key)
+    tx.prefetch(_LAST_VERSION.sql, scope.id)
 
 
 def get_effect(tx: Transaction, scope: Address, key: str) -> tuple[str | None, int | None]:
     """The status of an erased effect, and the highest version that any erased effect of the scope had."""
-    return tx.all(_SELECT_EFFECT, scope.id, digest(scope, "effect", key), scope.id)[0]
+    tombstone = tx.lookup(_TOMBSTONE, scope.id, digest(scope, "effect", key))
+    erasure = tx.lookup(_LAST_VERSION, scope.id)
+    return tombstone[0] if tombstone else None, erasure[0] if erasure else None
 
 
 def get_many(tx: Transaction, scope_id: str, digests: Iterable[str]) -> dict[str, Tombstone]:

@@ -140,7 +140,7 @@ def to_json(value: object, what: str) -> str:
             "and None."
         ) from None
     _check_encoded_size(encoded, what, MAX_VALUE_BYTES)
-    if encoded.count("[") + encoded.count("{") > MAX_DEPTH and _is_too_deep(value):
+    if len(encoded) > MAX_DEPTH and encoded.count("[") + encoded.count("{") > MAX_DEPTH and _is_too_deep(value):
         raise InvalidInput(f"The {what} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
     return encoded
 
@@ -209,7 +209,7 @@ def _refuse_equal_keys(pairs: list[tuple[str, Any]]) -> None:
 
 def _check_encoded_size(value: str, what: str, limit: int) -> None:
     try:
-        too_large = len(value) > limit or len(value.encode()) > limit
+        too_large = len(value) > limit or (not value.isascii() and len(value.encode()) > limit)
     except UnicodeEncodeError:
         raise InvalidInput(
             f"The {what} contains a lone surrogate, so it is not valid Unicode. Decode its source as UTF-8, with "

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from decklog._storage import Address, Listing, Row, Transaction, values
@@ -42,8 +43,18 @@ def record(
     tx.recorded.append((kind, key))
     tx.execute(
         "INSERT INTO decklog_events (scope, at, actor, kind, key, run, reason, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        *(scope.id, tx.now, tx.actor, kind, key, run, reason, json.dumps(detail) if detail else None),
+        *(scope.id, tx.now, tx.actor, kind, key, run, reason, _encode(detail) if detail else None),
     )
+
+
+def _encode(detail: dict[str, Any]) -> str:
+    """Most details are the same few counts, such as a first attempt, so their JSON is kept."""
+    return _encode_counts(*detail.items()) if set(map(type, detail.values())) == {int} else json.dumps(detail)
+
+
+@lru_cache(maxsize=64)
+def _encode_counts(*counts: tuple[str, int]) -> str:
+    return json.dumps(dict(counts))
 
 
 def list_events(

@@ -31,6 +31,8 @@ class _Part(NamedTuple):
 
 def tolerated_paths(value: Any, as_json: Any, hint: Any, path: Path) -> Iterator[tuple[ToleranceKind, Path]]:
     """Yield the parts that are decimals, are at their defaults, or were generated for this call."""
+    if type(value) in (str, int, float, bool):
+        return
     if values.is_instance(value, "decimal", "Decimal"):
         yield "decimals", path
     # Where several classes are allowed, a field that the stored one lacks may mean that this is another class.
@@ -76,6 +78,8 @@ def is_model(value_or_class: Any) -> bool:
 
 
 def is_same(value: Any, other: Any) -> bool:
+    if type(value) is type(other) and type(value) in (str, int):
+        return bool(value == other)
     try:
         return value is other or _canonical(value) == _canonical(other)
     except InvalidInput:
