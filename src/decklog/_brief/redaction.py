@@ -11,7 +11,7 @@ _PLACEHOLDER = "[left out: for an operator]"
 # This matches one shell word, even after `repr` or JSON, or with its closing quote cut off.
 _WORD = r"""(?:\\{0,8}"\\{0,8}'\\{0,8}"|'[^']*+'?|[^\s'])++"""
 _OPTION = rf"--(?:agent|subject|store|version|reason|result|ttl|key|id)?[ =]{_WORD}|--[\w-]*+"
-_ARGUMENTS = rf"(?: ++(?:{_OPTION}|{_WORD}(?= --)))++"
+_ARGUMENTS = rf"(?>(?: ++(?:{_OPTION}|{_WORD}(?= --)))+)"
 _DECISION_VERBS = "approve|deny|resolve|drop|cancel|reopen"
 # These are nouns too, as in "the decklog release", so they count only where they read as a command.
 _AMBIGUOUS_VERBS = (

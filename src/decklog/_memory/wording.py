@@ -10,7 +10,7 @@ from decklog._storage import Address, Transaction, values
 
 _STRAIGHT_QUOTES = str.maketrans("‘’‚‛‹›ʼ`´“”„‟«»「」『』", '\'\'\'\'\'\'\'\'\'""""""""""')
 # A mark between letters is an apostrophe, as in "we'll". One after a digit may be feet or inches, unless it closes.
-_QUOTED = re.compile(r"""(?<![A-Za-z0-9])(["'])((?:(?!\1)[^\n]|(?<=\w)'(?=\w)){0,500}+)\1""")
+_QUOTED = re.compile(r"""(?<![A-Za-z0-9])(["'])((?>(?:(?!\1)[^\n]|(?<=\w)'(?=\w)){0,500}))\1""")
 _SPACE_BESIDE_MARK = re.compile(r"(?<=[^\w\s]) (?!\d)| (?=[^\w\s](?!\d))|(?<=[^\d\s][,;:]) ")
 _MEANINGFUL_FORMS = ("<super>", "<sub>", "<fraction>")  # Folding these would turn 10² into 102.
 _UNKEYED = "key IS NULL AND kind <> 'summary'"

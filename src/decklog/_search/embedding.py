@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _TEXTS_PER_CALL = 64
 _CHUNK_BYTES = 480  # This fits the model's window in any script, and is too short to dilute a fact.
-_SENTENCE = re.compile(r"(?:[^.!?。！？\n]++|[.!?](?!\s))*+.?", re.DOTALL)
+_SENTENCE = re.compile(r"(?>(?:[^.!?。！？\n]++|[.!?](?!\s))*).?", re.DOTALL)
 _END_OF_LATIN = "\u0250"
 _SAME_MODEL_COSINE = 0.95  # One quantised model agrees with itself to 0.98, and different models hardly at all.
 _UNRELATED_TEXTS = [

@@ -13,7 +13,9 @@ _PIECE = re.compile("U+(?!l)|U?l+|d+")  # This reads a token's shape: upper case
 _MAX_LENGTH = 128
 _MIN_MEAN_PIECE = 2.5  # A hash or a key falls into shorter pieces, which mean nothing.
 
-_DIGIT_GROUPS = re.compile(r"(?:\+ ?)?[0-9]++(?:(?:[,.'’\u066c/]| / |\)? ?[-\u2010-\u2013] ?|\)? ?\(|\) ?| )[0-9]++)*+")
+_DIGIT_GROUPS = re.compile(
+    r"(?:\+ ?)?[0-9]++(?>(?:(?:[,.'’\u066c/]| / |\)? ?[-\u2010-\u2013] ?|\)? ?\(|\) ?| )[0-9]++)*)"
+)
 # The first alternative groups by thousands, and the second by lakhs.
 _AMOUNT = re.compile(
     r"(?<![0-9])(?<![0-9][,.])[1-9][0-9]{0,2}(?:([,.'’\u066c ])[0-9]{3}(?:\1[0-9]{3}){0,5}|(?:,[0-9]{2}){1,5},[0-9]{3})"
