@@ -202,6 +202,10 @@ def test_texts_that_mean_different_things_stay_apart(scope, pair):
     assert [scope.memory.remember(text).text for text in pair] == texts(scope) == list(pair)
 
 
+def test_a_text_may_end_in_a_quotation_mark_that_nothing_opened(scope):
+    assert scope.memory.remember('The screen is 27 "').text == 'The screen is 27 "'
+
+
 def test_a_spelling_finds_a_memory_of_the_first_release_and_a_lock_of_the_agent(scope, url):
     acme = scope.subject("acme")
     known, lock = acme.memory.remember("Likes tea"), scope.memory.remember("Be brief", kind="rule", locked=True)

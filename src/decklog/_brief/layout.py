@@ -13,7 +13,7 @@ from decklog._memory.memories import Memory
 from decklog._storage import values
 
 _JOINERS = "\u200c\u200d"  # These are invisible, but Persian, Indic scripts and emoji need them.
-_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_JSON_STRING = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"')
 _UNITS = (("day", values.DAY), ("hour", 3600 * values.SECOND), ("minute", 60 * values.SECOND))
 _MAX_MISSES = 100  # Counting tokens is slow, so a page counts as full once this many lines have not fitted.
 

@@ -9,7 +9,7 @@ from typing import Any
 _PLACEHOLDER = "[left out: for an operator]"
 
 # This matches one shell word, even after `repr` or JSON, or with its closing quote cut off.
-_WORD = r"""(?:\\{0,8}"\\{0,8}'\\{0,8}"|'[^']*+'?|[^\s'])++"""
+_WORD = r"""(?>(?:\\{0,8}"\\{0,8}'\\{0,8}"|'[^']*+'?|[^\s'])+)"""
 _OPTION = rf"--(?:agent|subject|store|version|reason|result|ttl|key|id)?[ =]{_WORD}|--[\w-]*+"
 _ARGUMENTS = rf"(?>(?: ++(?:{_OPTION}|{_WORD}(?= --)))+)"
 _DECISION_VERBS = "approve|deny|resolve|drop|cancel|reopen"

@@ -10,7 +10,7 @@ _ENDED, _GONE = "## No longer in force", "## No longer listed"
 # A line of another section may be missing only because the topic has changed, or for lack of room.
 _OPEN_MATTERS = (Section.GAPS.heading, Section.OTHERS.heading)
 _OWN_WORK = ("- effect ", "- run ", "- the last attempt ")
-_QUOTATION_OR_AGE = re.compile(r'("(?:[^"\\]++|\\.)*+")|\[new\] |,? (?:\d+ (?:day|hour|minute)s? ago|just now)')
+_QUOTATION_OR_AGE = re.compile(r'("(?>(?:[^"\\]++|\\.)*)")|\[new\] |,? (?:\d+ (?:day|hour|minute)s? ago|just now)')
 
 
 def describe(earlier: str, later: str, ended: Sequence[str], *, is_mid_turn: bool) -> str:

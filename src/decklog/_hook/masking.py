@@ -38,7 +38,7 @@ _PATTERNS = (
     # A key whose end is missing goes on for as long as its lines look like one.
     (
         ("private key",),
-        rf"()-----BEGIN {_PRIVATE}(?:(?>(?:(?!-----)[\s\S])*)-----END {_PRIVATE}"
+        rf"()-----BEGIN {_PRIVATE}(?:(?>(?:[^-]++|(?!-----)-)*)-----END {_PRIVATE}"
         r"|(?>(?:(?>(?:\s|\\[nr])*)[\w+/=]{16,}+)*))",
     ),
     # A password that was not escaped may have a slash or an @ in it. A long user's name with no password is a token.
