@@ -6,8 +6,11 @@ from pathlib import Path
 from support.stores import raw_connection
 
 HERE = Path(__file__).parent
-RELEASED = (1,)
-"""The formats that have been released. One that has not may still change, so no store of it is kept."""
+RELEASED = {1: "56c3cdf51f057b67", 2: "2380830dcb7f1437"}
+"""The formats that have been released, each with the start of the SHA-256 of its migration.
+
+One that has not been released may still change, so no store of it is kept.
+"""
 
 
 def database_of(url):

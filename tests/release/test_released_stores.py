@@ -1,13 +1,20 @@
 """What a release has stored opens, whole, in this one."""
 
+import hashlib
+from pathlib import Path
+
 import pytest
 
 import decklog
+from decklog._export import restoring
 from decklog._service.access_tokens import AccessTokens
 from decklog._service.conversations import SessionItems
-from release.kept import RELEASED, put
+from decklog._storage import migrate
+from release import desk_in_flight
+from release.kept import HERE, RELEASED, put
 from release.make_stores import WRITTEN_AT, fill, vowels
-from support.store_contents import never, populate_format_2, tables
+from support.store_contents import never, tables
+from support.stores import raw_connection
 
 
 @pytest.fixture(params=RELEASED, ids="format {}".format)
@@ -58,11 +65,51 @@ def test_its_knowledge_is_found_without_reindexing(released):
     assert acme.history.search("narwhal")[0].conversation == "new"
 
 
+def columns(url):
+    with raw_connection(url) as connection:
+        return {
+            name: {column[0] for column in connection.execute(f"SELECT * FROM {name} LIMIT 0").description}
+            for name in tables(url)
+        }
+
+
 def test_it_ends_with_the_tables_and_columns_of_a_new_store(released, url, tmp_path):
     fill(str(tmp_path / "new.db"), tmp_path)
-    populate_format_2(released.agent("triage"), "acme")  # These tables are new since the release, and so are empty.
-
-    def columns(of):
-        return {name: set(rows[0]) if rows else None for name, rows in tables(of).items()}
 
     assert columns(url) == columns(str(tmp_path / "new.db"))
+
+
+def test_no_released_migration_has_been_edited():
+    """A store that has had one would never get the edit."""
+    folders = Path(migrate.__file__).with_name("migrations")
+    digests = {
+        number: hashlib.sha256(b"".join(map(Path.read_bytes, sorted(folders.glob(f"{number:04}/*.sql"))))).hexdigest()
+        for number in RELEASED
+    }
+
+    assert {number: digest[:16] for number, digest in digests.items()} == RELEASED
+
+
+@pytest.mark.parametrize("arrival", ["opened", "imported"])
+@pytest.mark.parametrize("number", [number for number in RELEASED if number >= 2], ids="format {}".format)
+def test_its_waiting_runs_go_on_where_they_were(number, arrival, url):
+    if arrival == "opened":
+        put(f"format-{number}", url)
+    clock, paid = decklog.testing.Clock(WRITTEN_AT + 60), []
+    with decklog.open(url, embedder=vowels, clock=clock) as store:
+        if arrival == "imported":
+            restoring.restore(store._core, HERE / f"format-{number}.jsonl")
+        acme = store.agent("desk").subject("acme")
+        worker = desk_in_flight.make_worker(store, lambda key: paid.append(key))
+
+        worker.run(until_idle=True)
+        assert (paid, acme.limits.get("refunds").left) == ([], 30)
+        acme.effects.approve("approved", version=acme.effects.get("approved").version)
+        acme.runs.signal("listening:1", "settled", "late")
+        decklog.testing.work_for(worker, desk_in_flight.DAY)
+
+        assert sorted(paid) == ["after the sleep", "approved", "daily:2027-01-16T08:00Z", "declined", "over the limit"]
+        assert {acme.runs.get(key).status for key in desk_in_flight.KEYS} == {"success"}
+        assert [acme.runs.get(key).result for key in ("signalled:1", "listening:1")] == ["kept", "late"]
+        with pytest.raises(decklog.Refused, match="refund"):
+            acme.effect("ship", never, after=["charge"])

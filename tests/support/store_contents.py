@@ -5,6 +5,7 @@ import io
 import subprocess
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import decklog
 from decklog._export import exporter, restoring
@@ -50,7 +51,7 @@ def populate(scope, word, folder):
 
 
 def populate_format_2(agent, word):
-    """Put `word` into every kind of row that a worker, a model, a hook, an import or a rating leaves."""
+    """Put `word` into every kind of row that a worker, a model, a hook, an import or a person leaves."""
     scope, worker = agent.subject(word), decklog.Worker(agent)
     visit = (scope._address, Location(word, word), word, lambda visit: visit.tasks.append(["1", word]))
     scope._core.database.write(lambda tx: visits.update(tx, *visit))
@@ -81,6 +82,16 @@ def populate_format_2(agent, word):
     scope.history.append("rated", [{"speaker": who, "text": word, "id": who} for who in ("user", "assistant")])
     scope.history.rate("rated", "assistant", good=False, better=f"More {word}")
     scope._core.database.write(lambda tx: adapters.record(tx, scope._address, "1", "/adapter", "tiny", []))
+    keep_a_draft(scope, word)
+
+
+def keep_a_draft(scope, word):
+    """Store what a person has typed into a form of the console."""
+    from decklog._server.console.actions import submissions  # It is slow to import, and few tests need it.
+
+    draft = submissions.Submission(word, scope._address, "run/cancel", f"key={word}", {"reason": word})
+    view = SimpleNamespace(caller=SimpleNamespace(name="ana"))
+    scope._core.database.write(lambda tx: submissions.save(tx, view, draft))
 
 
 def leave_unknown(scope, key, **options):
