@@ -214,6 +214,7 @@ def test_work_that_goes_on_during_erasures_is_never_done_twice(acme, url):
 def test_tombstones_cost_an_effect_no_round_trip(postgres_url, monkeypatch):
     trips, send = [], postgres.Session.send
     monkeypatch.setattr(postgres.Session, "send", lambda *args, **options: trips.append(1) or send(*args, **options))
+    monkeypatch.setattr(postgres.Session, "seems_alive", lambda session: False)  # They are read, and not assumed.
     with decklog.open(postgres_url) as store, store.agent("a").run("r") as run:
         for caller in (run, store.agent("a")):
             trips.clear()
