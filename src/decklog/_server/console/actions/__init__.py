@@ -5,7 +5,7 @@
 3. What a person typed is kept as it is. Afterwards they are where they were, and a notice names what was done.
 4. Each notice and error leads to the place that settles it.
 
-`declaration.py` has what an action says about itself. `guard.py` holds rule 1, and `routes.py` the way of a request.
+`declaration.py` has what an action says about itself. `guard.py` holds rule 1, and `../forms.py` the way of a request.
 """
 
 from decklog._server.console.actions import (
