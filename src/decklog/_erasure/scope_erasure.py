@@ -9,7 +9,7 @@ from functools import partial
 
 from decklog._core import Core
 from decklog._effects import records as effect_records
-from decklog._erasure import compaction, copies
+from decklog._erasure import compaction, copies, submissions
 from decklog._learning import adapters
 from decklog._limits import ledger
 from decklog._runs.records import IS_OPEN
@@ -54,6 +54,8 @@ def erase_scope(core: Core, address: Address, *, forget_effects: bool, force: bo
 
     with compaction.clearing_traces(core):
         targets = database.read(find_scopes)
+        named = [root, *filter(None, targets.values())]
+        submissions.delete_naming(database, [scope.subject or scope.agent for scope in named])
         refs = copies.BriefRefs()
         for scope_id in targets:
             pages = batches.read_pages(database, "id", "decklog_memories", "scope = ?", scope_id)

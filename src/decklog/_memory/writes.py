@@ -146,6 +146,14 @@ def restore(tx: Transaction, scope: Address, memory_id: str, reason: str | None)
     return replacing.restore(tx, scope, memory_id, reason).record()
 
 
+def withdraw_acceptance(tx: Transaction, scope: Address, memory_id: str) -> None:
+    """Retire an accepted memory and make it untrusted again, so that restoring it brings it back for review."""
+    retire(tx, scope, "id", memory_id, None)
+    [memory] = memories.select_where(tx, scope, "id = ?", memory_id)
+    memory.trusted, memory.slot = False, slots.of(memory)[1]
+    TABLE.save(tx, memory)
+
+
 def grant(tx: Transaction, scope: Address, request_id: str, reason: str | None) -> Request:
     """Do what a request asks. An erasure takes many transactions, so the caller does that, which ends the request."""
     recall.lock_memories(tx, scope)

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import sys
+import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, TypeAlias, overload
@@ -270,3 +271,9 @@ def _to_plain_data(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {field.name: _to_plain_data(getattr(value, field.name)) for field in dataclasses.fields(value)}
     return value
+
+
+def fold_name(name: str) -> str:
+    """Drop the case, accents and extra spaces, which a person who looks for a name does not type."""
+    letters = unicodedata.normalize("NFKD", name.casefold()).replace("\u0131", "i")
+    return " ".join("".join(each for each in letters if not unicodedata.combining(each)).casefold().split())

@@ -149,3 +149,14 @@ def test_an_earlier_version_is_restored_in_place_of_the_one_that_was_shown(acme,
 
     acme.memory.remember("Lives in Faro", key="home")
     assert (click(http, done, "Undo").status, texts(acme)) == (409, ["Lives in Faro"])
+
+
+@on_sqlite
+def test_a_stale_correction_shows_the_new_value_once(acme, http):
+    old = acme.memory.remember("The code is 1111", key="code")
+    page = read(http, link("memory", agent="support", subject="acme", id=old.id))
+    acme.memory.remember("The code is 2222", key="code", locked=True)
+
+    refused = press(http, page, "Save the correction", text="The code is 3333")
+
+    assert (refused.status, refused.text.count("The code is 2222")) == (409, 1)

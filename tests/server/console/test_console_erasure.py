@@ -125,4 +125,63 @@ def test_a_conversation_is_erased_after_a_question_with_its_count(store, acme, h
     done = click(http, question, "Yes, erase the conversation")
 
     assert ("Erased the conversation" in done.text, acme.history.conversations(), acme.memory.all()) == (True, [], [])
-    assert "zanzibar" not in repr(store._core.database.read(lambda tx: tx.all("SELECT * FROM decklog_submissions")))
+    assert "zanzibar" not in stored_forms(store)
+
+
+def stored_forms(store):
+    return repr(store._core.database.read(lambda tx: tx.all("SELECT * FROM decklog_submissions")))
+
+
+def test_erasing_a_customer_takes_their_name_out_of_forms_about_others(store, http):
+    agent, name = store.agent("support"), "Jürgen Zanzibar & Co"
+    customer, namesake = agent.subject(name), agent.subject("Zanzibar")
+    customer.memory.remember("Ships by rail")
+    for label in ("Save the correction for everyone", "Erase"):
+        shared = agent.memory.remember(f"Answer in a day, before {label}", kind="rule")
+        page = read(http, link("memory", agent="support", subject=name, id=shared.id))
+        assert press(http, page, label, text="Answer in an hour").status == 200
+    for owner, typed in ((agent.subject("Jurgen Ltd"), "JURGEN"), (namesake, "Zanzibar")):
+        owner.memory.remember("Send the quote", kind="todo")
+        done = http.post(read(http, link("promises", subject=typed)).button("Done"))
+    assert ("rgen+Zanzibar" in stored_forms(store), "JURGEN" in stored_forms(store)) == (True, True)
+
+    customer.erase()
+
+    assert "rgen" not in stored_forms(store).lower()
+    assert "Marked as done" in read(http, str(done.url)).text
+
+
+@on_sqlite
+def test_erasing_the_version_in_use_says_so_and_leads_to_the_others(acme, http):
+    first, last = (acme.memory.remember(f"The code is {code}", key="code") for code in (1111, 2222))
+    harmless = click(http, read(http, link("memory", **ACME, id=first.id)), "Erase this version")
+    question = click(http, read(http, link("memory", **ACME, id=last.id)), "Erase this version")
+    assert ["No version will be in use" in each.text for each in (harmless, question)] == [False, True]
+
+    done = click(http, question, "Yes, erase")
+    press(http, read(http, done.link("See the versions that stay")), "Restore")
+
+    assert [memory.text for memory in acme.memory.all()] == ["The code is 1111"]
+
+
+@on_sqlite
+def test_erasing_a_conversation_says_that_a_rule_goes_with_it(acme, http):
+    acme.history.append("call", [{"speaker": "ana", "text": "From now on call me Dr Silva"}])
+    change = {"text": "Address Ana as Dr Silva", "kind": "preference", "quote": "call me Dr Silva"}
+    [proposed] = acme.memory.consolidate(lambda prompt: json.dumps({"changes": [change]})).waiting
+    acme.memory.accept(proposed.memory.id)
+
+    question = click(http, read(http, link("conversation", **ACME, name="call")), "Erase the conversation")
+
+    assert "takes 1 standing rule out of every brief" in question.text
+
+
+def test_a_memory_that_is_out_of_use_can_be_found(store, acme, http):
+    for text in ("Ring Zoë on 5550100", "Ring Bo on 5550101", "Ring Zoë on 5550102"):
+        acme.memory.remember(text, key="phone")
+    globex = store.agent("support").subject("globex")
+    globex.memory.retire(id=globex.memory.remember("Ring Zoë on 5550199").id)
+
+    page = read(http, read(http, link("subject", **ACME, q="zoe 55501")).link("Search those no longer in use"))
+
+    assert [label[-7:] for label, url in page.links if "/memory?" in url] == ["5550100"]

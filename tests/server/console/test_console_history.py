@@ -102,3 +102,12 @@ def test_one_customers_operator_can_neither_rate_nor_erase_an_agent_wide_convers
     assert read(http, link("conversation", **ACME, name="handbook")).buttons == []
     for path in ("reply/good", "conversation/erase"):
         assert http.post(link(path, **ACME, name="handbook", message="r"), data={"sure": "on"}).status_code == 404
+
+
+@on_sqlite
+def test_a_good_reply_with_a_better_wording_is_not_called_wrong(acme, http):
+    acme.history.append("call", [{"speaker": "dana", "text": "Hello"}, {"speaker": "assistant", "text": "Hi"}])
+
+    done = click(http, read(http, link("conversation", **ACME, name="call")), "Good", better="Hi, Dana")
+
+    assert "Rated good: the reply “Hi”. Better still is “Hi, Dana”." in done.text

@@ -265,3 +265,19 @@ def test_no_model_is_loaded_for_the_inbox_while_an_approval_waits(sqlite_url):
         read(http, page.link("Compare them by meaning too"))
         assert calls
         assert "by their words alone" not in read(http, link()).text
+
+
+@pytest.mark.parametrize("key", ["terms", None])
+def test_undoing_an_acceptance_holds_the_claim_for_review_again(acme, http, key):
+    old = acme.memory.remember("Invoices are due in 45 days", key="terms")
+    claim = acme.memory.remember("Invoices are due in 900 days", key=key, trusted=False, replaces=() if key else old.id)
+    page = link("memory", agent="support", subject="acme", id=claim.id)
+
+    undone = press(http, press(http, read(http, page), "Accept"), "Undo")
+
+    assert "Held for review again: the fact “Invoices are due in 900 days”" in undone.text
+    assert {memory.id: memory.trusted for memory in acme.memory.all()} == {old.id: True, claim.id: False}
+    assert "900" not in acme.brief("when are invoices due?").text
+    assert "Restore" not in dict(read(http, link("subject", agent="support", subject="acme", past=1)).buttons)
+    press(http, read(http, page), "Accept")
+    assert [(memory.id, memory.trusted) for memory in acme.memory.all()] == [(claim.id, True)]

@@ -31,7 +31,9 @@ def show_memories(
     request: Request, view: View, kind: QueryText = None, q: QueryText = None, past: bool = False, start: Start = 0
 ) -> Response:
     found: object
-    if q is not None:
+    if q is not None and past:
+        found = view.read(knowledge.search_out_of_use, q, start)
+    elif q is not None:
         with view.open_scope("read") as scope:
             found = scope.memory.recall(q, limit=_HITS)
     else:

@@ -11,7 +11,6 @@ from decklog._server.console.actions.declaration import REASON, Action, Field, F
 from decklog._server.console.actions.memory_parts import describe
 from decklog._server.console.display import link, pluralize
 from decklog._server.console.model import knowledge
-from decklog._server.console.model.viewer import fold
 from decklog._storage import Address, Transaction, values
 from decklog.errors import InvalidInput
 
@@ -153,7 +152,10 @@ def _under_key(tx: Transaction, scope: Address, typed: str) -> list[MemoryRow]:
         live = "key IS NOT NULL AND ended_at IS NULL AND expires_at > ? AND trusted = 1"
         query = f"SELECT DISTINCT key FROM decklog_memories WHERE scope = ? AND {live}"
         keys = {
-            key for owner in scope.lineage for (key,) in tx.all(query, owner.id, tx.now) if fold(key) == fold(typed)
+            key
+            for owner in scope.lineage
+            for (key,) in tx.all(query, owner.id, tx.now)
+            if values.fold_name(key) == values.fold_name(typed)
         }
         found = [memory for key in sorted(keys) for memory in memories.in_force_under_key(tx, scope, key)]
     nearest: dict[str, MemoryRow] = {}
@@ -165,7 +167,7 @@ def _under_key(tx: Transaction, scope: Address, typed: str) -> list[MemoryRow]:
 def _choose(choices: Sequence[MemoryRow], about: str | None) -> MemoryRow | None:
     """Return the one memory that the key and `about` name. With no `about`, a key's only value is meant."""
     exact = [each for each in choices if each.about == about]
-    loose = [each for each in choices if about is None or fold(each.about or "") == fold(about)]
+    loose = [each for each in choices if about is None or values.fold_name(each.about or "") == values.fold_name(about)]
     return found[0] if len(found := exact or loose) == 1 else None
 
 

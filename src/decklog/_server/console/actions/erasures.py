@@ -1,5 +1,6 @@
 """Erasing a memory or a conversation, after a question that counts all that goes with it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -8,7 +9,7 @@ from decklog._erasure.preview import Loss
 from decklog._history import messages
 from decklog._learning import adapters
 from decklog._memory import requests
-from decklog._memory.memories import MemoryRow, Selector
+from decklog._memory.memories import STANDING_KINDS, MemoryRow, Selector
 from decklog._search import index
 from decklog._server.console.actions import memory_parts as parts
 from decklog._server.console.actions.declaration import Action, Form, Notice, Question, Target
@@ -24,15 +25,21 @@ _FOR_GOOD = "Nothing can bring it back."
 @dataclass(frozen=True)
 class _Erasure:
     loss: Loss
-    stay: int = 0
-    """So many other versions are left."""
+    stay: Sequence[MemoryRow] = ()
+    """These other versions are left."""
     last_at: datetime | None = None
     """This is when a conversation last went on."""
 
     @property
     def fingerprint(self) -> str:
         loss = self.loss
-        return values.digest(*sorted(loss.memory_ids), *map(str, (loss.messages, loss.ratings, loss.notes, self.stay)))
+        counts = loss.messages, loss.ratings, loss.notes, len(self.stay)
+        return values.digest(*sorted(loss.memory_ids), *map(str, counts))
+
+    @property
+    def leaves_none_in_use(self) -> bool:
+        """Whether the version in use goes, and only versions that are out of use stay."""
+        return bool(self.stay) and _has_live(self.loss.versions) and not _has_live(self.stay)
 
 
 class EraseMemory(Action[_Erasure]):
@@ -46,8 +53,9 @@ class EraseMemory(Action[_Erasure]):
         if not loss.versions:
             raise NotFound(f"There is no such memory in {scope}. It may have been erased or pruned.")
         memory = next((each for each in loss.versions if each.id == form.query.get("id")), loss.versions[-1])
-        ids = sorted(each.id for each in knowledge.versions_of(tx, memory))
-        plan = _Erasure(loss, len(set(ids) - loss.memory_ids))
+        versions, erased = knowledge.versions_of(tx, memory), loss.memory_ids
+        ids = sorted(each.id for each in versions)
+        plan = _Erasure(loss, [each for each in versions if each.id not in erased])
         if "request" not in form.query:
             shown = knowledge.fingerprint([memory.record()], ids)
         elif requests.TABLE.get(tx, scope, values.check_name(form.param("request"), "request's id")):
@@ -62,7 +70,10 @@ class EraseMemory(Action[_Erasure]):
         loss = thing.loss
         consequence = f"This erases {_count(loss, _versions(loss))}. {_QUOTES}"
         if thing.stay:
-            consequence += f" {pluralize(thing.stay, 'other version stays', 'other versions stay')}."
+            consequence += f" {pluralize(len(thing.stay), 'other version stays', 'other versions stay')}."
+        if thing.leaves_none_in_use:
+            consequence += " No version will be in use until you restore one."
+        consequence += _rules_lost(loss)
         lines = [_line(each.status if each.status != "live" else "in use", each) for each in reversed(loss.versions)]
         return Question("Erase for good?", f"{consequence} {_FOR_GOOD}", parts.cut_list(lines) + _dependants(loss))
 
@@ -80,9 +91,12 @@ class EraseMemory(Action[_Erasure]):
 
     def notice(self, tx: Transaction, form: Form, before: _Erasure) -> Notice:
         text, page = f"Erased {_count(before.loss, _versions(before.loss))}.", parts.memory_page_of(form)
+        notice = Notice(text, "No version of it is in use now." if before.leaves_none_in_use else "")
+        if latest := max(before.stay, key=lambda each: each.since, default=None):
+            notice = replace(notice, links=[("See the versions that stay", link("memory", form.view, id=latest.id))])
         if page is None:
-            return Notice(text)
-        return Notice(text, go_to=link("subject", agent=form.view.agent, subject=page.get("subject")))
+            return notice
+        return replace(notice, go_to=link("subject", agent=form.view.agent, subject=page.get("subject")))
 
 
 class EraseConversation(Action[_Erasure]):
@@ -107,7 +121,8 @@ class EraseConversation(Action[_Erasure]):
 
     def question(self, form: Form, thing: _Erasure) -> Question:
         loss = thing.loss
-        consequence = f"This erases {_count(loss, pluralize(loss.messages, 'message'))}. {_QUOTES} {_FOR_GOOD}"
+        counted = _count(loss, pluralize(loss.messages, "message"))
+        consequence = f"This erases {counted}. {_QUOTES}{_rules_lost(loss)} {_FOR_GOOD}"
         return Question("Erase this conversation for good?", consequence, _dependants(loss))
 
     def perform(self, form: Form, thing: _Erasure) -> None:
@@ -119,7 +134,7 @@ class EraseConversation(Action[_Erasure]):
         assert before.last_at is not None
         counted = _count(before.loss, pluralize(before.loss.messages, "message"))
         notice = Notice(
-            f"Erased the conversation of {_day(before.last_at)}: {counted}.", go_to=link("search", form.view)
+            f"Erased the conversation that ended on {_day(before.last_at)}: {counted}.", go_to=link("search", form.view)
         )
         if not before.loss.ratings or not adapters.list_of(tx, {form.view.address.id}):
             return notice
@@ -144,7 +159,7 @@ def _require_answer(form: Form, plan: _Erasure) -> None:
 
 
 def _versions(loss: Loss) -> str:
-    return f"{pluralize(len(loss.versions), 'version')} of the {loss.versions[-1].kind}"
+    return f"{pluralize(len(loss.versions), 'version')} of the {parts.kind_name(loss.versions[-1].kind)}"
 
 
 def _count(loss: Loss, erased: str) -> str:
@@ -158,6 +173,19 @@ def _count(loss: Loss, erased: str) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def _has_live(found: Sequence[MemoryRow]) -> bool:
+    return any(each.status == "live" for each in found)
+
+
+def _rules_lost(loss: Loss) -> str:
+    """Whoever erases a source does not expect the agent's behaviour to change."""
+    live = [each for each in (*loss.drawn, *loss.copies) if each.status == "live" and each.trusted]
+    if not (rules := sum(each.kind in STANDING_KINDS for each in live)):
+        return ""
+    counted = pluralize(rules, "standing rule")
+    return f" This takes {counted} out of every brief, and brings back no earlier one."
+
+
 def _dependants(loss: Loss) -> list[str]:
     drawn = [_line(f"drawn from it, in {each.scope}", each) for each in loss.drawn]
     return parts.cut_list(drawn + [_line(f"a copy, in {each.scope}", each) for each in loss.copies])
@@ -165,7 +193,7 @@ def _dependants(loss: Loss) -> list[str]:
 
 def _line(state: str, memory: MemoryRow) -> str:
     about = "" if memory.about is None else f" about {memory.about}"
-    return f"{memory.kind.capitalize()}{about}, {state}: {values.excerpt(memory.text, 300)}"
+    return f"{parts.kind_name(memory.kind).capitalize()}{about}, {state}: {values.excerpt(memory.text, 300)}"
 
 
 def _day(moment: datetime) -> str:

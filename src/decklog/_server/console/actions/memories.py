@@ -88,7 +88,8 @@ class Accept(Action[_Case]):
         scope = parts.lock(tx, form)
         row = knowledge.existing(tx, [scope], form.param("id"))
         item = review.load_due(tx, review.Due(scope, row.id, "untrusted"))
-        case = _Case(row.record(), item.would_replace if item else ())
+        asked = [each.memory for each in requests.select_where(tx, scope, "successor = ?", row.id)]
+        case = _Case(row.record(), item.would_replace if item else (), asked)
         return parts.target(case, scope, case.memory, fingerprint([case.memory, *case.others]), case.others)
 
     def question(self, form: Form, thing: _Case) -> Question | None:
@@ -103,7 +104,7 @@ class Accept(Action[_Case]):
 
     def notice(self, tx: Transaction, form: Form, before: _Case) -> Notice:
         text = f"Accepted {describe(before.memory)}. It can now appear in briefs."
-        return parts.report(tx, form, text + _hiding(before))
+        return parts.report(tx, form, text + _hiding(before), to_replace=list(before.asked_to_replace))
 
 
 class Restore(Action[_Case]):
@@ -156,13 +157,14 @@ class Restore(Action[_Case]):
 
 
 class Revert(Action[_Case]):
-    """Retires what an action brought into use, and restores what it ended."""
+    """Retires what an action brought into use, and restores what it ended. What it accepted is held again."""
 
     path, label, fields = "memory/undo", "Undo", ()
 
     def look(self, tx: Transaction, form: Form) -> Target[_Case]:
         scope = parts.lock(tx, form)
-        ids = [*form.query.getlist("restore"), *form.query.getlist("retire")] or [form.param("restore")]
+        ids = [each for name in ("hold", "restore", "retire") for each in form.query.getlist(name)]
+        ids = ids or [form.param("restore")]
         rows = [knowledge.existing(tx, [scope], each) for each in checks.memory_ids(ids)]
         rivals = (other for row in rows for other in knowledge.in_its_place(tx, scope, row))
         first, *others = {each.id: each for each in (*(row.record() for row in rows), *rivals)}.values()
@@ -176,7 +178,9 @@ class Revert(Action[_Case]):
         def revert(tx: Transaction) -> None:
             for name in query.getlist("retire"):
                 writes.retire(tx, scope, "id", name, None)
-            for name in query.getlist("restore"):
+            for name in query.getlist("hold"):
+                writes.withdraw_acceptance(tx, scope, name)
+            for name in (*query.getlist("restore"), *query.getlist("hold")):
                 writes.restore(tx, scope, name, None)
             for name in checks.memory_ids(query.getlist("to_replace")):  # A proposal comes back whole.
                 earlier = TABLE.get(tx, scope, name)
@@ -187,7 +191,13 @@ class Revert(Action[_Case]):
 
     def notice(self, tx: Transaction, form: Form, before: _Case) -> Notice:
         begun, ended = parts.changes(tx, form.view.address)
-        done = [f"{verb} {describe_all(found)}." for verb, found in (("Restored", begun), ("Retired", ended)) if found]
+        held = form.query.getlist("hold")
+        groups = {
+            "Restored {}.": [each for each in begun if each.id not in held],
+            "Retired {}.": [each for each in ended if each.id not in held],
+            "Held for review again: {}.": [each for each in begun if each.id in held],
+        }
+        done = [sentence.format(describe_all(found)) for sentence, found in groups.items() if found]
         return replace(parts.report(tx, form, " ".join(["Undone.", *done]), names_ended=False), undo=None)
 
 
@@ -266,7 +276,8 @@ class Grant(_OnRequest):
         how = f" with {describe(asked.successor)}" if asked.successor else ""
         how += f" on {asked.until.day} {asked.until:%b %Y, %H:%M} UTC" if asked.until else ""
         text = f"Granted the request to {asked.action} {describe(asked.memory)}{how}."
-        return parts.report(tx, form, text, names_ended=False)
+        was_proposed = asked.successor is not None and not asked.successor.trusted
+        return parts.report(tx, form, text, names_ended=False, to_replace=[asked.memory.id] if was_proposed else [])
 
 
 class Decline(_OnRequest):

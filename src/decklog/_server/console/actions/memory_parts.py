@@ -48,10 +48,8 @@ def target(value: T, scope: Address, memory: Memory, seen: str, others: Sequence
     """`others` are the further memories that the decision rests on."""
     facts = [("Text", values.excerpt(memory.text, 2000)), ("Status", _status(memory))]
     facts += [] if memory.about is None else [("About", memory.about)]
-    for other in others[:LISTED]:
-        label = f"{'Agent-wide' if other.subject != scope.subject else 'Other'} {other.kind}, {_status(other).lower()}"
-        facts.append((label, values.excerpt(other.text, 600)))
-    name = f"{memory.kind.capitalize()} {memory.key or quote(memory.text, 60)}"
+    facts += [_other_fact(scope, other) for other in others[:LISTED]]
+    name = f"{kind_name(memory.kind).capitalize()} {memory.key or quote(memory.text, 60)}"
     trail = ("memory", memory.id) if memory.subject == scope.subject else None
     return Target(value, scope, name, seen, link("memory", scope, id=memory.id), facts, trail)
 
@@ -63,18 +61,22 @@ def with_successor(tx: Transaction, found: Target[T], memory: MemoryRow) -> Targ
     current = [
         each for each in knowledge.in_its_place(tx, memory.scope, memory) if each.subject == memory.scope.subject
     ]
-    return replace(
-        found, facts=[*found.facts, *(("The value now", values.excerpt(each.text, 2000)) for each in current)]
-    )
+    repeated = [_other_fact(found.scope, each) for each in current]
+    facts = [fact for fact in found.facts if fact not in repeated]
+    return replace(found, facts=[*facts, *(("The value now", values.excerpt(each.text, 2000)) for each in current)])
 
 
 def quote(text: str, most: int = 100) -> str:
     return f"“{values.excerpt(' '.join(text.split()), most)}”"
 
 
+def kind_name(kind: str) -> str:
+    return "promise" if kind == "todo" else kind
+
+
 def describe(memory: Memory) -> str:
     about = "" if memory.about is None else f" about {memory.about}"
-    return f"the {'promise' if memory.kind == 'todo' else memory.kind}{about} {quote(memory.text)}"
+    return f"the {kind_name(memory.kind)}{about} {quote(memory.text)}"
 
 
 def describe_all(found: Sequence[Memory]) -> str:
@@ -121,7 +123,9 @@ def report(tx: Transaction, form: Form, text: str, *, names_ended: bool = True, 
         text += f" It replaces {describe_all(ended)}."
     too_long = (fit.too_long_for_brief(each.kind, each.text, each.key, each.about, each.source) for each in begun)
     warning = next((f"It is too long for a brief. {each}" for each in too_long if each), "")
-    ids = {"retire": [each.id for each in begun], "restore": [each.id for each in ended], **undoing}
+    accepted = [each.id for each in begun if ("memory.accepted", each.id) in tx.recorded]
+    retired = [each.id for each in begun if each.id not in accepted]
+    ids = {"hold": accepted, "retire": retired, "restore": [each.id for each in ended], **undoing}
     undo = Undo("memory/undo", ids) if 0 < len(begun) + len(ended) <= _MOST_UNDONE else None
     links = [("Shorten it", link("memory", form.view, id=begun[0].id))] if warning else []
     return Notice(text, warning, links, undo, follow(form, begun[0]) if begun else None)
@@ -140,7 +144,12 @@ def follow(form: Form, memory: Memory) -> str | None:
     return link("memory", agent=memory.agent, subject=memory.subject or page.get("subject"), id=memory.id)
 
 
+def _other_fact(scope: Address, other: Memory) -> tuple[str, str]:
+    owner = "Agent-wide" if other.subject != scope.subject else "Other"
+    return f"{owner} {kind_name(other.kind)}, {_status(other).lower()}", values.excerpt(other.text, 600)
+
+
 def _status(memory: Memory) -> str:
     if memory.status != "live":
         return memory.status.capitalize()
-    return "Locked" if memory.locked else "In use" if memory.trusted else "Held for review"
+    return "In use and locked" if memory.locked else "In use" if memory.trusted else "Held for review"

@@ -59,7 +59,8 @@ class _Rate(_OnReply):
     def notice(self, tx: Transaction, form: Form, before: _Reply) -> Notice:
         better, earlier = self._better(form, before), before.rating
         text = f"Rated {'good' if self.is_good else 'bad'}: the reply {parts.quote(before.message.text)}."
-        text += "" if better is None else f" The agent should have said {parts.quote(better)}."
+        if better is not None:
+            text += f" {'Better still is' if self.is_good else 'The agent should have said'} {parts.quote(better)}."
         named = {"name": before.message.conversation, "message": before.message.id}
         if earlier is None:
             return Notice(text, undo=Undo(Unrate.path, named))

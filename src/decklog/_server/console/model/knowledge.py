@@ -7,8 +7,8 @@ from datetime import datetime
 
 from decklog._memory import due_dates, memories, overrides, review, version_chains
 from decklog._memory.memories import NEVER, TABLE, Memory, MemoryRow
-from decklog._server.console.model.viewer import Page, Viewer, fold, newest_page, paginate
-from decklog._storage import Address, Row, Select, Transaction, placeholders, values
+from decklog._server.console.model.viewer import Page, Viewer, newest_page, paginate
+from decklog._storage import Address, Row, Select, Transaction, batches, placeholders, values
 from decklog.errors import NotFound
 
 IS_NOT_A_GAP = (
@@ -66,8 +66,10 @@ class Promises:
 
 
 def directory(tx: Transaction, viewer: Viewer, name_part: str | None, start: int) -> Page[ScopeCounts]:
-    wanted = fold(name_part or "")
-    page = paginate([scope for scope in viewer.scopes(tx) if not wanted or wanted in fold(str(scope))], start)
+    wanted = values.fold_name(name_part or "")
+    page = paginate(
+        [scope for scope in viewer.scopes(tx) if not wanted or wanted in values.fold_name(str(scope))], start
+    )
 
     def counts(table: str, condition: str, *params: int) -> dict[str, int]:
         ids = [scope.id for scope in page.items]
@@ -98,6 +100,21 @@ def out_of_use(tx: Transaction, viewer: Viewer, start: int) -> Page[Version]:
     condition, params = memories.in_force_condition(scope, tx.now)
     page = newest_page(tx, _select_in(scope).where(f"NOT ({condition})", *params), start)
     return page.map(lambda row: to_version(tx, TABLE.build(scope, row)))
+
+
+def search_out_of_use(tx: Transaction, viewer: Viewer, words: str, start: int) -> Page[Version]:
+    """No index holds these memories, so find those whose text, key or `about` contains all the words."""
+    scope, wanted = viewer.address, values.fold_name(words).split()
+    condition, params = memories.in_force_condition(scope, tx.now)
+    where = f"scope = ? AND NOT ({condition})"
+    found = []
+    for page in batches.read_pages(tx, "id, text, key, about", f"{TABLE.name} m", where, scope.id, *params):
+        for seq, memory_id, *texts in page:
+            folded = values.fold_name(" ".join(filter(None, texts)))
+            if all(word in folded for word in wanted):
+                found.append((seq, memory_id))
+    latest_first = paginate(sorted(found, reverse=True), start)
+    return latest_first.map(lambda each: to_version(tx, existing(tx, [scope], each[1])))
 
 
 def detail(tx: Transaction, viewer: Viewer, memory_id: str, start: int) -> Detail:

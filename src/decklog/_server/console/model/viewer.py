@@ -1,6 +1,5 @@
 """Limits the console's queries to a caller's scopes, and pages their results."""
 
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -133,8 +132,8 @@ class Viewer:
             query = f"SELECT DISTINCT {column} FROM decklog_scopes s WHERE {condition} AND {column} IS NOT NULL"
             is_bound = getattr(self.caller, column) is not None
             is_exact = is_bound or (not self._part and tx.one(f"{query} AND {column} = ?", *params, typed))
-            wanted = fold(typed)
-            names = [] if is_exact else [name for (name,) in tx.all(query, *params) if wanted in fold(name)]
+            wanted = values.fold_name(typed)
+            names = [] if is_exact else [name for (name,) in tx.all(query, *params) if wanted in values.fold_name(name)]
             if len(names) > _MOST_MATCHES:
                 raise InvalidInput(f"More than {_MOST_MATCHES:,} names contain {typed!r}. Type more of the name.")
             matched[column] = names or [typed]
@@ -144,9 +143,3 @@ class Viewer:
 def _among_names(by_column: dict[str, list[str]]) -> tuple[str, list[str]]:
     conditions = [f"s.{column} IN ({placeholders(names)})" for column, names in by_column.items()]
     return " AND ".join(conditions) or "TRUE", [name for names in by_column.values() for name in names]
-
-
-def fold(name: str) -> str:
-    """Drop the case, accents and extra spaces, which a person who looks for a name does not type."""
-    letters = unicodedata.normalize("NFKD", name.casefold()).replace("\u0131", "i")
-    return " ".join("".join(each for each in letters if not unicodedata.combining(each)).casefold().split())
