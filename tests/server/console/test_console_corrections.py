@@ -135,8 +135,9 @@ def test_a_rule_that_fits_no_brief_is_flagged_when_saved_and_wherever_it_is_list
     assert [flag in read(http, url).text for url in (*urls, link(), link("review"))] == [True] * 5
 
 
-def test_an_earlier_version_is_restored_in_place_of_the_one_that_was_shown(acme, http):
+def test_an_earlier_version_is_restored_in_place_of_the_one_that_was_shown(acme, http, clock):
     acme.memory.remember("Lives in Berlin", key="home")
+    clock.advance(1)  # Versions of the same instant are listed in no particular order.
     second = acme.memory.remember("Lives in Lisbon", key="home")
     stale = read(http, link("memory", second, id=second.id))
     page = click(http, stale, "Save the correction", text="Lives in Porto")
