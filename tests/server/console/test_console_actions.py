@@ -58,7 +58,7 @@ def test_every_post_route_but_signing_in_and_out_is_an_action(store):
     }
 
     assert set(posts) == {link(path) for path in [*ACTIONS, "sign-in", "sign-out"]}
-    assert {posts[link(path)] for path in ACTIONS} == {"decklog._server.console.actions.routes"}
+    assert {posts[link(path)] for path in ACTIONS} == {"decklog._server.console.forms"}
 
 
 def test_clicks_at_the_same_instant_on_two_servers_act_once_and_all_say_so(store, url, clock, acme, server, connect):
