@@ -206,6 +206,8 @@ def _check_readings(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
 
 
 def _take_claim(tx: Transaction, effect: EffectRow, intent: Intent) -> None:
+    if effect.status not in records.UNDER_WAY:
+        effect.holds = None
     if (name := intent.options.holds) is not None:
         if effect.holds not in (None, name):
             raise Refused(f"Effect {effect.key!r} holds claim {effect.holds!r} until settled. Pass that as `holds`.")

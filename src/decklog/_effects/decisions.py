@@ -1,10 +1,14 @@
 """A person's decisions on an effect: approving it, denying it, and saying whether it happened."""
 
+from contextlib import suppress
+
 from decklog._effects import records, transitions
 from decklog._effects.records import Attempt, Effect, EffectRow
-from decklog._storage import Address, Transaction
+from decklog._leases import claims
+from decklog._leases.leases import LeaseRequest
+from decklog._storage import Address, Transaction, values
 from decklog._trail import alerts, events
-from decklog.errors import Refused
+from decklog.errors import Busy, Refused
 
 _SAID_NOT_HAPPENED = "said that it did not happen"
 
@@ -129,6 +133,10 @@ def withdraw_resolution(tx: Transaction, scope: Address, key: str, version: int,
     transitions.change_status_with_reason(tx, effect, "unknown", reason, cause="word_withdrawn")
     effect.sent_at = sent_at  # Nothing new has been sent.
     records.TABLE.save(tx, effect)
+    if effect.holds is not None:
+        request = LeaseRequest(attempts[-1].holder, attempts[-1].duration, values.new_id())
+        with suppress(Busy):  # The doubt is real even if another has taken the claim meanwhile.
+            claims.take(tx, scope, effect.holds, request, effect=key)
     return records.to_effect(effect, tx.now)
 
 

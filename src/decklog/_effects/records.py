@@ -166,6 +166,7 @@ class EffectRow(ScopedRow):
     denials: list[tuple[str, str | None]] = field(default_factory=list)
     """The arguments that were denied, each with the reason."""
     holds: str | None = None
+    """Its claim while it is under way. The name stays after a person's word, though the claim is freed."""
     reason: str | None = None
     error: str | None = None
     handle: str | None = None

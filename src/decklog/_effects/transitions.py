@@ -69,7 +69,8 @@ def change_status_with_reason(
         _update_spending(tx, effect, is_spent=status in (*records.UNDER_WAY, "done"))
     if effect.holds is not None and status not in records.UNDER_WAY:
         claims.release_for_effect(tx, effect.scope, effect.holds, effect.key)
-        effect.holds = None
+        if detail.get("by") != "person":  # A person's word can be taken back, and the claim with it.
+            effect.holds = None
     if status in records.UNDER_WAY and before not in records.UNDER_WAY:
         effect.sent_at = tx.now
     effect.status, effect.version, effect.updated_at = status, effect.version + 1, tx.now
