@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from decklog._core import Core
 from decklog._effects import records as effect_records
-from decklog._erasure import deleting, dialogues
+from decklog._erasure import deleting, dialogues, submissions
 from decklog._history import ratings
 from decklog._storage import Address, Transaction, batches, scopes, values
 from decklog._trail import events
@@ -95,6 +95,8 @@ def prune(
                 counts[name] += batches.write(database, partial(_delete_batch, scope, name, condition, seqs, reason))
         if "history" in ages and not dry_run:
             dialogues.prune(database, scope, now - ages["history"])
+    if not dry_run:
+        database.write(submissions.delete_expired, repeatable=True)
     return counts
 
 

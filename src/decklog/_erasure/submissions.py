@@ -1,4 +1,4 @@
-"""Deletes the console's drafts and notices that name an erased scope, though they are about another."""
+"""Deletes the console's drafts and notices that have expired, or that name an erased scope but are about another."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -7,9 +7,16 @@ from urllib.parse import parse_qsl
 
 from decklog._storage import Database, Transaction, batches, values
 
+KEPT = 12 * 3600 * values.SECOND  # Only its own session can read a form, and none lasts longer.
+
 _TABLE = "decklog_submissions"
 _FILTERS = ("agent", "subject", "name", "q")
 _WAYS_BACK = ("back", "inbox")
+
+
+def delete_expired(tx: Transaction) -> None:
+    expired = f"SELECT seq FROM {_TABLE} WHERE at <= ?{tx.skip_locked}"
+    tx.execute(f"DELETE FROM {_TABLE} WHERE seq IN ({expired})", tx.now - KEPT)
 
 
 def delete_naming(database: Database, names: Iterable[str]) -> None:

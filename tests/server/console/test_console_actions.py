@@ -13,6 +13,7 @@ from sheets import Sheet, click, on_postgres, on_sqlite, press, read
 
 import decklog
 from decklog._cli.group import cli
+from decklog._erasure import pruning
 from decklog._server import app
 from decklog._server.console.actions.declaration import ACTIONS
 from decklog._server.console.display import link
@@ -372,6 +373,12 @@ def test_typed_text_is_kept_only_until_an_erasure_or_the_end_of_a_session(store,
     other.runs.create("job")
     http.post(link("run/cancel", other._address, key="job"))
     assert "zanzibar" not in stored_forms(store)
+
+    leave_a_draft()
+    for seconds, dry_run, is_kept in [(SESSION_SECONDS - 1, False, True), (1, True, True), (0, False, False)]:
+        clock.advance(seconds)
+        pruning.prune(store._core, acme._address, {}, dry_run=dry_run, reason=None)
+        assert ("zanzibar" in stored_forms(store)) == is_kept
 
     leave_a_draft()
     page = read(http, link())

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from decklog._erasure.submissions import KEPT, delete_expired
 from decklog._server.console.model.viewer import Viewer
-from decklog._service.access_tokens import SESSION_SECONDS
 from decklog._storage import Address, Transaction, values
 
-_KEPT = SESSION_SECONDS * values.SECOND  # Only its own session can read one.
 _COLUMNS = "address, typed, typed_digest, request, notice"
 
 
@@ -31,7 +30,7 @@ class Submission:
 def get(tx: Transaction, view: Viewer, submission_id: str) -> Submission | None:
     """Only the caller who sent a form finds it, so no link can make another's page say "Approved"."""
     query = f"SELECT {_COLUMNS} FROM decklog_submissions WHERE id = ? AND caller = ? AND at > ?"
-    if (row := tx.one(query, values.check_name(submission_id, "form's id"), view.caller.name, tx.now - _KEPT)) is None:
+    if (row := tx.one(query, values.check_name(submission_id, "form's id"), view.caller.name, tx.now - KEPT)) is None:
         return None
     address, typed, typed_digest, request, notice = row
     agent, subject, path, params = json.loads(address)
@@ -50,8 +49,7 @@ def save(tx: Transaction, view: Viewer, sent: Submission, *, may_quote: bool = T
     tx.lock(sent.scope.id, "submission", sent.id)
     if tx.one("SELECT 1 FROM decklog_scopes WHERE scope = ?", sent.scope.id) is None:
         return False
-    expired = f"SELECT seq FROM decklog_submissions WHERE at <= ?{tx.skip_locked}"
-    tx.execute(f"DELETE FROM decklog_submissions WHERE seq IN ({expired})", tx.now - _KEPT)
+    delete_expired(tx)
     delete(tx, sent.id)
     address = json.dumps([sent.scope.agent, sent.scope.subject, sent.path, sent.query])
     typed, notice = (None if each is None else json.dumps(each) for each in (sent.typed, sent.notice))
