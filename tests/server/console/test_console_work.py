@@ -281,10 +281,11 @@ def test_a_limit_shows_its_room_and_queue_and_raising_it_asks_first(support, acm
     assert all(words in page.text for words in ("Room left 100", "Spent 900", "1,000 per 1d", "needs 700 for pay-big"))
     assert "1 run, newest first" in read(http, page.link("1 effect")).text
 
-    for amount, per in [("12.50", "1d"), ("1,50", "1d"), ("-1", "1d"), ("5", "soon")]:
+    for amount, per in [("12.50", "1d"), ("1,50", "1d"), ("-1", "1d"), ("5", "soon"), ("5", "7")]:
         assert click(http, page, "Set the limit", amount=amount, per=per).status == 400
     for amount, per, words in [
         ("2,000", "1d", "1,000 more"),
+        ("2,000", "1d", "Now 1 effect waits, for 700 in all."),
         ("1000", "1H", "1,000 per 1h"),
         ("500", "1d", "will fail"),
     ]:

@@ -81,6 +81,8 @@ class Target(Generic[T]):
     """The family and the key of its events, such as ("effect", key). They tell who changed it."""
     also_accepts: Sequence[str] = ()
     """The fingerprints of earlier states from which the decision still follows."""
+    links: Sequence[Link] = ()
+    """Other pages that bear on the decision, shown with a question or a refusal."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,10 @@ class Action(ABC, Generic[T]):
     def question(self, form: Form, thing: T) -> Question | None:
         """Whatever can cause a payment or destroy something must return one."""
         return None
+
+    def is_too_late(self, thing: T) -> bool:
+        """Whether `perform` will refuse whatever is typed, so that the refusal must not offer the button again."""
+        return False
 
     @abstractmethod
     def perform(self, form: Form, thing: T) -> None:

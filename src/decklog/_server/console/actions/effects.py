@@ -1,13 +1,23 @@
 """A person's decisions on an effect, and taking them back."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-from decklog._effects import decisions, reservations
+from decklog._effects import decisions, records, reservations
 from decklog._effects.records import Effect
+from decklog._leases import claims
 from decklog._server.console import display
-from decklog._server.console.actions.declaration import REASON, Action, Field, Form, Notice, Question, Target, Undo
+from decklog._server.console.actions.declaration import (
+    REASON,
+    Action,
+    Field,
+    Form,
+    Link,
+    Notice,
+    Question,
+    Target,
+    Undo,
+)
 from decklog._server.console.display import link
 from decklog._server.console.model import effects
 from decklog._server.console.model.effects import LoadedEffect
@@ -37,7 +47,19 @@ class _OnEffect(Action[LoadedEffect]):
         if effect.result is not None:
             facts.append(("Result", values.excerpt(display.as_json(effect.result), 2000)))
         url = link("effect", scope, key=key)
-        return Target(loaded, scope, f"Effect {key}", loaded.fingerprint, url, facts, ("effect", key))
+        return Target(
+            loaded, scope, f"Effect {key}", loaded.fingerprint, url, facts, ("effect", key), links=_to_run(loaded)
+        )
+
+
+def _to_run(loaded: LoadedEffect) -> list[Link]:
+    run = loaded.effect.run
+    return [] if run is None else [(f"Go to run {run}", link("run", loaded.scope, key=run))]
+
+
+def _allowed(text: str, before: LoadedEffect, undo: Undo | None = None) -> Notice:
+    """The notice of a decision that lets the effect be sent. That is not enough if its run will not call it."""
+    return Notice(text, before.run_obstacle, _to_run(before) if before.run_obstacle else (), undo)
 
 
 def _call(form: Form, loaded: LoadedEffect, operation: str, **arguments: Any) -> None:
@@ -70,8 +92,9 @@ class Approve(_OnEffect):
     path, label, tone, fields = "effect/approve", "Approve", "primary", (REASON, _TTL)
 
     def question(self, form: Form, thing: LoadedEffect) -> Question:
-        consequence = f"The agent may then carry out {thing.effect.key} at once, with {thing.amount}."
-        return Question("Approve this effect?", consequence)
+        when = "" if thing.run_obstacle else " at once"
+        consequence = f"The agent may then carry out {thing.effect.key}{when}, with {thing.amount}."
+        return Question("Approve this effect?", f"{consequence} {thing.run_obstacle}".rstrip())
 
     def perform(self, form: Form, thing: LoadedEffect) -> None:
         if not (ttl := form.text("ttl") or "0").isdecimal() or len(ttl) > 12:
@@ -82,7 +105,7 @@ class Approve(_OnEffect):
         until = _now(tx, before).approved_until
         holds = "it is done" if until is None else f"{until.day} {until:%b %Y, %H:%M} UTC"
         text = f"Approved {before.effect.key}, with {before.amount}. The approval holds until {holds}."
-        return Notice(text, undo=_undo(Withdraw, before))
+        return _allowed(text, before, _undo(Withdraw, before))
 
 
 class Withdraw(_OnEffect):
@@ -106,14 +129,19 @@ class Deny(_OnEffect):
 
     def notice(self, tx: Transaction, form: Form, before: LoadedEffect) -> Notice:
         text = f"Denied {before.effect.key}, with {before.amount}. The agent is told when it next calls it."
+        if before.effect.run is not None:
+            text += " You can undo this only until its run goes on, which may be at once."
         return Notice(text, undo=_undo(Reconsider, before))
 
 
 class Reconsider(_OnEffect):
     path, label = "effect/reconsider", "Take back the denial"
 
+    def is_too_late(self, thing: LoadedEffect) -> bool:
+        return thing.has_run_gone_on
+
     def perform(self, form: Form, thing: LoadedEffect) -> None:
-        if thing.has_run_gone_on:
+        if self.is_too_late(thing):
             raise Refused(
                 f"Run {thing.effect.run!r} has gone on since the denial, and may have acted on it, so nothing was "
                 "changed. Look at the run. You can still approve the effect on its own page."
@@ -169,6 +197,11 @@ class NotHappened(_OnEffect):
             f"The agent may then send {thing.effect.key} again, with {thing.amount}. If it did happen, it will have "
             "happened twice. You can take this back only until the next attempt starts, which may be at once."
         )
+        if (receipt := form.text("receipt")) is not None:
+            consequence += (
+                f" You typed the receipt {values.excerpt(display.as_json(receipt))}, which this does not save. If the "
+                "outside system gave it, go back and choose “It happened”."
+            )
         if thing.worker is None:
             return Question("Are you sure that it did not happen?", consequence)
         tick = f"I have stopped its worker, {thing.worker}, which might otherwise still act."
@@ -180,7 +213,7 @@ class NotHappened(_OnEffect):
 
     def notice(self, tx: Transaction, form: Form, before: LoadedEffect) -> Notice:
         text = f"Recorded as not done: {before.effect.key}, with {before.amount}. The agent may try it again."
-        return Notice(text, undo=_undo(Doubt, before) if _now(tx, before).can_doubt else None)
+        return _allowed(text, before, _undo(Doubt, before) if _now(tx, before).can_doubt else None)
 
 
 class Doubt(_OnEffect):
@@ -191,13 +224,15 @@ class Doubt(_OnEffect):
 
     def notice(self, tx: Transaction, form: Form, before: LoadedEffect) -> Notice:
         key, word = before.effect.key, "happened" if before.effect.status == "done" else "did not happen"
-        notice = Notice(
-            f"Took back the word that {key} {word}. It is unknown again.",
-            links=[(f"Settle {key}", link("effect", before.scope, key=key))],
-        )
+        warnings, links = [], [(f"Settle {key}", link("effect", before.scope, key=key))]
         if before.has_run_gone_on:
-            return replace(notice, warning=f"Its run {before.effect.run} has gone on meanwhile. Check what it did.")
-        return notice
+            warnings.append(f"Its run {before.effect.run} has gone on meanwhile. Check what it did.")
+            links += _to_run(before)
+        name = records.TABLE.get_or_new(tx, before.scope, key).holds
+        if name is not None and (claim := claims.get(tx, before.scope, name)) and claim.effect != key:
+            warnings.append(f"Its claim {name} has been taken meanwhile, by {claim.effect or claim.holder}.")
+            links.append(("See the claims", link("claims", before.scope)))
+        return Notice(f"Took back the word that {key} {word}. It is unknown again.", " ".join(warnings), links)
 
 
 class Lift(_OnEffect):
@@ -213,10 +248,4 @@ class Lift(_OnEffect):
         _call(form, thing, "resolve", happened=False)
 
     def notice(self, tx: Transaction, form: Form, before: LoadedEffect) -> Notice:
-        text, run = f"Lifted the rejection of {before.effect.key}. The agent may try it again.", before.effect.run
-        if run is None:
-            return Notice(text)
-        return Notice(
-            f"{text} A run that has ended must be reopened.",
-            links=[(f"Go to run {run}", link("run", before.scope, key=run))],
-        )
+        return _allowed(f"Lifted the rejection of {before.effect.key}. The agent may try it again.", before)

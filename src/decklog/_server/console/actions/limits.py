@@ -12,6 +12,7 @@ from decklog._server.console.actions.declaration import REASON, Action, Field, F
 from decklog._server.console.display import link, pluralize
 from decklog._server.console.model import limits
 from decklog._storage import Address, Transaction, values
+from decklog.errors import InvalidInput
 
 _AMOUNT = Field("amount", "Amount", required=True)
 _PER = Field("per", "Per (such as 1h or 1d)", required=True)
@@ -29,6 +30,8 @@ class _Slot:
     """A subject's agent may have a limit of the same name."""
     is_known: bool
     """Whether the scope holds anything. If not, its name may be misspelt."""
+    waiting: list[int]
+    """The amount that each effect in its queue needs."""
 
 
 class _OnLimit(Action[_Slot]):
@@ -44,7 +47,9 @@ class _OnLimit(Action[_Slot]):
         if own is not None:
             facts = [("Allowed now", _rate(own.amount, own.per)), ("Spent", f"{own.spent:,}")]
             facts += [("Room left", f"{own.left:,}"), ("Waiting for room", pluralize(own.waiting, "effect"))]
-        slot = _Slot(scope, name, own, next(iter(found.values()), None), is_known)
+        slot = _Slot(
+            scope, name, own, next(iter(found.values()), None), is_known, limits.amounts_waiting(tx, scope, name)
+        )
         seen = limits.fingerprint(scope, name, own)
         return Target(slot, scope, f"Limit {name}", seen, link("limits", scope), facts, ("limit", name))
 
@@ -68,7 +73,7 @@ class Change(_OnLimit):
         if amount > old.amount or per < old.per:
             more = f", which is {amount - old.amount:,} more" if amount > old.amount else ""
             consequence = f"{consequence[:-1]}{more}. Effects that wait for room go ahead as soon as they fit."
-            return Question("Raise this limit?", consequence)
+            return Question("Raise this limit?", consequence + _queue(thing))
         if old.waiting and amount < old.amount:
             return Question("Lower this limit?", f"{consequence} A waiting effect that needs more than that will fail.")
         return None
@@ -128,13 +133,19 @@ class Remove(_OnLimit):
         else:
             others = ", unless its customer has a limit of that name" if thing.scope.subject is None else ""
             consequence += f"any effect that spends or waits under this name is refused{others}."
-        return Question("Remove this limit?", consequence)
+        return Question("Remove this limit?", consequence + _queue(thing))
 
     def perform(self, form: Form, thing: _Slot) -> None:
         form.view.call("limits.remove", name=thing.name, reason=form.reason)
 
     def notice(self, tx: Transaction, form: Form, before: _Slot) -> Notice:
         return Notice(f"Removed limit {before.name}.", undo=_undo(before))
+
+
+def _queue(slot: _Slot) -> str:
+    if not slot.waiting:
+        return ""
+    return f" Now {pluralize(len(slot.waiting), 'effect waits', 'effects wait')}, for {sum(slot.waiting):,} in all."
 
 
 def _undo(before: _Slot) -> Undo:
@@ -146,6 +157,8 @@ def _undo(before: _Slot) -> Undo:
 
 def _read(amount: str, per: str) -> tuple[int, float]:
     """Thousands may be set apart as the pages do it. Anything that could be a fraction is refused."""
+    if not any(character.isalpha() for character in per):  # As seconds, a 7 that meant days would lift the limit.
+        raise InvalidInput("“Per” needs a unit. Write it as in 90s, 15m, 12h, 1d or 2w.")
     number = int(re.sub(r"\D", "", amount)) if _WHOLE_NUMBER.fullmatch(amount) else amount
     return ledger.check_amount(number, "The amount"), periods.parse_window(per.lower(), "“Per”")
 

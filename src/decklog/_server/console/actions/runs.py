@@ -29,8 +29,8 @@ class _OnRun(Action[RunState]):
             facts += [("Held by", run.holder), ("Last heard from", _last_heard(state))]
         if run.result is not None:
             facts.append(("Result", values.excerpt(display.as_json(run.result), 2000)))
-        url = link("run", scope, key=key)
-        return Target(state, scope, f"Run {key}", state.fingerprint, url, facts, ("run", key))
+        url, links = link("run", scope, key=key), _links(state.refused_effects, "Go to")
+        return Target(state, scope, f"Run {key}", state.fingerprint, url, facts, ("run", key), links=links)
 
     def perform(self, form: Form, thing: RunState) -> None:
         form.view.call(self.path.replace("run/", "runs."), key=thing.run.key, reason=form.reason)
@@ -74,7 +74,9 @@ class Reopen(_OnRun):
             consequence += " Its result, shown below, will be wiped, and cannot be brought back."
         if effects := _unfinished(thing):
             consequence += f" It has {pluralize(len(effects), 'unfinished effect')}."
-        return Question("Reopen this run?", consequence, _listed(thing, effects))
+        if refused := thing.refused_effects:
+            consequence += f" {_still_refused(refused)}"
+        return Question("Reopen this run?", consequence, _listed(thing, refused + effects))
 
     def notice(self, tx: Transaction, form: Form, before: RunState) -> Notice:
         return _with_outlook(tx, before, f"Reopened run {before.run.key}.", "What it has done stays done.")
@@ -143,10 +145,16 @@ def _with_outlook(tx: Transaction, before: RunState, done: str, if_free: str) ->
     if unknown := run_records.effects_needing_review(tx, after.row):
         warning = f"It cannot go on until you say whether its unknown effect happened: {_named(unknown)}."
         return Notice(done, warning, _links(unknown))
+    if (refused := after.refused_effects) and not after.row.is_given_up:
+        return Notice(f"{done} {if_free}", _still_refused(refused), _links(refused, "Go to"))
     if after.row.is_given_up:
         warning = "That was its last attempt, so it stays failed until it is reopened."
         return Notice(done, warning, [("Go to the run", link("run", after.scope, key=after.run.key))])
     return Notice(f"{done} {if_free}")
+
+
+def _still_refused(effects: list[EffectRow]) -> str:
+    return f"The run will be refused {_named(effects)} again, unless you allow that on the effect's own page."
 
 
 def _last_heard(state: RunState) -> str:
@@ -171,5 +179,5 @@ def _named(effects: list[EffectRow]) -> str:
     return "".join(effect.key for effect in effects[:1]) + (f" and {len(effects) - 1:,} more" if effects[1:] else "")
 
 
-def _links(effects: list[EffectRow]) -> list[Link]:
-    return [(f"Settle {effect.key}", link("effect", effect.scope, key=effect.key)) for effect in effects[:3]]
+def _links(effects: list[EffectRow], verb: str = "Settle") -> list[Link]:
+    return [(f"{verb} {effect.key}", link("effect", effect.scope, key=effect.key)) for effect in effects[:3]]

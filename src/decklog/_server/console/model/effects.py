@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from decklog._effects import decisions, records as effect_records
-from decklog._effects.records import Effect
+from decklog._effects.records import Effect, EffectRow
+from decklog._runs import records as run_records
+from decklog._runs.records import RunRow
 from decklog._server.console import display
 from decklog._server.console.model import background
 from decklog._server.console.model.background import Background
-from decklog._server.console.model.viewer import Viewer
+from decklog._server.console.model.viewer import Viewer, omit_columns
 from decklog._storage import Address, Listing, Select, Transaction, values
 from decklog._trail import events
 from decklog._trail.events import Event
@@ -38,6 +40,8 @@ class LoadedEffect:
     """When its approval lapses, or has lapsed."""
     has_run_gone_on: bool
     """Whether its run has been entered since the effect last changed."""
+    run_obstacle: str
+    """A sentence on why its run will not call it soon, whatever is decided. It is empty if nothing is in the way."""
     background: Background | None = None
     """Only a page loads this, so that no decision holds its lock while history is searched."""
 
@@ -57,7 +61,7 @@ def get(tx: Transaction, scope: Address, key: str) -> LoadedEffect | None:
         return None
     acting = [str(attempt.holder) for attempt in stored.attempts_in_doubt if attempt.over_since(tx.now) is None]
     has_approval = stored.approval == "granted" and stored.status != "done"
-    entered_at = tx.value("SELECT started_at FROM decklog_runs WHERE scope = ? AND key = ?", scope.id, stored.run or "")
+    run = _run_of(tx, stored)
     effect = effect_records.to_effect(stored, tx.now)
     state = (stored.version, stored.created_at, stored.args, stored.approval, effect.status)
     return LoadedEffect(
@@ -71,8 +75,26 @@ def get(tx: Transaction, scope: Address, key: str) -> LoadedEffect | None:
         amount=display.amount(stored.args, stored.spends),
         is_approved=has_approval and stored.is_approved(tx.now),
         approved_until=values.to_datetime(stored.approved_until) if has_approval else None,
-        has_run_gone_on=(entered_at or 0) > stored.updated_at,
+        has_run_gone_on=run is not None and (run.started_at or 0) > stored.updated_at,
+        run_obstacle="" if run is None else _obstacle(run, stored, tx.now),
     )
+
+
+def _run_of(tx: Transaction, effect: EffectRow) -> RunRow | None:
+    columns = omit_columns(run_records.TABLE.columns, ("input", "result"))
+    query = f"SELECT {columns} FROM decklog_runs t WHERE scope = ? AND key = ?"
+    row = tx.one(query, effect.scope.id, effect.run or "")
+    return None if row is None else run_records.TABLE.build(effect.scope, row)
+
+
+def _obstacle(run: RunRow, effect: EffectRow, now: int) -> str:
+    ending = {"success": "has ended", "cancelled": "was cancelled"}.get(run.status)
+    if ending or (run.status == "failed" and run.is_given_up):
+        return f"Its run {run.key} {ending or 'was given up'}, and will not call it until you reopen the run."
+    is_asleep = run.status == "waiting" and run.is_under_worker and (run.due_at is None or run.due_at > now)
+    if is_asleep and not effect.awaited:
+        return f"Its run {run.key} waits for something else, and will not call it until that wait is over."
+    return ""
 
 
 def existing(tx: Transaction, scope: Address, key: str) -> LoadedEffect:

@@ -1,5 +1,6 @@
 """Lists everything that waits for a person, longest wait first."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -9,6 +10,7 @@ from decklog._effects import records as effect_records
 from decklog._effects.records import EffectRow
 from decklog._runs import records as run_records, unfinished
 from decklog._runs.unfinished import OpenEffect
+from decklog._server.console import display
 from decklog._server.console.model import effects, memory_review, run_state
 from decklog._server.console.model.categories import Category, load_category
 from decklog._server.console.model.viewer import Viewer, omit_columns
@@ -21,6 +23,7 @@ CATEGORIES = (*_OF_WORK, "requests", "contradictions", "review", "in_force")
 """The last has the approvals that are in force. They wait for nobody, but can be withdrawn."""
 
 _UNSENT = ("approved", "failed", "planned")
+_ADVICE_ON_A_REFUSAL = re.compile(r" Do not try it again with these arguments\. To let that effect [a-z ,]+\.$")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class OpenAlert:
     at: datetime
     loaded: effects.LoadedEffect | None
     run: run_state.RunState | None
+
+    @property
+    def open_effects(self) -> list[tuple[str, str, str]]:
+        """The key, status and amount of each effect that its run has left undone, the refused ones first."""
+        if (run := self.run) is None:
+            return []
+        left = [*run.refused_effects, *(each for each in run.open_effects if each.status in unfinished.EFFECT_STATES)]
+        return [(each.key, each.status_at(run.now), display.amount(each.args, each.spends)) for each in left]
 
 
 def categories(viewer: Viewer, only: str | None, start: int) -> dict[str, Category]:
@@ -99,6 +110,8 @@ def _alerts(tx: Transaction, viewer: Viewer, open_effects: dict[Row, OpenEffect]
 def _load_alert(tx: Transaction, scope: Address, alert: Alert) -> OpenAlert:
     loaded = effects.get(tx, scope, alert.key) if alert.kind in alerts.EFFECT_KINDS else None
     problem = split_off_fix(alert.message)[0]  # The card's buttons stand for the command.
+    if alert.kind == "gave_up":  # The card shows the effects as they are now, and this advice may be out of date.
+        problem = _ADVICE_ON_A_REFUSAL.sub("", problem)
     has_run = alert.kind in alerts.RUN_KINDS and run_records.TABLE.get(tx, scope, alert.key) is not None
     run = run_state.get(tx, scope, alert.key) if has_run else None
     return OpenAlert(scope, alert.kind, alert.key, problem, alert.at, loaded, run)

@@ -30,8 +30,12 @@ class ListedLimit:
         return min(100, self.limit.spent * 100 // self.limit.amount) if self.limit.amount else 100
 
     @property
+    def is_mostly_spent(self) -> bool:
+        return self.percent_spent >= NEAR_END_PERCENT
+
+    @property
     def is_near_end(self) -> bool:
-        return self.percent_spent >= NEAR_END_PERCENT or self.limit.waiting > 0
+        return self.is_mostly_spent or self.limit.waiting > 0
 
     @property
     def window(self) -> str:
@@ -71,6 +75,11 @@ def with_waiters(tx: Transaction, viewer: Viewer, near_end: bool, start: int) ->
     found = [listed for listed in list_limits(tx, viewer) if listed.is_near_end or not near_end]
     page = paginate(found, start, _LIMITS_PER_PAGE)
     return page.map(lambda listed: (listed, _first_waiters(tx, listed) if listed.limit.waiting else []))
+
+
+def amounts_waiting(tx: Transaction, scope: Address, name: str) -> list[int]:
+    rows = tx.all("SELECT spends FROM decklog_limit_waiters WHERE queue = ?", ledger.queue_id(scope, name))
+    return [json.loads(spends)[name] for (spends,) in rows]
 
 
 def _first_waiters(tx: Transaction, listed: ListedLimit) -> list[Waiter]:

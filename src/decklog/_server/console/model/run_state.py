@@ -26,6 +26,11 @@ class RunState:
     now: int
 
     @property
+    def refused_effects(self) -> list[EffectRow]:
+        """Those that a person or the callee has refused. Reopening the run lifts no refusal."""
+        return [effect for effect in self.open_effects if effect.status in ("denied", "rejected")]
+
+    @property
     def fingerprint(self) -> str:
         """What one worker does within one attempt is no change, or a runaway run could never be cancelled."""
         row, at_rest = self.row, [] if self.run.holder else self.open_effects
