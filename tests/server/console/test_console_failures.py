@@ -1,5 +1,6 @@
 """Failed work in the console and over REST."""
 
+import re
 from contextlib import suppress
 from datetime import timedelta
 
@@ -23,7 +24,7 @@ def fail_refund(store):
 
 def test_a_failed_effect_is_in_the_audit_and_then_the_inbox_until_it_is_dropped(store, clock, http):
     acme = fail_refund(store)
-    assert "decklog drop refund" in read(http, link("audit")).text
+    assert re.search(r"decklog drop --store \S+ refund", read(http, link("audit")).text)
     assert "All quiet" in read(http, link()).text
     clock.advance(timedelta(days=3))
 
