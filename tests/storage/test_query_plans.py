@@ -109,3 +109,18 @@ def test_sqlite_does_no_more_work_in_a_scope_with_a_long_past(sqlite_url, path, 
         short, long = (work_after(days, store.agent(f"{days} days")) for days in (30, 130))
 
     assert long < 1.1 * short
+
+
+def test_postgres_finds_a_slot_without_reading_its_scope_before_the_table_is_analysed(postgres_url, monkeypatch):
+    queries, fetch = [], PostgresTransaction.all
+    with decklog.open(postgres_url, embedder=None) as store, raw_connection(postgres_url) as connection:
+        for number in range(300):  # While an index has a single page, reading all of it costs nothing.
+            store.agent("desk").memory.remember(f"Fact {number}", key=f"fact {number}", ttl=3600)
+        monkeypatch.setattr(PostgresTransaction, "all", lambda tx, *query: queries.append(query) or fetch(tx, *query))
+        store.agent("desk").memory.remember("One more", key="more")
+
+        ((sql, *params),) = [query for query in queries if re.search(r"\bslot (>=|=|IN)", query[0])]
+        connection.execute("SET enable_seqscan = off")
+        plan = connection.execute(f"EXPLAIN {sql.replace('?', '%s')}", params).fetchall()
+
+    assert set(re.findall(r"decklog_memories_\D\w+", str(plan))) == {"decklog_memories_live"}

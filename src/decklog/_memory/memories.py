@@ -272,10 +272,19 @@ def map_in_force(tx: Transaction, scope: Address, seqs: Sequence[int]) -> dict[i
     return {seq: found[slots[seq]] for seq in seqs if slots.get(seq) in found}
 
 
+# Until PostgreSQL has analysed the table, it rates every partial index alike, and would read the whole scope by one on
+# the kind. Asking for a range of slots in their order breaks the tie in favour of the index that has them.
+_LIVE_IN_SLOT = (
+    f"SELECT * FROM (SELECT seq, scope, {TABLE.columns} FROM decklog_memories "
+    "WHERE scope = ? AND slot >= ? AND slot <= ? AND ended_at IS NULL ORDER BY slot LIMIT 1) live"
+)
+
+
 def live_in_slots(tx: Transaction, scope: Address, *slots: str) -> list[MemoryRow]:
     """Load the slots' live memories, even expired ones, from this scope and the agent-wide one."""
-    found = _select_visible(Address(scope.agent, scope.subject)).among("slot", slots).where("ended_at IS NULL")
-    return found.newest(tx, lambda row: _build_row(scope, row), None)
+    places = [(scope_id, slot, slot) for scope_id in Address(scope.agent, scope.subject).visible for slot in set(slots)]
+    rows = tx.all(" UNION ALL ".join([_LIVE_IN_SLOT] * len(places)), *(value for place in places for value in place))
+    return [_build_row(scope, row[1:]) for row in sorted(rows)]
 
 
 def in_force_under_key(tx: Transaction, scope: Address, key: str) -> list[MemoryRow]:
