@@ -1,4 +1,4 @@
-"""The multilingual model is large, so the tests that need it run only on a machine that has fetched it."""
+"""The multilingual model is large, so the tests that need it download it only in CI."""
 
 import json
 import os
@@ -16,7 +16,8 @@ import decklog
 WORDS = ["?", "invoice", "rechnung", "cat", "katze"]
 _CACHED = os.path.join(constants.HF_HUB_CACHE, "models--sentence-transformers--paraphrase-multilingual-MiniLM-L12-v2")
 needs_the_model = pytest.mark.skipif(
-    not os.path.isdir(_CACHED), reason="Fetch the model with: DECKLOG_MODEL=multilingual decklog reindex"
+    not os.path.isdir(_CACHED) and os.environ.get("CI") != "true",
+    reason="Fetch the model with: DECKLOG_MODEL=multilingual decklog reindex",
 )
 
 
