@@ -37,7 +37,7 @@ def test_a_write_outdates_only_the_prefetched_rows_of_its_table(postgres_url, tr
         store._core.database.write(work)
 
 
-def test_a_run_ends_in_five_round_trips_with_its_summary(postgres_url, trips):
+def test_a_run_ends_in_three_round_trips_with_its_summary(postgres_url, trips):
     with decklog.open(postgres_url) as store:
         desk = store.agent("desk")
         for day in ("monday", "tuesday"):
@@ -45,5 +45,5 @@ def test_a_run_ends_in_five_round_trips_with_its_summary(postgres_url, trips):
                 run.step("fetch", list)
                 run.effect(f"pay:{day}", dict)
                 trips.clear()
-            assert len(trips) == 5
+            assert len(trips) == 3
         assert desk.memory.all()[-1].text == "Run tuesday succeeded. Effects done: pay:tuesday. Steps: fetch."

@@ -282,9 +282,16 @@ _LIVE_IN_SLOT = (
 
 def live_in_slots(tx: Transaction, scope: Address, *slots: str) -> list[MemoryRow]:
     """Load the slots' live memories, even expired ones, from this scope and the agent-wide one."""
-    places = [(scope_id, slot, slot) for scope_id in Address(scope.agent, scope.subject).visible for slot in set(slots)]
-    rows = tx.all(" UNION ALL ".join([_LIVE_IN_SLOT] * len(places)), *(value for place in places for value in place))
-    return [_build_row(scope, row[1:]) for row in sorted(rows)]
+    return [_build_row(scope, row[1:]) for row in sorted(tx.all(*_slots_query(scope, slots)))]
+
+
+def prefetch_slots(tx: Transaction, scope: Address, *slots: str) -> None:
+    tx.prefetch(*_slots_query(scope, slots))
+
+
+def _slots_query(scope: Address, slots: Sequence[str]) -> tuple[str, ...]:
+    places = [(owner.id, slot, slot) for owner in scope.lineage for slot in dict.fromkeys(slots)]
+    return " UNION ALL ".join([_LIVE_IN_SLOT] * len(places)), *(value for place in places for value in place)
 
 
 def in_force_under_key(tx: Transaction, scope: Address, key: str) -> list[MemoryRow]:

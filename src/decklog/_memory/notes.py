@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 
-from decklog._memory import checks, memories, recall, writes
+from decklog._memory import checks, memories, recall, slots, writes
 from decklog._memory.memories import MODEL_SOURCE
 from decklog._memory.slots import NewMemory
 from decklog._storage import Address, Listing, Row, Select, Transaction, values
@@ -122,21 +122,22 @@ def set_summary(tx: Transaction, scope: Address, run: str, text: str, *, by_mode
     write(tx, scope, run, summary, kind="summary", key=None, keep=False, trusted=True, by_model=by_model)
 
 
-def prefetch_promotion(tx: Transaction, scope: Address, run: str) -> None:
-    """Have the next query also take the lock, and read the notes, that `promote` needs."""
-    recall.lock_memories(tx, scope)
-    tx.prefetch(_ALL_LIVE, scope.id, run)
-
-
 def promote(tx: Transaction, scope: Address, run: str, default_summary: str | None) -> None:
-    """Turn a successful run's lasting notes and summary into memories, and retire all its notes."""
+    """Turn a successful run's lasting notes and summary into memories, and retire all its notes.
+
+    The runs of a scope take turns at this lock, so the usual ending reads all that it needs in one round trip.
+    """
+    default = None if default_summary is None else NewMemory(default_summary, "summary", run=run)
+    recall.lock_memories(tx, scope)
+    if default is not None and tx.prefetches:
+        slots.prefetch(tx, scope, default)
     written = [_build_note(row) for row in tx.all(_ALL_LIVE, scope.id, run)]
     summarised = False
     for note in written:
         if note.awaits_promotion and not note.has_expired(tx.now) and _try_promote(tx, scope, note):
             summarised = summarised or (note.kind == "summary" and note.trusted)
-    if not summarised and default_summary is not None:
-        writes.remember(tx, scope, NewMemory(default_summary, "summary", run=run))
+    if not summarised and default is not None:
+        writes.remember(tx, scope, default)
     if written:
         tx.execute(f"UPDATE decklog_notes SET retired_at = ? WHERE {_LIVE}", tx.now, scope.id, run)
 

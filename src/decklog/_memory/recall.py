@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from decklog._search.finder import Results
 
 _EXTRA_MATCHES = 20  # The index also holds expired and shadowed memories, so extra matches are read.
+_ROW = "FROM decklog_memories WHERE scope = ? AND id = ?"
 
 
 def _read_documents(tx: Transaction, scope: Address, condition: str) -> list[tuple[int, Document]]:
@@ -43,8 +44,8 @@ def lock_memories(tx: Transaction, scope: Address) -> None:
 
 def add(tx: Transaction, memory: MemoryRow, embedded: Embedded | None) -> None:
     entry = index.build_entry(_document(memory), embedded.vectors[0] if embedded else None)
-    index.prefetch_header(tx, CORPUS, memory.scope)
-    index.add(tx, CORPUS, memory.scope, {_seq(tx, memory): entry}, embedded.signature if embedded else None)
+    row = (_ROW, memory.scope.id, memory.id)
+    index.add_for_row(tx, CORPUS, memory.scope, row, entry, embedded.signature if embedded else None)
 
 
 def add_again(tx: Transaction, memory: MemoryRow) -> None:
@@ -66,4 +67,4 @@ def _document(memory: MemoryRow) -> Document:
 
 
 def _seq(tx: Transaction, memory: MemoryRow) -> int:
-    return int(tx.value("SELECT seq FROM decklog_memories WHERE scope = ? AND id = ?", memory.scope.id, memory.id))
+    return int(tx.value(f"SELECT seq {_ROW}", memory.scope.id, memory.id))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from decklog._memory import memories, recall, requests, summaries, wording
 from decklog._memory.memories import MODEL_SOURCE, NEVER, TABLE, MemoryRow
+from decklog._search import index
 from decklog._search.embedding import Embedded
 from decklog._storage import Address, Transaction, scopes, values
 from decklog._trail import events
@@ -53,15 +54,31 @@ class Stored(NamedTuple):
 
 def of(memory: MemoryRow) -> tuple[str, str]:
     """Return the memory's trusted slot, and the quarantine slot where it replaces and shadows nothing."""
+    return _name_slots(memory.scope, memory)
+
+
+def _name_slots(scope: Address, memory: MemoryRow | NewMemory) -> tuple[str, str]:
     if memory.key is not None:
         identity = ["key", memory.key]
     elif memory.kind == "summary" and memory.run is not None:
-        identity = ["run", memory.scope.id, memory.run]
+        identity = ["run", scope.id, memory.run]
     else:
         identity = ["text", memory.kind, memory.text]
     believer = ["belief", memory.source or ""] if memory.kind == "belief" else []
     slot = values.digest(*identity, memory.about or "", *believer)
     return slot, values.digest(slot, memory.text)
+
+
+def prefetch(tx: Transaction, scope: Address, request: NewMemory) -> None:
+    """Have the next query also read all that `store` needs for a new summary."""
+    memories.prefetch_slots(tx, scope, *_name_slots(scope, request))
+    _prefetch_for_saving(tx, scope, request)
+
+
+def _prefetch_for_saving(tx: Transaction, scope: Address, request: NewMemory) -> None:
+    index.prefetch_header(tx, recall.CORPUS, scope)
+    if request.kind == "summary":
+        summaries.prefetch_expiry(tx, scope)
 
 
 def store(tx: Transaction, scope: Address, request: NewMemory, reason: str | None) -> Stored:
@@ -71,7 +88,7 @@ def store(tx: Transaction, scope: Address, request: NewMemory, reason: str | Non
     if known := next((each for each in sorted(variants, key=_vouched_first) if each.trusted or not new.trusted), None):
         new = build_row(tx, scope, replace(request, text=known.text))
     trusted_slot, quarantine_slot = of(new)
-    summaries.prefetch_expiry(tx, new)
+    _prefetch_for_saving(tx, scope, request)
     found = memories.live_in_slots(tx, scope, trusted_slot, quarantine_slot)
     current, quarantined = find_in(found, scope, trusted_slot), find_in(found, scope, quarantine_slot)
     if not request.trusted:

@@ -15,7 +15,7 @@ SENTENCE_BREAK = r"((?<=[.!?])\s+|(?<=[。！？])|\n+)"
 _WEEK = 7 * values.DAY
 _LATEST_CANDIDATES = 20  # The latest summary is among those that expire last, so only these are sorted.
 _MAX_CHANGES = 200  # This limit for each visible scope bounds the cost of showing a summary.
-_OTHER_LASTING = "kind = 'summary' AND ended_at IS NULL AND expires_at = ? AND locked = 0 AND id <> ?"
+_LASTING = "kind = 'summary' AND ended_at IS NULL AND expires_at = ? AND locked = 0"
 _NEGATIONS = frozenset({"no", "not"})  # Search ignores these, but they often tell two values apart.
 
 
@@ -34,10 +34,9 @@ class _Change:
         return lost <= sentence and len(self.old & sentence) >= len(self.old) * (0.5 if lost else 1)
 
 
-def prefetch_expiry(tx: Transaction, memory: MemoryRow) -> None:
+def prefetch_expiry(tx: Transaction, scope: Address) -> None:
     """Have what `set_expiry` reads fetched with the next query."""
-    if memory.kind == "summary":
-        memories.prefetch_where(tx, memory.scope, _OTHER_LASTING, NEVER, memory.id)
+    memories.prefetch_where(tx, scope, _LASTING, NEVER)
 
 
 def set_expiry(tx: Transaction, memory: MemoryRow) -> None:
@@ -47,7 +46,9 @@ def set_expiry(tx: Transaction, memory: MemoryRow) -> None:
     if not memory.trusted:
         memory.expires_at = min(memory.confirmed_at + _WEEK, MAX_TIMESTAMP)
         return
-    for other in memories.select_where(tx, memory.scope, _OTHER_LASTING, NEVER, memory.id):
+    for other in memories.select_where(tx, memory.scope, _LASTING, NEVER):
+        if other.id == memory.id:
+            continue
         earlier, later = sorted([other, memory], key=lambda summary: summary.confirmed_at)
         earlier.expires_at = min(max(earlier.confirmed_at + _WEEK, later.confirmed_at), MAX_TIMESTAMP)
         memories.TABLE.save(tx, other)

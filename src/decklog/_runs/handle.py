@@ -12,7 +12,6 @@ from decklog._leases.blocks import Block, HeldLease
 from decklog._leases.leases import LeaseRequest
 from decklog._runs import queue, records, summary, transitions
 from decklog._runs.attempt import BaseRun
-from decklog._runs.endings import Blocked
 from decklog._runs.records import Failure, HeldRun, RunRecord
 from decklog._runtime import flows
 from decklog._runtime.flows import Flow
@@ -160,15 +159,18 @@ class BaseRuns(Generic[R]):
         why = values.check_reason(error)
         return self._finish(ticket, result, None if why is None else Failure(why))
 
-    def _finish(self, ticket: str, result: Any, failure: Failure | None, blocked: Blocked | None = None) -> RunRecord:
+    def _finish(self, ticket: str, result: Any, failure: Failure | None, held: BaseRun | None = None) -> RunRecord:
+        """`held` is the attempt, if this process has made it."""
         from decklog._memory import notes
 
         encoded = values.result_to_json(result, "run's result")
 
         def end(tx: Transaction) -> RunRecord:
-            run, succeeded = transitions.finish(tx, self._scope, ticket, encoded, failure, blocked or {})
+            if failure is None and held is not None and held.attempt == 1:
+                summary.prefetch(tx, self._scope, held.key)
+            blocked = {} if held is None else held._blocked
+            run, succeeded = transitions.finish(tx, self._scope, ticket, encoded, failure, blocked)
             if succeeded:
-                notes.prefetch_promotion(tx, self._scope, run.key)
                 notes.promote(tx, self._scope, run.key, summary.describe(tx, run))
             return records.to_record(tx, run)
 
@@ -215,10 +217,10 @@ class BaseRuns(Generic[R]):
     def _end(self, run: BaseRun, error: BaseException | None) -> None:
         run._ended = True
         if error is not None:
-            self._finish(run.ticket, None, run._failure(error), run._blocked)
+            self._finish(run.ticket, None, run._failure(error), run)
             return
         try:
-            self._finish(run.ticket, run.result, None, run._blocked)
+            self._finish(run.ticket, run.result, None, run)
         except InvalidInput as refusal:  # The result was changed in place into something that is not JSON.
             self._end(run, refusal)
             raise

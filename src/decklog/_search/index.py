@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from decklog._search import analyser, damage, embedding, forms, languages, lexicon, lineage
 from decklog._search.damage import CheckedEntry
 from decklog._search.embedding import Signature
-from decklog._storage import Address, Transaction, placeholders, values
+from decklog._storage import Address, Row, Transaction, placeholders, values
 
 UNFINISHED = ""
 """This replaces the analyser's version while entries are missing or come from several versions."""
@@ -62,6 +62,9 @@ class Entry(NamedTuple):
     traits: int
     terms: bytes | None
     vectors: bytes | None
+
+
+_INTO_ENTRIES = f"decklog_entries (scope, corpus, {', '.join(Entry._fields)}, checksum, stamps, doc)"
 
 
 class IndexHeader(NamedTuple):
@@ -166,26 +169,32 @@ def add(
     replaced_stamps: Mapping[int, bytes | None] | None = None,
 ) -> None:
     """Index new documents. Their vectors are dropped if another embedder built the index."""
+    keeps_vectors, inherited = _count_change(tx, corpus, scope, signature), replaced_stamps or {}
+    rows = [(*_to_row(corpus, scope, entry, keeps_vectors, inherited.get(doc)), doc) for doc, entry in entries.items()]
+    tx.insert(_INTO_ENTRIES, rows)
+
+
+def add_for_row(
+    tx: Transaction, corpus: Corpus, scope: Address, source: tuple[str, ...], entry: Entry, signature: Signature | None
+) -> None:
+    """Index one new document without first reading its `seq`. `source` is "FROM … WHERE …", and its parameters."""
+    row = _to_row(corpus, scope, entry, _count_change(tx, corpus, scope, signature), None)
+    tx.execute(f"INSERT INTO {_INTO_ENTRIES} SELECT {placeholders(row)}, seq {source[0]}", *row, *source[1:])
+
+
+def _count_change(tx: Transaction, corpus: Corpus, scope: Address, signature: Signature | None) -> bool:
+    """Note in the header that entries are added, and return whether their vectors suit the index."""
     version = analyser.version()
     old = read_header(tx, corpus, scope) or IndexHeader(version, None, values.new_id(), 0)
-    model = old.model
-    if signature is not None and signature.matches(model):
-        model = model or signature.vector
-    else:
-        entries = {doc: entry._replace(vectors=None) for doc, entry in entries.items()}
-    tx.insert(
-        f"decklog_entries (scope, corpus, doc, {', '.join(Entry._fields)}, checksum, stamps)",
-        [
-            (
-                *(scope.id, corpus.name, doc, *entry),
-                damage.checksum(entry.terms, entry.vectors),
-                lineage.new_stamps(replaced_stamps.get(doc) if replaced_stamps else None),
-            )
-            for doc, entry in entries.items()
-        ],
-    )
+    vector = signature.vector if signature is not None and signature.matches(old.model) else None
     built_by = version if old.analyser == version else UNFINISHED
-    save_header(tx, corpus, scope, IndexHeader(built_by, model, old.generation, old.changes + 1))
+    save_header(tx, corpus, scope, IndexHeader(built_by, old.model or vector, old.generation, old.changes + 1))
+    return vector is not None
+
+
+def _to_row(corpus: Corpus, scope: Address, entry: Entry, keeps_vectors: bool, inherited: bytes | None) -> Row:
+    kept = entry if keeps_vectors else entry._replace(vectors=None)
+    return scope.id, corpus.name, *kept, damage.checksum(kept.terms, kept.vectors), lineage.new_stamps(inherited)
 
 
 def replace(

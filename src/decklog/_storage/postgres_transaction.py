@@ -102,6 +102,11 @@ class PostgresTransaction(Transaction):
     def prefetch(self, sql: str, *params: Any) -> None:
         self._expected.append((sql, params))
 
+    def together(self, queries: Sequence[tuple[Any, ...]]) -> list[list[Row]]:
+        if all((query[0], query[1:]) in self._prefetched for query in queries):
+            return [self.all(*query) for query in queries]
+        return super().together(queries)
+
     def execute(self, sql: str, *params: Any) -> None:
         self._drop_prefetched(sql)
         self._pending.append((sql, params))

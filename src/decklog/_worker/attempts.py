@@ -131,7 +131,7 @@ class Attempt:
         failure, runs = None if error is None else self.run._failure(error), Runs(self._core, self.run._address)
         while True:
             try:
-                record = runs._finish(self.run.ticket, result, failure, self.run._blocked)
+                record = runs._finish(self.run.ticket, result, failure, self.run)
             except InvalidInput as unstorable:
                 if failure is not None:
                     raise
