@@ -14,7 +14,7 @@ from benchmarks.acting.contestant import NAMES, Contestant
 from benchmarks.acting.crew import Shift
 from benchmarks.acting.stores import DATABASES, Stores
 
-ROUNDS = 9
+ROUNDS = 25
 EFFECTS_EACH = {1: 100, 8: 25}  # By the number of workers. This is also the length of a run.
 QUEUED_RUNS = 100
 WARM_UP = 10
