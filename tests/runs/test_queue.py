@@ -105,6 +105,14 @@ def test_failed_run_rests_for_retry_after(scope, clock):
     assert drain(scope, retry_after=10) == ["flaky"]
 
 
+@pytest.mark.parametrize("retry_after", [None, 0])
+def test_failed_run_that_needs_no_rest_is_taken_after_the_clock_has_stepped_back(scope, clock, retry_after):
+    with pytest.raises(RuntimeError), scope.run("flaky") as run:
+        poison(run)
+    clock.now -= 3600
+    assert drain(scope, retry_after=retry_after) == ["flaky"]
+
+
 def test_paused_run_rests_and_uses_up_no_attempts(scope, clock):
     scope.runs.create("slow")
     for _ in range(5):

@@ -77,7 +77,8 @@ def _must_stay(tx: Transaction, run: RunRow) -> bool:
 def _is_ready(tx: Transaction, run: RunRow, criteria: QueueFilter) -> bool:
     def has_rested(default: int) -> bool:
         rest = default if criteria.retry_after is None else criteria.retry_after
-        return run.finished_at is None or tx.now - run.finished_at >= rest
+        # If the clock has stepped back, the last attempt seems to end in the future.
+        return run.finished_at is None or max(tx.now - run.finished_at, 0) >= rest
 
     if run.failures >= criteria.max_attempts:
         return False
