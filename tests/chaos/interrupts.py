@@ -69,7 +69,12 @@ class Interrupter:
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if not self._armed or self.count >= _MOST:
             return
-        self._set_timer()
+        try:
+            self._set_timer()
+        except SystemError as error:
+            # In early releases of Python 3.11, `os.stat` goes on after an interrupt and can run this handler again
+            # with the first one pending: https://github.com/python/cpython/issues/109613
+            raise (error.__cause__ if isinstance(error.__cause__, RAISED) else error) from None
         # The worker's own loop is not under test, so it is raised only in decklog or in what decklog has called.
         callers = [each.f_code for each, _ in traceback.walk_stack(frame)]
         if any(code.co_filename.startswith(_PACKAGE) for code in callers):
