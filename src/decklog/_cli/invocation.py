@@ -186,8 +186,7 @@ def _agents_instead_of(store: decklog.Store, agent: str) -> str:
 
 
 def scope_exists(scope: decklog.Scope) -> bool:
-    query = "SELECT 1 FROM decklog_scopes WHERE scope = ?"
-    return scope._core.database.read(lambda tx: tx.one(query, scope._address.id)) is not None
+    return scope._core.database.read(lambda tx: scopes.is_registered(tx, scope._address))
 
 
 def _is_empty(store: decklog.Store) -> bool:

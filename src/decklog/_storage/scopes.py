@@ -64,6 +64,10 @@ def register(tx: Transaction, scope: Address) -> None:
     )
 
 
+def is_registered(tx: Transaction, scope: Address) -> bool:
+    return tx.one("SELECT 1 FROM decklog_scopes WHERE scope = ?", scope.id) is not None
+
+
 def list_scopes(tx: Transaction, agent: str | None = None) -> list[Address]:
     """Every scope of the store or of one agent, by name. An agent-wide scope comes before its subjects."""
     query = "SELECT agent, subject FROM decklog_scopes"

@@ -3,15 +3,20 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from markupsafe import Markup
 
 from decklog._server.security import CONSOLE
 from decklog._storage import values
+
+T = TypeVar("T")
+
+LISTED = 20
+"""A question lists this many things, and counts the rest."""
 
 _MAX_INDENTED_LENGTH = 20_000  # Indenting a large, deep value could make it a hundred times larger.
 
@@ -65,6 +70,15 @@ def command(line: str, store: str | None) -> str:
     verb = 3 if line.startswith("decklog token ") else 2
     words = line.split(" ", verb)
     return line if store is None else " ".join([*words[:verb], "--store", shlex.quote(store), *words[verb:]])
+
+
+def cut_list(things: Sequence[T], line: Callable[[T], str] = str) -> list[str]:
+    more = [f"And {len(things) - LISTED:,} more."] if len(things) > LISTED else []
+    return [*map(line, things[:LISTED]), *more]
+
+
+def stamp(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
 
 
 def duration(length: timedelta) -> str:

@@ -126,12 +126,11 @@ def _show(request: Request, guard: Guard, pending: _Pending, problem: Problem | 
     back = _origin(form.query) or target.url
     resend = [*target_params(form.query), ("seen", target.fingerprint), ("once", form.query.get("once", guard.id))]
     resend += [("back", back), *([] if pending.question else [("ask", "1")])]
-    return rendering.page(
+    return rendering.view_page(
         request,
+        form.view,
         "action",
         200 if problem is None else problem.status,
-        view=form.view,
-        now=form.view.now(),
         action=guard.action,
         pending=pending,
         problem=problem,

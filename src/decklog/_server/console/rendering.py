@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, Response
 from decklog._server import sessions
 from decklog._server.console import display, memory_display
 from decklog._server.console.actions.offers import Offers
+from decklog._server.console.model.viewer import Viewer
 from decklog._server.security import CONSOLE
 
 # The style is inline, since a signed-out reader can fetch nothing. No script may run.
@@ -37,6 +38,10 @@ _FILTERS = display.as_json, display.duration, display.ago, display.pluralize, di
 _TEMPLATES.filters.update({each.__name__: each for each in _FILTERS})
 _TEMPLATES.filters.update(memory_display.FILTERS)
 _TEMPLATES.globals.update(memory_display.FUNCTIONS)
+
+
+def view_page(request: Request, view: Viewer, template: str, status: int = 200, /, **shown: Any) -> Response:
+    return page(request, template, status, view=view, now=view.now(), **shown)
 
 
 def page(request: Request, template: str, status: int = 200, /, **shown: Any) -> Response:

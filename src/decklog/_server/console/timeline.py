@@ -131,8 +131,8 @@ def _with_renewals(detail: RunDetail, events: list[Event]) -> list[Event]:
         if "since_renewal" in event.detail and _ENDINGS.get(event.kind) in _SILENT_ENDINGS:
             insert(event.at - timedelta(seconds=event.detail["since_renewal"]))
         found.append(event)
-    if _is_lost_unnoticed(detail) and detail.renewed_at is not None:
-        insert(detail.renewed_at)
+    if _is_lost_unnoticed(detail) and detail.state.renewed_at is not None:
+        insert(detail.state.renewed_at)
     return found
 
 
@@ -238,7 +238,7 @@ def _is_over(detail: RunDetail) -> bool:
 
 
 def _is_lost_unnoticed(detail: RunDetail) -> bool:
-    return detail.is_latest and detail.run.holder is None and detail.renewed_at is not None
+    return detail.is_latest and detail.run.holder is None and detail.state.renewed_at is not None
 
 
 def _may_be_by_worker(event: Event) -> bool:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends
 from starlette.requests import Request
 from starlette.responses import Response
 
-from decklog._server.console import rendering, timeline
+from decklog._server.console import timeline
 from decklog._server.console.model import (
     audit,
     claims,
@@ -22,6 +22,7 @@ from decklog._server.console.model import (
 from decklog._server.console.model.lists import Criteria
 from decklog._server.console.model.viewer import Page, Viewer, paginate
 from decklog._server.console.parameters import QueryText, Start, View
+from decklog._server.console.rendering import view_page
 from decklog._server.security import CONSOLE
 from decklog.errors import InvalidInput
 
@@ -39,7 +40,7 @@ Wanted = Annotated[Criteria, Depends(_criteria)]
 
 @router.get("/overview")
 def show_overview(request: Request, view: View) -> Response:
-    return _page(request, view, "overview", fleet=view.read(overview.gather))
+    return view_page(request, view, "overview", fleet=view.read(overview.gather))
 
 
 @router.get("/runs")
@@ -50,7 +51,7 @@ def show_runs(request: Request, view: View, wanted: Wanted, queue: QueryText = N
 @router.get("/run")
 def show_run(request: Request, view: View, key: str, start: Start = 0) -> Response:
     detail = view.read(runs.load_detail, key, start)
-    return _page(request, view, "run", detail=detail, chart=timeline.draw(detail))
+    return view_page(request, view, "run", detail=detail, chart=timeline.draw(detail))
 
 
 @router.get("/effects")
@@ -61,27 +62,27 @@ def show_effects(request: Request, view: View, wanted: Wanted, start: Start = 0)
 @router.get("/schedules")
 def show_schedules(request: Request, view: View, state: QueryText = None) -> Response:
     found = [listed for listed in view.read(schedules.list_schedules) if state in (None, listed.state)]
-    return _page(request, view, "schedules", schedules=found, state=state)
+    return view_page(request, view, "schedules", schedules=found, state=state)
 
 
 @router.get("/limits")
 def show_limits(request: Request, view: View, near_end: bool = False, start: Start = 0) -> Response:
     found = view.read(limits.with_waiters, near_end, start)
     agents = view.read(lambda tx, viewer: viewer.agents(tx))
-    return _page(request, view, "limits", limits=found, near_end=near_end, agents=agents)
+    return view_page(request, view, "limits", limits=found, near_end=near_end, agents=agents)
 
 
 @router.get("/claims")
 def show_claims(request: Request, view: View, name: str = "", start: Start = 0) -> Response:
     found = [claim for claim in view.read(claims.list_claims) if name in ("", claim.lease.name)]
-    return _page(request, view, "claims", claims=paginate(found, start))
+    return view_page(request, view, "claims", claims=paginate(found, start))
 
 
 @router.get("/audit")
 def show_audit(request: Request, view: View, start: Start = 0, first: Start = 0) -> Response:
     report = audit.report(view, start, first)
     found = view.read(remedies.for_findings, report.findings.items)
-    return _page(request, view, "audit", report=report, remedies=found, start=start)
+    return view_page(request, view, "audit", report=report, remedies=found, start=start)
 
 
 def _list(request: Request, view: Viewer, template: str, wanted: Criteria, load: Callable[[], Page[Any]]) -> Response:
@@ -90,8 +91,6 @@ def _list(request: Request, view: Viewer, template: str, wanted: Criteria, load:
         found, problem = load(), None
     except InvalidInput as error:
         found, problem = Page([]), str(error).replace("`since`", "“From date”").replace("`until`", "“To date”")
-    return _page(request, view, template, 400 if problem else 200, found=found, status=wanted.status, refusal=problem)
-
-
-def _page(request: Request, view: Viewer, template: str, code: int = 200, /, **shown: Any) -> Response:
-    return rendering.page(request, template, code, view=view, now=view.now(), **shown)
+    return view_page(
+        request, view, template, 400 if problem else 200, found=found, status=wanted.status, refusal=problem
+    )

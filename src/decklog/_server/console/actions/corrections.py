@@ -9,7 +9,7 @@ from decklog._memory.slots import NewMemory
 from decklog._server.console.actions import memory_parts as parts
 from decklog._server.console.actions.declaration import REASON, Action, Field, Form, Notice, Question, Target
 from decklog._server.console.actions.memory_parts import describe
-from decklog._server.console.display import link, pluralize
+from decklog._server.console.display import LISTED, cut_list, link, pluralize
 from decklog._server.console.model import knowledge
 from decklog._storage import Address, Transaction, values
 from decklog.errors import InvalidInput
@@ -59,7 +59,7 @@ class Correct(Action[_Correction]):
         old, text, reason = thing.old, form.text("text") or "", values.check_reason(form.reason)
         assert old is not None
         parts.require_live(old.record())
-        parts.write(form, lambda tx: decisions.correct(tx, form.view.address, old, text, reason))
+        form.view.write(lambda tx: decisions.correct(tx, form.view.address, old, text, reason))
 
     def notice(self, tx: Transaction, form: Form, before: _Correction) -> Notice:
         return _notice(tx, form, before)
@@ -81,7 +81,7 @@ class AddCorrection(Action[_Correction]):
         if scope.subject is None and key is not None:
             stand_in = slots.build_row(tx, scope, NewMemory("", "correction", *_topic(form, plan)))
             plan = replace(plan, overridden=overrides.of_lock(tx, stand_in) if _is_name(key) else [])
-        shown = [each.record() for each in plan.choices[: parts.LISTED]]
+        shown = [each.record() for each in plan.choices[:LISTED]]
         facts = [
             (f"{each.key}{f', about {each.about}' if each.about else ''}", parts.quote(each.text)) for each in shown
         ]
@@ -103,7 +103,7 @@ class AddCorrection(Action[_Correction]):
             own = (plan.old.id,) if plan.old is not None and plan.old.scope == scope else ()
             writes.remember(tx, scope, replace(new, retires=own))
 
-        parts.write(form, add)
+        form.view.write(add)
 
     def notice(self, tx: Transaction, form: Form, before: _Correction) -> Notice:
         notice = _notice(tx, form, before)
@@ -115,7 +115,7 @@ class AddCorrection(Action[_Correction]):
 
 def _for_everyone(plan: _Correction) -> Question:
     consequence = f"The correction is locked, and holds for every customer. {parts.overriding(plan.overridden)}"
-    return Question("Correct it for everyone?", consequence, parts.cut_list(plan.overridden))
+    return Question("Correct it for everyone?", consequence, cut_list(plan.overridden))
 
 
 def _notice(tx: Transaction, form: Form, plan: _Correction) -> Notice:
@@ -173,7 +173,7 @@ def _choose(choices: Sequence[MemoryRow], about: str | None) -> MemoryRow | None
 
 def _require_one(form: Form, plan: _Correction) -> None:
     if plan.choices and plan.old is None:
-        names = ", ".join(parts.cut_list(sorted({each.about or "nobody in particular" for each in plan.choices})))
+        names = ", ".join(cut_list(sorted({each.about or "nobody in particular" for each in plan.choices})))
         raise InvalidInput(
             f"The key {form.text('key')!r} has {pluralize(len(plan.choices), 'value')}, about: {names}. Nothing was "
             "stored. Say which of them to replace under “About whom or what”, or correct it on its own page."

@@ -24,7 +24,7 @@ ACTIONS: dict[str, "Action[Any]"] = {}
 class Field:
     name: str
     label: str
-    kind: Literal["text", "textarea", "checkbox", "select", "radio", "hidden"] = "text"
+    kind: Literal["text", "textarea", "checkbox", "select", "hidden"] = "text"
     choices: Sequence[tuple[str, str]] = ()
     """The value and the label of each choice. The first is the default."""
     required: bool = False

@@ -76,8 +76,7 @@ def _take_back(
     work = reservations.updating_reservation(
         scope, key, lambda tx: decide(tx, scope, key, loaded.effect.version, reason)
     )
-    with form.view.open_scope("operator"):
-        form.view.core.database.write(work)
+    form.view.write(work)
 
 
 def _undo(action: type[_OnEffect], loaded: LoadedEffect) -> Undo:
@@ -103,7 +102,7 @@ class Approve(_OnEffect):
 
     def notice(self, tx: Transaction, form: Form, before: LoadedEffect) -> Notice:
         until = _now(tx, before).approved_until
-        holds = "it is done" if until is None else f"{until.day} {until:%b %Y, %H:%M} UTC"
+        holds = "it is done" if until is None else display.stamp(until)
         text = f"Approved {before.effect.key}, with {before.amount}. The approval holds until {holds}."
         return _allowed(text, before, _undo(Withdraw, before))
 

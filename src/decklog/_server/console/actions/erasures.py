@@ -13,7 +13,7 @@ from decklog._memory.memories import STANDING_KINDS, MemoryRow, Selector
 from decklog._search import index
 from decklog._server.console.actions import memory_parts as parts
 from decklog._server.console.actions.declaration import Action, Form, Notice, Question, Target
-from decklog._server.console.display import link, pluralize
+from decklog._server.console.display import cut_list, link, pluralize, stamp
 from decklog._server.console.model import conversations, knowledge
 from decklog._storage import Transaction, values
 from decklog.errors import InvalidInput, NotFound
@@ -75,7 +75,7 @@ class EraseMemory(Action[_Erasure]):
             consequence += " No version will be in use until you restore one."
         consequence += _rules_lost(loss)
         lines = [_line(each.status if each.status != "live" else "in use", each) for each in reversed(loss.versions)]
-        return Question("Erase for good?", f"{consequence} {_FOR_GOOD}", parts.cut_list(lines) + _dependants(loss))
+        return Question("Erase for good?", f"{consequence} {_FOR_GOOD}", cut_list(lines) + _dependants(loss))
 
     def perform(self, form: Form, thing: _Erasure) -> None:
         _require_answer(form, thing)
@@ -114,7 +114,7 @@ class EraseConversation(Action[_Erasure]):
         facts = [
             ("First line", listed.first_line),
             ("Messages", f"{shown.messages:,}"),
-            ("Last message", _day(shown.last_at)),
+            ("Last message", stamp(shown.last_at)),
         ]
         url, trail = link("conversation", scope, name=name), ("history", name)
         return Target(plan, scope, f"Conversation {name}", plan.fingerprint, url, facts, trail, [str(shown.messages)])
@@ -134,7 +134,8 @@ class EraseConversation(Action[_Erasure]):
         assert before.last_at is not None
         counted = _count(before.loss, pluralize(before.loss.messages, "message"))
         notice = Notice(
-            f"Erased the conversation that ended on {_day(before.last_at)}: {counted}.", go_to=link("search", form.view)
+            f"Erased the conversation that ended on {stamp(before.last_at)}: {counted}.",
+            go_to=link("search", form.view),
         )
         if not before.loss.ratings or not adapters.list_of(tx, {form.view.address.id}):
             return notice
@@ -188,13 +189,9 @@ def _rules_lost(loss: Loss) -> str:
 
 def _dependants(loss: Loss) -> list[str]:
     drawn = [_line(f"drawn from it, in {each.scope}", each) for each in loss.drawn]
-    return parts.cut_list(drawn + [_line(f"a copy, in {each.scope}", each) for each in loss.copies])
+    return cut_list(drawn + [_line(f"a copy, in {each.scope}", each) for each in loss.copies])
 
 
 def _line(state: str, memory: MemoryRow) -> str:
     about = "" if memory.about is None else f" about {memory.about}"
     return f"{parts.kind_name(memory.kind).capitalize()}{about}, {state}: {values.excerpt(memory.text, 300)}"
-
-
-def _day(moment: datetime) -> str:
-    return f"{moment.day} {moment:%b %Y, %H:%M} UTC"

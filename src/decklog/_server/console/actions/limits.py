@@ -11,7 +11,7 @@ from decklog._search import periods
 from decklog._server.console.actions.declaration import REASON, Action, Field, Form, Notice, Question, Target, Undo
 from decklog._server.console.display import link, pluralize
 from decklog._server.console.model import limits
-from decklog._storage import Address, Transaction, values
+from decklog._storage import Address, Transaction, scopes, values
 from decklog.errors import InvalidInput
 
 _AMOUNT = Field("amount", "Amount", required=True)
@@ -42,7 +42,7 @@ class _OnLimit(Action[_Slot]):
         applying = ledger.applying_to(tx, scope, name)
         found = {row.scope: to_limit(tx, applying[place:]) for place, row in enumerate(applying)}
         own = found.pop(scope, None)
-        is_known = tx.one("SELECT 1 FROM decklog_scopes WHERE scope = ?", scope.id) is not None
+        is_known = scopes.is_registered(tx, scope)
         facts = [("Allowed now", "There is no such limit")]
         if own is not None:
             facts = [("Allowed now", _rate(own.amount, own.per)), ("Spent", f"{own.spent:,}")]

@@ -8,7 +8,7 @@ from decklog._memory.memories import TABLE, Memory
 from decklog._server.console.actions import memory_parts as parts
 from decklog._server.console.actions.declaration import REASON, Action, Field, Form, Notice, Question, Target
 from decklog._server.console.actions.memory_parts import describe, describe_all
-from decklog._server.console.display import link, pluralize
+from decklog._server.console.display import cut_list, link, pluralize, stamp
 from decklog._server.console.model import knowledge
 from decklog._server.console.model.knowledge import fingerprint
 from decklog._storage import Transaction, values
@@ -100,7 +100,7 @@ class Accept(Action[_Case]):
         is_answer = "seen" in form.query and self.question(form, thing) is not None
         named = checks.memory_ids([each.id for each in thing.others] if is_answer else form.query.getlist("replaces"))
         scope, reason = form.view.address, values.check_reason(form.reason)
-        parts.write(form, lambda tx: writes.accept(tx, scope, thing.memory.id, named, reason))
+        form.view.write(lambda tx: writes.accept(tx, scope, thing.memory.id, named, reason))
 
     def notice(self, tx: Transaction, form: Form, before: _Case) -> Notice:
         text = f"Accepted {describe(before.memory)}. It can now appear in briefs."
@@ -130,7 +130,7 @@ class Restore(Action[_Case]):
         ]
         if not any(consequences):
             return None
-        items = [*(loss.items if loss else ()), *parts.cut_list(thing.overridden)]
+        items = [*(loss.items if loss else ()), *cut_list(thing.overridden)]
         return Question(f"Restore this {thing.memory.kind}?", " ".join(filter(None, consequences)), items)
 
     def perform(self, form: Form, thing: _Case) -> None:
@@ -141,7 +141,7 @@ class Restore(Action[_Case]):
                 writes.retire(tx, scope, "id", lock.id, reason)
             writes.restore(tx, scope, thing.memory.id, reason)
 
-        parts.write(form, restore)
+        form.view.write(restore)
 
     def notice(self, tx: Transaction, form: Form, before: _Case) -> Notice:
         if before.memory.status == "live":
@@ -187,7 +187,7 @@ class Revert(Action[_Case]):
                 if earlier is not None and earlier.is_in_force(tx.now):
                     requests.add(tx, earlier, "replace", successor=thing.memory.id)
 
-        parts.write(form, revert)
+        form.view.write(revert)
 
     def notice(self, tx: Transaction, form: Form, before: _Case) -> Notice:
         begun, ended = parts.changes(tx, form.view.address)
@@ -274,7 +274,7 @@ class Grant(_OnRequest):
     def notice(self, tx: Transaction, form: Form, before: requests.Request | None) -> Notice:
         asked = _unsettled(before)
         how = f" with {describe(asked.successor)}" if asked.successor else ""
-        how += f" on {asked.until.day} {asked.until:%b %Y, %H:%M} UTC" if asked.until else ""
+        how += f" on {stamp(asked.until)}" if asked.until else ""
         text = f"Granted the request to {asked.action} {describe(asked.memory)}{how}."
         was_proposed = asked.successor is not None and not asked.successor.trusted
         return parts.report(tx, form, text, names_ended=False, to_replace=[asked.memory.id] if was_proposed else [])

@@ -11,15 +11,12 @@ from decklog._brief import fit
 from decklog._memory import recall, review
 from decklog._memory.memories import TABLE, Memory, MemoryRow
 from decklog._server.console.actions.declaration import Form, Notice, Question, Target, Undo
-from decklog._server.console.display import link, pluralize
+from decklog._server.console.display import LISTED, cut_list, link, pluralize
 from decklog._server.console.model import knowledge
-from decklog._storage import Address, Transaction, Work, values
+from decklog._storage import Address, Transaction, values
 from decklog.errors import VersionConflict
 
 T = TypeVar("T")
-
-LISTED = 20
-"""A question lists this many things, and counts the rest."""
 
 _BEGUN = ("memory.remembered", "memory.accepted", "memory.restored")
 _ENDED = ("memory.replaced", "memory.retired")
@@ -31,11 +28,6 @@ def lock(tx: Transaction, form: Form) -> Address:
     for owner in form.view.address.lineage:
         recall.lock_memories(tx, owner)
     return form.view.address
-
-
-def write(form: Form, work: Work[object]) -> None:
-    with form.view.open_scope("operator"):
-        form.view.core.database.write(work)
 
 
 def require_live(memory: Memory) -> None:
@@ -81,10 +73,6 @@ def describe(memory: Memory) -> str:
 
 def describe_all(found: Sequence[Memory]) -> str:
     return " and ".join(map(describe, found)) if len(found) < 3 else pluralize(len(found), "memory", "memories")
-
-
-def cut_list(lines: Sequence[str]) -> list[str]:
-    return [*lines[:LISTED], *([f"And {len(lines) - LISTED:,} more."] if len(lines) > LISTED else [])]
 
 
 def loss_of_rules(memory: Memory, displaced: Sequence[Memory]) -> Question | None:

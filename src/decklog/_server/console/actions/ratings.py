@@ -90,7 +90,7 @@ class Unrate(_OnReply):
     def perform(self, form: Form, thing: _Reply) -> None:
         form.param("seen")
         if (rating := thing.rating) is not None:
-            parts.write(form, lambda tx: ratings.withdraw(tx, form.view.address, rating.id))
+            form.view.write(lambda tx: ratings.withdraw(tx, form.view.address, rating.id))
 
     def notice(self, tx: Transaction, form: Form, before: _Reply) -> Notice:
         return Notice(f"Took back the rating of the reply {parts.quote(before.message.text)}.")

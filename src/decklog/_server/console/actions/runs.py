@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from decklog._effects.plans import DROPPABLE
 from decklog._effects.records import UNDER_WAY, EffectRow
-from decklog._runs import records as run_records, unfinished
+from decklog._runs import records as run_records
 from decklog._server.console import display
 from decklog._server.console.actions.declaration import Action, Field, Form, Link, Notice, Question, Target, Undo
 from decklog._server.console.display import link, pluralize
@@ -13,7 +13,6 @@ from decklog._server.console.model.run_state import RunState
 from decklog._storage import Transaction, values
 from decklog.errors import Refused
 
-_EFFECTS_LISTED = 20
 _STATUS_WORDS = {"in_progress": "Running", "pending": "Queued", "success": "Succeeded"}
 
 
@@ -55,7 +54,7 @@ class Oust(_OnRun):
         )
         if started:
             consequence += f" {pluralize(len(started), 'effect')} under way will become unknown."
-        return Question("Oust this run's worker?", consequence, _listed(thing, _unfinished(thing)))
+        return Question("Oust this run's worker?", consequence, _listed(thing, thing.unfinished_effects))
 
     def notice(self, tx: Transaction, form: Form, before: RunState) -> Notice:
         key = before.run.key
@@ -72,7 +71,7 @@ class Reopen(_OnRun):
         consequence = "A worker may then enter it again. What it has done stays done, and it may carry out new effects."
         if thing.run.result is not None:
             consequence += " Its result, shown below, will be wiped, and cannot be brought back."
-        if effects := _unfinished(thing):
+        if effects := thing.unfinished_effects:
             consequence += f" It has {pluralize(len(effects), 'unfinished effect')}."
         if refused := thing.refused_effects:
             consequence += f" {_still_refused(refused)}"
@@ -120,7 +119,7 @@ class Signal(_OnRun):
             consequence += f" The run does not wait for it now{instead}. It is kept for later, and does not wake it."
         elif (deadline := awaited[name]) is not None and deadline < values.to_datetime(thing.now):
             consequence += " Its deadline has passed, so the wait will still time out."
-        return Question("Send this signal?", consequence, _listed(thing, _unfinished(thing)))
+        return Question("Send this signal?", consequence, _listed(thing, thing.unfinished_effects))
 
     def perform(self, form: Form, thing: RunState) -> None:
         (name, value), key = _signal_in(form), thing.run.key
@@ -163,16 +162,12 @@ def _last_heard(state: RunState) -> str:
     return f"{display.duration(values.to_datetime(state.now) - state.heard_at)} ago, at {state.heard_at:%H:%M:%S} UTC"
 
 
-def _unfinished(state: RunState) -> list[EffectRow]:
-    return [effect for effect in state.open_effects if effect.status in unfinished.EFFECT_STATES]
-
-
 def _listed(state: RunState, effects: list[EffectRow]) -> list[str]:
-    lines = [
-        f"{effect.key} ({effect.status_at(state.now).replace('_', ' ')}): {display.amount(effect.args, effect.spends)}"
-        for effect in effects[:_EFFECTS_LISTED]
-    ]
-    return lines + ([f"And {len(effects) - len(lines):,} more."] if len(effects) > len(lines) else [])
+    def line(effect: EffectRow) -> str:
+        status = effect.status_at(state.now).replace("_", " ")
+        return f"{effect.key} ({status}): {display.amount(effect.args, effect.spends)}"
+
+    return display.cut_list(effects, line)
 
 
 def _named(effects: list[EffectRow]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from decklog._erasure.submissions import KEPT, delete_expired
 from decklog._server.console.model.viewer import Viewer
-from decklog._storage import Address, Transaction, values
+from decklog._storage import Address, Transaction, scopes, values
 
 _COLUMNS = "address, typed, typed_digest, request, notice"
 
@@ -47,7 +47,7 @@ def lock(tx: Transaction, submission_id: str) -> None:
 def save(tx: Transaction, view: Viewer, sent: Submission, *, may_quote: bool = True) -> bool:
     """Nothing is stored for a scope that is not in the store, since no erasure would find it there."""
     tx.lock(sent.scope.id, "submission", sent.id)
-    if tx.one("SELECT 1 FROM decklog_scopes WHERE scope = ?", sent.scope.id) is None:
+    if not scopes.is_registered(tx, sent.scope):
         return False
     delete_expired(tx)
     delete(tx, sent.id)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decklog._effects import records, transitions
 from decklog._effects.records import Effect, EffectRow
 from decklog._runs import unfinished
-from decklog._server.console.model import lists
+from decklog._server.console.model import effects, lists
 from decklog._server.console.model.lists import Criteria
 from decklog._server.console.model.viewer import Page, Viewer, omit_columns
 from decklog._storage import Address, Transaction, values
@@ -62,7 +62,7 @@ def overdue(tx: Transaction, viewer: Viewer) -> list[int]:
 
 
 def _stored_as(tx: Transaction, viewer: Viewer, statuses: list[str]) -> list[tuple[int, EffectRow]]:
-    columns = f"seq, agent, subject, {omit_columns(records.TABLE.columns, ('args', 'result', 'handle'))}"
+    columns = f"seq, agent, subject, {omit_columns(records.TABLE.columns, effects.LARGE_COLUMNS)}"
     found = viewer.select_in_view(columns, records.TABLE.name).where(_NOT_DONE).among("status", statuses)
     return found.newest(tx, lambda row: (row[0], records.TABLE.build(Address(*row[1:3]), row[3:])), None)
 

@@ -41,7 +41,7 @@ class OpenAlert:
         """The key, status and amount of each effect that its run has left undone, the refused ones first."""
         if (run := self.run) is None:
             return []
-        left = [*run.refused_effects, *(each for each in run.open_effects if each.status in unfinished.EFFECT_STATES)]
+        left = [*run.refused_effects, *run.unfinished_effects]
         return [(each.key, each.status_at(run.now), display.amount(each.args, each.spends)) for each in left]
 
 

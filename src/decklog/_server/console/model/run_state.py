@@ -6,7 +6,7 @@ from datetime import datetime
 from decklog._effects import records as effect_records
 from decklog._effects.records import EffectRow
 from decklog._leases import leases
-from decklog._runs import records as run_records
+from decklog._runs import records as run_records, unfinished
 from decklog._runs.records import RunRecord, RunRow
 from decklog._storage import Address, Transaction, values
 from decklog.errors import NotFound
@@ -18,12 +18,21 @@ class RunState:
     run: RunRecord
     row: RunRow
     open_effects: list[EffectRow]
-    heard_at: datetime | None
-    """When its worker last renewed its lease, while it has one."""
+    renewed_at: datetime | None
+    """When its holder last renewed the lease, if it is stored as having one."""
     is_quiet: bool
     """Whether more than half of the lease has passed since then, which a heartbeat never allows."""
     last_event: int | None
     now: int
+
+    @property
+    def heard_at(self) -> datetime | None:
+        """When its worker last renewed its lease, while it has one."""
+        return self.renewed_at if self.run.holder else None
+
+    @property
+    def unfinished_effects(self) -> list[EffectRow]:
+        return [effect for effect in self.open_effects if effect.status in unfinished.EFFECT_STATES]
 
     @property
     def refused_effects(self) -> list[EffectRow]:
@@ -53,4 +62,4 @@ def get(tx: Transaction, scope: Address, key: str) -> RunState:
     latest = "SELECT seq FROM decklog_events WHERE scope = ? AND run = ? ORDER BY seq DESC LIMIT 1"
     last_event = tx.value(latest, scope.id, key) if run.holder else None
     effects = effect_records.open_in_run(tx, scope, key)
-    return RunState(scope, run, row, effects, values.to_datetime(heard_at), is_quiet, last_event, tx.now)
+    return RunState(scope, run, row, effects, values.to_datetime(lease.renewed_at), is_quiet, last_event, tx.now)

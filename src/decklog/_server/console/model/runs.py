@@ -7,7 +7,6 @@ from functools import partial
 from decklog._brief import past_briefs
 from decklog._brief.past_briefs import PastBrief
 from decklog._effects import records as effect_records
-from decklog._leases import leases
 from decklog._runs import records as run_records
 from decklog._runs.records import RunRecord
 from decklog._server.console.model import effects, run_state
@@ -35,8 +34,6 @@ class RunDetail:
     step_results: dict[str, str]
     briefs: Listing[PastBrief]
     now: datetime
-    renewed_at: datetime | None
-    """When its holder last renewed the lease, if it is stored as having one."""
     blocked_by: list[str]
     """No worker takes a failed run until a person has settled these effects."""
     signals: list[tuple[str, datetime]]
@@ -67,7 +64,6 @@ def load_detail(tx: Transaction, viewer: Viewer, key: str, start: int) -> RunDet
         step_results=_result_previews(tx, scope, key, _keys(page.items, "step.")),
         briefs=past_briefs.list_briefs(tx, scope, key),
         now=values.to_datetime(tx.now),
-        renewed_at=values.to_datetime(leases.read(tx, scope, "run", key).renewed_at),
         blocked_by=[effect.key for effect in run_records.effects_needing_review(tx, state.row)] if is_blocked else [],
         signals=signals.newest(tx, lambda row: (row[0], values.to_datetime(row[1])), _SIGNALS_SHOWN),
     )

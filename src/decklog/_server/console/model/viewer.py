@@ -8,7 +8,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from decklog._server.service import Service
 from decklog._service.callers import Caller
-from decklog._storage import Address, Row, Select, Transaction, placeholders, values
+from decklog._storage import Address, Row, Select, Transaction, Work, placeholders, values
 from decklog._store.scope import Scope
 from decklog.errors import InvalidInput
 
@@ -84,6 +84,11 @@ class Viewer:
             return query(tx, self, *args, **kwargs)
 
         return self.core.database.read(run)
+
+    def write(self, work: Work[object]) -> None:
+        """Make a change as the operator, for which the service has no operation."""
+        with self.open_scope("operator"):
+            self.core.database.write(work)
 
     def now(self) -> datetime:
         return values.to_datetime(self.core.database.read(lambda tx: tx.now))
